@@ -1,0 +1,175 @@
+//! The converters, and how a task applies its three to a batch.
+
+mod byte_array;
+mod json;
+mod simple_header;
+mod string;
+
+use ferrule_model::batch::{Descriptor, Encoding, Header, Record, Slot, Span};
+use ferrule_model::config::{Config, Importance, Key, KeyType, Settings};
+use ferrule_model::{Batch, DataError, Datum, Error};
+
+use crate::{Failure, Mapped, Stage};
+
+pub const JSON: &ConverterClass = &json::CLASS;
+pub const SIMPLE_HEADER: &ConverterClass = &simple_header::CLASS;
+
+/// In the order of their names.
+pub const CLASSES: &[&ConverterClass] = &[&byte_array::CLASS, JSON, SIMPLE_HEADER, &string::CLASS];
+
+pub struct ConverterClass {
+    pub name: &'static str,
+    pub for_records: bool,
+    pub for_headers: bool,
+    pub keys: fn() -> Vec<Key>,
+    build: fn(&Config) -> Result<Box<dyn Converter>, Error>,
+}
+
+/// The part of a record that a converter is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Key,
+    Value,
+    Header,
+}
+
+impl Part {
+    pub const ALL: [Self; 3] = [Self::Key, Self::Value, Self::Header];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Key => "key",
+            Self::Value => "value",
+            Self::Header => "header",
+        }
+    }
+
+    fn stage(self) -> Stage {
+        match self {
+            Self::Key => Stage::KeyConverter,
+            Self::Value => Stage::ValueConverter,
+            Self::Header => Stage::HeaderConverter,
+        }
+    }
+}
+
+impl ConverterClass {
+    pub fn serves(&self, part: Part) -> bool {
+        if part == Part::Header { self.for_headers } else { self.for_records }
+    }
+
+    pub fn configure(&self, part: Part, mut settings: Settings) -> Result<Configured, Error> {
+        settings.insert(TYPE_KEY.into(), part.name().into());
+        let converter = (self.build)(&Config::new(&(self.keys)(), settings)?)?;
+        Ok(Configured { class: self.name, part, converter })
+    }
+}
+
+/// The worker sets this key, from the place where the converter is named.
+pub const TYPE_KEY: &str = "converter.type";
+
+fn type_key() -> Key {
+    Key::new(TYPE_KEY, KeyType::String, "Whether this converts keys, values or headers. The worker sets it.")
+        .required()
+        .one_of(&["key", "value", "header"])
+        .importance(Importance::Low)
+}
+
+trait Converter: Send {
+    /// Appends the bytes for the topic. False stands for null.
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, DataError>;
+
+    /// Adds the value to `out`'s data, and counts in `altered` what it had to change.
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, altered: &mut u64) -> Result<Slot, DataError>;
+}
+
+pub struct Configured {
+    class: &'static str,
+    part: Part,
+    converter: Box<dyn Converter>,
+}
+
+#[derive(Clone, Copy)]
+enum Direction {
+    ToTopic,
+    FromTopic,
+}
+
+impl Configured {
+    #[inline]
+    fn convert(&mut self, direction: Direction, datum: Datum<'_>, input: u32, out: &mut Mapped) -> Option<Slot> {
+        let converted = match direction {
+            Direction::FromTopic => {
+                let bytes = (datum.encoding != Encoding::Null).then_some(datum.bytes);
+                self.converter.read(bytes, &mut out.batch, &mut out.altered)
+            }
+            Direction::ToTopic => {
+                let data = &mut out.batch.data;
+                let start = data.len();
+                self.converter.write(datum, data).map(|present| Slot {
+                    encoding: if present { Encoding::Bytes } else { Encoding::Null },
+                    schema: 0,
+                    span: Span::between(start, data.len()),
+                })
+            }
+        };
+        let failure = |error: DataError| Failure {
+            input,
+            stage: self.part.stage(),
+            class: self.class.into(),
+            message: error.to_string(),
+        };
+        converted.map_err(|error| out.failures.push(failure(error))).ok()
+    }
+}
+
+/// One task's converters.
+pub struct Converters {
+    pub key: Configured,
+    pub value: Configured,
+    pub header: Configured,
+}
+
+impl Converters {
+    /// Gives a batch in which every key, value and header is bytes or null.
+    pub fn serialise(&mut self, batch: &Batch) -> Mapped {
+        self.convert(Direction::ToTopic, batch)
+    }
+
+    pub fn deserialise(&mut self, batch: &Batch) -> Mapped {
+        self.convert(Direction::FromTopic, batch)
+    }
+
+    #[inline]
+    fn convert(&mut self, direction: Direction, batch: &Batch) -> Mapped {
+        let mut out = Mapped::default();
+        out.batch.topics.clone_from(&batch.topics);
+        out.batch.data.reserve(batch.data.len());
+        out.batch.records.reserve(batch.len());
+        out.inputs.reserve(batch.len());
+        for (input, record) in (0..).zip(batch.iter()) {
+            let (data_len, header_count) = (out.batch.data.len(), out.batch.headers.len());
+            if self.convert_record(direction, record, input, &mut out).is_none() {
+                out.batch.data.truncate(data_len);
+                out.batch.headers.truncate(header_count);
+            }
+        }
+        out
+    }
+
+    #[inline]
+    fn convert_record(&mut self, direction: Direction, record: Record<'_>, input: u32, out: &mut Mapped) -> Option<()> {
+        let key = self.key.convert(direction, record.key(), input, out)?;
+        let value = self.value.convert(direction, record.value(), input, out)?;
+        let first_header = out.batch.headers.len();
+        for (name, value) in record.headers() {
+            let value = self.header.convert(direction, value, input, out)?;
+            let name = out.batch.add_bytes(String::from_utf8_lossy(name).as_bytes());
+            out.batch.headers.push(Header { name, value });
+        }
+        let headers = Span::between(first_header, out.batch.headers.len());
+        out.batch.records.push(Descriptor { key, value, headers, ..*record.descriptor });
+        out.inputs.push(input);
+        Some(())
+    }
+}

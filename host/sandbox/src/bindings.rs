@@ -1,0 +1,24 @@
+//! The host's side of `wit/`.
+
+wasmtime::component::bindgen!({
+    path: "../../wit",
+    world: "bundle",
+    imports: {
+        "ferrule:plugin/runtime.wait": async,
+        "ferrule:plugin/files": async | trappable,
+        "ferrule:plugin/console": async,
+        "ferrule:plugin/tcp": async | trappable,
+        "ferrule:plugin/http": async,
+        "ferrule:plugin/positions": async,
+    },
+    exports: { default: async },
+    with: {
+        "ferrule:plugin/files.file": crate::imports::files::OpenFile,
+        "ferrule:plugin/tcp.connection": crate::imports::tcp::Connection,
+    },
+});
+
+pub use self::exports::ferrule::plugin as guest;
+pub use self::ferrule::plugin as host;
+
+ferrule_model::mirror_contract!(host, guest);

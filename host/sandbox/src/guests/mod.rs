@@ -1,0 +1,43 @@
+//! An instance as a source or a sink: the calls of its world, with all that comes back checked.
+
+mod sink;
+mod source;
+
+use ferrule_model::plugin::{PluginKind, Rejection};
+pub use sink::SinkGuest;
+pub use source::{Polled, SourceGuest};
+
+use crate::bindings::host::records;
+use crate::instance::{misfit, shorten};
+use crate::{Fault, Instance};
+
+/// In the order of their records, one for each.
+fn checked_rejections(rejections: Vec<records::Rejection>, records: usize) -> Result<Vec<Rejection>, Fault> {
+    let mut rejections: Vec<Rejection> = rejections.into_iter().map(Into::into).collect();
+    rejections.sort_by_key(|rejection| rejection.index);
+    rejections.dedup_by_key(|rejection| rejection.index);
+    rejections.iter_mut().for_each(|rejection| shorten(&mut rejection.message));
+    match rejections.last() {
+        Some(last) if last.index as usize >= records => {
+            Err(Fault::Breach(format!("it rejected record {} of a batch of {records}", last.index)))
+        }
+        _ => Ok(rejections),
+    }
+}
+
+fn not_exported(interface: &str) -> Fault {
+    Fault::Breach(format!("it does not export the {interface} interface"))
+}
+
+impl Instance {
+    pub(crate) fn check_exports(mut self, kind: PluginKind) -> Result<(), Fault> {
+        match kind {
+            PluginKind::Source => SourceGuest::new(self).map(drop),
+            PluginKind::Sink => SinkGuest::new(self).map(drop),
+            PluginKind::Transform => {
+                let indices = self.code.transform.as_ref().ok_or_else(|| not_exported("transform"))?;
+                indices.load(&mut self.store, &self.instance).map(drop).map_err(misfit)
+            }
+        }
+    }
+}

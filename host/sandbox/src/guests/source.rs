@@ -1,0 +1,80 @@
+use std::sync::Arc;
+
+use ferrule_model::config::Settings;
+use ferrule_model::plugin::Checkpoint;
+use ferrule_model::{Batch, wire};
+
+use super::not_exported;
+use crate::bindings::guest::source;
+use crate::instance::{misfit, pairs};
+use crate::{Fault, Instance, News};
+
+pub struct SourceGuest {
+    instance: Instance,
+    exports: source::Guest,
+    receiver: wire::Receiver,
+}
+
+/// The checkpoints are in order and within the batch. What they hold is not yet checked.
+pub struct Polled {
+    pub batch: Batch,
+    pub checkpoints: Vec<Checkpoint>,
+}
+
+impl SourceGuest {
+    pub fn new(mut instance: Instance) -> Result<Self, Fault> {
+        let indices = instance.code.source.as_ref().ok_or_else(|| not_exported("source"))?;
+        let exports = indices.load(&mut instance.store, &instance.instance).map_err(misfit)?;
+        Ok(Self { instance, exports, receiver: wire::Receiver::default() })
+    }
+
+    pub async fn start(&mut self, config: &Settings, news: &Arc<News>) -> Result<(), Fault> {
+        let Instance { store, referee, class, .. } = &mut self.instance;
+        store.data_mut().news = Some((news.clone(), true));
+        let started = referee.fallible("start", self.exports.call_start(&mut *store, class, &pairs(config))).await;
+        store.data_mut().news = None;
+        started
+    }
+
+    pub async fn poll(&mut self, news: &Arc<News>) -> Result<Polled, Fault> {
+        let Instance { store, referee, .. } = &mut self.instance;
+        store.data_mut().news = Some((news.clone(), false));
+        let polled = referee.fallible("poll", self.exports.call_poll(&mut *store)).await;
+        store.data_mut().news = None;
+        let source::Polled { batch, checkpoints } = polled?;
+        let batch = self.receiver.receive(batch.into()).map_err(|e| Fault::Breach(format!("malformed batch: {e}")))?;
+        let places = checkpoints.iter().map(|checkpoint| checkpoint.records as usize);
+        if !places.chain([batch.len()]).is_sorted() {
+            return Err(Fault::Breach("malformed batch: a checkpoint is out of order, or past the last record".into()));
+        }
+        Ok(Polled { batch, checkpoints: checkpoints.into_iter().map(Into::into).collect() })
+    }
+
+    /// Takes partitions and their offsets.
+    pub async fn durable(&mut self, offsets: impl IntoIterator<Item = (String, String)>) -> Result<(), Fault> {
+        let offsets = offsets.into_iter().map(|(partition, offset)| source::PartitionOffset { partition, offset });
+        let (offsets, Instance { store, referee, .. }) = (offsets.collect::<Vec<_>>(), &mut self.instance);
+        referee.fallible("durable", self.exports.call_durable(store, &offsets)).await
+    }
+
+    pub async fn keep_alive(&mut self) -> Result<(), Fault> {
+        let Instance { store, referee, .. } = &mut self.instance;
+        referee.fallible("keep-alive", self.exports.call_keep_alive(store)).await
+    }
+
+    pub async fn stop(mut self) -> Result<(), Fault> {
+        let Instance { store, referee, .. } = &mut self.instance;
+        referee.call("stop", self.exports.call_stop(store)).await
+    }
+
+    /// Takes partitions and their new offsets.
+    pub async fn alter_offsets(
+        mut self,
+        config: &Settings,
+        changes: Vec<(Option<String>, Option<String>)>,
+    ) -> Result<bool, Fault> {
+        let changes = changes.into_iter().map(|(partition, offset)| source::OffsetChange { partition, offset });
+        let (changes, Instance { store, referee, class, .. }) = (changes.collect::<Vec<_>>(), &mut self.instance);
+        referee.fallible("alter-offsets", self.exports.call_alter_offsets(store, class, &pairs(config), &changes)).await
+    }
+}

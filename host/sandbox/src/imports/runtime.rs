@@ -1,0 +1,46 @@
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime};
+
+use super::Waiting;
+use crate::bindings::host::runtime::{Host, Level, Progress};
+use crate::instance::State;
+
+static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+impl Host for State {
+    fn log(&mut self, level: Level, message: String) {
+        let level = match level {
+            Level::Error => tracing::Level::ERROR,
+            Level::Warn => tracing::Level::WARN,
+            Level::Info => tracing::Level::INFO,
+            Level::Debug => tracing::Level::DEBUG,
+            Level::Trace => tracing::Level::TRACE,
+        };
+        self.output.log(level, message);
+    }
+
+    fn panicked(&mut self, message: String) {
+        self.output.set_last_words(message);
+    }
+
+    fn count(&mut self, name: String, amount: u64) {
+        self.environment.usage.count(&name, amount);
+    }
+
+    fn report(&mut self, mut progress: Progress) {
+        progress.phase.truncate(progress.phase.floor_char_boundary(200));
+        *self.environment.usage.progress.lock() = Some(progress.into());
+    }
+
+    fn now_ms(&mut self) -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+    }
+
+    fn monotonic_ns(&mut self) -> u64 {
+        STARTED.elapsed().as_nanos() as u64
+    }
+
+    async fn wait(&mut self, ms: u32) {
+        let _ = self.patience(ms, Waiting::Idle).run::<()>("wait", std::future::pending()).await;
+    }
+}

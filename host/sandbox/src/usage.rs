@@ -1,0 +1,28 @@
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+
+use ferrule_model::plugin::Progress;
+use parking_lot::Mutex;
+
+const MAX_COUNTERS: usize = 100;
+const MAX_NAME_BYTES: usize = 100;
+
+/// What a task's instances have used and reported. It outlives them.
+#[derive(Default)]
+pub struct Usage {
+    pub cpu_ns: AtomicU64,
+    /// Of the instances that are alive.
+    pub memory_bytes: AtomicU64,
+    pub counters: Mutex<BTreeMap<String, u64>>,
+    pub progress: Mutex<Option<Progress>>,
+}
+
+impl Usage {
+    /// Past the limits, the amount goes to `other`.
+    pub fn count(&self, name: &str, amount: u64) {
+        let mut counters = self.counters.lock();
+        let fits = name.len() <= MAX_NAME_BYTES && (counters.len() < MAX_COUNTERS || counters.contains_key(name));
+        let counter = counters.entry(if fits { name } else { "other" }.into()).or_default();
+        *counter = counter.saturating_add(amount);
+    }
+}

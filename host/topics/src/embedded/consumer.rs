@@ -1,0 +1,156 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use async_trait::async_trait;
+use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
+
+use super::Inner;
+use super::groups::Member;
+use super::partition::Cursor;
+use crate::{Client, Consumer, Event, Fetched, Result, Subscription, TopicsError, blocking};
+
+pub struct EmbeddedConsumer {
+    inner: Arc<Inner>,
+    group: String,
+    member: Arc<Member>,
+    /// Read in turn.
+    cursors: VecDeque<Cursor>,
+    assigned: Vec<TopicPartition>,
+    revoked: Vec<TopicPartition>,
+    paused: bool,
+    max_records: usize,
+    /// The value of `auto.offset.reset`.
+    reset: String,
+}
+
+impl EmbeddedConsumer {
+    pub fn join(inner: Arc<Inner>, client: &Client, group: &str, subscription: Subscription) -> Self {
+        let member = Arc::new(Member { subscription, wake: Arc::default(), unsettled: AtomicBool::new(true) });
+        inner.groups.join(group, member.clone());
+        Self {
+            inner,
+            group: group.into(),
+            member,
+            cursors: VecDeque::new(),
+            assigned: Vec::new(),
+            revoked: Vec::new(),
+            paused: false,
+            max_records: client.max_poll_records(),
+            reset: client.get("auto.offset.reset").unwrap_or("earliest").to_ascii_lowercase(),
+        }
+    }
+
+    fn rebalance(&mut self) -> Option<Event> {
+        if self.assigned.is_empty() && self.revoked.is_empty() && self.member.unsettled.swap(false, SeqCst) {
+            let mut share = self.inner.groups.share(&self.group, &self.member, &self.inner.list());
+            let held = self.cursors.iter().map(|cursor| &cursor.partition.name);
+            self.revoked = held.filter(|name| !share.remove(name)).cloned().collect();
+            // Releasing unsettles every member again, this one too.
+            if self.revoked.is_empty() {
+                self.assigned = self.inner.groups.claim(&self.group, share.into_iter());
+            }
+        }
+        if !self.revoked.is_empty() {
+            return Some(Event::Revoked { partitions: self.revoked.clone(), lost: false });
+        }
+        (!self.assigned.is_empty()).then(|| Event::Assigned(self.assigned.clone()))
+    }
+
+    fn reset_offset(&self, at: &TopicPartition, bounds: std::ops::Range<i64>) -> Result<i64> {
+        match self.reset.as_str() {
+            "earliest" => Ok(bounds.start),
+            "latest" => Ok(bounds.end),
+            _ => Err(TopicsError::Failed(format!("{at} has no valid offset, and auto.offset.reset is none. Set one"))),
+        }
+    }
+
+    /// Brings to the front a cursor that has something to read.
+    fn find_readable(&mut self) -> Result<bool> {
+        for _ in 0..self.cursors.len() {
+            let (partition, offset) = (self.cursors[0].partition.clone(), self.cursors[0].next_offset);
+            let bounds = partition.bounds();
+            if offset < bounds.start || offset > bounds.end {
+                let (name, new) = (&partition.name, self.reset_offset(&partition.name, bounds.clone())?);
+                tracing::warn!("{name} holds the offsets {bounds:?} and not {offset}, so reading goes on at {new}");
+                self.cursors[0] = Cursor::new(partition, new);
+            }
+            if self.cursors[0].next_offset < bounds.end {
+                return Ok(true);
+            }
+            self.cursors.rotate_left(1);
+        }
+        Ok(false)
+    }
+}
+
+#[async_trait]
+impl Consumer for EmbeddedConsumer {
+    async fn next(&mut self) -> Result<Event> {
+        loop {
+            if let Some(event) = self.rebalance() {
+                return Ok(event);
+            }
+            if self.paused || !self.find_readable()? {
+                self.member.wake.notified().await;
+                continue;
+            }
+            let (mut cursor, max_records) = (self.cursors[0].clone(), self.max_records);
+            let read = move || {
+                let mut fetched = Fetched::default();
+                cursor.read(&mut fetched, |fetched| fetched.is_full(max_records))?;
+                Ok((cursor, fetched))
+            };
+            let fetched;
+            (self.cursors[0], fetched) = blocking(read).await?;
+            self.cursors.rotate_left(1);
+            if !fetched.batch.is_empty() {
+                return Ok(Event::Records(fetched));
+            }
+        }
+    }
+
+    async fn assign(&mut self, seeks: &Offsets) -> Result<()> {
+        let entries = self.inner.groups.entries(&self.group);
+        let new: OffsetChanges =
+            self.assigned.iter().filter(|at| !entries.contains_key(at)).map(|at| (at.clone(), None)).collect();
+        if !new.is_empty() {
+            self.inner.groups.update(&self.group, new, Vec::new()).await?;
+        }
+        while let Some(at) = self.assigned.last() {
+            let partition = self.inner.partition(at)?;
+            let known = seeks.get(at).copied().or(entries.get(at).copied().flatten());
+            let offset = known.map_or_else(|| self.reset_offset(at, partition.bounds()), Ok)?;
+            partition.wake_on_append(&self.member.wake);
+            self.cursors.push_back(Cursor::new(partition, offset));
+            self.assigned.pop();
+        }
+        Ok(())
+    }
+
+    async fn release(&mut self) -> Result<()> {
+        let revoked = std::mem::take(&mut self.revoked);
+        self.cursors.retain(|cursor| !revoked.contains(&cursor.partition.name));
+        self.inner.groups.release(&self.group, &revoked, None);
+        Ok(())
+    }
+
+    async fn set_paused(&mut self, paused: bool) -> Result<()> {
+        self.paused = paused;
+        Ok(())
+    }
+
+    async fn commit(&mut self, offsets: &Offsets) -> Result<()> {
+        let set = offsets.iter().map(|(at, &offset)| (at.clone(), Some(offset))).collect();
+        self.inner.update_group(&self.group, set, Vec::new()).await
+    }
+
+    async fn close(self: Box<Self>) {}
+}
+
+impl Drop for EmbeddedConsumer {
+    fn drop(&mut self) {
+        self.assigned.extend(self.cursors.iter().map(|cursor| cursor.partition.name.clone()));
+        self.inner.groups.release(&self.group, &self.assigned, Some(&self.member));
+    }
+}

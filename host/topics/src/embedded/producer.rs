@@ -1,0 +1,111 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use ferrule_model::Batch;
+use ferrule_model::batch::{Encoding, Record};
+use ferrule_model::plugin::Rejection;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Inner, Topic, frame};
+use crate::budget::{DEFAULT_PRODUCER_BYTES, Window};
+use crate::{Client, Producer, Receipt, Result, TopicsError, stopped_producer, too_large};
+
+pub struct EmbeddedProducer {
+    inner: Arc<Inner>,
+    window: Window,
+    max_record_bytes: usize,
+    ignore_keys: bool,
+    /// Records with no key go to one partition for a whole batch.
+    batches_sent: usize,
+    rejected: bool,
+    failed: Arc<AtomicBool>,
+}
+
+impl EmbeddedProducer {
+    pub fn new(inner: Arc<Inner>, client: &Client) -> Self {
+        Self {
+            window: inner.budget.for_producer(client.number("buffer.memory", DEFAULT_PRODUCER_BYTES)),
+            inner,
+            max_record_bytes: client.max_record_bytes(),
+            ignore_keys: client.get("partitioner.ignore.keys").is_some_and(|value| value.eq_ignore_ascii_case("true")),
+            batches_sent: fastrand::u16(..).into(),
+            rejected: false,
+            failed: Arc::default(),
+        }
+    }
+
+    /// Where Java's client would put the record.
+    fn partition(&self, record: Record<'_>, count: usize) -> std::result::Result<usize, String> {
+        let key = record.key();
+        match record.partition() {
+            Some(partition) if partition as usize >= count => Err("the record's partition does not exist".into()),
+            Some(partition) => Ok(partition as usize),
+            None if count == 1 || key.encoding == Encoding::Null || self.ignore_keys => Ok(self.batches_sent % count),
+            None => Ok((murmur2::murmur2(key.bytes, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize % count),
+        }
+    }
+}
+
+#[async_trait]
+impl Producer for EmbeddedProducer {
+    async fn send(&mut self, batch: Batch) -> Result<Receipt> {
+        let room = self.window.room(batch.weight()).await;
+        self.inner.wait_for_space().await?;
+        if self.rejected || self.failed.load(Relaxed) {
+            return Err(stopped_producer());
+        }
+        self.batches_sent += 1;
+        let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        let mut topics: Vec<Option<Topic>> = vec![None; batch.topics.len()];
+        let mut bodies = BTreeMap::<(usize, usize), (Vec<u8>, u32)>::new();
+        let mut rejection = None;
+        for (index, record) in (0..).zip(batch.iter()) {
+            let mut reject = |message| rejection = Some(Rejection { index, message });
+            let topic_index = record.descriptor.topic as usize;
+            let topic = match &mut topics[topic_index] {
+                Some(topic) => topic,
+                none => match self.inner.create_if_missing(record.topic()).await {
+                    Err(TopicsError::Invalid(reason)) => {
+                        reject(reason);
+                        break;
+                    }
+                    topic => none.insert(topic?),
+                },
+            };
+            let partition = match self.partition(record, topic.len()) {
+                Ok(partition) => partition,
+                Err(reason) => {
+                    reject(reason);
+                    break;
+                }
+            };
+            let (body, count) = bodies.entry((topic_index, partition)).or_default();
+            let start = body.len();
+            frame::encode(record, now_ms, body);
+            if body.len() - start > self.max_record_bytes {
+                body.truncate(start);
+                reject(too_large(self.max_record_bytes));
+                break;
+            }
+            *count += 1;
+        }
+        self.rejected = rejection.is_some();
+        let answers: Vec<_> = (bodies.into_iter())
+            .filter_map(|((topic, at), (body, count))| {
+                Some(topics[topic].as_ref()?[at].append(body, count, &self.failed))
+            })
+            .collect();
+        // A task of its own, so that the room is freed even while nobody awaits the receipt.
+        let delivered = AbortOnDropHandle::new(tokio::spawn(async move {
+            let _room = room;
+            for answer in answers {
+                answer.await.map_err(|_| stopped_producer())??;
+            }
+            Ok(rejection)
+        }));
+        Ok(Box::pin(async { delivered.await.map_err(|_| stopped_producer())? }))
+    }
+}

@@ -1,0 +1,325 @@
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use ferrule_model::Datum;
+use ferrule_model::plugin::{Offsets, TopicPartition};
+use parking_lot::Mutex;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+use rdkafka::{Message, Offset, TopicPartitionList, bindings as sys};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::context::Context;
+use super::wakeup::Wakeup;
+use super::{client_config, is_internal, partition_list};
+use crate::budget::Budget;
+use crate::{Client, Consumer, Event, Fetched, Result, Subscription, TopicsError, blocking};
+
+const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Native = BaseConsumer<Context<Mutex<Rebalancing>>>;
+
+/// A rebalance is answered later, by the task, which may first have to flush and commit.
+#[derive(Default)]
+struct Rebalancing {
+    unanswered: Option<Change>,
+    /// Nobody will answer any more.
+    closing: bool,
+}
+
+#[derive(Clone)]
+struct Change {
+    assign: bool,
+    partitions: Vec<TopicPartition>,
+}
+
+impl ConsumerContext for Context<Mutex<Rebalancing>> {
+    fn rebalance(&self, consumer: &Native, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let assign = kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        let change = Change { assign, partitions: partitions_of(list) };
+        let mut state = self.state.lock();
+        if state.closing {
+            let _ = answer(consumer, assign, list);
+        } else {
+            state.unanswered = Some(change);
+        }
+    }
+}
+
+fn partitions_of(list: &TopicPartitionList) -> Vec<TopicPartition> {
+    list.elements().iter().map(|at| TopicPartition { topic: at.topic().into(), partition: at.partition() }).collect()
+}
+
+fn answer(consumer: &Native, assign: bool, list: &TopicPartitionList) -> KafkaResult<()> {
+    match (assign, consumer.rebalance_protocol()) {
+        (true, RebalanceProtocol::Cooperative) => consumer.incremental_assign(list),
+        (true, _) => consumer.assign(list),
+        (false, RebalanceProtocol::Cooperative) => consumer.incremental_unassign(list),
+        (false, _) => consumer.unassign(),
+    }
+}
+
+fn answer_pending(consumer: &Native, seeks: &Offsets, paused: bool) -> Result<()> {
+    let Some(change) = consumer.context().state.lock().unanswered.take() else { return Ok(()) };
+    let start = |at| (at, seeks.get(at).map_or(Offset::Invalid, |&offset| Offset::Offset(offset)));
+    let list = partition_list(change.partitions.iter().map(start))?;
+    answer(consumer, change.assign, &list)?;
+    // A pause outlasts the assignment that it was made in.
+    match (change.assign, paused) {
+        (true, true) => Ok(consumer.pause(&list)?),
+        (true, false) => Ok(consumer.resume(&list)?),
+        (false, _) => Ok(()),
+    }
+}
+
+pub struct KafkaConsumer {
+    wakeup: Wakeup,
+    membership: Membership,
+    max_records: usize,
+    /// A member that does not poll this often is thrown out, even if nothing arrives.
+    poll_every: Duration,
+    paused: bool,
+    _subscriber: AbortOnDropHandle<()>,
+    _budget: Option<OwnedSemaphorePermit>,
+}
+
+/// Leaves the group when dropped, which blocks, and so happens on another thread.
+struct Membership(Option<Arc<Native>>);
+
+impl Membership {
+    fn leave(&mut self) -> Option<tokio::task::JoinHandle<()>> {
+        let consumer = self.0.take()?;
+        Some(tokio::task::spawn_blocking(move || {
+            consumer.context().state.lock().closing = true;
+            let _ = answer_pending(&consumer, &Offsets::new(), true);
+            if consumer.close_queue().is_ok() {
+                while !consumer.closed() {
+                    consumer.poll(Duration::from_millis(5));
+                }
+            }
+        }))
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl KafkaConsumer {
+    pub async fn join(client: &Client, group: &str, subscription: Subscription, budget: &Budget) -> Result<Self> {
+        let (queue_bytes, permit) = budget.for_consumer();
+        let mut config = client_config(client.native()?);
+        config.set("group.id", group).set("queued.max.messages.kbytes", (queue_bytes >> 10).to_string());
+        let consumer: Arc<Native> =
+            Arc::new(blocking(move || Ok(config.create_with_context(Context::default())?)).await?);
+        let refresh = Duration::from_millis(client.number("metadata.max.age.ms", usize::MAX).clamp(100, 30_000) as u64);
+        let subscriber = tokio::spawn(keep_subscribed(consumer.clone(), subscription, refresh).in_current_span());
+        Ok(Self {
+            // SAFETY: the handle is new, and `wakeup` is dropped before `membership`.
+            wakeup: unsafe { Wakeup::new(sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr())) },
+            membership: Membership(Some(consumer)),
+            max_records: client.max_poll_records(),
+            poll_every: Duration::from_millis(client.number("max.poll.interval.ms", 300_000) as u64 / 3),
+            paused: false,
+            _subscriber: AbortOnDropHandle::new(subscriber),
+            _budget: permit,
+        })
+    }
+
+    fn native(&self) -> &Arc<Native> {
+        self.membership.0.as_ref().expect("not closed")
+    }
+
+    fn call<F>(&self, call: F) -> impl Future<Output = Result<()>> + use<F>
+    where
+        F: FnOnce(&Native) -> Result<()> + Send + 'static,
+    {
+        let consumer = self.native().clone();
+        blocking(move || call(&consumer))
+    }
+
+    fn unanswered(&self) -> Option<Event> {
+        let Change { assign, partitions } = self.native().context().state.lock().unanswered.clone()?;
+        let lost = self.native().assignment_lost();
+        Some(if assign { Event::Assigned(partitions) } else { Event::Revoked { partitions, lost } })
+    }
+
+    /// Takes what is queued, without waiting.
+    fn drain(&self) -> Result<Fetched> {
+        let (consumer, mut fetched) = (self.native(), Fetched::default());
+        while !fetched.is_full(self.max_records) {
+            match consumer.poll(Duration::ZERO) {
+                Some(Ok(message)) => add_message(&message, &mut fetched),
+                Some(Err(error)) => check_passing(error, consumer)?,
+                None => break,
+            }
+        }
+        Ok(fetched)
+    }
+}
+
+#[async_trait]
+impl Consumer for KafkaConsumer {
+    async fn next(&mut self) -> Result<Event> {
+        loop {
+            if let Some(event) = self.unanswered() {
+                return Ok(event);
+            }
+            let _ = tokio::time::timeout(self.poll_every, self.wakeup.non_empty()).await;
+            let fetched = self.drain()?;
+            if !fetched.batch.is_empty() {
+                return Ok(Event::Records(fetched));
+            }
+        }
+    }
+
+    async fn assign(&mut self, seeks: &Offsets) -> Result<()> {
+        let (seeks, paused) = (seeks.clone(), self.paused);
+        self.call(move |consumer| answer_pending(consumer, &seeks, paused)).await
+    }
+
+    async fn release(&mut self) -> Result<()> {
+        self.assign(&Offsets::new()).await
+    }
+
+    async fn set_paused(&mut self, paused: bool) -> Result<()> {
+        if std::mem::replace(&mut self.paused, paused) == paused {
+            return Ok(());
+        }
+        self.call(move |consumer| {
+            let assignment = consumer.assignment()?;
+            Ok(if paused { consumer.pause(&assignment) } else { consumer.resume(&assignment) }?)
+        })
+        .await
+    }
+
+    async fn commit(&mut self, offsets: &Offsets) -> Result<()> {
+        let list = partition_list(offsets.iter().map(|(at, &offset)| (at, Offset::Offset(offset))))?;
+        self.call(move |consumer| Ok(consumer.commit(&list, CommitMode::Sync)?)).await
+    }
+
+    async fn close(self: Box<Self>) {
+        let Self { wakeup, mut membership, _subscriber: subscriber, .. } = *self;
+        drop((wakeup, subscriber));
+        if let Some(left) = membership.leave() {
+            let _ = left.await;
+        }
+    }
+}
+
+/// Most errors are only news of a retry. These are not, and after some librdkafka would skip records.
+fn check_passing(error: KafkaError, consumer: &Native) -> Result<()> {
+    use RDKafkaErrorCode as Code;
+    let lasting = matches!(error, KafkaError::MessageConsumptionFatal(_))
+        || matches!(
+            error.rdkafka_error_code(),
+            Some(
+                Code::BadMessage
+                    | Code::BadCompression
+                    | Code::InvalidMessage
+                    | Code::NotImplemented
+                    | Code::UnsupportedCompressionType
+                    | Code::AutoOffsetReset
+                    | Code::Authentication
+                    | Code::TopicAuthorizationFailed
+                    | Code::GroupAuthorizationFailed
+                    | Code::InconsistentGroupProtocol
+                    | Code::InvalidGroupId
+                    | Code::InvalidSessionTimeout
+                    | Code::Fatal
+            )
+        );
+    if !lasting {
+        return Ok(());
+    }
+    Err(TopicsError::Failed(format!("Kafka: {}", consumer.context().last_error().unwrap_or_else(|| error.to_string()))))
+}
+
+/// Subscribes to the topics that exist, by name: librdkafka remembers for minutes that a topic
+/// was missing, and its regexes are not Java's.
+async fn keep_subscribed(consumer: Arc<Native>, subscription: Subscription, refresh: Duration) {
+    let consumer = DropElsewhere(Some(consumer));
+    let (mut subscribed, mut pause) = (BTreeSet::new(), Duration::from_millis(20));
+    loop {
+        let (native, wanted, known) = (consumer.0.clone(), subscription.clone(), subscribed.clone());
+        match blocking(move || native.map_or(Ok(BTreeSet::new()), |native| subscribe(&native, &wanted, known))).await {
+            Ok(topics) => subscribed = topics,
+            Err(error) => tracing::debug!("cannot look up the topics yet: {error}"),
+        }
+        let missing = match &subscription {
+            Subscription::Names(names) if names.iter().all(|name| subscribed.contains(name)) => return,
+            Subscription::Names(_) => true,
+            Subscription::Pattern(_) => subscribed.is_empty(),
+        };
+        pause = (pause * 2).min(if missing { refresh.min(METADATA_TIMEOUT) } else { refresh });
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// The last handle on a client waits for its threads.
+struct DropElsewhere(Option<Arc<Native>>);
+
+impl Drop for DropElsewhere {
+    fn drop(&mut self) {
+        let consumer = self.0.take();
+        tokio::task::spawn_blocking(move || drop(consumer));
+    }
+}
+
+fn subscribe(consumer: &Native, wanted: &Subscription, subscribed: BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let (mut topics, lookups): (_, Vec<_>) = match wanted {
+        Subscription::Names(names) => {
+            (subscribed.clone(), names.iter().filter(|name| !subscribed.contains(*name)).map(Some).collect())
+        }
+        Subscription::Pattern(_) => (BTreeSet::new(), vec![None]),
+    };
+    for name in lookups {
+        // Asking for a topic by name also creates it, where the broker allows that.
+        for topic in consumer.fetch_metadata(name.map(String::as_str), METADATA_TIMEOUT)?.topics() {
+            let forbidden = topic.error() == Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
+            let usable = forbidden || !topic.partitions().is_empty();
+            if usable && wanted.matches(topic.name()) && (name.is_some() || !is_internal(topic.name())) {
+                topics.insert(topic.name().into());
+            }
+        }
+    }
+    if topics != subscribed && !topics.is_empty() && !consumer.context().state.lock().closing {
+        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+    }
+    Ok(topics)
+}
+
+#[inline]
+pub(super) fn add_message(message: &BorrowedMessage<'_>, fetched: &mut Fetched) {
+    let batch = &mut fetched.batch;
+    let (key, value) = (batch.add_datum(message.key().into()), batch.add_datum(message.payload().into()));
+    let record = batch.push(message.topic(), key, value);
+    record.partition = message.partition();
+    record.timestamp = message.timestamp().to_millis().unwrap_or(-1);
+    fetched.offsets.push(message.offset());
+
+    // rust-rdkafka panics on a header name that is not UTF-8.
+    // SAFETY: the headers belong to the message, and librdkafka gives a C string and a sized value or null for each.
+    unsafe {
+        let mut headers = std::ptr::null_mut();
+        if sys::rd_kafka_message_headers(message.ptr(), &mut headers) != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
+            return;
+        }
+        for index in 0..sys::rd_kafka_header_cnt(headers) {
+            let (mut name, mut value, mut len) = (std::ptr::null(), std::ptr::null(), 0);
+            sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut len);
+            let value = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), len));
+            let value = batch.add_datum(Datum::from(value));
+            batch.push_header(CStr::from_ptr(name).to_bytes(), value);
+        }
+    }
+}

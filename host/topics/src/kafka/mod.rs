@@ -1,0 +1,116 @@
+//! Topics on Kafka, through librdkafka.
+
+mod admin;
+mod browse;
+mod consumer;
+mod context;
+mod groups;
+mod producer;
+mod wakeup;
+
+use async_trait::async_trait;
+use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use tokio::sync::Semaphore;
+
+use self::admin::Admin;
+use crate::budget::Budget;
+use crate::settings::Native;
+use crate::{Client, Consumer, Page, Producer, Result, Selection, Subscription, Topics, TopicsError, blocking};
+
+/// Each has a client of its own, with several threads.
+const CONCURRENT_REQUESTS: usize = 16;
+
+pub struct Kafka {
+    admin: Client,
+    budget: Budget,
+    requests: Semaphore,
+}
+
+impl Kafka {
+    /// `admin` has the worker's own connection settings.
+    pub fn new(admin: Client) -> Self {
+        Self { admin, budget: Budget::default(), requests: Semaphore::new(CONCURRENT_REQUESTS) }
+    }
+
+    pub async fn cluster_id(&self) -> Result<String> {
+        self.with_admin(self.admin.clone(), Admin::cluster_id).await
+    }
+
+    /// A client lives for one request, so an idle worker has none.
+    async fn with_admin<T: Send + 'static>(
+        &self,
+        client: Client,
+        request: impl FnOnce(&Admin) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.requests.acquire().await;
+        blocking(move || request(&Admin::connect(&client)?)).await
+    }
+}
+
+#[async_trait]
+impl Topics for Kafka {
+    fn producer(&self, client: Client) -> Result<Box<dyn Producer>> {
+        Ok(Box::new(producer::KafkaProducer::new(&client, &self.budget)?))
+    }
+
+    async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>> {
+        Ok(Box::new(consumer::KafkaConsumer::join(&client, group, subscription, &self.budget).await?))
+    }
+
+    async fn list(&self) -> Result<Vec<(String, i32)>> {
+        self.with_admin(self.admin.clone(), Admin::topics).await
+    }
+
+    async fn browse(&self, topic: &str, selection: Selection) -> Result<Page> {
+        let (client, topic) = (self.admin.clone(), topic.to_owned());
+        self.with_admin(client.clone(), move |admin| browse::browse(admin, &client, &topic, selection)).await
+    }
+
+    async fn group_offsets(&self, admin: Client, group: &str) -> Result<Offsets> {
+        let group = group.to_owned();
+        self.with_admin(admin, move |admin| groups::offsets(admin, &group)).await
+    }
+
+    async fn alter_group_offsets(&self, admin: Client, group: &str, changes: OffsetChanges) -> Result<()> {
+        let group = group.to_owned();
+        self.with_admin(admin, move |admin| groups::alter(admin, &group, &changes)).await
+    }
+
+    async fn delete_group(&self, admin: Client, group: &str) -> Result<()> {
+        let group = group.to_owned();
+        self.with_admin(admin, move |admin| groups::delete(admin, &group)).await
+    }
+}
+
+impl From<KafkaError> for TopicsError {
+    fn from(error: KafkaError) -> Self {
+        match error {
+            // Its own text quotes the value, which may be a secret.
+            KafkaError::ClientConfig(_, _, key, _) => {
+                Self::Invalid(format!("Kafka's client refuses the value of {key}"))
+            }
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+fn client_config(native: Native) -> ClientConfig {
+    let mut config: ClientConfig = native.into_iter().collect();
+    config.set_log_level(rdkafka::config::RDKafkaLogLevel::Info);
+    config
+}
+
+fn partition_list<'a>(offsets: impl IntoIterator<Item = (&'a TopicPartition, Offset)>) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (at, offset) in offsets {
+        crate::check_topic_name(&at.topic).map_err(TopicsError::Invalid)?;
+        list.add_partition(&at.topic, at.partition).set_offset(offset)?;
+    }
+    Ok(list)
+}
+
+fn is_internal(topic: &str) -> bool {
+    matches!(topic, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
+}

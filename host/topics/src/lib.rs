@@ -1,0 +1,195 @@
+//! Where records live: Kafka, or embedded files, behind one trait.
+//!
+//! In the batches that pass through here, every key, value and header is bytes or null.
+
+mod budget;
+mod embedded;
+mod kafka;
+mod settings;
+mod subscription;
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use ferrule_model::Batch;
+use ferrule_model::batch::Record;
+use ferrule_model::plugin::{OffsetChanges, Offsets, Rejection, TopicPartition};
+use futures_util::future::BoxFuture;
+
+pub use embedded::{Embedded, EmbeddedOptions};
+pub use kafka::Kafka;
+pub use settings::{Client, Review, Role};
+pub use subscription::{Subscription, check_topic_name, whole_name_regex};
+
+/// A consumer hands over about this much at once.
+const FETCH_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum TopicsError {
+    #[error("{0}")]
+    NotFound(String),
+    /// The caller asked for something that cannot be.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<ferrule_store::StoreError> for TopicsError {
+    fn from(error: ferrule_store::StoreError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, TopicsError>;
+
+#[async_trait]
+pub trait Topics: Send + Sync {
+    /// Connects on first use.
+    fn producer(&self, client: Client) -> Result<Box<dyn Producer>>;
+
+    async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>>;
+
+    /// Names and partition counts, without Kafka's internal topics.
+    async fn list(&self) -> Result<Vec<(String, i32)>>;
+
+    /// Reads outside any group, and never waits for new records.
+    async fn browse(&self, topic: &str, selection: Selection) -> Result<Page>;
+
+    async fn group_offsets(&self, admin: Client, group: &str) -> Result<Offsets>;
+
+    /// The group must have no members.
+    async fn alter_group_offsets(&self, admin: Client, group: &str, changes: OffsetChanges) -> Result<()>;
+
+    /// The group must have no members. A group that does not exist is fine.
+    async fn delete_group(&self, admin: Client, group: &str) -> Result<()>;
+}
+
+/// Resolves once the batch is safely delivered, or to the first record that never can be. Then
+/// the records before that one were delivered, and the producer takes no more.
+pub type Receipt = BoxFuture<'static, Result<Option<Rejection>>>;
+
+#[async_trait]
+pub trait Producer: Send {
+    /// Waits for room, then queues the batch behind the earlier ones. Outages are waited out.
+    async fn send(&mut self, batch: Batch) -> Result<Receipt>;
+}
+
+/// Records with their offsets.
+#[derive(Debug, Default)]
+pub struct Fetched {
+    pub batch: Batch,
+    pub offsets: Vec<i64>,
+}
+
+impl Fetched {
+    pub fn forget(&mut self, partitions: &[TopicPartition]) {
+        let is_kept = |record: Record<'_>| {
+            !partitions.iter().any(|at| at.topic == record.topic() && Some(at.partition) == record.partition())
+        };
+        let kept = self.batch.iter().zip(&self.offsets).filter(|(record, _)| is_kept(*record));
+        (self.batch.records, self.offsets) = kept.map(|(record, offset)| (*record.descriptor, *offset)).unzip();
+    }
+
+    fn is_full(&self, max_records: usize) -> bool {
+        self.batch.len() >= max_records || self.batch.weight() >= FETCH_BYTES
+    }
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Records(Fetched),
+    /// Answer with [`Consumer::assign`].
+    Assigned(Vec<TopicPartition>),
+    /// Commit unless they are `lost`, then answer with [`Consumer::release`].
+    Revoked {
+        partitions: Vec<TopicPartition>,
+        lost: bool,
+    },
+}
+
+#[async_trait]
+pub trait Consumer: Send {
+    /// Safe to cancel. Keep calling it while paused, to stay in the group.
+    async fn next(&mut self) -> Result<Event>;
+
+    /// Starts on the assigned partitions: at `seeks`, else at the group's offsets.
+    async fn assign(&mut self, seeks: &Offsets) -> Result<()>;
+
+    async fn release(&mut self) -> Result<()>;
+
+    async fn set_paused(&mut self, paused: bool) -> Result<()>;
+
+    async fn commit(&mut self, offsets: &Offsets) -> Result<()>;
+
+    /// Leaves the group.
+    async fn close(self: Box<Self>);
+}
+
+/// Which records to browse.
+#[derive(Clone, Copy, Debug)]
+pub struct Selection {
+    /// `None` is every partition, in order.
+    pub partition: Option<i32>,
+    /// A negative offset counts back from the partition's end.
+    pub offset: i64,
+    pub limit: usize,
+}
+
+impl Selection {
+    /// A page also ends once it is this large.
+    const MAX_BYTES: usize = 16 << 20;
+
+    fn partitions(self, topic: &str, count: i32) -> Result<Range<i32>> {
+        match self.partition {
+            None => Ok(0..count),
+            Some(partition) if (0..count).contains(&partition) => Ok(partition..partition + 1),
+            Some(partition) => Err(TopicsError::NotFound(format!("Topic {topic} has no partition {partition}"))),
+        }
+    }
+
+    fn first_offset(self, bounds: &Range<i64>) -> i64 {
+        let wanted = if self.offset < 0 { bounds.end.saturating_add(self.offset) } else { self.offset };
+        wanted.clamp(bounds.start, bounds.end)
+    }
+
+    fn is_met(self, records: &Fetched) -> bool {
+        records.batch.len() >= self.limit || records.batch.weight() >= Self::MAX_BYTES
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Page {
+    /// The offsets that each selected partition holds.
+    pub bounds: Vec<(i32, Range<i64>)>,
+    pub records: Fetched,
+}
+
+fn no_such_topic(topic: &str) -> TopicsError {
+    TopicsError::NotFound(format!("Topic {topic} not found"))
+}
+
+fn group_has_members(group: &str) -> TopicsError {
+    TopicsError::Failed(format!(
+        "The consumer group {group} still has members. Stop whatever else reads in it, or wait until a member \
+         that was not closed has timed out, then try again"
+    ))
+}
+
+fn too_large(limit: usize) -> String {
+    format!(
+        "the record is larger than {limit} bytes. Raise producer.override.max.request.size, and on Kafka \
+         the topic's max.message.bytes"
+    )
+}
+
+fn stopped_producer() -> TopicsError {
+    TopicsError::Failed("not sent, because an earlier record failed".into())
+}
+
+/// Runs a blocking call off tokio's workers.
+async fn blocking<T: Send + 'static>(call: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let span = tracing::Span::current();
+    let joined = tokio::task::spawn_blocking(move || span.in_scope(call)).await;
+    joined.map_err(|error| TopicsError::Failed(error.to_string()))?
+}

@@ -1,0 +1,252 @@
+//! Java client settings, and what they mean for librdkafka.
+
+use std::collections::BTreeMap;
+
+use ferrule_model::config::{Problem, Settings, split_list, trim};
+
+use crate::{Result, TopicsError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Producer,
+    Consumer,
+    Admin,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Producer, Self::Consumer, Self::Admin];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Producer => "producer",
+            Self::Consumer => "consumer",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+/// A client's settings under their Java names.
+#[derive(Clone)]
+pub struct Client {
+    pub role: Role,
+    pub settings: Settings,
+}
+
+#[derive(Debug, Default)]
+pub struct Review {
+    /// Settings that cannot be honoured.
+    pub problems: Vec<Problem>,
+    /// Tuning settings and unknown ones, which have no effect.
+    pub ignored: Vec<String>,
+}
+
+pub(crate) type Native = BTreeMap<String, String>;
+
+const DEFAULT_MAX_RECORD_BYTES: usize = 1 << 20;
+const MAX_RECORD_BYTES: usize = 48 << 20;
+
+/// Connect's and the Java client's defaults, where librdkafka's differ.
+fn defaults(role: Role) -> &'static [(&'static str, &'static str)] {
+    match role {
+        Role::Producer => &[
+            ("partitioner", "murmur2_random"),
+            // Keeps the order through retries, with several requests in flight.
+            ("enable.idempotence", "true"),
+            ("message.timeout.ms", "0"),
+            ("message.max.bytes", "1048576"),
+            ("topic.metadata.propagation.max.ms", "3600000"),
+            ("connections.max.idle.ms", "540000"),
+            // The worker's budget bounds the queue.
+            ("queue.buffering.max.messages", "0"),
+            ("queue.buffering.max.kbytes", "2147483647"),
+        ],
+        Role::Consumer => &[
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("auto.offset.reset", "earliest"),
+            ("isolation.level", "read_uncommitted"),
+            ("group.protocol", "classic"),
+            ("partition.assignment.strategy", "range"),
+            ("allow.auto.create.topics", "true"),
+            ("check.crcs", "true"),
+            ("fetch.queue.backoff.ms", "5"),
+            ("connections.max.idle.ms", "540000"),
+        ],
+        Role::Admin => &[("allow.auto.create.topics", "false")],
+    }
+}
+
+enum Meaning {
+    Native(&'static str, String),
+    Same,
+    /// Read by the worker, or already what the worker does.
+    Nothing,
+    Ignored,
+    Refused(&'static str),
+}
+
+fn meaning(role: Role, key: &str, value: &str) -> Meaning {
+    use Meaning::{Ignored, Native, Nothing, Refused, Same};
+    let is = |expected: &str| value.eq_ignore_ascii_case(expected);
+    let number = |native: &'static str| match value.parse::<i64>() {
+        Ok(number) => Native(native, number.clamp(0, i32::MAX.into()).to_string()),
+        Err(_) => Refused("Not a number"),
+    };
+    let positive =
+        || if value.parse::<usize>().is_ok_and(|n| n > 0) { Nothing } else { Refused("Not a positive number") };
+    match (role, key) {
+        (_, "bootstrap.servers") => Native("bootstrap.servers", split_list(value).collect::<Vec<_>>().join(",")),
+        (_, "client.id" | "client.rack" | "client.dns.lookup" | "metadata.recovery.strategy") => Same,
+        (_, "reconnect.backoff.ms") => number("reconnect.backoff.ms"),
+        (_, "reconnect.backoff.max.ms") => number("reconnect.backoff.max.ms"),
+        (_, "retry.backoff.ms") => number("retry.backoff.ms"),
+        (_, "retry.backoff.max.ms") => number("retry.backoff.max.ms"),
+        (_, "connections.max.idle.ms") => number("connections.max.idle.ms"),
+        (_, "metadata.max.age.ms") => number("topic.metadata.refresh.interval.ms"),
+        (_, "send.buffer.bytes") => number("socket.send.buffer.bytes"),
+        (_, "receive.buffer.bytes") => number("socket.receive.buffer.bytes"),
+        (Role::Producer, "request.timeout.ms") => number("request.timeout.ms"),
+        (_, "request.timeout.ms") => number("socket.timeout.ms"),
+        (_, "security.protocol") if is("PLAINTEXT") => Nothing,
+        (_, "security.protocol") => Refused("Ferrule connects to Kafka in PLAINTEXT only"),
+        (_, "interceptor.classes" | "partitioner.class") if value.is_empty() => Nothing,
+        (_, "interceptor.classes" | "partitioner.class") => {
+            Refused("Ferrule cannot run Java classes. Remove the setting")
+        }
+        (_, "key.serializer" | "value.serializer" | "key.deserializer" | "value.deserializer") => {
+            if value.contains(".ByteArray") { Nothing } else { Refused("Use a converter instead") }
+        }
+
+        (Role::Producer, "acks" | "compression.type" | "enable.idempotence") => Same,
+        (Role::Producer, "linger.ms") => number("linger.ms"),
+        (Role::Producer, "retries") => number("retries"),
+        (Role::Producer, "batch.size") if is("0") => Native("batch.num.messages", "1".into()),
+        (Role::Producer, "batch.size") => number("batch.size"),
+        (Role::Producer, "delivery.timeout.ms") => number("message.timeout.ms"),
+        (Role::Producer, "max.in.flight.requests.per.connection") => number("max.in.flight"),
+        (Role::Producer, "max.request.size") => match value.parse::<usize>() {
+            Ok(bytes) => Native("message.max.bytes", bytes.clamp(1000, MAX_RECORD_BYTES).to_string()),
+            Err(_) => Refused("Not a number"),
+        },
+        (Role::Producer, "buffer.memory") | (Role::Consumer, "max.poll.records") => positive(),
+        (Role::Producer, "partitioner.ignore.keys") if is("true") => Native("partitioner", "random".into()),
+        (Role::Producer, "partitioner.ignore.keys") => Nothing,
+        (Role::Producer, "compression.gzip.level" | "compression.lz4.level" | "compression.zstd.level") => Nothing,
+        (Role::Producer, "transactional.id") => Refused("The worker decides on transactions. Remove the setting"),
+
+        (Role::Consumer, "group.id") => Nothing,
+        (Role::Consumer, "group.instance.id" | "group.remote.assignor" | "isolation.level" | "check.crcs") => Same,
+        (Role::Consumer, "allow.auto.create.topics") => Same,
+        (Role::Consumer, "group.protocol") => Native("group.protocol", value.to_ascii_lowercase()),
+        (Role::Consumer, "session.timeout.ms") => number("session.timeout.ms"),
+        (Role::Consumer, "heartbeat.interval.ms") => number("heartbeat.interval.ms"),
+        (Role::Consumer, "max.poll.interval.ms") => match value.parse::<u32>() {
+            Ok(ms) => Native("max.poll.interval.ms", ms.min(86_400_000).to_string()),
+            Err(_) => Refused("Not a number"),
+        },
+        (Role::Consumer, "fetch.min.bytes") => number("fetch.min.bytes"),
+        (Role::Consumer, "fetch.max.wait.ms") => number("fetch.wait.max.ms"),
+        (Role::Consumer, "max.partition.fetch.bytes") => number("max.partition.fetch.bytes"),
+        (Role::Consumer, "auto.offset.reset") if is("earliest") || is("latest") => Same,
+        (Role::Consumer, "auto.offset.reset") if is("none") => Native("auto.offset.reset", "error".into()),
+        (Role::Consumer, "auto.offset.reset") => Refused("Use earliest, latest or none"),
+        (Role::Consumer, "enable.auto.commit") if is("false") => Nothing,
+        (Role::Consumer, "enable.auto.commit") => Refused("It would commit records that the sink has not written"),
+        (Role::Consumer, "exclude.internal.topics") if is("true") => Nothing,
+        (Role::Consumer, "exclude.internal.topics") => Refused("Name an internal topic in 'topics' to read it"),
+        (Role::Consumer, "partition.assignment.strategy") => {
+            let assignor = match split_list(value).next().and_then(|class| class.rsplit('.').next()) {
+                Some("RangeAssignor") => "range",
+                Some("RoundRobinAssignor") => "roundrobin",
+                Some("CooperativeStickyAssignor") => "cooperative-sticky",
+                _ => return Ignored,
+            };
+            Native("partition.assignment.strategy", assignor.into())
+        }
+        _ => Ignored,
+    }
+}
+
+impl Client {
+    /// Says what cannot be honoured, without connecting.
+    pub fn review(&self) -> Review {
+        self.translate().1
+    }
+
+    pub(crate) fn native(&self) -> Result<Native> {
+        let (native, review) = self.translate();
+        review.problems.into_iter().next().map_or(Ok(native), |problem| Err(TopicsError::Invalid(problem.message)))
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.settings.get(key).map(|value| trim(value))
+    }
+
+    pub(crate) fn number(&self, key: &str, default: usize) -> usize {
+        self.get(key).and_then(|value| value.parse().ok()).unwrap_or(default)
+    }
+
+    pub(crate) fn max_record_bytes(&self) -> usize {
+        self.number("max.request.size", DEFAULT_MAX_RECORD_BYTES).min(MAX_RECORD_BYTES)
+    }
+
+    pub(crate) fn max_poll_records(&self) -> usize {
+        self.number("max.poll.records", 4096)
+    }
+
+    fn translate(&self) -> (Native, Review) {
+        let mut native: Native = defaults(self.role).iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        let mut review = Review::default();
+        for (key, value) in &self.settings {
+            let value = trim(value);
+            let (native_key, native_value) = match meaning(self.role, key, value) {
+                Meaning::Native(key, value) => (key, value),
+                Meaning::Same => (key.as_str(), value.into()),
+                Meaning::Nothing => continue,
+                Meaning::Ignored => {
+                    review.ignored.push(key.clone());
+                    continue;
+                }
+                Meaning::Refused(reason) => {
+                    review.problems.push(Problem::invalid(key, value, reason));
+                    continue;
+                }
+            };
+            match rdkafka::ClientConfig::new().set(native_key, &native_value).create_native_config() {
+                Ok(_) => _ = native.insert(native_key.into(), native_value),
+                Err(rdkafka::error::KafkaError::ClientConfig(_, reason, ..)) => {
+                    review.problems.push(Problem::invalid(key, value, reason.trim()));
+                }
+                Err(error) => review.problems.push(Problem::invalid(key, value, error)),
+            }
+        }
+        self.reconcile(&mut native);
+        (native, review)
+    }
+
+    /// Settles the settings that depend on each other.
+    fn reconcile(&self, native: &mut Native) {
+        let is =
+            |native: &Native, key: &str, value: &str| native.get(key).is_some_and(|v| v.eq_ignore_ascii_case(value));
+        if is(native, "acks", "0") || is(native, "acks", "1") || is(native, "retries", "0") {
+            native.insert("enable.idempotence".into(), "false".into());
+        }
+        if is(native, "enable.idempotence", "false") {
+            native.entry("max.in.flight".into()).or_insert("1".into());
+        } else if let Some(in_flight) = native.get_mut("max.in.flight") {
+            *in_flight = in_flight.parse().unwrap_or(5).min(5).to_string();
+        }
+        if let Some(level) = self.get("compression.type").and_then(|c| self.get(&format!("compression.{c}.level"))) {
+            native.insert("compression.level".into(), level.parse().unwrap_or(-1).clamp(-1, 12).to_string());
+        }
+        if is(native, "group.protocol", "consumer") {
+            for classic in ["partition.assignment.strategy", "session.timeout.ms", "heartbeat.interval.ms"] {
+                native.remove(classic);
+            }
+        } else if let Some(interval) = native.get("max.poll.interval.ms").and_then(|ms| ms.parse::<u32>().ok()) {
+            // librdkafka refuses a session that outlasts the poll interval; Java does not.
+            let session = native.entry("session.timeout.ms".into()).or_insert("45000".into());
+            *session = session.parse().unwrap_or(interval).min(interval).to_string();
+        }
+    }
+}

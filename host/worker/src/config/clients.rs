@@ -1,0 +1,80 @@
+//! Layering the settings of Kafka clients and converters.
+
+use ferrule_data::converters::{Configured, ConverterClass, Converters, Part};
+use ferrule_model::Error;
+use ferrule_model::config::{Problem, Settings, trim, with_prefix};
+use ferrule_topics::{Client, Role};
+
+use super::WorkerConfig;
+use crate::plugins::{check_built_in_version, find_converter};
+
+/// Which client settings a connector may override.
+pub enum OverridePolicy {
+    All,
+    Only { name: &'static str, keys: Vec<String> },
+}
+
+pub fn override_prefix(role: Role) -> String {
+    format!("{}.override.", role.name())
+}
+
+impl WorkerConfig {
+    /// The worker's settings for a role, then a connector's. As in Connect, only an admin client
+    /// inherits the worker's unprefixed connection settings.
+    pub(crate) fn client(&self, role: Role, id: &str, connector: &Settings) -> Client {
+        let inherited = |key: &str| {
+            key == "bootstrap.servers"
+                || role == Role::Admin && ["security.", "ssl.", "sasl."].iter().any(|prefix| key.starts_with(prefix))
+        };
+        let mut settings = self.settings.clone();
+        settings.retain(|key, _| inherited(key));
+        settings.insert("client.id".into(), id.into());
+        settings.extend(with_prefix(&self.settings, &format!("{}.", role.name())));
+        settings.extend(with_prefix(connector, &override_prefix(role)));
+        Client { role, settings }
+    }
+
+    pub(crate) fn consumer_group(&self, name: &str, connector: &Settings) -> String {
+        let client = self.client(Role::Consumer, "", connector);
+        client.settings.get("group.id").map_or_else(|| format!("connect-{name}"), |group| trim(group).into())
+    }
+
+    pub(crate) fn check_override(&self, key: &str) -> Result<(), String> {
+        match &self.override_policy {
+            OverridePolicy::Only { name, keys } if !keys.iter().any(|allowed| allowed == key) => Err(format!(
+                "The '{name}' policy does not allow '{key}' to be overridden in the connector configuration."
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// A connector that names a converter inherits none of the worker's options for it.
+    pub(crate) fn converter(
+        &self,
+        part: Part,
+        connector: &Settings,
+    ) -> Result<(&'static ConverterClass, Settings), Problem> {
+        let key = format!("{}.converter", part.name());
+        let settings = if connector.contains_key(&key) { connector } else { &self.settings };
+        let name = &settings[&key];
+        let not_found = || Problem::invalid(&key, name, format!("Class {} could not be found.", trim(name)));
+        let class = find_converter(name, Some(part)).ok_or_else(not_found)?;
+        let mut options = with_prefix(settings, &format!("{key}."));
+        if let Some(range) = options.remove("plugin.version") {
+            check_built_in_version(class.name, &range)
+                .map_err(|message| Problem::new(format!("{key}.plugin.version"), message))?;
+        }
+        Ok((class, options))
+    }
+
+    pub(crate) fn converters(&self, connector: &Settings) -> Result<Converters, Error> {
+        let configure = |part: Part| -> Result<Configured, Error> {
+            let (class, options) =
+                self.converter(part, connector).map_err(|problem| Error::bad_config(problem.message))?;
+            class
+                .configure(part, options)
+                .map_err(|error| Error::bad_config(format!("{}.converter: {error}", part.name())))
+        };
+        Ok(Converters { key: configure(Part::Key)?, value: configure(Part::Value)?, header: configure(Part::Header)? })
+    }
+}

@@ -1,0 +1,202 @@
+//! The connector keys that the worker itself reads, as Connect defines them.
+
+use ferrule_model::config::Importance::{High, Low};
+use ferrule_model::config::KeyType::{Boolean, Class, Int, List, Long, Short, String as Text};
+use ferrule_model::config::{Key, Settings, Width};
+use ferrule_model::plugin::PluginKind;
+
+pub const NAME: &str = "name";
+pub const CLASS: &str = "connector.class";
+pub const PLUGIN_VERSION: &str = "connector.plugin.version";
+pub const TOPICS: &str = "topics";
+pub const TOPICS_REGEX: &str = "topics.regex";
+
+pub const MAX_TASKS: i64 = 10_000;
+
+/// `kind` adds the keys of sources or sinks. `version` is the plugin's.
+pub fn common(kind: Option<PluginKind>, version: &str) -> Vec<Key> {
+    let mut keys = vec![
+        Key::new(NAME, Text, "Names the connector, and its offsets.").required().shown(
+            "Common",
+            1,
+            Width::Medium,
+            "Connector name",
+        ),
+        Key::new(CLASS, Text, "The plugin's class: in full, its last part, or that without 'Connector'.")
+            .required()
+            .shown("Common", 2, Width::Long, "Connector class"),
+        Key::new(PLUGIN_VERSION, Text, "One version of the plugin, or a Maven range. Without it, the newest.")
+            .default(version)
+            .shown("Common", 3, Width::Medium, "Connector version"),
+        Key::new("tasks.max", Int, "The most tasks that the connector may run.")
+            .default(1)
+            .between(1, MAX_TASKS)
+            .importance(High)
+            .shown("Common", 4, Width::Short, "Tasks max"),
+        Key::new("tasks.max.enforce", Boolean, "Whether a connector that asks for more than tasks.max tasks fails.")
+            .default(true)
+            .importance(Low)
+            .shown("Common", 5, Width::Short, "Enforce tasks max"),
+    ];
+    for (part, title, order) in [("key", "Key", 6), ("value", "Value", 8), ("header", "Header", 10)] {
+        let about = format!("Replaces the worker's {part} converter, together with all of its options.");
+        keys.extend([
+            Key::new(&format!("{part}.converter"), Class, &about).importance(Low).shown(
+                "Common",
+                order,
+                Width::Short,
+                &format!("{title} converter class"),
+            ),
+            Key::new(&format!("{part}.converter.plugin.version"), Text, "The converter's version, or a Maven range.")
+                .importance(Low)
+                .shown("Common", order + 1, Width::Short, &format!("{title} converter version")),
+        ]);
+    }
+    keys.extend([
+        Key::new("transforms", List, "Aliases of the transforms to apply, in order.")
+            .default("")
+            .importance(Low)
+            .shown("Transforms", 12, Width::Long, "Transforms"),
+        Key::new("predicates", List, "Aliases of the predicates that transforms may name.")
+            .default("")
+            .importance(Low)
+            .shown("Predicates", 13, Width::Long, "Predicates"),
+        Key::new("config.action.reload", Text, "Whether the connector restarts when a provided value changes.")
+            .default("restart")
+            .one_of(&["none", "restart"])
+            .importance(Low)
+            .shown("Common", 14, Width::Medium, "Reload Action"),
+    ]);
+    keys.extend(error_handling());
+    match kind {
+        Some(PluginKind::Source) => keys.extend(source()),
+        Some(PluginKind::Sink) => keys.extend(sink()),
+        _ => {}
+    }
+    keys
+}
+
+const ERRORS: &str = "Error Handling";
+
+fn error_handling() -> [Key; 5] {
+    [
+        Key::new("errors.retry.timeout", Long, "How long a failing transform is retried, in ms. -1 is forever.")
+            .default(0)
+            .shown(ERRORS, 1, Width::Medium, "Retry Timeout for Errors"),
+        Key::new("errors.retry.delay.max.ms", Long, "The longest pause between two such retries.")
+            .default(60_000)
+            .shown(ERRORS, 2, Width::Medium, "Maximum Delay Between Retries for Errors"),
+        Key::new("errors.tolerance", Text, "Whether a bad record fails the task (none) or is passed over (all).")
+            .default("none")
+            .one_of(&["none", "all"])
+            .shown(ERRORS, 3, Width::Short, "Error Tolerance"),
+        Key::new("errors.log.enable", Boolean, "Whether each bad record gets a log line of its own.")
+            .default(false)
+            .shown(ERRORS, 4, Width::Short, "Log Errors"),
+        Key::new("errors.log.include.messages", Boolean, "Whether that line says which record it was.")
+            .default(false)
+            .shown(ERRORS, 5, Width::Short, "Log Error Details"),
+    ]
+}
+
+fn source() -> [Key; 5] {
+    const EXACTLY_ONCE: &str = "Exactly Once Support";
+    [
+        Key::new("topic.creation.groups", List, "Aliases of the rules by which missing topics are created.")
+            .default("")
+            .importance(Low)
+            .shown("Topic Creation", 1, Width::Long, "Topic Creation Groups"),
+        Key::new("exactly.once.support", Text, "With 'required', the connector is refused unless it is exactly-once.")
+            .default("requested")
+            .one_of_ignoring_case(&["REQUIRED", "REQUESTED"])
+            .shown(EXACTLY_ONCE, 2, Width::Short, "Exactly once support"),
+        Key::new("transaction.boundary", Text, "What ends a transaction, where delivery is exactly-once.")
+            .default("poll")
+            .one_of_ignoring_case(&["INTERVAL", "POLL", "CONNECTOR"])
+            .shown(EXACTLY_ONCE, 3, Width::Short, "Transaction Boundary"),
+        Key::new("transaction.boundary.interval.ms", Long, "How long a transaction lasts under 'interval'.")
+            .at_least(0)
+            .importance(Low)
+            .shown(EXACTLY_ONCE, 4, Width::Short, "Transaction boundary interval"),
+        Key::new("offsets.storage.topic", Text, "A topic for this connector's offsets. A standalone worker has none.")
+            .non_empty()
+            .importance(Low)
+            .shown("offsets.topic", 1, Width::Long, "Offsets topic"),
+    ]
+}
+
+fn sink() -> [Key; 5] {
+    [
+        Key::new(TOPICS, List, "The topics to read.").default("").importance(High).shown(
+            "Common",
+            4,
+            Width::Long,
+            "Topics",
+        ),
+        Key::new(TOPICS_REGEX, Text, "Reads the topics whose whole name matches, in place of 'topics'.")
+            .default("")
+            .importance(High)
+            .shown("Common", 4, Width::Long, "Topics regex"),
+        Key::new("errors.deadletterqueue.topic.name", Text, "The topic that gets bad records.").default("").shown(
+            ERRORS,
+            6,
+            Width::Medium,
+            "Dead Letter Queue Topic Name",
+        ),
+        Key::new("errors.deadletterqueue.topic.replication.factor", Short, "For creating that topic.")
+            .default(3)
+            .shown(ERRORS, 7, Width::Medium, "Dead Letter Queue Topic Replication Factor"),
+        Key::new("errors.deadletterqueue.context.headers.enable", Boolean, "Whether headers say what went wrong.")
+            .default(false)
+            .shown(ERRORS, 8, Width::Medium, "Enable Error Context Headers"),
+    ]
+}
+
+/// The limits that a worker sets for all connectors, and that a connector may set for itself.
+pub fn limits() -> [Key; 3] {
+    [
+        Key::new("sandbox.memory.bytes", Long, "The most memory that a task's plugin may have.").at_least(1 << 20),
+        Key::new("sandbox.call.timeout.ms", Int, "The most CPU time that one call into the plugin may take.")
+            .at_least(10),
+        Key::new("sandbox.restart.limit", Int, "How often in a row a task that traps is restarted.").at_least(0),
+    ]
+}
+
+/// Ferrule's own connector keys. Validation lists them only when they are set.
+pub fn own() -> Vec<Key> {
+    let grants = [
+        Key::new("sandbox.hosts", List, "Further hosts that the plugin may connect to, as host:port."),
+        Key::new("sandbox.read.paths", List, "Further files and folders that the plugin may read."),
+        Key::new("sandbox.write.paths", List, "Further files and folders that the plugin may write."),
+        Key::new("sandbox.console", Boolean, "Whether the plugin may use the worker's standard input and output."),
+    ];
+    grants.into_iter().chain(limits()).collect()
+}
+
+/// Client, converter, transform and sandbox settings, which no connector plugin sees.
+pub fn is_withheld(key: &str) -> bool {
+    const ROOTS: [&str; 9] = [
+        "key.converter",
+        "value.converter",
+        "header.converter",
+        "producer.override",
+        "consumer.override",
+        "admin.override",
+        "transforms",
+        "predicates",
+        "sandbox",
+    ];
+    ROOTS.iter().any(|root| key.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+}
+
+pub fn for_guest(config: &Settings) -> Settings {
+    config.iter().filter(|(key, _)| !is_withheld(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// The settings that can grant something: a plugin cannot mark the worker's keys as hosts or paths.
+pub fn for_grants(config: &Settings, kind: PluginKind) -> Settings {
+    let common = common(Some(kind), "");
+    let mut config = config.clone();
+    config.retain(|key, _| key.starts_with("sandbox.") || !(is_withheld(key) || common.iter().any(|k| k.name == *key)));
+    config
+}

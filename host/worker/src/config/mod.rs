@@ -1,0 +1,14 @@
+//! Worker and connector configs: reading them, their keys, and validation.
+
+mod clients;
+mod input;
+pub(crate) mod keys;
+mod validation;
+mod worker;
+
+pub use input::{NewConnector, SentConfig, parse_json, read_connector_file};
+pub use validation::{Validation, ValidationEntry};
+pub use worker::{Listener, WorkerConfig};
+
+/// A connector's config as it was sent, in the order that it was sent.
+pub type ConnectorConfig = indexmap::IndexMap<String, String>;

@@ -1,0 +1,276 @@
+//! Checks a connector's config, and answers key by key as Connect does.
+
+use std::sync::Arc;
+
+use ferrule_data::KAFKA_VERSION;
+use ferrule_data::converters::{self, Part};
+use ferrule_model::config::{Checked, HIDDEN, Key, KeyType, Problem, Rule, Settings, split_list, trim, with_prefix};
+use ferrule_model::plugin::PluginKind;
+use ferrule_sandbox::Plugin;
+use ferrule_topics::{Client, Role, check_topic_name, whole_name_regex};
+
+use super::clients::override_prefix;
+use super::keys::{self, CLASS, NAME, PLUGIN_VERSION, TOPICS, TOPICS_REGEX};
+use super::{ConnectorConfig, SentConfig};
+use crate::deployment::within_call_timeout;
+use crate::plugins::{Miss, find_converter};
+use crate::{Result, Worker, WorkerError};
+
+const MAX_NAME_BYTES: usize = 4096;
+const MAX_KEYS: usize = 10_000;
+
+pub struct ValidationEntry {
+    /// `None` for a key that nothing defines.
+    pub definition: Option<Key>,
+    pub name: String,
+    pub value: Option<String>,
+    pub recommended_values: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Validation {
+    pub entries: Vec<ValidationEntry>,
+}
+
+impl Validation {
+    pub fn errors(&self) -> impl Iterator<Item = &String> {
+        self.entries.iter().flat_map(|entry| &entry.errors)
+    }
+
+    pub fn groups(&self) -> Vec<&str> {
+        let groups = self.entries.iter().filter_map(|entry| entry.definition.as_ref()?.group.as_deref());
+        groups.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    pub(crate) fn into_result(self) -> Result<()> {
+        let errors: Vec<_> = self.errors().map(String::as_str).collect();
+        if errors.is_empty() {
+            return Ok(());
+        }
+        Err(WorkerError::Invalid(format!(
+            "Connector configuration is invalid and contains the following {} error(s):\n{}\nYou can also find the above \
+             list of errors at the endpoint `/connector-plugins/{{connectorType}}/config/validate`",
+            errors.len(),
+            errors.join("\n")
+        )))
+    }
+
+    /// Checks `keys` against `settings`, and lists them under `prefix`.
+    fn define(&mut self, prefix: &str, keys: impl IntoIterator<Item = Key>, settings: &Settings) {
+        for mut key in keys {
+            let Checked { value, errors } = key.check(settings.get(&key.name).map(String::as_str));
+            key.name.insert_str(0, prefix);
+            let entry = self.entry(&key.name);
+            entry.value = value.map(|value| if key.key_type == KeyType::Password { HIDDEN.into() } else { value });
+            entry.errors.extend(errors);
+            entry.definition = Some(key);
+        }
+    }
+
+    fn entry(&mut self, name: &str) -> &mut ValidationEntry {
+        let index = self.entries.iter().position(|entry| entry.name == name).unwrap_or(self.entries.len());
+        if index == self.entries.len() {
+            let (definition, value, recommended_values, errors) = Default::default();
+            self.entries.push(ValidationEntry { definition, name: name.into(), value, recommended_values, errors });
+        }
+        &mut self.entries[index]
+    }
+
+    fn report(&mut self, Problem { key, message }: Problem) {
+        self.entry(&key).errors.push(message);
+    }
+}
+
+impl Worker {
+    /// Fails only if the config names no plugin that could judge it.
+    pub async fn validate(&self, sent: &SentConfig) -> Result<Validation> {
+        if sent.0.len() > MAX_KEYS {
+            return Err(WorkerError::Invalid(format!("A config may have {MAX_KEYS} keys")));
+        }
+        let config: Settings = sent.0.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect();
+        let (mut validation, plugin) = match self.await_connector(&config).await {
+            Ok(plugin) => (self.check(&plugin, &config).await?, Some(plugin)),
+            Err(Miss::Version { newest, message }) => {
+                let mut validation = self.check_common(None, &newest, &config);
+                [CLASS, PLUGIN_VERSION].into_iter().for_each(|key| validation.report(Problem::new(key, &message)));
+                (validation, None)
+            }
+            Err(miss) => return Err(WorkerError::Invalid(self.explain_miss(&config, miss))),
+        };
+        for (key, _) in sent.0.iter().filter(|(_, value)| value.is_none()) {
+            let entry = validation.entry(key);
+            entry.value = None;
+            if entry
+                .definition
+                .as_ref()
+                .is_some_and(|key| matches!(key.rule, Rule::Range(_)) && key.default_value.is_some())
+            {
+                entry.errors.push(Problem::invalid(key, "null", "Value must be non-null").message);
+            }
+            entry.errors.push("Null value can not be supplied as the configuration value.".into());
+        }
+        if let Some(plugin) = plugin.filter(|_| validation.errors().next().is_none()) {
+            match self.deploy(plugin, config).await {
+                Ok(deployment) => {
+                    let ask = async { deployment.instantiate(self).await?.validate(&deployment.guest_config).await };
+                    within_call_timeout(ask).await?.into_iter().for_each(|problem| validation.report(problem));
+                }
+                Err(problem) => validation.report(problem),
+            }
+        }
+        Ok(validation)
+    }
+
+    /// Gives the config without its nulls, of which a valid one has none.
+    pub(crate) async fn validated(&self, sent: SentConfig) -> Result<ConnectorConfig> {
+        self.validate(&sent).await?.into_result()?;
+        Ok(sent.0.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+    }
+
+    /// All that can be checked without running the plugin.
+    pub(crate) async fn check(&self, plugin: &Arc<Plugin>, config: &Settings) -> Result<Validation> {
+        let mut validation = self.check_common(Some(plugin.kind), plugin, config);
+        let is_free =
+            |key: &&Key| !keys::is_withheld(&key.name) && validation.entries.iter().all(|e| e.name != key.name);
+        let own: Vec<_> = plugin.keys().await?.iter().filter(is_free).cloned().collect();
+        validation.define("", own, config);
+        validation.define("", keys::own().into_iter().filter(|key| config.contains_key(&key.name)), config);
+        for key in config.keys().filter(|key| key.starts_with("sandbox.")) {
+            if validation.entry(key).definition.is_none() {
+                validation.report(Problem::new(key, format!("{key} is not a connector setting. Check its spelling")));
+            }
+        }
+        Part::ALL.into_iter().for_each(|part| self.check_converter_options(part, config, &mut validation));
+        self.check_overrides(config, &mut validation);
+        if plugin.kind == PluginKind::Sink {
+            check_subscription(config, &mut validation);
+        }
+        unsupported(config).for_each(|problem| validation.report(problem));
+        Ok(validation)
+    }
+
+    fn check_common(&self, kind: Option<PluginKind>, plugin: &Plugin, config: &Settings) -> Validation {
+        let mut validation = Validation::default();
+        validation.define("", keys::common(kind, &plugin.version.to_string()), config);
+        validation.entry(PLUGIN_VERSION).recommended_values = self.versions(&plugin.class);
+        if let Some(name) = config.get(NAME) {
+            check_name(name).into_iter().for_each(|problem| validation.report(problem));
+        }
+        for part in Part::ALL {
+            let key = format!("{}.converter", part.name());
+            let written = config.get(&key).unwrap_or(&self.config.settings[&key]);
+            let class = find_converter(written, Some(part)).map(|class| class.name.to_owned());
+            let version = validation.entry(&format!("{key}.plugin.version"));
+            if class.is_some() {
+                version.recommended_values = vec![KAFKA_VERSION.into()];
+                version.value.get_or_insert(KAFKA_VERSION.into());
+                version.definition.iter_mut().for_each(|key| key.default_value = Some(KAFKA_VERSION.into()));
+            }
+            let entry = validation.entry(&key);
+            let inherited = find_converter(&self.config.settings[&key], Some(part)).map(|class| class.name.to_owned());
+            entry.definition.iter_mut().for_each(|key| key.default_value.clone_from(&inherited));
+            entry.value = class;
+            entry.recommended_values =
+                converters::CLASSES.iter().filter(|class| class.serves(part)).map(|class| class.name.into()).collect();
+            if let Err(problem) = self.config.converter(part, config) {
+                if problem.key != key {
+                    validation.report(Problem::new(key, &problem.message));
+                }
+                validation.report(problem);
+            }
+        }
+        validation
+    }
+
+    fn check_converter_options(&self, part: Part, config: &Settings, validation: &mut Validation) {
+        let key = format!("{}.converter", part.name());
+        let Some((class, mut options)) = self.config.converter(part, config).ok().filter(|_| config.contains_key(&key))
+        else {
+            return;
+        };
+        options.insert(converters::TYPE_KEY.into(), part.name().into());
+        let errors = validation.errors().count();
+        validation.define(&format!("{key}."), (class.keys)(), &options);
+        if let (true, Err(error)) = (validation.errors().count() == errors, class.configure(part, options)) {
+            validation.report(Problem::new(key, error.message));
+        }
+    }
+
+    fn check_overrides(&self, config: &Settings, validation: &mut Validation) {
+        for role in Role::ALL {
+            let prefix = override_prefix(role);
+            let settings = with_prefix(config, &prefix);
+            for name in settings.keys() {
+                let secret = ["password", "jaas", "secret", ".key"].iter().any(|word| name.contains(word));
+                let key_type = if secret { KeyType::Password } else { KeyType::String };
+                validation.define(&prefix, [Key::new(name, key_type, "A setting of the Kafka client.")], &settings);
+                if let Err(message) = self.config.check_override(name) {
+                    validation.report(Problem::new(format!("{prefix}{name}"), message));
+                }
+            }
+            for Problem { key, message } in (Client { role, settings }).review().problems {
+                validation.report(Problem::new(format!("{prefix}{key}"), message));
+            }
+        }
+    }
+}
+
+fn check_name(name: &str) -> Option<Problem> {
+    let reason = match trim(name) {
+        "" => "String may not be empty".into(),
+        _ if name.len() > MAX_NAME_BYTES => format!("String may have at most {MAX_NAME_BYTES} bytes"),
+        name => {
+            let control: Vec<_> = name.chars().filter(|c| c.is_control()).map(|c| u32::from(c).to_string()).collect();
+            (!control.is_empty()).then_some(())?;
+            format!(
+                "String may not contain control sequences but had the following ASCII chars: {}",
+                control.join(", ")
+            )
+        }
+    };
+    Some(Problem::invalid(NAME, trim(name), reason))
+}
+
+fn check_subscription(config: &Settings, validation: &mut Validation) {
+    let value = |key| config.get(key).map_or("", |value| trim(value));
+    let (names, regex): (Vec<_>, _) = (split_list(value(TOPICS)).collect(), value(TOPICS_REGEX));
+    let mut report = |key, message: &str| validation.report(Problem::new(key, message));
+    if names.iter().collect::<std::collections::BTreeSet<_>>().len() < names.len() {
+        report(TOPICS, "Configuration 'topics' values must not be duplicated.");
+    } else if names.contains(&"") {
+        report(TOPICS, "Configuration 'topics' values must not be empty.");
+    } else if let Err(reason) = names.iter().try_for_each(|name| check_topic_name(name)) {
+        report(TOPICS, &Problem::invalid(TOPICS, value(TOPICS), reason).message);
+    }
+    if let Err(reason) = whole_name_regex(regex) {
+        report(TOPICS_REGEX, &Problem::invalid(TOPICS_REGEX, regex, format!("Invalid regex: {reason}")).message);
+    }
+    let message = match (names.is_empty(), regex.is_empty()) {
+        (true, true) => "Must configure one of topics or topics.regex",
+        (false, false) => "topics and topics.regex are mutually exclusive options, but both are set.",
+        _ => return,
+    };
+    report(TOPICS, message);
+    report(TOPICS_REGEX, message);
+}
+
+/// Settings that would change which records flow, and that this worker cannot honour.
+fn unsupported(config: &Settings) -> impl Iterator<Item = Problem> {
+    config.iter().filter_map(|(key, value)| {
+        let reason = match (key.as_str(), trim(value)) {
+            (_, "") => return None,
+            ("exactly.once.support", value) if value.eq_ignore_ascii_case("required") => {
+                "This worker does not have exactly-once source support enabled."
+            }
+            ("transforms", _) => "Ferrule does not run transforms. Remove the setting",
+            ("errors.tolerance", "all") => "Ferrule fails a task at its first bad record. Remove the setting",
+            ("errors.deadletterqueue.topic.name", _) => "Ferrule writes no dead letters. Remove the setting",
+            (key, _) if key.starts_with("topic.creation.") => {
+                "Ferrule leaves topic creation to the broker. Remove the setting"
+            }
+            _ => return None,
+        };
+        Some(Problem::invalid(key, value, reason))
+    })
+}

@@ -1,0 +1,264 @@
+//! The worker's properties file.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ferrule_data::converters;
+use ferrule_model::Error;
+use ferrule_model::config::KeyType::{Boolean, Int, List, Long, String as Text};
+use ferrule_model::config::{Config, Key, Settings, trim};
+use ferrule_sandbox::{HostPattern, Limits, Policy};
+use ferrule_topics::{EmbeddedOptions, Role};
+
+use super::clients::OverridePolicy;
+use super::{input, keys};
+
+pub struct WorkerConfig {
+    pub listeners: Vec<Listener>,
+    /// `None` serves `/admin` on the main listeners.
+    pub admin_listeners: Option<Vec<Listener>>,
+    pub(crate) settings: Settings,
+    pub(crate) advertised: (Option<String>, Option<u16>),
+    pub(crate) data_dir: PathBuf,
+    pub(crate) cache_dir: PathBuf,
+    pub(crate) plugin_path: Vec<PathBuf>,
+    /// `None` when topics are on Kafka.
+    pub(crate) embedded: Option<EmbeddedOptions>,
+    pub(crate) commit_interval: Duration,
+    pub(crate) flush_timeout: Duration,
+    pub(crate) stop_timeout: Duration,
+    pub(crate) topic_tracking: bool,
+    pub(crate) topic_tracking_reset: bool,
+    pub(crate) override_policy: OverridePolicy,
+    pub(crate) limits: Limits,
+    pub(crate) restart_limit: u32,
+    pub(crate) max_limits: Limits,
+    allowed_hosts: Option<Vec<HostPattern>>,
+    allowed_paths: Option<Vec<PathBuf>>,
+    allow_link_local: bool,
+    /// The files that configure the worker and its connectors.
+    own_files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listener {
+    /// Empty is every interface.
+    pub host: String,
+    pub port: u16,
+}
+
+fn definition() -> Vec<Key> {
+    let key = |name, key_type| Key::new(name, key_type, "");
+    let defaults = [256 << 20, 10_000, 3];
+    let mut keys: Vec<_> = keys::limits().into_iter().zip(defaults).map(|(key, value)| key.default(value)).collect();
+    keys.extend([
+        key("bootstrap.servers", List).non_empty(),
+        key("listeners", List).default("http://127.0.0.1:8083").non_empty(),
+        key("admin.listeners", List),
+        key("rest.advertised.host.name", Text),
+        key("rest.advertised.port", Int).between(0, 65_535),
+        key("data.dir", Text).non_empty(),
+        key("cache.dir", Text).non_empty(),
+        key("offset.storage.file.filename", Text),
+        key("plugin.path", List),
+        key("offset.flush.interval.ms", Long).default(60_000).between(0, i32::MAX.into()),
+        key("offset.flush.timeout.ms", Long).default(5000).between(0, i32::MAX.into()),
+        key("task.shutdown.graceful.timeout.ms", Long).default(5000).between(0, i32::MAX.into()),
+        key("topic.tracking.enable", Boolean).default(true),
+        key("topic.tracking.allow.reset", Boolean).default(true),
+        key("topic.creation.enable", Boolean).default(true),
+        key("connector.client.config.override.policy", Text).default("All"),
+        key("connector.client.config.override.allowlist", List),
+        key("embedded.partitions", Int).default(1).between(1, 1000),
+        key("embedded.max.bytes", Long).default(10u64 << 30).at_least(1 << 20),
+        key("embedded.retention.ms", Long).at_least(1),
+        key("sandbox.max.memory.bytes", Long).default(4u64 << 30).at_least(1 << 20),
+        key("sandbox.max.call.timeout.ms", Int).default(600_000).at_least(10),
+        key("sandbox.allowed.hosts", List),
+        key("sandbox.allowed.paths", List),
+        key("sandbox.allow.link.local", Boolean).default(false),
+    ]);
+    keys
+}
+
+/// Connect's keys that would change what flows or who may see it, with the value that changes nothing.
+const REFUSED: [(&str, &str, &str); 8] = [
+    ("group.id", "", "Ferrule runs standalone. Remove it and the storage topics"),
+    ("exactly.once.source.support", "disabled", "Ferrule delivers at least once"),
+    ("config.providers", "", "Ferrule does not expand placeholders. Write the values into the configs"),
+    ("rest.extension.classes", "", "Ferrule cannot run Java classes. Put a proxy in front of it"),
+    ("rest.advertised.listener", "http", "Ferrule serves plain HTTP. Put a proxy in front of it"),
+    ("access.control.allow.origin", "", "Ferrule sends no CORS headers. Put a proxy in front of it"),
+    ("access.control.allow.methods", "", "Ferrule sends no CORS headers. Put a proxy in front of it"),
+    ("response.http.headers.config", "", "Ferrule adds no headers. Put a proxy in front of it"),
+];
+
+impl WorkerConfig {
+    /// `connector_files` are only noted, so that no plugin is granted them.
+    pub fn load(file: Option<&Path>, connector_files: &[PathBuf]) -> Result<Self, String> {
+        let settings = file.map(input::read_properties).transpose()?.unwrap_or_default().into_iter().collect();
+        let own_files = file.map(PathBuf::from).into_iter().chain(connector_files.iter().cloned()).collect();
+        let place = file.map(|file| format!("{}: ", file.display())).unwrap_or_default();
+        Self::new(settings, own_files).map_err(|error| format!("{place}{error}"))
+    }
+
+    /// A connector file has a `connector.class`, which a worker's file never has.
+    pub fn is_worker_file(file: &Path) -> bool {
+        input::read_connector_file(file).map_or_else(
+            |_| input::read_properties(file).map_or(true, |all| !all.keys().any(|key| key.contains(keys::CLASS))),
+            |connector| !connector.config.0.contains_key(keys::CLASS),
+        )
+    }
+
+    fn new(mut settings: Settings, own_files: Vec<PathBuf>) -> Result<Self, Error> {
+        for (key, harmless, remedy) in REFUSED {
+            if settings
+                .get(key)
+                .is_some_and(|value| !trim(value).is_empty() && !trim(value).eq_ignore_ascii_case(harmless))
+            {
+                return Err(Error::bad_config(format!("{key} is not supported: {remedy}")));
+            }
+        }
+        let defaults = [("key", converters::JSON), ("value", converters::JSON), ("header", converters::SIMPLE_HEADER)];
+        for (part, class) in defaults {
+            settings.entry(format!("{part}.converter")).or_insert_with(|| class.name.into());
+        }
+        let config = Config::new(&definition(), settings.clone())?;
+        check_unknown_keys(&settings)?;
+        let millis = |key| config.get(key).map(Duration::from_millis);
+        let paths = |key| config.list(key).into_iter().filter(|path| !path.is_empty()).map(PathBuf::from).collect();
+        let if_set = |key| config.text(key).map(|_| config.list(key));
+        let beside_offsets = config.text("offset.storage.file.filename").filter(|file| !file.is_empty());
+        let data_dir = config.optional("data.dir")?.or(beside_offsets.map(|file| format!("{file}.ferrule").into()));
+        let data_dir: PathBuf = data_dir.unwrap_or_else(|| "ferrule-data".into());
+        let embedded = EmbeddedOptions {
+            partitions: config.get("embedded.partitions")?,
+            max_bytes: config.get("embedded.max.bytes")?,
+            retention: config.optional("embedded.retention.ms")?.map(Duration::from_millis),
+        };
+        let host =
+            |host: String| host.parse().map_err(|why| Error::bad_config(format!("sandbox.allowed.hosts: {why}")));
+        let worker = Self {
+            listeners: listeners(config.list("listeners"))?,
+            admin_listeners: if_set("admin.listeners").map(listeners).transpose()?,
+            advertised: (config.optional("rest.advertised.host.name")?, config.optional("rest.advertised.port")?),
+            cache_dir: config.optional("cache.dir")?.unwrap_or_else(|| data_dir.join("cache")),
+            data_dir,
+            plugin_path: paths("plugin.path"),
+            embedded: config.text("bootstrap.servers").is_none().then_some(embedded),
+            commit_interval: millis("offset.flush.interval.ms")?,
+            flush_timeout: millis("offset.flush.timeout.ms")?,
+            stop_timeout: millis("task.shutdown.graceful.timeout.ms")?,
+            topic_tracking: config.get("topic.tracking.enable")?,
+            topic_tracking_reset: config.get("topic.tracking.allow.reset")?,
+            override_policy: override_policy(&config)?,
+            limits: Limits {
+                memory_bytes: config.get("sandbox.memory.bytes")?,
+                call_time: millis("sandbox.call.timeout.ms")?,
+            },
+            restart_limit: config.get("sandbox.restart.limit")?,
+            max_limits: Limits {
+                memory_bytes: config.get("sandbox.max.memory.bytes")?,
+                call_time: millis("sandbox.max.call.timeout.ms")?,
+            },
+            allowed_hosts: if_set("sandbox.allowed.hosts")
+                .map(|all| all.into_iter().map(host).collect())
+                .transpose()?,
+            allowed_paths: config.text("sandbox.allowed.paths").map(|_| paths("sandbox.allowed.paths")),
+            allow_link_local: config.get("sandbox.allow.link.local")?,
+            own_files,
+            settings,
+        };
+        worker.converters(&Settings::new())?;
+        worker.check_clients()?;
+        Ok(worker)
+    }
+
+    fn check_clients(&self) -> Result<(), Error> {
+        for role in Role::ALL {
+            let review = self.client(role, "ferrule", &Settings::new()).review();
+            if let Some(problem) = review.problems.first() {
+                return Err(Error::bad_config(format!("{} settings: {}", role.name(), problem.message)));
+            }
+            for key in review.ignored.iter().filter(|key| role != Role::Admin || *key != "listeners") {
+                tracing::warn!("the {} setting {key} has no effect", role.name());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn policy(&self, listeners: Vec<SocketAddr>) -> Policy {
+        let folders = [&self.data_dir, &self.cache_dir].into_iter().chain(&self.plugin_path).chain(&self.own_files);
+        Policy {
+            allowed_hosts: self.allowed_hosts.clone(),
+            allowed_paths: self.allowed_paths.clone(),
+            allow_link_local: self.allow_link_local,
+            listeners,
+            protected_paths: folders.cloned().chain(std::env::current_exe()).collect(),
+        }
+    }
+}
+
+fn check_unknown_keys(settings: &Settings) -> Result<(), Error> {
+    const PREFIXES: [&str; 9] = [
+        "key.converter",
+        "value.converter",
+        "header.converter",
+        "producer.",
+        "consumer.",
+        "admin.",
+        "security.",
+        "ssl.",
+        "sasl.",
+    ];
+    let known = definition();
+    let is_known = |key: &str| {
+        known.iter().any(|known| known.name == key)
+            || REFUSED.iter().any(|(refused, ..)| *refused == key)
+            || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    };
+    for key in settings.keys().filter(|key| !is_known(key)) {
+        // A bound that is mistyped must not be taken for no bound, nor a broker for no broker.
+        let lower = key.to_ascii_lowercase();
+        if lower.starts_with("sandbox.") || lower.starts_with("bootstrap") || is_known(&lower) {
+            return Err(Error::bad_config(format!(
+                "{key} is not a worker setting. Check its spelling and letter case"
+            )));
+        }
+        tracing::warn!("the worker setting {key} has no effect");
+    }
+    Ok(())
+}
+
+fn listeners(urls: Vec<String>) -> Result<Vec<Listener>, Error> {
+    let listener = |url: &str| {
+        let (scheme, address) = url.split_once("://")?;
+        let (host, port) =
+            address.trim_end_matches('/').rsplit_once(':').filter(|_| scheme.eq_ignore_ascii_case("http"))?;
+        Some(Listener { host: host.trim_matches(['[', ']']).into(), port: port.parse().ok()? })
+    };
+    let wrong = |url: &str| Error::bad_config(format!("the listener {url} is not supported. Write http://HOST:PORT"));
+    urls.iter().map(|url| listener(url).ok_or_else(|| wrong(url))).collect()
+}
+
+fn override_policy(config: &Config) -> Result<OverridePolicy, Error> {
+    let class: String = config.get("connector.client.config.override.policy")?;
+    let simple = class.rsplit('.').next().unwrap_or_default().trim_end_matches("ConnectorClientConfigOverridePolicy");
+    Ok(match simple {
+        "All" => OverridePolicy::All,
+        "None" => OverridePolicy::Only { name: "None", keys: Vec::new() },
+        "Principal" => {
+            let keys = ["security.protocol", "sasl.mechanism", "sasl.jaas.config"].map(String::from).into();
+            OverridePolicy::Only { name: "Principal", keys }
+        }
+        "Allowlist" => {
+            OverridePolicy::Only { name: "Allowlist", keys: config.list("connector.client.config.override.allowlist") }
+        }
+        _ => {
+            return Err(Error::bad_config(
+                "connector.client.config.override.policy must be All, None, Principal or Allowlist",
+            ));
+        }
+    })
+}

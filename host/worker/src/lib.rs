@@ -1,0 +1,108 @@
+//! Connector and task lifecycle, and the source and sink loops.
+
+mod backoff;
+pub mod config;
+mod connectors;
+mod deployment;
+mod flat_json;
+mod lifecycle;
+mod loggers;
+mod offsets;
+mod plugins;
+mod startup;
+mod status;
+mod task;
+mod tracking;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use connectors::{ConnectorInfo, Restart};
+pub use ferrule_data::KAFKA_VERSION;
+use ferrule_sandbox::{Catalog, Fault, Policy};
+pub use ferrule_store::TargetState;
+use ferrule_store::{Store, StoreError};
+use ferrule_topics::{Topics, TopicsError};
+pub use loggers::{Level, Logger, Loggers};
+pub use offsets::OffsetEntry;
+use parking_lot::RwLock;
+pub use plugins::PluginInfo;
+pub use startup::StartError;
+pub use status::{ConnectorStatus, State, Status};
+use tokio::sync::{OnceCell, SetOnce};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::WorkerConfig;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WorkerError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Forbidden(String),
+    /// The worker is starting or stopping.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Internal(String),
+}
+
+pub type Result<T, E = WorkerError> = std::result::Result<T, E>;
+
+impl From<StoreError> for WorkerError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Refused(message) => Self::Invalid(message),
+            other => Self::Internal(other.to_string()),
+        }
+    }
+}
+
+impl From<TopicsError> for WorkerError {
+    fn from(error: TopicsError) -> Self {
+        match error {
+            TopicsError::NotFound(message) => Self::NotFound(message),
+            TopicsError::Invalid(message) => Self::Invalid(message),
+            TopicsError::Failed(message) => Self::Internal(message),
+        }
+    }
+}
+
+impl From<Fault> for WorkerError {
+    fn from(fault: Fault) -> Self {
+        use ferrule_model::ErrorKind::{BadConfig, BadRecord};
+        match fault {
+            Fault::Plugin(error) if matches!(error.kind, BadConfig | BadRecord) => Self::Invalid(error.message),
+            other => Self::Internal(other.to_string()),
+        }
+    }
+}
+
+pub struct Worker {
+    pub config: WorkerConfig,
+    /// `host:port`, as statuses give it.
+    pub id: String,
+    pub catalog: Arc<Catalog>,
+    pub topics: Arc<dyn Topics>,
+    pub loggers: Arc<Loggers>,
+    /// The same as `topics`, unless those are embedded.
+    kafka: Option<Arc<ferrule_topics::Kafka>>,
+    store: Store,
+    policy: Arc<Policy>,
+    connectors: RwLock<BTreeMap<String, Arc<connectors::Connector>>>,
+    active_topics: tracking::ActiveTopics,
+    /// Set once the stored offsets are known to belong to these topics.
+    cluster_id: SetOnce<String>,
+    ready: SetOnce<()>,
+    plugins_loaded: OnceCell<()>,
+    stopping: CancellationToken,
+}
+
+/// Runs a change to its end even if the request that asked for it goes away.
+async fn detached<T: Send + 'static>(change: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(change).await.map_err(|error| WorkerError::Internal(error.to_string()))?
+}

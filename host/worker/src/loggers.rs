@@ -1,0 +1,116 @@
+//! Log levels by dotted name, changed while the worker runs.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use parking_lot::RwLock;
+use serde::Serialize;
+
+use crate::{Result, WorkerError};
+
+const ROOT: &str = "root";
+const OWN: [&str; 5] = [ROOT, "ferrule.rest_api", "ferrule.sandbox", "ferrule.topics", "ferrule.worker"];
+const MAX_LOGGERS: usize = 10_000;
+const MAX_NAME_BYTES: usize = 1000;
+/// The `tracing` target of plugins' lines, which are filtered by class before they are emitted.
+pub const PLUGIN_TARGET: &str = "plugin";
+
+/// Log4j's levels, from the quietest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Level {
+    Off,
+    Fatal,
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+    All,
+}
+
+impl FromStr for Level {
+    type Err = WorkerError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let levels = [Self::Off, Self::Fatal, Self::Error, Self::Warn, Self::Info, Self::Debug, Self::Trace, Self::All];
+        let level = levels.into_iter().find(|level| format!("{level:?}").eq_ignore_ascii_case(text));
+        level.ok_or_else(|| WorkerError::NotFound(format!("invalid log level '{text}'.")))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Logger {
+    pub level: Level,
+    /// Milliseconds since 1970.
+    pub last_modified: Option<u64>,
+}
+
+/// A plugin's logger is named after its class.
+pub struct Loggers(RwLock<BTreeMap<String, Logger>>);
+
+fn nearest(loggers: &BTreeMap<String, Logger>, name: &str) -> Level {
+    let mut ancestors = std::iter::successors(Some(name), |name| name.rsplit_once('.').map(|(parent, _)| parent));
+    ancestors.find_map(|name| loggers.get(name)).unwrap_or(&loggers[ROOT]).level
+}
+
+impl Loggers {
+    pub fn new(level: Level) -> Self {
+        Self(RwLock::new(OWN.map(|name| (name.into(), Logger { level, last_modified: None })).into()))
+    }
+
+    pub fn all(&self) -> BTreeMap<String, Logger> {
+        self.0.read().clone()
+    }
+
+    /// Sets a logger and those below it, and returns the ones that changed.
+    pub fn set(&self, name: &str, level: Level) -> Result<Vec<String>> {
+        let name = if name.eq_ignore_ascii_case(ROOT) { ROOT } else { name };
+        let mut loggers = self.0.write();
+        if !loggers.contains_key(name) {
+            if loggers.len() >= MAX_LOGGERS || name.len() > MAX_NAME_BYTES {
+                let limits = format!("There may be {MAX_LOGGERS} loggers, with names of {MAX_NAME_BYTES} bytes");
+                return Err(WorkerError::Invalid(limits));
+            }
+            let inherited = Logger { level: nearest(&loggers, name), last_modified: None };
+            loggers.insert(name.into(), inherited);
+        }
+        let is_below =
+            |other: &str| other.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let last_modified = SystemTime::UNIX_EPOCH.elapsed().ok().map(|now| now.as_millis() as u64);
+        let mut changed = Vec::new();
+        for (other, logger) in loggers.iter_mut() {
+            if (name == ROOT || is_below(other)) && logger.level != level {
+                *logger = Logger { level, last_modified };
+                changed.push(other.clone());
+            }
+        }
+        drop(loggers);
+        tracing::callsite::rebuild_interest_cache();
+        Ok(changed)
+    }
+
+    pub(crate) fn is_enabled(&self, name: &str, level: tracing::Level) -> bool {
+        nearest(&self.0.read(), name)
+            >= match level {
+                tracing::Level::ERROR => Level::Error,
+                tracing::Level::WARN => Level::Warn,
+                tracing::Level::INFO => Level::Info,
+                tracing::Level::DEBUG => Level::Debug,
+                tracing::Level::TRACE => Level::Trace,
+            }
+    }
+
+    /// The filter for `tracing`. Libraries are heard only when they warn, since their details may hold secrets.
+    pub fn admits(&self, metadata: &tracing::Metadata<'_>) -> bool {
+        let (source, level) = (metadata.target().split("::").next().unwrap_or_default(), *metadata.level());
+        match source {
+            PLUGIN_TARGET => true,
+            own if own.starts_with("ferrule") => {
+                metadata.is_span() || self.is_enabled(&own.replacen('_', ".", 1), level)
+            }
+            _ => level <= tracing::Level::WARN && self.is_enabled(ROOT, level),
+        }
+    }
+}

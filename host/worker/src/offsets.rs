@@ -1,0 +1,169 @@
+//! Reading, changing and resetting a connector's offsets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ferrule_model::plugin::{OffsetChanges, PluginKind, TopicPartition};
+use ferrule_sandbox::{SinkGuest, SourceGuest};
+use ferrule_store::TargetState;
+use ferrule_topics::{Client, Role};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::connectors::View;
+use crate::deployment::{Deployment, within_call_timeout};
+use crate::{Result, Worker, WorkerError, detached, flat_json};
+
+type Object = Map<String, Value>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OffsetEntry {
+    pub partition: Option<Object>,
+    /// `None` forgets the partition.
+    pub offset: Option<Object>,
+}
+
+/// The key of a source offset that was set with no partition.
+const NO_PARTITION: &str = "null";
+
+impl Worker {
+    pub async fn offsets(&self, name: &str) -> Result<Vec<OffsetEntry>> {
+        let view = self.view(name)?;
+        let kind = match self.plugin_of(&view) {
+            Some((kind, _)) => kind,
+            None => self.plugin_for_offsets(&view).await?.kind,
+        };
+        let pairs: Vec<(Value, Value)> = if kind == PluginKind::Sink {
+            let (admin, group) = self.group_of(&view);
+            let offsets = self.topics.group_offsets(admin, &group).await?.into_iter();
+            let partition = |at: TopicPartition| json!({ "kafka_partition": at.partition, "kafka_topic": at.topic });
+            offsets.map(|(at, offset)| (partition(at), json!({ "kafka_offset": offset }))).collect()
+        } else {
+            let parse = |text: &str| serde_json::from_str(text).unwrap_or_default();
+            self.store.source_offsets(name).await?.iter().map(|(at, offset)| (parse(at), parse(offset))).collect()
+        };
+        let entry = |pair| match pair {
+            (Value::Object(at), Value::Object(offset)) => {
+                Some(OffsetEntry { partition: Some(at), offset: Some(offset) })
+            }
+            _ => None,
+        };
+        Ok(pairs.into_iter().filter_map(entry).collect())
+    }
+
+    /// `None` resets them all. Returns the message for the operator.
+    pub async fn change_offsets(self: &Arc<Self>, name: &str, entries: Option<Vec<OffsetEntry>>) -> Result<String> {
+        let turn = self.request_turn(name).await?;
+        let view = turn.view()?;
+        if view.stored.target != TargetState::Stopped {
+            return Err(WorkerError::Invalid(format!(
+                "Connectors must be in the STOPPED state before their offsets can be modified. This can be done for the \
+                 specified connector by issuing a 'PUT' request to the '/connectors/{name}/stop' endpoint"
+            )));
+        }
+        let verb = if entries.is_some() { "altered" } else { "reset" };
+        let deployment = self.deploy(self.plugin_for_offsets(&view).await?, view.settings()).await;
+        let deployment = deployment.map_err(|problem| WorkerError::Invalid(problem.message))?;
+        let complete = detached(async move {
+            match deployment.plugin.kind {
+                PluginKind::Sink => turn.worker.change_sink_offsets(&view, &deployment, entries).await,
+                _ => turn.worker.change_source_offsets(&deployment, entries).await,
+            }
+        });
+        Ok(if complete.await? {
+            format!("The offsets for this connector have been {verb} successfully")
+        } else {
+            format!(
+                "The Connect framework-managed offsets for this connector have been {verb} successfully. However, if \
+                 this connector manages offsets externally, they will need to be manually {verb} in the system that \
+                 the connector uses."
+            )
+        })
+    }
+
+    async fn plugin_for_offsets(&self, view: &View) -> Result<Arc<ferrule_sandbox::Plugin>> {
+        let config = view.settings();
+        self.await_connector(&config).await.map_err(|miss| WorkerError::Invalid(self.explain_miss(&config, miss)))
+    }
+
+    fn group_of(&self, view: &View) -> (Client, String) {
+        let (name, config) = (&view.stored.name, view.settings());
+        let admin = self.config.client(Role::Admin, &format!("connector-worker-adminclient-{name}"), &config);
+        (admin, self.config.consumer_group(name, &config))
+    }
+
+    async fn change_source_offsets(&self, deployment: &Deployment, entries: Option<Vec<OffsetEntry>>) -> Result<bool> {
+        let text = |object: Option<Object>| object.map(|object| flat_json::canonical(object.into())).transpose();
+        let changes: BTreeMap<String, Option<String>> = match entries {
+            None => self.store.source_offsets(&deployment.name).await?.into_keys().map(|at| (at, None)).collect(),
+            Some(entries) => (entries.into_iter())
+                .map(|entry| Ok((text(entry.partition)?.unwrap_or(NO_PARTITION.into()), text(entry.offset)?)))
+                .collect::<Result<_, String>>()
+                .map_err(WorkerError::Invalid)?,
+        };
+        let asked =
+            changes.clone().into_iter().map(|(at, offset)| ((at != NO_PARTITION).then_some(at), offset)).collect();
+        let ask = async {
+            SourceGuest::new(deployment.instantiate(self).await?)?.alter_offsets(&deployment.guest_config, asked).await
+        };
+        let complete = within_call_timeout(ask).await?;
+        self.store.alter_source_offsets(&deployment.name, changes).await?;
+        Ok(complete)
+    }
+
+    async fn change_sink_offsets(
+        &self,
+        view: &View,
+        deployment: &Deployment,
+        entries: Option<Vec<OffsetEntry>>,
+    ) -> Result<bool> {
+        let (admin, group) = self.group_of(view);
+        let changes: OffsetChanges = match &entries {
+            None => self.topics.group_offsets(admin.clone(), &group).await?.into_keys().map(|at| (at, None)).collect(),
+            Some(entries) => entries.iter().map(sink_change).collect::<Result<_, _>>().map_err(WorkerError::Invalid)?,
+        };
+        let ask = async {
+            SinkGuest::new(deployment.instantiate(self).await?)?.alter_offsets(&deployment.guest_config, &changes).await
+        };
+        let complete = within_call_timeout(ask).await?;
+        match entries {
+            None => self.topics.delete_group(admin, &group).await?,
+            Some(_) => self.topics.alter_group_offsets(admin, &group, changes).await?,
+        }
+        Ok(complete)
+    }
+}
+
+fn sink_change(entry: &OffsetEntry) -> Result<(TopicPartition, Option<i64>), String> {
+    fn number<T: std::str::FromStr + Default + PartialOrd>(
+        value: &Value,
+        what: &str,
+        title: &str,
+    ) -> Result<T, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        match text.parse::<T>() {
+            Ok(number) if number >= T::default() => Ok(number),
+            Ok(_) => Err(format!("{title} values for sink connectors cannot be negative")),
+            Err(_) => Err(format!(
+                "Failed to parse the following Kafka {what} value in the provided offsets: '{text}'. {title} values for \
+                 sink connectors need to be integers."
+            )),
+        }
+    }
+    let partition =
+        entry.partition.as_ref().ok_or("The partition for a sink connector offset cannot be null or missing")?;
+    let at = match (partition.get("kafka_topic"), partition.get("kafka_partition")) {
+        (Some(Value::String(_)), Some(Value::Null)) => {
+            Err("Kafka partitions must be valid numbers and may not be null")
+        }
+        (Some(Value::String(topic)), Some(partition)) => {
+            Ok(TopicPartition { topic: topic.clone(), partition: number(partition, "partition", "Partition")? })
+        }
+        (Some(_), Some(_)) => Err("Kafka topic names must be valid strings and may not be null"),
+        _ => Err("The partition for a sink connector offset must contain the keys 'kafka_topic' and 'kafka_partition'"),
+    }?;
+    let Some(offset) = &entry.offset else { return Ok((at, None)) };
+    let missing = "The offset for a sink connector should either be null or contain the key 'kafka_offset'";
+    Ok((at, Some(number(offset.get("kafka_offset").ok_or(missing)?, "offset", "Offset")?)))
+}

@@ -1,0 +1,39 @@
+use ferrule_model::plugin::PluginKind;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum State {
+    #[default]
+    Unassigned,
+    Running,
+    Paused,
+    Failed,
+    Restarting,
+    /// Connectors only.
+    Stopped,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub state: State,
+    pub trace: Option<String>,
+    /// Of the plugin.
+    pub version: Option<String>,
+}
+
+impl Status {
+    pub(crate) fn set(&mut self, state: State, trace: Option<String>) {
+        (self.state, self.trace) = (state, trace);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ConnectorStatus {
+    pub name: String,
+    /// `None` while its plugin is missing.
+    pub kind: Option<PluginKind>,
+    pub connector: Status,
+    /// By task number.
+    pub tasks: Vec<Status>,
+}

@@ -1,0 +1,298 @@
+//! One task: its handle, and the supervisor that starts it again after a setback.
+
+mod checkpoints;
+mod sink;
+mod source;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferrule_model::config::Settings;
+use ferrule_model::plugin::PluginKind;
+use ferrule_model::{Error, ErrorKind};
+use ferrule_sandbox::{Fault, Instance, Usage};
+use ferrule_topics::{Client, Role, TopicsError};
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::backoff::Backoff;
+use crate::config::keys;
+use crate::deployment::Deployment;
+use crate::{State, Status, Worker};
+
+/// How often a task that is paused or held back is called, so that its database does not drop it.
+const KEEP_ALIVE: Duration = Duration::from_secs(3);
+/// A task that has run this long starts afresh with its restart limit and its back-off.
+const PROVEN: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    Run,
+    Pause,
+    Stop,
+}
+
+pub struct Task {
+    id: usize,
+    pub deployment: Arc<Deployment>,
+    /// As the plugin generated it.
+    pub config: Settings,
+    status: Mutex<Status>,
+    control: watch::Sender<Control>,
+    usage: Arc<Usage>,
+    running: Mutex<Option<JoinHandle<()>>>,
+}
+
+/// Why a task's instance has ended.
+#[derive(Debug)]
+enum Ending {
+    /// A new instance may fare better. There is no limit.
+    Retry(String),
+    /// A new instance is tried, up to the restart limit.
+    Trap(String),
+    Fail(String),
+}
+
+impl From<Fault> for Ending {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Plugin(error) => error.into(),
+            Fault::Trap(trace) => Self::Trap(trace),
+            Fault::Breach(_) => Self::Fail(fault.to_string()),
+        }
+    }
+}
+
+impl From<Error> for Ending {
+    fn from(Error { kind, message }: Error) -> Self {
+        if kind == ErrorKind::Retriable { Self::Retry(message) } else { Self::Fail(message) }
+    }
+}
+
+impl From<TopicsError> for Ending {
+    fn from(error: TopicsError) -> Self {
+        Self::Fail(error.to_string())
+    }
+}
+
+/// Separates a retriable error, after which the same instance is called again, from what ends the instance.
+fn retriable<T>(result: Result<T, Fault>) -> Result<Result<T, String>, Ending> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Fault::Plugin(Error { kind: ErrorKind::Retriable, message })) => Ok(Err(message)),
+        Err(fault) => Err(fault.into()),
+    }
+}
+
+impl Task {
+    pub fn start(
+        worker: &Arc<Worker>,
+        deployment: &Arc<Deployment>,
+        id: usize,
+        config: Settings,
+        control: Control,
+    ) -> Arc<Self> {
+        Self::spawn(worker, deployment, id, config, control, Status::default())
+    }
+
+    /// A new task in this one's place, which shows as restarting until it runs.
+    pub fn successor(&self, worker: &Arc<Worker>, deployment: &Arc<Deployment>, control: Control) -> Arc<Self> {
+        Self::spawn(worker, deployment, self.id, self.config.clone(), control, self.status())
+    }
+
+    fn spawn(
+        worker: &Arc<Worker>,
+        deployment: &Arc<Deployment>,
+        id: usize,
+        config: Settings,
+        control: Control,
+        status: Status,
+    ) -> Arc<Self> {
+        let task = Arc::new(Self {
+            id,
+            deployment: deployment.clone(),
+            config,
+            status: Mutex::new(Status { version: Some(deployment.plugin.version.to_string()), ..status }),
+            control: watch::Sender::new(control),
+            usage: Arc::default(),
+            running: Mutex::default(),
+        });
+        let span = tracing::info_span!(parent: None, "task", connector = %deployment.name, task = id);
+        let context = Context { worker: worker.clone(), task: task.clone() };
+        *task.running.lock() = Some(tokio::spawn(context.supervise().instrument(span)));
+        task
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.lock().clone()
+    }
+
+    /// With the keys that Connect shows in a task's config, but that never reach a plugin.
+    pub fn shown_config(&self) -> Settings {
+        let Deployment { config, plugin, .. } = &*self.deployment;
+        let mut shown = config.clone();
+        shown.retain(|key, _| keys::is_withheld(key) || key == keys::TOPICS || key == keys::TOPICS_REGEX);
+        shown.extend(self.config.clone());
+        shown.insert(
+            "task.class".into(),
+            format!("{}Task", plugin.class.strip_suffix("Connector").unwrap_or(&plugin.class)),
+        );
+        shown
+    }
+
+    /// A stop is final.
+    pub fn control(&self, control: Control) {
+        self.control
+            .send_if_modified(|current| *current != Control::Stop && std::mem::replace(current, control) != control);
+    }
+
+    pub fn mark_restarting(&self) {
+        let mut status = self.status.lock();
+        self.control(Control::Stop);
+        status.state = State::Restarting;
+    }
+
+    /// Kills the task if it has not stopped in time. Nothing of it runs afterwards.
+    pub async fn stop(&self, timeout: Duration) {
+        self.control(Control::Stop);
+        let Some(mut running) = self.running.lock().take() else { return };
+        if tokio::time::timeout(timeout, &mut running).await.is_err() {
+            let (connector, task) = (&self.deployment.name, self.id);
+            tracing::warn!(
+                connector,
+                task,
+                "killed, as it did not stop in time. Its unconfirmed records will come again"
+            );
+            running.abort();
+            let _ = running.await;
+        }
+    }
+}
+
+/// What a task's loop works with.
+#[derive(Clone)]
+struct Context {
+    worker: Arc<Worker>,
+    task: Arc<Task>,
+}
+
+impl Context {
+    fn deployment(&self) -> &Deployment {
+        &self.task.deployment
+    }
+
+    /// Once a task is told to stop, its state is no longer its own to set.
+    fn report(&self, state: State, trace: Option<String>) {
+        let mut status = self.task.status.lock();
+        if *self.task.control.borrow() != Control::Stop {
+            status.set(state, trace);
+        }
+    }
+
+    async fn instantiate(&self) -> Result<Instance, Fault> {
+        let environment =
+            self.deployment().environment(&self.worker, self.task.usage.clone(), tracing::Span::current());
+        self.deployment().plugin.instantiate(environment).await
+    }
+
+    fn client(&self, role: Role) -> Client {
+        let Deployment { name, config, .. } = self.deployment();
+        let client =
+            self.worker.config.client(role, &format!("connector-{}-{name}-{}", role.name(), self.task.id), config);
+        for key in client.review().ignored {
+            if self.task.id == 0 && config.contains_key(&format!("{}.override.{key}", role.name())) {
+                tracing::warn!("the {} setting {key} has no effect", role.name());
+            }
+        }
+        client
+    }
+
+    /// Logs the first altered value, and then ever more rarely.
+    fn count_altered(&self, altered: u64) {
+        if altered > 0 {
+            let before = self.task.usage.counters.lock().get("values_altered").copied().unwrap_or(0);
+            self.task.usage.count("values_altered", altered);
+            if before.checked_ilog10() != (before + altered).checked_ilog10() {
+                tracing::warn!(
+                    "{} values so far did not fit their type or encoding, and were changed to fit",
+                    before + altered
+                );
+            }
+        }
+    }
+
+    async fn supervise(self) {
+        let mut control = self.task.control.subscribe();
+        let (mut backoff, mut restarts) = (Backoff::default(), 0);
+        loop {
+            if *control.borrow() == Control::Pause {
+                self.report(State::Paused, None);
+            }
+            if !control.wait_for(|control| *control != Control::Pause).await.is_ok_and(|now| *now == Control::Run) {
+                return;
+            }
+            let started = Instant::now();
+            let Err(ending) = self.run_instance().await else { return };
+            if started.elapsed() >= PROVEN {
+                (backoff, restarts) = (Backoff::default(), 0);
+            }
+            let limit = self.deployment().restart_limit;
+            let trace = match ending {
+                Ending::Retry(trace) => trace,
+                Ending::Trap(trace) if restarts < limit => {
+                    restarts += 1;
+                    trace
+                }
+                Ending::Trap(trace) => {
+                    return self.fail(format!("{trace}\nRestarted {limit} times, which is sandbox.restart.limit"));
+                }
+                Ending::Fail(trace) => return self.fail(trace),
+            };
+            if *control.borrow() == Control::Stop {
+                return tracing::debug!("while stopping: {trace}");
+            }
+            let delay = backoff.next();
+            tracing::warn!("restarting in {} ms: {trace}", delay.as_millis());
+            self.report(State::Restarting, Some(trace));
+            let _ = tokio::time::timeout(delay, control.wait_for(|control| *control != Control::Run)).await;
+        }
+    }
+
+    async fn run_instance(&self) -> Result<(), Ending> {
+        let run = match self.deployment().plugin.kind {
+            PluginKind::Sink => sink::run(self).boxed(),
+            _ => source::run(self).boxed(),
+        };
+        // A fault of the worker's own must not leave a dead task that shows as running.
+        std::panic::AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(internal_error()))
+    }
+
+    fn fail(&self, trace: String) {
+        tracing::error!("failed: {trace}");
+        self.report(State::Failed, Some(trace));
+    }
+}
+
+fn internal_error() -> Ending {
+    Ending::Fail("an internal error in the worker, whose log has the details".into())
+}
+
+/// Never, if there is no deadline.
+async fn sleep_until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn bad_record(record: &str, failure: &ferrule_data::Failure) -> Ending {
+    let ferrule_data::Failure { stage, class, message, .. } = failure;
+    Ending::Fail(format!(
+        "{record} failed at the stage {} ({class}): {message}\nNo offset has passed it. Mend the cause and restart the task",
+        stage.name()
+    ))
+}

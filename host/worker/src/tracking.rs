@@ -1,0 +1,47 @@
+//! Which topics each connector has used.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+
+use crate::{Result, Worker, WorkerError};
+
+const MAX_ENTRIES: usize = 500_000;
+
+/// Pairs of connector and topic.
+#[derive(Default)]
+pub struct ActiveTopics(Mutex<BTreeSet<(String, String)>>);
+
+impl Worker {
+    pub(crate) fn track_topics(&self, connector: &str, topics: &[String]) {
+        if !self.config.topic_tracking {
+            return;
+        }
+        let mut entries = self.active_topics.0.lock();
+        for topic in topics.iter().take(MAX_ENTRIES - entries.len()) {
+            if entries.insert((connector.into(), topic.clone())) && entries.len() == MAX_ENTRIES {
+                tracing::warn!("{MAX_ENTRIES} topics are tracked, and no more will be until some are reset");
+            }
+        }
+    }
+
+    pub fn active_topics(&self, connector: &str) -> Result<Vec<String>> {
+        self.check_tracking()?;
+        let entries = self.active_topics.0.lock();
+        let own = entries.range((connector.into(), String::new())..).take_while(|(name, _)| name == connector);
+        Ok(own.map(|(_, topic)| topic.clone()).collect())
+    }
+
+    pub fn reset_active_topics(&self, connector: &str) -> Result<()> {
+        self.check_tracking()?;
+        if !self.config.topic_tracking_reset {
+            return Err(WorkerError::Forbidden("Topic tracking reset is disabled.".into()));
+        }
+        self.active_topics.0.lock().retain(|(name, _)| name != connector);
+        Ok(())
+    }
+
+    fn check_tracking(&self) -> Result<()> {
+        self.config.topic_tracking.then_some(()).ok_or(WorkerError::Forbidden("Topic tracking is disabled.".into()))
+    }
+}

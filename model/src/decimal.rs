@@ -1,0 +1,102 @@
+//! Decimals, with the text forms of Java's `BigDecimal`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use num_bigint::{BigInt, Sign};
+
+use crate::DataError;
+
+/// Above PostgreSQL's largest `numeric`. Printing is quadratic, so there has to be a limit.
+pub(crate) const MAX_BYTES: usize = 64 * 1024;
+const MAX_DIGITS: usize = 150_000;
+
+/// `unscaled` × 10<sup>−`scale`</sup>.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decimal {
+    /// Big-endian two's complement.
+    pub unscaled: Vec<u8>,
+    pub scale: i32,
+}
+
+impl Decimal {
+    /// The low 64 bits of the whole part, and whether that is all of the number.
+    pub fn wrapping_integer(&self) -> (i64, bool) {
+        let value = BigInt::from_signed_bytes_be(&self.unscaled);
+        // Past these bounds the answer no longer changes.
+        let scale = self.scale.clamp(-64, self.unscaled.len() as i32 * 3);
+        let factor = BigInt::from(10).pow(scale.unsigned_abs());
+        let (whole, fraction) =
+            if scale < 0 { (value * factor, BigInt::ZERO) } else { (&value / &factor, &value % &factor) };
+        let low = whole.iter_u64_digits().next().unwrap_or(0) as i64;
+        let low = if whole.sign() == Sign::Minus { low.wrapping_neg() } else { low };
+        (low, fraction == BigInt::ZERO && whole == low.into())
+    }
+
+    /// The same number at another scale, unless that would lose digits.
+    pub fn rescale(&self, scale: i32) -> Option<Self> {
+        let shift = i64::from(scale) - i64::from(self.scale);
+        if shift.unsigned_abs() > MAX_DIGITS as u64 {
+            return None;
+        }
+        let factor = BigInt::from(10).pow(shift.unsigned_abs() as u32);
+        let value = BigInt::from_signed_bytes_be(&self.unscaled);
+        let value = if shift >= 0 {
+            value * factor
+        } else if (&value % &factor).sign() == Sign::NoSign {
+            value / factor
+        } else {
+            return None;
+        };
+        Some(Self { unscaled: value.to_signed_bytes_be(), scale })
+    }
+}
+
+impl FromStr for Decimal {
+    type Err = DataError;
+
+    fn from_str(text: &str) -> Result<Self, DataError> {
+        let parse = || {
+            let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+            let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+            let digits = whole.strip_prefix(['+', '-']).unwrap_or(whole);
+            if text.len() > MAX_DIGITS || !digits.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
+                return None;
+            }
+            let value = BigInt::from_str(&[whole, fraction].concat()).ok()?;
+            let scale = (fraction.len() as i32).checked_sub(exponent.parse().ok()?)?;
+            Some(Self { unscaled: value.to_signed_bytes_be(), scale })
+        };
+        parse().ok_or_else(|| DataError::new(format!("not a decimal of at most {MAX_DIGITS} digits")))
+    }
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = BigInt::from_signed_bytes_be(&self.unscaled);
+        if value.sign() == Sign::Minus {
+            f.write_str("-")?;
+        }
+        let digits = value.magnitude().to_string();
+        let before_point = digits.len() as i64 - i64::from(self.scale);
+        if self.scale == 0 {
+            f.write_str(&digits)
+        } else if self.scale < 0 || before_point < -5 {
+            let (first, rest) = digits.split_at(1);
+            write!(f, "{first}{}{rest}E{:+}", if rest.is_empty() { "" } else { "." }, before_point - 1)
+        } else if before_point > 0 {
+            let (whole, fraction) = digits.split_at(before_point as usize);
+            write!(f, "{whole}.{fraction}")
+        } else {
+            write!(f, "0.{}{digits}", "0".repeat(-before_point as usize))
+        }
+    }
+}
+
+/// Drops sign bytes that add nothing, as Java's `toByteArray` does.
+pub(crate) fn minimal(mut unscaled: &[u8]) -> &[u8] {
+    while let [0x00, 0x00..=0x7f, ..] | [0xff, 0x80..=0xff, ..] = unscaled {
+        unscaled = &unscaled[1..];
+    }
+    unscaled
+}

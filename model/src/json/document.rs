@@ -1,0 +1,264 @@
+//! A JSON parser that keeps the spelling of numbers and allocates nothing per value.
+//!
+//! It accepts what Connect's does and `serde_json` does not: leading zeros, numbers of any size,
+//! half of a surrogate pair, and text after the first value.
+
+use std::borrow::Cow;
+
+use crate::msgpack::too_deep;
+use crate::{DataError, MAX_DEPTH};
+
+/// A schema takes two levels of JSON for each of its own.
+const MAX_JSON_DEPTH: usize = 2 * MAX_DEPTH + 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Null,
+    True,
+    False,
+    Integer,
+    Fraction,
+    String { escaped: bool },
+    Array,
+    Object,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Token {
+    kind: Kind,
+    start: u32,
+    end: u32,
+    /// The index of the first token after this value and all that it holds.
+    next: u32,
+}
+
+/// Parses one text after another, reusing its memory.
+#[derive(Default)]
+pub struct Document {
+    tokens: Vec<Token>,
+}
+
+impl Document {
+    /// `None` if there is only white space.
+    pub fn parse<'a>(&'a mut self, text: &'a str) -> Result<Option<Node<'a>>, DataError> {
+        self.tokens.clear();
+        let mut parser = Parser { bytes: text.as_bytes(), at: 0, tokens: &mut self.tokens };
+        if parser.peek().is_none() {
+            return Ok(None);
+        }
+        parser.value(0)?;
+        Ok(Some(Node { text, tokens: &self.tokens, index: 0 }))
+    }
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    tokens: &'a mut Vec<Token>,
+}
+
+impl Parser<'_> {
+    /// The next byte that is not white space.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.bytes.get(self.at) {
+            self.at += 1;
+        }
+        self.bytes.get(self.at).copied()
+    }
+
+    #[cold]
+    fn expected(&self, what: &str) -> DataError {
+        DataError::new(format!("not JSON: expected {what} at byte {}", self.at))
+    }
+
+    fn value(&mut self, depth: usize) -> Result<(), DataError> {
+        let first = self.peek();
+        let index = self.tokens.len();
+        self.tokens.push(Token { kind: Kind::Null, start: self.at as u32, end: 0, next: 0 });
+        let kind = match first {
+            Some(b'"') => self.string()?,
+            Some(b'-' | b'0'..=b'9') => self.number()?,
+            Some(b'{') => self.container(Kind::Object, b'}', depth)?,
+            Some(b'[') => self.container(Kind::Array, b']', depth)?,
+            Some(b't') => self.word(b"true", Kind::True)?,
+            Some(b'f') => self.word(b"false", Kind::False)?,
+            Some(b'n') => self.word(b"null", Kind::Null)?,
+            _ => return Err(self.expected("a value")),
+        };
+        // "12:30 started" is a line of text, not the number 12.
+        let bare_number = depth == 0 && matches!(kind, Kind::Integer | Kind::Fraction);
+        if bare_number && self.bytes.get(self.at).is_some_and(|byte| !byte.is_ascii_whitespace()) {
+            return Err(self.expected("the end of the number"));
+        }
+        let next = self.tokens.len() as u32;
+        let token = &mut self.tokens[index];
+        (token.kind, token.end, token.next) = (kind, self.at as u32, next);
+        Ok(())
+    }
+
+    fn word(&mut self, word: &[u8], kind: Kind) -> Result<Kind, DataError> {
+        match self.bytes[self.at..].strip_prefix(word) {
+            Some(rest) if !rest.first().is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_') => {
+                self.at += word.len();
+                Ok(kind)
+            }
+            _ => Err(self.expected("a value")),
+        }
+    }
+
+    fn container(&mut self, kind: Kind, closer: u8, depth: usize) -> Result<Kind, DataError> {
+        if depth >= MAX_JSON_DEPTH {
+            return Err(too_deep());
+        }
+        self.at += 1;
+        if self.peek() != Some(closer) {
+            loop {
+                if kind == Kind::Object {
+                    if self.peek() != Some(b'"') {
+                        return Err(self.expected("a member name"));
+                    }
+                    self.value(depth + 1)?;
+                    if self.peek() != Some(b':') {
+                        return Err(self.expected("':'"));
+                    }
+                    self.at += 1;
+                }
+                self.value(depth + 1)?;
+                match self.peek() {
+                    Some(b',') => self.at += 1,
+                    Some(byte) if byte == closer => break,
+                    _ => return Err(self.expected("',' or a closing bracket")),
+                }
+            }
+        }
+        self.at += 1;
+        Ok(kind)
+    }
+
+    #[inline]
+    fn string(&mut self) -> Result<Kind, DataError> {
+        let mut escaped = false;
+        self.at += 1;
+        loop {
+            let rest = &self.bytes[self.at..];
+            let plain = rest.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < 0x20);
+            self.at += plain.unwrap_or(rest.len());
+            match self.bytes[self.at..] {
+                [b'"', ..] => break,
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
+                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => self.at += 6,
+                _ => return Err(self.expected("a character, an escape or the closing quote")),
+            }
+            escaped = true;
+        }
+        self.at += 1;
+        Ok(Kind::String { escaped })
+    }
+
+    fn number(&mut self) -> Result<Kind, DataError> {
+        let mut kind = Kind::Integer;
+        self.accept(b"-");
+        self.digits()?;
+        if self.accept(b".") {
+            kind = Kind::Fraction;
+            self.digits()?;
+        }
+        if self.accept(b"eE") {
+            kind = Kind::Fraction;
+            self.accept(b"+-");
+            self.digits()?;
+        }
+        Ok(kind)
+    }
+
+    #[inline]
+    fn accept(&mut self, any_of: &[u8]) -> bool {
+        let found = self.bytes.get(self.at).is_some_and(|byte| any_of.contains(byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    fn digits(&mut self) -> Result<(), DataError> {
+        let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += count;
+        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
+    }
+}
+
+/// A value in a parsed [`Document`].
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    text: &'a str,
+    tokens: &'a [Token],
+    index: usize,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn kind(self) -> Kind {
+        self.tokens[self.index].kind
+    }
+
+    pub fn is_null(self) -> bool {
+        self.kind() == Kind::Null
+    }
+
+    /// The value as it was written.
+    pub fn source(self) -> &'a str {
+        let token = self.tokens[self.index];
+        &self.text[token.start as usize..token.end as usize]
+    }
+
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        let Kind::String { escaped } = self.kind() else { return None };
+        let source = self.source();
+        let inner = &source[1..source.len() - 1];
+        Some(if escaped { unescape(inner).into() } else { inner.into() })
+    }
+
+    /// An array's items, or an object's names and values in turn.
+    pub(super) fn children(self) -> impl Iterator<Item = Node<'a>> + Clone {
+        let end = self.tokens[self.index].next as usize;
+        let within = move |index: usize| (index < end).then_some(Node { index, ..self });
+        std::iter::successors(within(self.index + 1), move |node| within(node.tokens[node.index].next as usize))
+    }
+
+    /// Empty unless this is an object.
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Node<'a>)> + Clone {
+        let mut children = self.children().filter(move |_| self.kind() == Kind::Object);
+        std::iter::from_fn(move || Some((children.next()?.as_str()?, children.next()?)))
+    }
+
+    /// Of a repeated member, the last counts.
+    pub fn get(self, name: &str) -> Option<Node<'a>> {
+        self.members().filter(|(key, _)| key == name).last().map(|(_, value)| value)
+    }
+}
+
+/// The parser has checked the escapes. Half a surrogate pair becomes `?`, as when Java encodes it.
+fn unescape(mut rest: &str) -> String {
+    let mut text = String::with_capacity(rest.len());
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        text.push_str(plain);
+        rest = &rest[plain.len()..];
+        if escape.starts_with('u') {
+            let units = std::iter::from_fn(|| {
+                let (hex, after) = rest.strip_prefix("\\u")?.split_at(4);
+                rest = after;
+                u16::from_str_radix(hex, 16).ok()
+            });
+            text.extend(char::decode_utf16(units).map(|character| character.unwrap_or('?')));
+        } else {
+            text.push(match escape.as_bytes()[0] {
+                b'b' => '\u{8}',
+                b'f' => '\u{c}',
+                b'n' => '\n',
+                b'r' => '\r',
+                b't' => '\t',
+                other => other.into(),
+            });
+            rest = &escape[1..];
+        }
+    }
+    text + rest
+}

@@ -1,0 +1,11 @@
+//! JSON exactly as Kafka's JsonConverter reads and writes it.
+
+mod document;
+mod read;
+mod schema;
+mod write;
+
+pub use document::{Document, Node};
+pub use read::Unpacker;
+pub use schema::{parse_schema, read_schema, schema_text};
+pub use write::{Writer, write_string};

@@ -1,0 +1,148 @@
+//! Schemas as JSON.
+
+use std::collections::BTreeSet;
+
+use super::document::{Document, Kind, Node};
+use super::write::{close, write_string};
+use super::{Unpacker, Writer};
+use crate::msgpack::too_deep;
+use crate::text::write_integer;
+use crate::{DataError, Datum, Field, MAX_DEPTH, Schema, Type};
+
+/// `writer` decides how defaults are spelled.
+pub fn schema_text(schema: &Schema, writer: Writer) -> String {
+    let mut out = Vec::new();
+    write(schema, None, writer, &mut out);
+    String::from_utf8(out).expect("JSON is written as UTF-8")
+}
+
+fn write(schema: &Schema, field_name: Option<&str>, writer: Writer, out: &mut Vec<u8>) {
+    fn label<'a>(name: &str, out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
+        out.extend_from_slice(format!(",\"{name}\":").as_bytes());
+        out
+    }
+    out.extend_from_slice(b"{\"type\":");
+    write_string(schema.ty.name(), out);
+    match &schema.ty {
+        Type::Array(items) => write(items, None, writer, label("items", out)),
+        Type::Map(keys, values) => {
+            write(keys, None, writer, label("keys", out));
+            write(values, None, writer, label("values", out));
+        }
+        Type::Struct(fields) => {
+            label("fields", out).push(b'[');
+            for field in fields {
+                write(field.schema(), Some(field.name()), writer, out);
+                out.push(b',');
+            }
+            close(fields.len(), b']', out);
+        }
+        _ => {}
+    }
+    label("optional", out).extend_from_slice(if schema.optional { b"true" } else { b"false" });
+    if let Some(name) = &schema.name {
+        write_string(name, label("name", out));
+    }
+    if let Some(version) = schema.version {
+        write_integer(version, label("version", out));
+    }
+    if let Some(doc) = &schema.doc {
+        write_string(doc, label("doc", out));
+    }
+    if !schema.parameters.is_empty() {
+        label("parameters", out).push(b'{');
+        for (name, value) in &schema.parameters {
+            write_string(name, out);
+            out.push(b':');
+            write_string(value, out);
+            out.push(b',');
+        }
+        close(schema.parameters.len(), b'}', out);
+    }
+    if let Some(default) = &schema.default {
+        let start = label("default", out).len();
+        // The default fits, but a null inside it may rely on a replacement that `writer` does not make.
+        if writer.write(Datum::msgpack(default), Some(schema), out).is_err() {
+            out.truncate(start);
+            out.extend_from_slice(b"null");
+        }
+    }
+    if let Some(name) = field_name {
+        write_string(name, label("field", out));
+    }
+    out.push(b'}');
+}
+
+pub fn parse_schema(text: &str) -> Result<Schema, DataError> {
+    read_schema(Document::default().parse(text)?.ok_or_else(|| DataError::new("the schema is empty"))?)
+}
+
+pub fn read_schema(node: Node<'_>) -> Result<Schema, DataError> {
+    read(node, 0)
+}
+
+fn read(node: Node<'_>, depth: usize) -> Result<Schema, DataError> {
+    if depth > MAX_DEPTH {
+        return Err(too_deep());
+    }
+    let text = |name: &str| node.get(name).and_then(Node::as_str);
+    let missing = |name: &str| DataError::new(format!("the schema has no valid '{name}'"));
+    let child = |name: &str| read(node.get(name).ok_or_else(|| missing(name))?, depth + 1).map(Into::into);
+    let mut schema = Schema::new(match &*text("type").ok_or_else(|| missing("type"))? {
+        "boolean" => Type::Boolean,
+        "int8" => Type::Int8,
+        "int16" => Type::Int16,
+        "int32" => Type::Int32,
+        "int64" => Type::Int64,
+        "float" => Type::Float32,
+        "double" => Type::Float64,
+        "string" => Type::String,
+        "bytes" => Type::Bytes,
+        "array" => Type::Array(child("items")?),
+        "map" => Type::Map(child("keys")?, child("values")?),
+        "struct" => {
+            let fields = node.get("fields").filter(|fields| fields.kind() == Kind::Array);
+            Type::Struct(read_fields(fields.ok_or_else(|| missing("fields"))?, depth)?)
+        }
+        other => return Err(DataError::new(format!("unknown schema type '{other:.40}'"))),
+    });
+    if node.get("optional").is_some_and(|optional| optional.kind() == Kind::True) {
+        schema = schema.optional();
+    }
+    if let Some(version) = node.get("version").and_then(|version| version.source().parse().ok()) {
+        schema = schema.with_version(version);
+    }
+    if let Some(doc) = text("doc") {
+        schema = schema.with_doc(doc);
+    }
+    for (name, value) in node.get("parameters").into_iter().flat_map(Node::members) {
+        schema = schema.with_parameter(name, value.as_str().ok_or_else(|| missing("parameters"))?);
+    }
+    if let Some(name) = text("name") {
+        schema = schema.named(name);
+    }
+    if schema.is_broken_logical() {
+        let name = schema.name().unwrap_or_default();
+        return Err(DataError::new(format!("the schema has the wrong type or no scale for {name}")));
+    }
+    if let Some(default) = node.get("default") {
+        let mut packed = Vec::new();
+        Unpacker { replace_null_with_default: true, altered: 0 }.read(default, Some(&schema), &mut packed)?;
+        schema = schema.with_packed_default(packed)?;
+    }
+    Ok(schema)
+}
+
+fn read_fields(fields: Node<'_>, depth: usize) -> Result<Vec<Field>, DataError> {
+    let mut names = BTreeSet::new();
+    let read_field = |field: Node<'_>| {
+        let name = field.get("field").and_then(Node::as_str).map(String::from);
+        let name = name.ok_or_else(|| DataError::new("a field of the schema has no name"))?;
+        if !names.insert(name.clone()) {
+            return Err(DataError::new(format!("the schema has two fields named '{name}'")));
+        }
+        let schema = read(field, depth + 1).map_err(|error| error.in_field(&name))?;
+        Ok(Field::new(name, schema))
+    };
+    fields.children().map(read_field).collect()
+}

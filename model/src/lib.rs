@@ -1,0 +1,25 @@
+//! What the worker and its plugins both need: schemas, values, batches and config definitions.
+//!
+//! This crate does no I/O, and builds for the host and for WebAssembly.
+
+pub mod batch;
+mod bindings;
+pub mod config;
+mod decimal;
+mod error;
+pub mod json;
+pub mod msgpack;
+pub mod plugin;
+mod schema;
+pub mod text;
+mod value;
+pub mod wire;
+
+pub use batch::{Batch, Datum};
+pub use decimal::Decimal;
+pub use error::{DataError, Error, ErrorKind};
+pub use schema::{Field, Logical, Schema, SchemaRef, Type};
+pub use value::Value;
+
+/// How deep values and schemas may nest.
+pub const MAX_DEPTH: usize = 100;

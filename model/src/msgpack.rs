@@ -1,0 +1,302 @@
+//! Connect's types in MessagePack, as `wit/records.wit` fixes them.
+
+use rmp::Marker;
+use rmp::encode;
+
+use crate::batch::Encoding;
+use crate::{DataError, Datum, Field, Logical, MAX_DEPTH, Schema, Type, decimal};
+
+pub const NIL: u8 = 0xc0;
+
+const EXT_INT8: i8 = 1;
+const EXT_INT16: i8 = 2;
+const EXT_INT32: i8 = 3;
+const EXT_DECIMAL: i8 = 4;
+const EXT_DATE: i8 = 5;
+const EXT_TIME: i8 = 6;
+const EXT_TIMESTAMP: i8 = 7;
+
+/// A scalar, or the start of a container whose items follow.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    Null,
+    Boolean(bool),
+    Int8(i8),
+    Int16(i16),
+    Int32(i32),
+    Int64(i64),
+    Float32(f32),
+    Float64(f64),
+    String(&'a str),
+    Bytes(&'a [u8]),
+    Decimal { unscaled: &'a [u8], scale: i32 },
+    Date(i32),
+    Time(i32),
+    Timestamp(i64),
+    Array { len: usize, items: Option<&'a Schema> },
+    Map { len: usize, keys: Option<&'a Schema>, values: Option<&'a Schema> },
+    Struct(&'a [Field]),
+}
+
+impl Item<'_> {
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Boolean(_) => "boolean",
+            Self::Int8(_) => "int8",
+            Self::Int16(_) => "int16",
+            Self::Int32(_) => "int32",
+            Self::Int64(_) => "int64",
+            Self::Float32(_) => "float",
+            Self::Float64(_) => "double",
+            Self::String(_) => "string",
+            Self::Bytes(_) => "bytes",
+            Self::Decimal { .. } => "Decimal",
+            Self::Date(_) => "Date",
+            Self::Time(_) => "Time",
+            Self::Timestamp(_) => "Timestamp",
+            Self::Array { .. } => "array",
+            Self::Map { .. } => "map",
+            Self::Struct(_) => "struct",
+        }
+    }
+}
+
+/// Walks an untrusted value in one pass, checking each item against its schema.
+#[derive(Clone)]
+pub struct Reader<'a> {
+    encoding: Encoding,
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(datum: Datum<'a>) -> Self {
+        Self { encoding: datum.encoding, rest: datum.bytes }
+    }
+
+    /// Runs `read` over a whole datum, and refuses anything left after the value.
+    pub fn whole<T>(datum: Datum<'a>, read: impl FnOnce(&mut Self) -> Result<T, DataError>) -> Result<T, DataError> {
+        let mut reader = Self::new(datum);
+        let value = read(&mut reader)?;
+        if reader.rest.is_empty() { Ok(value) } else { Err(DataError::new("bytes follow the MessagePack value")) }
+    }
+
+    /// `depth` counts the containers around the item.
+    #[inline]
+    pub fn next(&mut self, schema: Option<&'a Schema>, depth: usize) -> Result<Item<'a>, DataError> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let item = match self.encoding {
+            Encoding::Msgpack => self.unpack()?,
+            Encoding::Text => Item::String(utf8(std::mem::take(&mut self.rest))?),
+            Encoding::Bytes => Item::Bytes(std::mem::take(&mut self.rest)),
+            Encoding::Null => {
+                self.rest = &[];
+                Item::Null
+            }
+        };
+        match schema {
+            Some(schema) => typed(item, schema),
+            None => Ok(item),
+        }
+    }
+
+    /// Passes over the next value, checking all of it.
+    pub fn skip(&mut self, schema: Option<&'a Schema>, depth: usize) -> Result<(), DataError> {
+        match self.next(schema, depth)? {
+            Item::Array { len, items } => (0..len).try_for_each(|_| self.skip(items, depth + 1)),
+            Item::Map { len, keys, values } => {
+                (0..len).try_for_each(|_| self.skip(keys, depth + 1).and_then(|()| self.skip(values, depth + 1)))
+            }
+            Item::Struct(fields) => fields.iter().try_for_each(|field| {
+                self.skip(Some(field.schema()), depth + 1).map_err(|error| error.in_field(field.name()))
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn unpack(&mut self) -> Result<Item<'a>, DataError> {
+        let [marker] = self.array()?;
+        Ok(match Marker::from_u8(marker) {
+            Marker::Null => Item::Null,
+            Marker::True => Item::Boolean(true),
+            Marker::False => Item::Boolean(false),
+            Marker::FixPos(n) => Item::Int64(n.into()),
+            Marker::FixNeg(n) => Item::Int64(n.into()),
+            Marker::U8 => Item::Int64(u8::from_be_bytes(self.array()?).into()),
+            Marker::U16 => Item::Int64(u16::from_be_bytes(self.array()?).into()),
+            Marker::U32 => Item::Int64(u32::from_be_bytes(self.array()?).into()),
+            Marker::U64 => Item::Int64(narrow(u64::from_be_bytes(self.array()?), "int64")?),
+            Marker::I8 => Item::Int64(i8::from_be_bytes(self.array()?).into()),
+            Marker::I16 => Item::Int64(i16::from_be_bytes(self.array()?).into()),
+            Marker::I32 => Item::Int64(i32::from_be_bytes(self.array()?).into()),
+            Marker::I64 => Item::Int64(i64::from_be_bytes(self.array()?)),
+            Marker::F32 => Item::Float32(f32::from_be_bytes(self.array()?)),
+            Marker::F64 => Item::Float64(f64::from_be_bytes(self.array()?)),
+            Marker::FixStr(len) => Item::String(utf8(self.take(len.into())?)?),
+            Marker::Str8 => Item::String(utf8(self.sized(1)?)?),
+            Marker::Str16 => Item::String(utf8(self.sized(2)?)?),
+            Marker::Str32 => Item::String(utf8(self.sized(4)?)?),
+            Marker::Bin8 => Item::Bytes(self.sized(1)?),
+            Marker::Bin16 => Item::Bytes(self.sized(2)?),
+            Marker::Bin32 => Item::Bytes(self.sized(4)?),
+            Marker::FixArray(len) => Item::Array { len: len.into(), items: None },
+            Marker::Array16 => Item::Array { len: self.length(2)?, items: None },
+            Marker::Array32 => Item::Array { len: self.length(4)?, items: None },
+            Marker::FixMap(len) => Item::Map { len: len.into(), keys: None, values: None },
+            Marker::Map16 => Item::Map { len: self.length(2)?, keys: None, values: None },
+            Marker::Map32 => Item::Map { len: self.length(4)?, keys: None, values: None },
+            Marker::FixExt1 => self.extension(1)?,
+            Marker::FixExt2 => self.extension(2)?,
+            Marker::FixExt4 => self.extension(4)?,
+            Marker::FixExt8 => self.extension(8)?,
+            Marker::FixExt16 => self.extension(16)?,
+            Marker::Ext8 => self.length(1).and_then(|len| self.extension(len))?,
+            Marker::Ext16 => self.length(2).and_then(|len| self.extension(len))?,
+            Marker::Ext32 => self.length(4).and_then(|len| self.extension(len))?,
+            Marker::Reserved => return Err(DataError::new("not MessagePack")),
+        })
+    }
+
+    fn extension(&mut self, len: usize) -> Result<Item<'a>, DataError> {
+        let kind = i8::from_be_bytes(self.array()?);
+        Ok(match (kind, len) {
+            (EXT_INT8, 1) => Item::Int8(i8::from_be_bytes(self.array()?)),
+            (EXT_INT16, 2) => Item::Int16(i16::from_be_bytes(self.array()?)),
+            (EXT_INT32, 4) => Item::Int32(i32::from_be_bytes(self.array()?)),
+            (EXT_DATE, 4) => Item::Date(i32::from_be_bytes(self.array()?)),
+            (EXT_TIME, 4) => Item::Time(i32::from_be_bytes(self.array()?)),
+            (EXT_TIMESTAMP, 8) => Item::Timestamp(i64::from_be_bytes(self.array()?)),
+            (EXT_DECIMAL, 5..) => {
+                let scale = i32::from_be_bytes(self.array()?);
+                decimal_item(self.take(len - 4)?, scale)?
+            }
+            _ => return Err(DataError::new(format!("unknown MessagePack extension {kind} of {len} bytes"))),
+        })
+    }
+
+    #[inline]
+    fn take(&mut self, len: usize) -> Result<&'a [u8], DataError> {
+        self.rest.split_off(..len).ok_or_else(cut_short)
+    }
+
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], DataError> {
+        let (head, rest) = self.rest.split_first_chunk().ok_or_else(cut_short)?;
+        self.rest = rest;
+        Ok(*head)
+    }
+
+    #[inline]
+    fn length(&mut self, width: usize) -> Result<usize, DataError> {
+        Ok(self.take(width)?.iter().fold(0, |len, &byte| len << 8 | usize::from(byte)))
+    }
+
+    #[inline]
+    fn sized(&mut self, width: usize) -> Result<&'a [u8], DataError> {
+        let len = self.length(width)?;
+        self.take(len)
+    }
+}
+
+/// Gives an item the type that its schema says.
+#[inline]
+pub(crate) fn typed<'a>(item: Item<'a>, schema: &'a Schema) -> Result<Item<'a>, DataError> {
+    Ok(match (schema.ty(), schema.logical(), item) {
+        (_, _, Item::Null)
+        | (Type::Boolean, _, Item::Boolean(_))
+        | (Type::Int64, None, Item::Int64(_))
+        | (Type::Float32, _, Item::Float32(_))
+        | (Type::Float64, _, Item::Float64(_))
+        | (Type::String, _, Item::String(_))
+        | (Type::Bytes, None, Item::Bytes(_)) => item,
+        (Type::Int8, _, Item::Int64(n)) => Item::Int8(narrow(n, "int8")?),
+        (Type::Int16, _, Item::Int64(n)) => Item::Int16(narrow(n, "int16")?),
+        (Type::Int32, None, Item::Int64(n)) => Item::Int32(narrow(n, "int32")?),
+        (Type::Float32, _, Item::Float64(n)) => Item::Float32(n as f32),
+        (Type::Float64, _, Item::Float32(n)) => Item::Float64(n.into()),
+        (_, Some(Logical::Date), Item::Int64(n)) => Item::Date(narrow(n, "Date")?),
+        (_, Some(Logical::Time), Item::Int64(n)) => Item::Time(narrow(n, "Time")?),
+        (_, Some(Logical::Timestamp), Item::Int64(n)) => Item::Timestamp(n),
+        (_, Some(Logical::Decimal { scale }), Item::Bytes(unscaled)) => decimal_item(unscaled, scale)?,
+        (Type::Array(items), _, Item::Array { len, .. }) => Item::Array { len, items: Some(items) },
+        (Type::Map(keys, values), _, Item::Map { len, .. }) => {
+            Item::Map { len, keys: Some(keys), values: Some(values) }
+        }
+        (Type::Struct(fields), _, Item::Array { len, .. }) if len == fields.len() => Item::Struct(fields),
+        (Type::Struct(fields), _, Item::Array { len, .. }) => {
+            return Err(DataError::new(format!("a struct of {} fields was given {len} values", fields.len())));
+        }
+        (ty, _, item) => {
+            return Err(DataError::new(format!(
+                "the schema says {}, but the value is {}",
+                ty.name(),
+                item.type_name()
+            )));
+        }
+    })
+}
+
+pub(crate) fn decimal_item(unscaled: &[u8], scale: i32) -> Result<Item<'_>, DataError> {
+    if (1..=decimal::MAX_BYTES).contains(&unscaled.len()) {
+        Ok(Item::Decimal { unscaled: decimal::minimal(unscaled), scale })
+    } else {
+        Err(DataError::new(format!("a decimal has from 1 to {} bytes, not {}", decimal::MAX_BYTES, unscaled.len())))
+    }
+}
+
+#[inline]
+fn narrow<T: TryFrom<N>, N>(number: N, name: &str) -> Result<T, DataError> {
+    T::try_from(number).map_err(|_| DataError::new(format!("the number is out of range for {name}")))
+}
+
+#[inline]
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, DataError> {
+    std::str::from_utf8(bytes).map_err(|_| DataError::new("text is not valid UTF-8"))
+}
+
+fn cut_short() -> DataError {
+    DataError::new("the MessagePack value is cut short")
+}
+
+pub(crate) fn too_deep() -> DataError {
+    DataError::new(format!("nested more than {MAX_DEPTH} deep"))
+}
+
+/// Appends one item. Under a schema, the narrow and logical types need no extension.
+#[inline]
+pub fn pack(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
+    let mut buffer = encode::ByteBuf::from_vec(std::mem::take(out));
+    let mut extension = |kind: i8, parts: &[&[u8]]| {
+        let _ = encode::write_ext_meta(&mut buffer, parts.iter().map(|part| part.len() as u32).sum(), kind);
+        parts.iter().for_each(|part| buffer.as_mut_vec().extend_from_slice(part));
+    };
+    // Writes to a `ByteBuf` cannot fail.
+    match (item, has_schema) {
+        (Item::Int8(n), false) => extension(EXT_INT8, &[&n.to_be_bytes()]),
+        (Item::Int16(n), false) => extension(EXT_INT16, &[&n.to_be_bytes()]),
+        (Item::Int32(n), false) => extension(EXT_INT32, &[&n.to_be_bytes()]),
+        (Item::Date(n), false) => extension(EXT_DATE, &[&n.to_be_bytes()]),
+        (Item::Time(n), false) => extension(EXT_TIME, &[&n.to_be_bytes()]),
+        (Item::Timestamp(n), false) => extension(EXT_TIMESTAMP, &[&n.to_be_bytes()]),
+        (Item::Decimal { unscaled, scale }, false) => extension(EXT_DECIMAL, &[&scale.to_be_bytes(), unscaled]),
+        (Item::Null, _) => _ = encode::write_nil(&mut buffer),
+        (Item::Boolean(flag), _) => _ = encode::write_bool(&mut buffer, flag),
+        (Item::Int8(n), true) => _ = encode::write_sint(&mut buffer, n.into()),
+        (Item::Int16(n), true) => _ = encode::write_sint(&mut buffer, n.into()),
+        (Item::Int32(n) | Item::Date(n) | Item::Time(n), true) => _ = encode::write_sint(&mut buffer, n.into()),
+        (Item::Int64(n), _) | (Item::Timestamp(n), true) => _ = encode::write_sint(&mut buffer, n),
+        (Item::Float32(n), _) => _ = encode::write_f32(&mut buffer, n),
+        (Item::Float64(n), _) => _ = encode::write_f64(&mut buffer, n),
+        (Item::String(text), _) => _ = encode::write_str(&mut buffer, text),
+        (Item::Bytes(bytes), _) | (Item::Decimal { unscaled: bytes, .. }, true) => {
+            _ = encode::write_bin(&mut buffer, bytes);
+        }
+        (Item::Array { len, .. }, _) => _ = encode::write_array_len(&mut buffer, len as u32),
+        (Item::Struct(fields), _) => _ = encode::write_array_len(&mut buffer, fields.len() as u32),
+        (Item::Map { len, .. }, _) => _ = encode::write_map_len(&mut buffer, len as u32),
+    }
+    *out = buffer.into_vec();
+}

@@ -1,0 +1,108 @@
+//! What plugins and the worker say to each other besides records. `wit/` documents each type.
+
+use crate::config::Key;
+
+/// The custom section in which the Rust SDK names a component's plugins, so that the bundled ones
+/// can be listed before they are compiled. It has one line each: kind, version and class, split by tabs.
+pub const LISTING_SECTION: &str = "ferrule:plugins";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PluginKind {
+    Sink,
+    Source,
+    Transform,
+}
+
+impl PluginKind {
+    /// As Connect's REST API names it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Sink => "sink",
+            Self::Source => "source",
+            Self::Transform => "transformation",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    pub class: String,
+    pub kind: PluginKind,
+    pub version: String,
+    pub keys: Vec<Key>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateChange {
+    pub key: String,
+    /// `None` deletes the entry.
+    pub value: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Boundary {
+    None,
+    Commit,
+    Abort,
+}
+
+/// After the first `records` records of its batch, `partition` stands at `offset`. Both are flat JSON.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub records: u32,
+    pub partition: String,
+    pub offset: String,
+    pub state: Vec<StateChange>,
+    pub boundary: Boundary,
+}
+
+/// Where a source partition stood at its last stored checkpoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub offset: String,
+    pub state: Vec<(String, Vec<u8>)>,
+    pub stale: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicPartition {
+    pub topic: String,
+    pub partition: i32,
+}
+
+impl std::fmt::Display for TopicPartition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}-{}", self.topic, self.partition)
+    }
+}
+
+/// For each partition, the offset of the next record to read.
+pub type Offsets = std::collections::BTreeMap<TopicPartition, i64>;
+
+/// For each partition, a new offset, or `None` to forget it.
+pub type OffsetChanges = std::collections::BTreeMap<TopicPartition, Option<i64>>;
+
+/// Where a sink's record was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// An index into the batch's topics.
+    pub topic: u32,
+    pub partition: i32,
+    pub offset: i64,
+    pub replayed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    pub index: u32,
+    pub message: String,
+}
+
+/// How far a task has come, in its own terms.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub phase: String,
+    pub done: Option<u64>,
+    pub total: Option<u64>,
+    pub lag_ms: Option<u64>,
+}

@@ -1,0 +1,224 @@
+//! Connect's schemas.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::{Value, json};
+
+pub type SchemaRef = Arc<Schema>;
+
+const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
+const DATE: &str = "org.apache.kafka.connect.data.Date";
+const TIME: &str = "org.apache.kafka.connect.data.Time";
+const TIMESTAMP: &str = "org.apache.kafka.connect.data.Timestamp";
+
+#[derive(Clone, Debug)]
+pub enum Type {
+    Boolean,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Float32,
+    Float64,
+    String,
+    Bytes,
+    Array(SchemaRef),
+    Map(SchemaRef, SchemaRef),
+    Struct(Vec<Field>),
+}
+
+impl Type {
+    /// The name that JSON schemas use.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Boolean => "boolean",
+            Self::Int8 => "int8",
+            Self::Int16 => "int16",
+            Self::Int32 => "int32",
+            Self::Int64 => "int64",
+            Self::Float32 => "float",
+            Self::Float64 => "double",
+            Self::String => "string",
+            Self::Bytes => "bytes",
+            Self::Array(_) => "array",
+            Self::Map(..) => "map",
+            Self::Struct(_) => "struct",
+        }
+    }
+}
+
+/// The named types to which Connect gives a meaning of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Logical {
+    Decimal { scale: i32 },
+    Date,
+    Time,
+    Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    name: String,
+    schema: SchemaRef,
+    /// `"name":`, escaped once instead of for every record.
+    pub(crate) json_label: Vec<u8>,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, schema: impl Into<SchemaRef>) -> Self {
+        let name = name.into();
+        let mut json_label = Vec::new();
+        json::write_string(&name, &mut json_label);
+        json_label.push(b':');
+        Self { name, schema: schema.into(), json_label }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+}
+
+/// Built by chaining, then shared as a [`SchemaRef`]. Make each schema once and reuse it.
+#[derive(Clone, Debug)]
+pub struct Schema {
+    pub(crate) ty: Type,
+    pub(crate) optional: bool,
+    pub(crate) name: Option<String>,
+    pub(crate) version: Option<i32>,
+    pub(crate) doc: Option<String>,
+    pub(crate) parameters: Vec<(String, String)>,
+    /// In MessagePack.
+    pub(crate) default: Option<Vec<u8>>,
+    logical: Option<Logical>,
+    json: OnceLock<String>,
+}
+
+impl Schema {
+    /// A required schema with no name.
+    pub fn new(ty: Type) -> Self {
+        Self {
+            ty,
+            optional: false,
+            name: None,
+            version: None,
+            doc: None,
+            parameters: Vec::new(),
+            default: None,
+            logical: None,
+            json: OnceLock::new(),
+        }
+    }
+
+    pub fn structure<'a>(fields: impl IntoIterator<Item = (&'a str, Schema)>) -> Self {
+        Self::new(Type::Struct(fields.into_iter().map(|(name, schema)| Field::new(name, schema)).collect()))
+    }
+
+    pub fn of(logical: Logical) -> Self {
+        match logical {
+            Logical::Decimal { scale } => {
+                Self::new(Type::Bytes).named(DECIMAL).with_parameter("scale", scale.to_string())
+            }
+            Logical::Date => Self::new(Type::Int32).named(DATE),
+            Logical::Time => Self::new(Type::Int32).named(TIME),
+            Logical::Timestamp => Self::new(Type::Int64).named(TIMESTAMP),
+        }
+        .with_version(1)
+    }
+
+    pub fn optional(self) -> Self {
+        self.changed(|schema| schema.optional = true)
+    }
+
+    pub fn named(self, name: impl Into<String>) -> Self {
+        self.changed(|schema| schema.name = Some(name.into()))
+    }
+
+    pub fn with_version(self, version: i32) -> Self {
+        self.changed(|schema| schema.version = Some(version))
+    }
+
+    pub fn with_doc(self, doc: impl Into<String>) -> Self {
+        self.changed(|schema| schema.doc = Some(doc.into()))
+    }
+
+    pub fn with_parameter(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.changed(|schema| schema.parameters.push((name.into(), value.into())))
+    }
+
+    /// Fails if the value does not fit this schema.
+    pub fn with_default(self, value: &Value) -> Result<Self, crate::DataError> {
+        let mut packed = Vec::new();
+        value.pack(Some(&self), &mut packed)?;
+        self.with_packed_default(packed)
+    }
+
+    pub(crate) fn with_packed_default(self, packed: Vec<u8>) -> Result<Self, crate::DataError> {
+        // Writing it once proves that `json` cannot fail later.
+        json::Writer::default().write(crate::Datum::msgpack(&packed), Some(&self), &mut Vec::new())?;
+        let default = (packed != [crate::msgpack::NIL]).then_some(packed);
+        Ok(self.changed(|schema| schema.default = default))
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self.json = OnceLock::new();
+        self.logical = match (self.name(), &self.ty) {
+            (Some(DECIMAL), Type::Bytes) => {
+                self.parameter("scale").and_then(|scale| scale.parse().ok()).map(|scale| Logical::Decimal { scale })
+            }
+            (Some(DATE), Type::Int32) => Some(Logical::Date),
+            (Some(TIME), Type::Int32) => Some(Logical::Time),
+            (Some(TIMESTAMP), Type::Int64) => Some(Logical::Timestamp),
+            _ => None,
+        };
+        self
+    }
+
+    pub fn ty(&self) -> &Type {
+        &self.ty
+    }
+
+    pub fn is_optional(&self) -> bool {
+        self.optional
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    pub fn logical(&self) -> Option<Logical> {
+        self.logical
+    }
+
+    /// Has a logical type's name, but not its base type or parameters.
+    pub(crate) fn is_broken_logical(&self) -> bool {
+        self.logical.is_none() && matches!(self.name(), Some(DECIMAL | DATE | TIME | TIMESTAMP))
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Empty unless this is a struct.
+    pub fn fields(&self) -> &[Field] {
+        match &self.ty {
+            Type::Struct(fields) => fields,
+            _ => &[],
+        }
+    }
+
+    /// The schema as Kafka's JsonConverter writes it.
+    pub fn json(&self) -> &str {
+        self.json.get_or_init(|| json::schema_text(self, json::Writer::default()))
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.json() == other.json()
+    }
+}

@@ -1,0 +1,135 @@
+//! Values as Java's `toString` spells them, which is what StringConverter and the file sink write.
+
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::msgpack::{Item, Reader};
+use crate::{DataError, Datum, Decimal, Schema};
+
+const DAY_MS: i64 = 86_400_000;
+
+/// Appends the value as text. Bytes, for which Java prints an address, are written in base64.
+pub fn write(datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), DataError> {
+    Reader::whole(datum, |reader| write_next(reader, datum.schema(), 0, out))
+}
+
+fn write_next<'a>(
+    reader: &mut Reader<'a>,
+    schema: Option<&'a Schema>,
+    depth: usize,
+    out: &mut Vec<u8>,
+) -> Result<(), DataError> {
+    let item = reader.next(schema, depth)?;
+    write_item(item, reader, depth, out)
+}
+
+fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
+    match item {
+        Item::Null => out.extend_from_slice(b"null"),
+        Item::Boolean(flag) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
+        Item::Int8(n) => write_integer(n, out),
+        Item::Int16(n) => write_integer(n, out),
+        Item::Int32(n) => write_integer(n, out),
+        Item::Int64(n) => write_integer(n, out),
+        Item::Float32(n) => write_float(n, out),
+        Item::Float64(n) => write_float(n, out),
+        Item::String(text) => out.extend_from_slice(text.as_bytes()),
+        Item::Bytes(bytes) => write_base64(bytes, out),
+        Item::Decimal { unscaled, scale } => write_decimal(unscaled, scale, out),
+        Item::Date(days) => write_date(i64::from(days) * DAY_MS, out)?,
+        Item::Time(ms) => write_date(ms.into(), out)?,
+        Item::Timestamp(ms) => write_date(ms, out)?,
+        Item::Array { len, items } => {
+            out.push(b'[');
+            for index in 0..len {
+                out.extend_from_slice(if index > 0 { b", " } else { b"" });
+                write_next(reader, items, depth + 1, out)?;
+            }
+            out.push(b']');
+        }
+        Item::Map { len, keys, values } => {
+            out.push(b'{');
+            for index in 0..len {
+                out.extend_from_slice(if index > 0 { b", " } else { b"" });
+                write_next(reader, keys, depth + 1, out)?;
+                out.push(b'=');
+                write_next(reader, values, depth + 1, out)?;
+            }
+            out.push(b'}');
+        }
+        Item::Struct(fields) => {
+            out.extend_from_slice(b"Struct{");
+            let start = out.len();
+            for field in fields {
+                let item = reader.next(Some(field.schema()), depth + 1).map_err(|e| e.in_field(field.name()))?;
+                if !matches!(item, Item::Null) {
+                    if out.len() > start {
+                        out.push(b',');
+                    }
+                    out.extend_from_slice(field.name().as_bytes());
+                    out.push(b'=');
+                    write_item(item, reader, depth + 1, out).map_err(|e| e.in_field(field.name()))?;
+                }
+                check_size(out)?;
+            }
+            out.push(b'}');
+        }
+    }
+    Ok(())
+}
+
+/// Field names and defaults are repeated for every struct, so a small value can stand for a huge text.
+#[inline]
+pub(crate) fn check_size(out: &[u8]) -> Result<(), DataError> {
+    const MAX_OUTPUT: usize = 512 << 20;
+    if out.len() > MAX_OUTPUT {
+        return Err(DataError::new(format!("the converted data would pass {MAX_OUTPUT} bytes")));
+    }
+    Ok(())
+}
+
+#[inline]
+pub fn write_integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+    BASE64_STANDARD.encode_slice(bytes, &mut out[start..]).expect("the space was just made");
+}
+
+pub fn write_decimal(unscaled: &[u8], scale: i32, out: &mut Vec<u8>) {
+    let _ = write!(out, "{}", Decimal { unscaled: unscaled.into(), scale });
+}
+
+/// At least one decimal, and an exponent below 0.001 and from 10⁷.
+pub fn write_float<F: Into<f64> + Copy + std::fmt::Display + std::fmt::UpperExp>(number: F, out: &mut Vec<u8>) {
+    let wide: f64 = number.into();
+    let start = out.len();
+    if wide.is_nan() {
+        out.extend_from_slice(b"NaN");
+    } else if wide.is_infinite() {
+        out.extend_from_slice(if wide < 0.0 { b"-Infinity" } else { b"Infinity" });
+    } else if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+        let _ = write!(out, "{number}");
+        if !out[start..].contains(&b'.') {
+            out.extend_from_slice(b".0");
+        }
+    } else {
+        let _ = write!(out, "{number:E}");
+        if !out[start..].contains(&b'.') {
+            out.truncate(start);
+            let _ = write!(out, "{number:.1E}");
+        }
+    }
+}
+
+fn write_date(ms: i64, out: &mut Vec<u8>) -> Result<(), DataError> {
+    let time = jiff::Timestamp::from_millisecond(ms)
+        .map_err(|_| DataError::new("a date outside the years -9999 to 9999 cannot be written as text"))?;
+    let time = jiff::tz::Offset::UTC.to_datetime(time);
+    let _ = write!(out, "{} UTC {}", time.strftime("%a %b %d %H:%M:%S"), time.year());
+    Ok(())
+}

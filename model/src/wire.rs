@@ -1,0 +1,155 @@
+//! Batches as they cross the plugin boundary, where a schema travels once and is then a number.
+
+use std::collections::HashMap;
+
+use crate::batch::{Descriptor, Header, Slot, Span};
+use crate::{Batch, DataError, SchemaRef, json};
+
+pub const MAX_BATCH_BYTES: usize = 64 << 20;
+pub const MAX_BATCH_RECORDS: usize = 1 << 20;
+const MAX_SCHEMA_ID: u32 = 65_535;
+const MAX_SCHEMA_BYTES: usize = 32 << 20;
+/// A sender starts numbering afresh once its table is this full, long before the receiver's limits.
+const REUSE_AFTER_SCHEMAS: usize = 4096;
+const REUSE_AFTER_BYTES: usize = 8 << 20;
+
+/// A batch whose slots hold the sender's schema numbers. Nothing in it is checked.
+#[derive(Clone, Debug, Default)]
+pub struct WireBatch {
+    pub schemas: Vec<(u32, String)>,
+    pub topics: Vec<String>,
+    pub records: Vec<Descriptor>,
+    pub headers: Vec<Header>,
+    pub data: Vec<u8>,
+}
+
+/// The sending end of one direction of one instance.
+#[derive(Default)]
+pub struct Sender {
+    ids: HashMap<String, u32>,
+    bytes: usize,
+}
+
+impl Sender {
+    /// The receiver must see every batch that this returns, in order.
+    pub fn send(&mut self, batch: Batch) -> WireBatch {
+        if self.ids.len() > REUSE_AFTER_SCHEMAS || self.bytes > REUSE_AFTER_BYTES {
+            *self = Self::default();
+        }
+        let Batch { schemas, topics, mut records, mut headers, data } = batch;
+        let mut defined = Vec::new();
+        let mut ids = vec![0];
+        for schema in &schemas {
+            let json = schema.json();
+            ids.push(self.ids.get(json).copied().unwrap_or_else(|| {
+                let id = self.ids.len() as u32 + 1;
+                self.ids.insert(json.into(), id);
+                self.bytes += json.len();
+                defined.push((id, json.to_owned()));
+                id
+            }));
+        }
+        for slot in slots(&mut records, &mut headers) {
+            slot.schema = ids[slot.schema as usize];
+        }
+        WireBatch { schemas: defined, topics, records, headers, data }
+    }
+}
+
+/// The receiving end of one direction of one instance.
+#[derive(Default)]
+pub struct Receiver {
+    /// By number, with the length of each definition.
+    schemas: Vec<Option<(SchemaRef, usize)>>,
+    bytes: usize,
+}
+
+impl Receiver {
+    /// Checks the layout, so that no later use of the batch can go out of bounds.
+    pub fn receive(&mut self, wire: WireBatch) -> Result<Batch, DataError> {
+        check_layout(&wire)?;
+        let WireBatch { schemas: definitions, topics, mut records, mut headers, data } = wire;
+        for (id, text) in definitions {
+            self.define(id, &text)?;
+        }
+        let mut schemas = Vec::new();
+        let mut local = vec![0; self.schemas.len()];
+        for slot in slots(&mut records, &mut headers).filter(|slot| slot.schema != 0) {
+            let id = slot.schema as usize;
+            let Some(Some((schema, _))) = self.schemas.get(id) else {
+                return Err(DataError::new(format!("schema {id} is used but was never defined")));
+            };
+            if local[id] == 0 {
+                schemas.push(schema.clone());
+                local[id] = schemas.len() as u32;
+            }
+            slot.schema = local[id];
+        }
+        Ok(Batch { schemas, topics, records, headers, data })
+    }
+
+    fn define(&mut self, id: u32, text: &str) -> Result<(), DataError> {
+        if !(1..=MAX_SCHEMA_ID).contains(&id) {
+            return Err(DataError::new(format!("schema numbers go from 1 to {MAX_SCHEMA_ID}, not {id}")));
+        }
+        if self.schemas.len() <= id as usize {
+            self.schemas.resize(id as usize + 1, None);
+        }
+        let entry = &mut self.schemas[id as usize];
+        self.bytes -= entry.take().map_or(0, |(_, len)| len);
+        if self.bytes + text.len() > MAX_SCHEMA_BYTES {
+            return Err(DataError::new(format!(
+                "schemas take more than {MAX_SCHEMA_BYTES} bytes; reuse their numbers"
+            )));
+        }
+        let schema = json::parse_schema(text).map_err(|error| DataError::new(format!("schema {id}: {error}")))?;
+        *entry = Some((schema.into(), text.len()));
+        self.bytes += text.len();
+        Ok(())
+    }
+}
+
+fn slots<'a>(records: &'a mut [Descriptor], headers: &'a mut [Header]) -> impl Iterator<Item = &'a mut Slot> {
+    let keys_and_values = records.iter_mut().flat_map(|record| [&mut record.key, &mut record.value]);
+    keys_and_values.chain(headers.iter_mut().map(|header| &mut header.value))
+}
+
+fn check_layout(wire: &WireBatch) -> Result<(), DataError> {
+    let too_large = || {
+        DataError::new(format!(
+            "a batch may hold {MAX_BATCH_BYTES} bytes, {MAX_BATCH_RECORDS} records and as many headers"
+        ))
+    };
+    if wire.data.len() > MAX_BATCH_BYTES || wire.records.len().max(wire.headers.len()) > MAX_BATCH_RECORDS {
+        return Err(too_large());
+    }
+    let inside = |span: Span, len: usize| u64::from(span.start) + u64::from(span.len) <= len as u64;
+    for (index, header) in wire.headers.iter().enumerate() {
+        if !inside(header.name, wire.data.len()) || !inside(header.value.span, wire.data.len()) {
+            return Err(DataError::new(format!("header {index} points outside the batch's data")));
+        }
+    }
+    // Spans may overlap, so a small buffer could stand for a huge amount of output.
+    let (mut bytes, mut header_count) = (0u64, 0usize);
+    for (index, record) in wire.records.iter().enumerate() {
+        let broken = |what: &str| Err(DataError::new(format!("record {index} {what}")));
+        if !inside(record.key.span, wire.data.len()) || !inside(record.value.span, wire.data.len()) {
+            return broken("points outside the batch's data");
+        } else if !inside(record.headers, wire.headers.len()) {
+            return broken("points outside the batch's headers");
+        } else if record.topic as usize >= wire.topics.len() {
+            return broken("points outside the batch's topics");
+        }
+        bytes += u64::from(record.key.span.len) + u64::from(record.value.span.len);
+        for header in &wire.headers[record.headers.range()] {
+            bytes += u64::from(header.name.len) + u64::from(header.value.span.len);
+            header_count += 1;
+            if bytes > MAX_BATCH_BYTES as u64 || header_count > MAX_BATCH_RECORDS {
+                return Err(too_large());
+            } else if std::str::from_utf8(&wire.data[header.name.range()]).is_err() {
+                return broken("has a header name that is not UTF-8");
+            }
+        }
+    }
+    if bytes > MAX_BATCH_BYTES as u64 { Err(too_large()) } else { Ok(()) }
+}

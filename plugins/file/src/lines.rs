@@ -1,0 +1,76 @@
+//! Splits a stream of bytes into lines, and keeps count of where it stands.
+
+/// How many bytes before the position are kept, to recognise the stream later.
+pub const CONTEXT: usize = 1024;
+
+/// Lines end with LF, CRLF or CR.
+#[derive(Default)]
+pub struct Lines {
+    /// Up to `CONTEXT` bytes that were taken already, then those that were not.
+    buffer: Vec<u8>,
+    /// Where the next line starts in `buffer`.
+    start: usize,
+    /// From `start` to here there is no line end.
+    searched: usize,
+    position: u64,
+}
+
+impl Lines {
+    /// `context` is what lies just before `position`.
+    pub fn resume(position: u64, context: Vec<u8>) -> Self {
+        Self { start: context.len(), searched: context.len(), buffer: context, position }
+    }
+
+    /// The stream offset of the next line.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub fn context(&self) -> &[u8] {
+        &self.buffer[self.start.saturating_sub(CONTEXT)..self.start]
+    }
+
+    /// The bytes that no line has taken yet.
+    pub fn pending(&self) -> usize {
+        self.buffer.len() - self.start
+    }
+
+    /// The last bytes that were added, at most `CONTEXT`.
+    pub fn recent(&self) -> &[u8] {
+        &self.buffer[self.buffer.len().saturating_sub(CONTEXT)..]
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        let spent = self.start.saturating_sub(CONTEXT);
+        self.buffer.drain(..spent);
+        self.start -= spent;
+        self.searched -= spent;
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    pub fn next_line(&mut self) -> Option<&[u8]> {
+        // The CR of this CRLF was the last byte there was when its line was taken.
+        if self.start > 0 && self.buffer[self.start - 1..].starts_with(b"\r\n") {
+            self.take(1, 0);
+        }
+        let Some(found) = memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]) else {
+            self.searched = self.buffer.len();
+            return None;
+        };
+        let end = self.searched + found;
+        Some(self.take(end - self.start, if self.buffer[end..].starts_with(b"\r\n") { 2 } else { 1 }))
+    }
+
+    /// Takes a last line that will never get its line end.
+    pub fn rest(&mut self) -> Option<&[u8]> {
+        (self.pending() > 0).then(|| self.take(self.pending(), 0))
+    }
+
+    fn take(&mut self, len: usize, ending: usize) -> &[u8] {
+        let line = self.start..self.start + len;
+        self.start += len + ending;
+        self.searched = self.start;
+        self.position += (len + ending) as u64;
+        &self.buffer[line]
+    }
+}

@@ -1,0 +1,97 @@
+use ferrule_sdk::console;
+use ferrule_sdk::files::{self, File, Mode};
+use ferrule_sdk::model::batch::Encoding;
+use ferrule_sdk::model::text;
+use ferrule_sdk::prelude::*;
+
+pub struct FileSink {
+    /// `None` writes to standard output.
+    output: Option<Output>,
+    buffer: Vec<u8>,
+}
+
+impl Plugin for FileSink {
+    const CLASS: &str = "org.apache.kafka.connect.file.FileStreamSinkConnector";
+    const VERSION: &str = crate::VERSION;
+
+    fn keys() -> Vec<Key> {
+        vec![
+            Key::new("file", KeyType::String, "The file to append to. Without it, the worker's standard output.")
+                .importance(Importance::High)
+                .grants(Grant::WritePath),
+        ]
+    }
+}
+
+impl Sink for FileSink {
+    fn start(config: &Config, _group: &str) -> Result<Self> {
+        let output = config.text("file").filter(|path| !path.is_empty()).map(Output::open).transpose()?;
+        Ok(Self { output, buffer: Vec::new() })
+    }
+
+    fn put(&mut self, batch: &SinkBatch) -> Result<()> {
+        self.buffer.clear();
+        for record in batch.iter() {
+            let (value, line_start) = (record.value(), self.buffer.len());
+            if matches!(value.encoding, Encoding::Text | Encoding::Bytes) {
+                self.buffer.extend_from_slice(value.bytes);
+            } else if let Err(error) = text::write(value, &mut self.buffer) {
+                self.buffer.truncate(line_start);
+                record.reject(error);
+                continue;
+            }
+            self.buffer.push(b'\n');
+        }
+        match &mut self.output {
+            Some(output) => output.append(&self.buffer),
+            None => Ok(console::write(&self.buffer)?),
+        }
+    }
+
+    fn flush(&mut self, current: Offsets) -> Result<Offsets> {
+        self.output.as_ref().map(Output::sync).transpose()?;
+        Ok(current)
+    }
+
+    fn alter_offsets(_config: &Config, _changes: &OffsetChanges) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+struct Output {
+    path: String,
+    file: File,
+    identity: (u64, u64),
+    /// A crash or a failed write may have left half a line.
+    maybe_torn: bool,
+}
+
+impl Output {
+    fn open(path: &str) -> Result<Self> {
+        let file = File::open(path, Mode::Append)?;
+        Ok(Self { path: path.into(), identity: file.status()?.identity, file, maybe_torn: true })
+    }
+
+    fn append(&mut self, lines: &[u8]) -> Result<()> {
+        // Lines written to a file that was moved away or removed would be lost from view.
+        if files::status(&self.path)?.is_none_or(|named| named.identity != self.identity) {
+            self.sync()?;
+            *self = Self::open(&self.path)?;
+        }
+        if std::mem::replace(&mut self.maybe_torn, true) {
+            let size = self.file.status()?.size;
+            if size > 0 && self.file.read(size - 1, 1)? != b"\n" {
+                // If the size has changed, another task is writing, and has ended the line itself.
+                self.file.append_at(size, b"\n")?;
+            }
+        }
+        self.file.append(lines)?;
+        self.maybe_torn = false;
+        Ok(())
+    }
+
+    /// Never retried: after a failed sync the kernel may have dropped the data, and a second one would succeed.
+    fn sync(&self) -> Result<()> {
+        self.file.sync().map_err(|error| Error::fatal(error.message))
+    }
+}

@@ -1,0 +1,164 @@
+//! The host calls in a native test. Each test thread has a world of its own.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::time::{Duration, SystemTime};
+
+use ferrule_model::plugin::{Position, Progress};
+
+use super::files::{FileStatus, Mode};
+use super::http::{Request, Response};
+use super::runtime::Level;
+use super::tcp::TlsOptions;
+use super::{IoError, IoErrorKind, IoResult};
+
+#[derive(Default)]
+pub(crate) struct World {
+    pub(crate) positions: BTreeMap<String, Position>,
+    pub(crate) counters: BTreeMap<String, u64>,
+    pub(crate) http: Option<HttpHandler>,
+    /// The monotonic clock, which only waiting moves.
+    waited_ms: u64,
+}
+
+type HttpHandler = Box<dyn FnMut(&Request) -> Response>;
+
+thread_local! {
+    pub(crate) static WORLD: RefCell<World> = RefCell::default();
+}
+
+/// A partition with its members in a fixed order.
+pub(crate) fn canonical(partition: &str) -> crate::Result<String> {
+    let mut partition = crate::source::parse(partition)?;
+    partition.sort_all_objects();
+    Ok(partition.to_string())
+}
+
+pub(crate) fn position(partition: &str) -> crate::Result<Option<Position>> {
+    let partition = canonical(partition)?;
+    Ok(WORLD.with_borrow(|world| world.positions.get(&partition).cloned()))
+}
+
+pub(crate) fn log(level: Level, message: &str) {
+    eprintln!("{level:?}: {message}");
+}
+
+pub(crate) fn count(name: &str, amount: u64) {
+    WORLD.with_borrow_mut(|world| *world.counters.entry(name.into()).or_default() += amount);
+}
+
+pub(crate) fn report(progress: Progress) {
+    eprintln!("{progress:?}");
+}
+
+pub(crate) fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}
+
+pub(crate) fn monotonic_ns() -> u64 {
+    WORLD.with_borrow(|world| world.waited_ms * 1_000_000)
+}
+
+pub(crate) fn wait(ms: u32) {
+    WORLD.with_borrow_mut(|world| world.waited_ms += u64::from(ms));
+}
+
+pub(crate) fn send(request: &Request, _timeout_ms: u32) -> IoResult<Response> {
+    let response = WORLD.with_borrow_mut(|world| world.http.as_mut().map(|answer| answer(request)));
+    response.ok_or_else(|| io::Error::other("call testing::serve_http first").into())
+}
+
+impl From<io::Error> for IoError {
+    fn from(error: io::Error) -> Self {
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound => IoErrorKind::NotFound,
+            io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => IoErrorKind::TimedOut,
+            io::ErrorKind::Other | io::ErrorKind::PermissionDenied => IoErrorKind::Other,
+            _ => IoErrorKind::Unavailable,
+        };
+        Self { kind, message: error.to_string() }
+    }
+}
+
+pub(crate) struct File(std::fs::File);
+
+impl File {
+    pub(crate) fn open(path: &str, mode: Mode) -> io::Result<Self> {
+        let append = mode == Mode::Append;
+        std::fs::File::options().read(true).append(append).create(append).open(path).map(Self)
+    }
+
+    pub(crate) fn read(&self, position: u64, len: u32) -> io::Result<Vec<u8>> {
+        let mut data = vec![0; self.status()?.size.saturating_sub(position).min(len.into()) as usize];
+        self.0.read_exact_at(&mut data, position)?;
+        Ok(data)
+    }
+
+    pub(crate) fn append(&self, data: &[u8], if_size: Option<u64>) -> io::Result<bool> {
+        let size = self.status()?.size;
+        let fits = if_size.is_none_or(|expected| expected == size);
+        (&self.0).write_all(if fits { data } else { &[] })?;
+        Ok(fits)
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+
+    pub(crate) fn status(&self) -> io::Result<FileStatus> {
+        self.0.metadata().map(file_status)
+    }
+}
+
+fn file_status(metadata: std::fs::Metadata) -> FileStatus {
+    FileStatus { size: metadata.len(), identity: (metadata.dev(), metadata.ino()) }
+}
+
+pub(crate) fn status(path: &str) -> io::Result<FileStatus> {
+    std::fs::metadata(path).map(file_status)
+}
+
+pub(crate) fn wait_for_change(_path: &str, timeout_ms: u32) -> io::Result<()> {
+    wait(timeout_ms);
+    Ok(())
+}
+
+pub(crate) mod console {
+    use std::io::{self, Write};
+
+    /// A test has no input.
+    pub(crate) fn read(_timeout_ms: u32) -> io::Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    pub(crate) fn write(data: &[u8]) -> io::Result<()> {
+        io::stdout().write_all(data)
+    }
+}
+
+pub(crate) struct Connection(TcpStream);
+
+impl Connection {
+    pub(crate) fn connect(host: &str, port: u16, _timeout_ms: u32) -> io::Result<Self> {
+        TcpStream::connect((host, port)).map(Self)
+    }
+
+    pub(crate) fn start_tls(&self, _options: &TlsOptions, _timeout_ms: u32) -> io::Result<()> {
+        Err(io::Error::other("TLS is done by the worker, so a native test cannot use it"))
+    }
+
+    pub(crate) fn read(&self, len: u32, timeout_ms: u32) -> io::Result<Vec<u8>> {
+        self.0.set_read_timeout(Some(Duration::from_millis(timeout_ms.max(1).into())))?;
+        let mut data = vec![0; len as usize];
+        let len = (&self.0).read(&mut data)?;
+        data.truncate(len);
+        Ok(data)
+    }
+
+    pub(crate) fn write(&self, data: &[u8], _timeout_ms: u32) -> io::Result<()> {
+        (&self.0).write_all(data)
+    }
+}

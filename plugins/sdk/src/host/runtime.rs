@@ -1,0 +1,45 @@
+//! Logs, counters, clocks and waiting.
+
+use std::time::Duration;
+
+pub use ferrule_model::plugin::Progress;
+
+use super::{backend, millis};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+/// The worker adds the connector's name and the task's number.
+pub fn log(level: Level, message: impl AsRef<str>) {
+    backend::log(level, message.as_ref());
+}
+
+/// Adds to one of the task's counters.
+pub fn count(name: &str, amount: u64) {
+    backend::count(name, amount);
+}
+
+pub fn report(progress: Progress) {
+    backend::report(progress);
+}
+
+/// Milliseconds since 1970.
+pub fn now_ms() -> i64 {
+    backend::now_ms()
+}
+
+/// The time on a clock that never goes back.
+pub fn monotonic() -> Duration {
+    Duration::from_nanos(backend::monotonic_ns())
+}
+
+/// Returns early when the worker has news for the task. A native test does not wait.
+pub fn wait(duration: Duration) {
+    backend::wait(millis(duration));
+}

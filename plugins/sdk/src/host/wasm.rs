@@ -1,0 +1,35 @@
+//! The host calls as component imports.
+
+use ferrule_model::mirror;
+use ferrule_model::plugin::{Position, Progress};
+
+use super::{IoError, IoErrorKind};
+use crate::guest::bindings::ferrule::plugin as wit;
+
+pub(crate) use wit::console;
+pub(crate) use wit::files::{File, status, wait_for_change};
+pub(crate) use wit::http::send;
+pub(crate) use wit::runtime::{count, monotonic_ns, now_ms, wait};
+pub(crate) use wit::tcp::Connection;
+
+mirror!(enum IoErrorKind, wit::io::IoErrorKind { Denied NotFound TimedOut Interrupted Unavailable Other });
+mirror!(struct IoError, wit::io::IoError { kind message });
+mirror!(enum super::runtime::Level, wit::runtime::Level { Error Warn Info Debug Trace });
+mirror!(enum super::files::Mode, wit::files::Mode { Read Append });
+mirror!(struct super::files::FileStatus, wit::files::FileStatus { size identity });
+mirror!(enum super::tcp::Verification, wit::tcp::Verification { Nothing Chain Full });
+mirror!(struct super::tcp::TlsOptions, wit::tcp::TlsOptions { verification roots identity });
+mirror!(struct super::http::Request, wit::http::Request { method url headers body });
+mirror!(struct super::http::Response, wit::http::Response { status headers body });
+
+pub(crate) fn log(level: super::runtime::Level, message: &str) {
+    wit::runtime::log(level.into(), message);
+}
+
+pub(crate) fn report(progress: Progress) {
+    wit::runtime::report(&progress.into());
+}
+
+pub(crate) fn position(partition: &str) -> crate::Result<Option<Position>> {
+    Ok(wit::positions::get(partition)?.map(Into::into))
+}

@@ -1,0 +1,117 @@
+use std::cell::RefCell;
+use std::ops::Deref;
+
+use ferrule_model::Batch;
+use ferrule_model::batch::Record;
+use ferrule_model::config::{Config, Settings};
+use ferrule_model::plugin::{OffsetChanges, Offsets, Origin, Rejection, TopicPartition};
+
+use crate::{Plugin, Result};
+
+/// Writes to an outside system. One value of the type is one task.
+pub trait Sink: Plugin + Sized + 'static {
+    /// Splits the work into at most `max_tasks` tasks. The default is that many equal ones.
+    fn task_configs(config: Settings, max_tasks: u32) -> Result<Vec<Settings>> {
+        Ok(vec![config; max_tasks as usize])
+    }
+
+    /// `group` is the task's consumer group.
+    fn start(config: &Config, group: &str) -> Result<Self>;
+
+    /// The task now reads these partitions too. It may answer with offsets to read them from.
+    fn open(&mut self, _partitions: &[TopicPartition]) -> Result<Offsets> {
+        Ok(Offsets::new())
+    }
+
+    /// After a retriable error the same records come again.
+    fn put(&mut self, batch: &SinkBatch) -> Result<()>;
+
+    /// Makes what was put durable, and answers with how far that holds: usually `current`.
+    fn flush(&mut self, current: Offsets) -> Result<Offsets>;
+
+    /// The task no longer reads these partitions.
+    fn close(&mut self, _partitions: &[TopicPartition]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called every few seconds while the task is paused.
+    fn keep_alive(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn stop(self) {}
+
+    /// May refuse an operator's change. True says that no offsets are kept elsewhere, or that they were changed too.
+    fn alter_offsets(_config: &Config, _changes: &OffsetChanges) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// The records of one `put`.
+pub struct SinkBatch {
+    batch: Batch,
+    origins: Vec<Origin>,
+    rejections: RefCell<Vec<Rejection>>,
+}
+
+impl SinkBatch {
+    pub(crate) fn put_into(sink: &mut impl Sink, batch: Batch, origins: Vec<Origin>) -> Result<Vec<Rejection>> {
+        let batch = Self { batch, origins, rejections: RefCell::default() };
+        sink.put(&batch)?;
+        Ok(batch.rejections.into_inner())
+    }
+
+    pub fn len(&self) -> usize {
+        self.batch.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.batch.is_empty()
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = SinkRecord<'_>> {
+        self.batch.iter().enumerate().map(|(index, record)| SinkRecord { record, index, batch: self })
+    }
+}
+
+/// A [`Record`] that also knows where it was read.
+#[derive(Clone, Copy)]
+pub struct SinkRecord<'a> {
+    record: Record<'a>,
+    index: usize,
+    batch: &'a SinkBatch,
+}
+
+impl<'a> SinkRecord<'a> {
+    /// The topic before any transform.
+    pub fn original_topic(&self) -> &'a str {
+        &self.batch.batch.topics[self.batch.origins[self.index].topic as usize]
+    }
+
+    pub fn original_partition(&self) -> i32 {
+        self.batch.origins[self.index].partition
+    }
+
+    pub fn offset(&self) -> i64 {
+        self.batch.origins[self.index].offset
+    }
+
+    /// The record is a dead letter that is being replayed, so newer ones may have come before it.
+    pub fn is_replayed(&self) -> bool {
+        self.batch.origins[self.index].replayed
+    }
+
+    /// Says that this record can never be written. The connector's error handling decides what follows.
+    pub fn reject(&self, reason: impl ToString) {
+        self.batch.rejections.borrow_mut().push(Rejection { index: self.index as u32, message: reason.to_string() });
+    }
+}
+
+impl<'a> Deref for SinkRecord<'a> {
+    type Target = Record<'a>;
+
+    fn deref(&self) -> &Record<'a> {
+        &self.record
+    }
+}

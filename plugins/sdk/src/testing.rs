@@ -1,0 +1,168 @@
+//! Runs plugins in native unit tests, with no worker.
+//!
+//! Files and TCP are real, waiting takes no time, and positions and counters last as long as the test.
+
+use std::collections::BTreeMap;
+
+use ferrule_model::config::{Config, Settings};
+use ferrule_model::plugin::{Checkpoint, Offsets, Origin, Position, Rejection, TopicPartition};
+use ferrule_model::{Batch, Error, SchemaRef, Value};
+use serde_json::Value as Json;
+
+use crate::host::native::{WORLD, canonical};
+use crate::http::{Request, Response};
+use crate::source::{Running, parse};
+use crate::{Result, Sink, SinkBatch, Source, SourceBatch, Transform};
+
+/// A record that owns its parts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TestRecord {
+    pub topic: String,
+    pub key: Value,
+    pub value: Value,
+    pub value_schema: Option<SchemaRef>,
+    pub headers: Vec<(String, Value)>,
+}
+
+impl TestRecord {
+    pub fn new(topic: &str, value: impl Into<Value>) -> Self {
+        Self { topic: topic.into(), key: Value::Null, value: value.into(), value_schema: None, headers: Vec::new() }
+    }
+}
+
+fn unpack(batch: &Batch) -> Result<Vec<TestRecord>> {
+    let records = batch.iter().map(|record| {
+        let headers =
+            record.headers().map(|(name, value)| Ok((String::from_utf8_lossy(name).into(), value.to_value()?)));
+        Ok(TestRecord {
+            topic: record.topic().into(),
+            key: record.key().to_value()?,
+            value: record.value().to_value()?,
+            value_schema: record.value().schema.cloned(),
+            headers: headers.collect::<Result<_>>()?,
+        })
+    });
+    records.collect()
+}
+
+fn pack(records: &[TestRecord]) -> Result<Batch> {
+    let mut batch = Batch::default();
+    for record in records {
+        let key = batch.add_value(&record.key, None)?;
+        let value = batch.add_value(&record.value, record.value_schema.as_ref())?;
+        batch.push(&record.topic, key, value);
+        for (name, value) in &record.headers {
+            let value = batch.add_value(value, None)?;
+            batch.push_header(name.as_bytes(), value);
+        }
+    }
+    Ok(batch)
+}
+
+fn settings(pairs: &[(&str, &str)]) -> Settings {
+    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+}
+
+/// What the plugin has added to a counter in this test.
+pub fn counter(name: &str) -> u64 {
+    WORLD.with_borrow(|world| world.counters.get(name).copied().unwrap_or_default())
+}
+
+/// Answers the plugin's HTTP requests in this test.
+pub fn serve_http(answer: impl FnMut(&Request) -> Response + 'static) {
+    WORLD.with_borrow_mut(|world| world.http = Some(Box::new(answer)));
+}
+
+/// Sets an offset as an operator would, which makes the partition's state stale.
+pub fn alter_offset(partition: &Json, offset: &Json) -> Result<()> {
+    let partition = canonical(&partition.to_string())?;
+    WORLD.with_borrow_mut(|world| {
+        let state = world.positions.remove(&partition).map(|old| old.state).unwrap_or_default();
+        world.positions.insert(partition, Position { offset: offset.to_string(), stale: !state.is_empty(), state });
+    });
+    Ok(())
+}
+
+/// A source whose records are delivered, and whose checkpoints are stored, at once.
+pub struct SourceTask<S> {
+    running: Running<S>,
+    settings: Settings,
+}
+
+impl<S: Source> SourceTask<S> {
+    pub fn start(pairs: &[(&str, &str)]) -> Result<Self> {
+        Ok(Self { running: Running::start(settings(pairs))?, settings: settings(pairs) })
+    }
+
+    pub fn poll(&mut self) -> Result<Vec<TestRecord>> {
+        let mut out = SourceBatch::default();
+        self.running.poll(&mut out)?;
+        for Checkpoint { partition, offset, state: changes, .. } in out.checkpoints {
+            let key = canonical(&partition)?;
+            WORLD.with_borrow_mut(|world| {
+                let old = world.positions.remove(&key).filter(|old| !old.stale);
+                let mut state: BTreeMap<_, _> = old.into_iter().flat_map(|old| old.state).collect();
+                for change in changes {
+                    match change.value {
+                        Some(value) => state.insert(change.key, value),
+                        None => state.remove(&change.key),
+                    };
+                }
+                let state = state.into_iter().collect();
+                world.positions.insert(key, Position { offset: offset.clone(), state, stale: false });
+            });
+            self.running.source.durable(&parse(&partition)?, &parse(&offset)?)?;
+        }
+        unpack(&out.batch)
+    }
+
+    /// Starts again from the stored checkpoints, as after a crash.
+    pub fn restart(&mut self) -> Result<()> {
+        self.running = Running::start(self.settings.clone())?;
+        Ok(())
+    }
+}
+
+/// A sink that reads partition 0 of every topic it is given.
+pub struct SinkTask<S> {
+    pub sink: S,
+    current: Offsets,
+}
+
+impl<S: Sink> SinkTask<S> {
+    pub fn start(pairs: &[(&str, &str)]) -> Result<Self> {
+        let sink = S::start(&Config::new(&S::keys(), settings(pairs))?, "connect-test")?;
+        Ok(Self { sink, current: Offsets::new() })
+    }
+
+    /// Returns the records that the sink rejected.
+    pub fn put(&mut self, records: &[TestRecord]) -> Result<Vec<Rejection>> {
+        let batch = pack(records)?;
+        let mut origins = Vec::new();
+        for record in batch.iter() {
+            let partition = TopicPartition { topic: record.topic().into(), partition: 0 };
+            if !self.current.contains_key(&partition) {
+                self.sink.open(std::slice::from_ref(&partition))?;
+            }
+            let next = self.current.entry(partition).or_default();
+            origins.push(Origin { topic: record.descriptor.topic, partition: 0, offset: *next, replayed: false });
+            *next += 1;
+        }
+        SinkBatch::put_into(&mut self.sink, batch, origins)
+    }
+
+    /// Returns what the worker would commit.
+    pub fn flush(&mut self) -> Result<Offsets> {
+        self.sink.flush(self.current.clone())
+    }
+}
+
+/// Runs one record through a new transform.
+pub fn transform<T: Transform>(pairs: &[(&str, &str)], record: TestRecord) -> Result<Vec<TestRecord>> {
+    let mut transform = T::start(&Config::new(&T::keys(), settings(pairs))?)?;
+    let done = crate::transform::apply(&mut transform, &pack(&[record])?)?;
+    match done.rejections.first() {
+        Some(rejection) => Err(Error::bad_record(&rejection.message)),
+        None => unpack(&done.batch).inspect(|outputs| assert_eq!(outputs.len(), done.inputs.len())),
+    }
+}

@@ -1,0 +1,57 @@
+use ferrule_model::batch::Record;
+use ferrule_model::config::Config;
+use ferrule_model::plugin::Rejection;
+use ferrule_model::{Batch, ErrorKind};
+
+use crate::{IntoDatum, NewRecord, Plugin, Result};
+
+/// Changes records on their way.
+pub trait Transform: Plugin + Sized + 'static {
+    fn start(config: &Config) -> Result<Self>;
+
+    /// Adds any number of outputs for one record; none filters it out. A bad-record error rejects
+    /// this record alone.
+    fn apply(&mut self, record: Record<'_>, out: &mut Outputs<'_>) -> Result<()>;
+}
+
+/// Takes the outputs for one input record.
+pub struct Outputs<'a> {
+    input: Record<'a>,
+    batch: &'a mut Batch,
+}
+
+impl Outputs<'_> {
+    /// Passes the input on unchanged.
+    pub fn keep(&mut self) {
+        self.batch.push_copy(self.input);
+    }
+
+    /// Adds a record with the input's partition, timestamp and headers.
+    pub fn push(&mut self, topic: &str, key: impl IntoDatum, value: impl IntoDatum) -> Result<NewRecord<'_>> {
+        let input = self.input;
+        let record = NewRecord::push(self.batch, topic, key, value)?;
+        let record = record.partition(input.descriptor.partition).timestamp(input.descriptor.timestamp);
+        input.headers().try_fold(record, |record, (name, value)| record.header(&String::from_utf8_lossy(name), value))
+    }
+}
+
+pub(crate) struct Transformed {
+    pub(crate) batch: Batch,
+    pub(crate) inputs: Vec<u32>,
+    pub(crate) rejections: Vec<Rejection>,
+}
+
+pub(crate) fn apply(transform: &mut impl Transform, input: &Batch) -> Result<Transformed> {
+    let (mut batch, mut inputs, mut rejections) = (Batch::default(), Vec::new(), Vec::new());
+    for (index, record) in (0..).zip(input.iter()) {
+        match transform.apply(record, &mut Outputs { input: record, batch: &mut batch }) {
+            Ok(()) => inputs.resize(batch.len(), index),
+            Err(error) if error.kind == ErrorKind::BadRecord => {
+                batch.records.truncate(inputs.len());
+                rejections.push(Rejection { index, message: error.message });
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Transformed { batch, inputs, rejections })
+}

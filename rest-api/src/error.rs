@@ -1,0 +1,50 @@
+//! The one place where failures become statuses and bodies.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use ferrule_worker::WorkerError;
+use serde_json::json;
+
+pub type Result<T> = std::result::Result<T, ApiError>;
+
+pub struct ApiError {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// With Connect's message for a status that has no cause of its own.
+    pub fn plain(status: StatusCode) -> Self {
+        Self::new(status, format!("HTTP {status}"))
+    }
+}
+
+impl<E: Into<WorkerError>> From<E> for ApiError {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let status = match error {
+            WorkerError::Invalid(_) => StatusCode::BAD_REQUEST,
+            WorkerError::NotFound(_) => StatusCode::NOT_FOUND,
+            WorkerError::Conflict(_) => StatusCode::CONFLICT,
+            WorkerError::Forbidden(_) => StatusCode::FORBIDDEN,
+            WorkerError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            WorkerError::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({ "error_code": self.status.as_u16(), "message": self.message }))).into_response()
+    }
+}

@@ -1,0 +1,85 @@
+//! Reading a request's parts by Connect's rules, with Connect's errors.
+
+use std::str::FromStr;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use serde::de::DeserializeOwned;
+
+use crate::error::{ApiError, Result};
+
+pub fn media_type(value: &str) -> String {
+    value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+/// A part that is not of its type, such as a task that is no number, means that there is no such route.
+pub struct Path<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0)).map_err(|_| ApiError::plain(StatusCode::NOT_FOUND))
+    }
+}
+
+pub struct Query(Vec<(String, String)>);
+
+impl<S: Send + Sync> FromRequestParts<S> for Query {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let pairs = axum::extract::Query::try_from_uri(&parts.uri);
+        pairs.map(|pairs| Self(pairs.0)).map_err(|rejection| ApiError::bad_request(rejection.body_text()))
+    }
+}
+
+impl Query {
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    /// Only `true`, in any case, is true.
+    pub fn flag(&self, name: &str, default: bool) -> bool {
+        self.get(name).map_or(default, |value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let wrong = |_| ApiError::bad_request(format!("'{name}' must be a whole number within its range"));
+        self.get(name).map(|value| value.parse().map_err(wrong)).transpose()
+    }
+}
+
+/// The bytes of a JSON body.
+pub struct Body(pub Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let declared =
+            request.headers().get(header::CONTENT_TYPE).map(|value| media_type(value.to_str().unwrap_or_default()));
+        if declared.is_some_and(|declared| declared != "application/json") {
+            return Err(ApiError::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE));
+        }
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                ApiError::new(status, format!("A request may have {} bytes", crate::MAX_BODY_BYTES))
+            }
+            status => ApiError::new(status, rejection.body_text()),
+        })
+    }
+}
+
+impl Body {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(ferrule_worker::config::parse_json(&self.0)?)
+    }
+}
