@@ -1,1 +1,37 @@
-fn main() {}
+//! Runs Ferrule, Kafka Connect as installed and Kafka Connect tuned, one after another, and prints ratios.
+
+mod contender;
+mod files;
+mod footprint;
+mod report;
+
+use std::process::ExitCode;
+
+use ferrule_testkit::Kafka;
+
+use crate::report::Report;
+
+type Workload = fn(&Kafka, &mut Report);
+
+const WORKLOADS: [(&str, Workload); 4] = [
+    ("file-source", files::source),
+    ("file-sink", files::sink),
+    ("footprint", footprint::footprint),
+    ("many-tasks", footprint::many_tasks),
+];
+
+fn main() -> ExitCode {
+    // Cargo adds `--bench`.
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let Some(unknown) = chosen.iter().find(|name| WORKLOADS.iter().all(|(known, _)| known != name)) {
+        eprintln!("There is no workload {unknown}. Choose from: {}", WORKLOADS.map(|(name, _)| name).join(", "));
+        return ExitCode::FAILURE;
+    }
+    let kafka = Kafka::start(&["-Xms1G", "-Xmx1G"]);
+    let mut report = Report::default();
+    for (name, run) in WORKLOADS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name)) {
+        report.begin(name);
+        run(&kafka, &mut report);
+    }
+    report.print()
+}

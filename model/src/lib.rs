@@ -11,6 +11,8 @@ pub mod json;
 pub mod msgpack;
 pub mod plugin;
 mod schema;
+#[cfg(test)]
+mod tests;
 pub mod text;
 mod value;
 pub mod wire;

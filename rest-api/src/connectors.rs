@@ -62,7 +62,8 @@ fn status_json(worker: &Worker, ConnectorStatus { name, kind, connector, tasks }
 }
 
 fn created(worker: &Worker, headers: &HeaderMap, info: ConnectorInfo) -> Response {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'+');
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'+').remove(b':').remove(b'@');
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or(&worker.id);
     let name = match info.name.as_str() {
         dots @ ("." | "..") => dots.replace('.', "%2E"),

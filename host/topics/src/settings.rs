@@ -54,7 +54,8 @@ fn defaults(role: Role) -> &'static [(&'static str, &'static str)] {
             ("enable.idempotence", "true"),
             ("message.timeout.ms", "0"),
             ("message.max.bytes", "1048576"),
-            ("topic.metadata.propagation.max.ms", "3600000"),
+            // How long a missing topic is waited for. Much more overflows in librdkafka, and means no wait.
+            ("topic.metadata.propagation.max.ms", "1800000"),
             ("connections.max.idle.ms", "540000"),
             // The worker's budget bounds the queue.
             ("queue.buffering.max.messages", "0"),

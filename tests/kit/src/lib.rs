@@ -1,1 +1,109 @@
+//! Starts Ferrule, Kafka and Kafka Connect on loopback, for tests and benchmarks.
 
+mod kafka;
+mod process;
+mod rest;
+mod worker;
+
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+pub use kafka::Kafka;
+pub use process::{Process, Usage};
+pub use rest::{Answer, Rest};
+pub use rustix::process::Signal;
+pub use worker::{Program, Worker};
+
+/// Long enough for a busy machine; only a failing test waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `check` gives a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(2));
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
+    wait_for(what, || check().then_some(()));
+}
+
+/// Polls until `actual` gives `expected`, and otherwise fails with the last that it gave.
+#[track_caller]
+pub fn wait_eq<A: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(mut actual: impl FnMut() -> A, expected: E) {
+    let started = Instant::now();
+    wait_until("a value", || {
+        let actual = actual();
+        assert!(
+            actual == expected || started.elapsed() < PATIENCE / 2,
+            "expected {expected:.3000?}, got {actual:.3000?}"
+        );
+        actual == expected
+    });
+}
+
+/// Below the range that the kernel gives to clients, and never the same twice.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let candidates =
+        std::iter::repeat_with(|| 10_000 + (std::process::id() * 500 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000);
+    candidates.map(|port| port as u16).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// What `scripts/setup-servers` has installed.
+pub fn tool(name: &str) -> PathBuf {
+    let path = tools().join(name);
+    assert!(path.exists(), "{} is missing. Run this through make, which installs it", path.display());
+    path
+}
+
+fn tools() -> PathBuf {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = || variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
+    variable("FERRULE_TOOLS").unwrap_or_else(|| cache().join("ferrule/tools"))
+}
+
+/// Cargo's target folder.
+pub fn target_dir() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(3).unwrap().into()
+}
+
+pub fn scratch() -> tempfile::TempDir {
+    std::fs::create_dir_all(target_dir().join("tmp")).unwrap();
+    tempfile::Builder::new().prefix("run-").tempdir_in(target_dir().join("tmp")).unwrap()
+}
+
+/// Later pairs win, as in any properties file.
+pub fn write_properties(path: &Path, pairs: &[(String, String)]) {
+    std::fs::write(path, pairs.iter().map(|(key, value)| format!("{key}={value}\n")).collect::<String>()).unwrap();
+}
+
+pub fn pairs(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
+    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+}
+
+/// Kafka's class path and logging, on the given JVM.
+fn java(program: &Path, flags: &[&str], main_class: &str) -> std::process::Command {
+    let mut command = std::process::Command::new(program);
+    command.args(flags).args(["-Duser.timezone=UTC", "-Dfile.encoding=UTF-8", "-Dorg.apache.logging.log4j.level=WARN"]);
+    command.arg("-cp").arg(tool("kafka").join("*")).arg(main_class);
+    command
+}
+
+/// The JDK that `make bench` installs, if it could.
+pub fn newest_java() -> PathBuf {
+    Some(tools().join("jdk/bin/java")).filter(|java| java.exists()).unwrap_or_else(|| "java".into())
+}
+
+/// Quick to start, which matters more in tests than top speed.
+pub const QUICK_JVM: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1G"];

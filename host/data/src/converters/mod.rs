@@ -1,6 +1,7 @@
 //! The converters, and how a task applies its three to a batch.
 
 mod byte_array;
+mod fixed;
 mod json;
 mod simple_header;
 mod string;
@@ -15,7 +16,18 @@ pub const JSON: &ConverterClass = &json::CLASS;
 pub const SIMPLE_HEADER: &ConverterClass = &simple_header::CLASS;
 
 /// In the order of their names.
-pub const CLASSES: &[&ConverterClass] = &[&byte_array::CLASS, JSON, SIMPLE_HEADER, &string::CLASS];
+pub const CLASSES: &[&ConverterClass] = &[
+    &fixed::BOOLEAN,
+    &byte_array::CLASS,
+    &fixed::DOUBLE,
+    &fixed::FLOAT,
+    &fixed::INTEGER,
+    &fixed::LONG,
+    &fixed::SHORT,
+    JSON,
+    SIMPLE_HEADER,
+    &string::CLASS,
+];
 
 pub struct ConverterClass {
     pub name: &'static str,

@@ -1,1 +1,10 @@
+//! Plugins that do, and report, what a test asks of them.
 
+mod recording;
+mod rogue;
+mod scripted;
+
+/// Tests replace these bytes to get another version.
+const VERSION: &str = "1.0.0-probe";
+
+ferrule_sdk::export!(source rogue::Rogue, source scripted::Scripted, sink recording::Recording);

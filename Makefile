@@ -1,0 +1,65 @@
+TOOLS := $(or $(FERRULE_TOOLS),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule/tools)
+PYTHON := $(TOOLS)/python/bin
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+GUESTS := $(TARGET)/guest/wasm32-unknown-unknown/guest
+CARGO_FLAGS := --release --locked
+TEST_PLUGINS := -p ferrule-test-probe -p ferrule-test-malformed
+GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/sdk/,$(wildcard plugins/*/))) $(TEST_PLUGINS)
+
+export FERRULE_TOOLS := $(TOOLS)
+export FERRULE_GUEST_DIR := $(abspath $(TARGET)/guest)
+
+# `make bench file-sink footprint`: the words after `bench` are workloads, not targets.
+ifeq ($(firstword $(MAKECMDGOALS)),bench)
+WORKLOADS := $(wordlist 2,99,$(MAKECMDGOALS))
+.PHONY: $(WORKLOADS)
+$(WORKLOADS):
+	@:
+endif
+
+.PHONY: build run setup test test-full test-setup lint bench
+
+build: setup
+	cargo build $(CARGO_FLAGS)
+
+run: build
+	@examples/pipeline/run $(TARGET)/release/ferrule $(TARGET)/example
+
+setup:
+	@scripts/setup-build
+
+test-setup: setup $(GUESTS)/counter.wasm
+	@scripts/setup-servers kafka strace
+	scripts/guest-cargo build $(TEST_PLUGINS)
+	@rm -rf $(TARGET)/tmp
+
+test: test-setup lint
+	cargo test $(CARGO_FLAGS) --workspace
+
+# Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
+test-full: test-setup lint
+	@scripts/setup-servers connect
+	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace
+
+lint: setup $(TARGET)/python-bindings
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
+	scripts/guest-cargo clippy -p ferrule-sdk $(GUEST_CRATES) -- -D warnings
+	$(PYTHON)/ruff check --no-cache .
+	$(PYTHON)/ruff format --no-cache --check .
+	MYPYPATH=$(TARGET)/python-bindings $(PYTHON)/mypy --strict --follow-imports=silent \
+		--cache-dir=$(TARGET)/mypy examples/python-source/app.py
+
+bench: setup
+	@scripts/setup-servers kafka connect jdk
+	cargo bench --locked --bench beside-connect -- $(WORKLOADS)
+
+$(GUESTS)/counter.wasm: examples/python-source/app.py $(wildcard wit/*.wit)
+	@scripts/setup-servers python
+	@mkdir -p $(GUESTS)
+	$(PYTHON)/componentize-py -q -d wit -w source-plugin componentize -p examples/python-source app -o $@
+
+$(TARGET)/python-bindings: $(wildcard wit/*.wit)
+	@scripts/setup-servers python
+	@rm -rf $@
+	$(PYTHON)/componentize-py -q -d wit -w source-plugin bindings $@

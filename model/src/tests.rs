@@ -1,0 +1,163 @@
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::json::{self, Document, Unpacker, Writer};
+use crate::wire::{Receiver, Sender};
+use crate::{Batch, Datum, Decimal, Field, Logical, Schema, SchemaRef, Type, Value, text};
+
+fn decimal(scale: i32) -> impl Strategy<Value = Value> {
+    any::<i128>().prop_map(move |n| {
+        Value::Decimal(Decimal { unscaled: crate::decimal::minimal(&n.to_be_bytes()).into(), scale })
+    })
+}
+
+/// A schema, and a value that fits it.
+fn typed() -> impl Strategy<Value = (Schema, Value)> {
+    let plain = |ty: Type| move |value: Value| (Schema::new(ty.clone()), value);
+    let leaf = prop_oneof![
+        any::<bool>().prop_map_into().prop_map(plain(Type::Boolean)),
+        any::<i8>().prop_map_into().prop_map(plain(Type::Int8)),
+        any::<i16>().prop_map_into().prop_map(plain(Type::Int16)),
+        any::<i32>().prop_map_into().prop_map(plain(Type::Int32)),
+        any::<i64>().prop_map_into().prop_map(plain(Type::Int64)),
+        prop::num::f32::NORMAL.prop_map_into().prop_map(plain(Type::Float32)),
+        prop::num::f64::NORMAL.prop_map_into().prop_map(plain(Type::Float64)),
+        prop::collection::vec(any::<char>(), 0..8)
+            .prop_map(|c| String::from_iter(c).into())
+            .prop_map(plain(Type::String)),
+        any::<[u8; 5]>().prop_map(|bytes| Value::Bytes(bytes.into())).prop_map(plain(Type::Bytes)),
+        (-5..50).prop_flat_map(
+            |scale| decimal(scale).prop_map(move |value| (Schema::of(Logical::Decimal { scale }), value))
+        ),
+        any::<i32>().prop_map(|days| (Schema::of(Logical::Date), Value::Date(days))),
+        (0..86_400_000).prop_map(|ms| (Schema::of(Logical::Time), Value::Time(ms))),
+        any::<i64>().prop_map(|ms| (Schema::of(Logical::Timestamp), Value::Timestamp(ms))),
+    ];
+    leaf.prop_recursive(4, 24, 4, |inner| {
+        prop_oneof![
+            inner.clone().prop_map(|(schema, _)| (schema.optional(), Value::Null)),
+            inner.clone().prop_map(|(schema, value)| (schema.with_doc("\"doc\"").with_default(&value).unwrap(), value)),
+            (inner.clone(), 0..3usize).prop_map(|((items, item), len)| (
+                Schema::new(Type::Array(items.into())),
+                Value::Array(vec![item; len])
+            )),
+            (inner.clone().prop_filter("a key", |(_, key)| *key != Value::Null), inner.clone()).prop_map(
+                |(key, value)| {
+                    (Schema::new(Type::Map(key.0.into(), value.0.into())), Value::Map(vec![(key.1, value.1)]))
+                }
+            ),
+            prop::collection::vec(inner, 0..4).prop_map(|fields| {
+                let named =
+                    fields.iter().enumerate().map(|(at, (schema, _))| Field::new(format!("f\"{at}"), schema.clone()));
+                (
+                    Schema::new(Type::Struct(named.collect())),
+                    Value::Struct(fields.into_iter().map(|(_, value)| value).collect()),
+                )
+            }),
+        ]
+    })
+}
+
+fn packed(value: &Value, schema: Option<&Schema>) -> Vec<u8> {
+    let mut packed = Vec::new();
+    value.pack(schema, &mut packed).unwrap();
+    packed
+}
+
+fn read_json(text: &str, schema: Option<&SchemaRef>) -> Result<Value, crate::DataError> {
+    let (mut document, mut packed) = (Document::default(), Vec::new());
+    let Some(node) = document.parse(text)? else { return Ok(Value::Null) };
+    Unpacker { replace_null_with_default: false, altered: 0 }.read(
+        node,
+        schema.map(|schema| &**schema),
+        &mut packed,
+    )?;
+    Datum { schema, ..Datum::msgpack(&packed) }.to_value()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 512, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn values_and_schemas_survive_json((schema, value) in typed(), numeric_decimals: bool) {
+        let (schema, mut text) = (Arc::new(schema), Vec::new());
+        let writer = Writer { numeric_decimals, replace_null_with_default: false };
+        writer.write(Datum::msgpack(&packed(&value, Some(&schema))), Some(&schema), &mut text).unwrap();
+        prop_assert!(serde_json::from_slice::<serde_json::Value>(&text).is_ok());
+        prop_assert_eq!(read_json(std::str::from_utf8(&text).unwrap(), Some(&schema)).unwrap(), value);
+        prop_assert_eq!(&json::parse_schema(schema.json()).unwrap(), &*schema);
+    }
+
+    #[test]
+    fn scalars_keep_their_width_without_a_schema((schema, value) in typed()) {
+        prop_assume!(!schema.json().contains("struct"));
+        prop_assert_eq!(Datum::msgpack(&packed(&value, None)).to_value().unwrap(), value);
+    }
+
+    #[test]
+    fn batches_cross_the_boundary_and_a_schema_crosses_once(records in prop::collection::vec(typed(), 1..6)) {
+        let (mut sender, mut receiver) = (Sender::default(), Receiver::default());
+        for round in 0..2 {
+            let mut batch = Batch::default();
+            for (schema, value) in &records {
+                let slot = batch.add_value(value, Some(&schema.clone().into())).unwrap();
+                batch.push("t", Default::default(), slot);
+            }
+            let wire = sender.send(batch);
+            prop_assert_eq!(wire.schemas.is_empty(), round == 1);
+            let batch = receiver.receive(wire).unwrap();
+            let received = batch.iter().map(|r| (r.value().schema().unwrap().clone(), r.value().to_value().unwrap()));
+            prop_assert_eq!(&received.collect::<Vec<_>>(), &records);
+        }
+    }
+
+    #[test]
+    fn damaged_values_give_errors_or_valid_output((schema, value) in typed(), at: prop::sample::Index, byte: u8) {
+        let (mut bytes, schema) = (packed(&value, Some(&schema)), Arc::new(schema));
+        *at.get_mut(&mut bytes) = byte;
+        for schema in [None, Some(&schema)] {
+            let (datum, mut json, mut text) = (Datum { schema, ..Datum::msgpack(&bytes) }, Vec::new(), Vec::new());
+            if Writer::default().write(datum, datum.schema(), &mut json).is_ok() {
+                prop_assert!(serde_json::from_slice::<serde_json::Value>(&json).is_ok() && datum.to_value().is_ok());
+            }
+            prop_assert!(text::write(datum, &mut text).is_err() || String::from_utf8(text).is_ok());
+        }
+    }
+
+    #[test]
+    fn the_parser_accepts_all_that_serde_does(text in r#"(\{|\}|\[|\]|,|:|"a"|"\\u00e9"|"\\|1|-|\.|e|null| ){0,10}"#) {
+        let ours = read_json(&text, None);
+        prop_assert!(serde_json::from_str::<serde_json::Value>(&text).is_err() || ours.is_ok());
+    }
+
+    #[test]
+    fn decimals_survive_text(value in (-10..60).prop_flat_map(decimal)) {
+        let Value::Decimal(decimal) = value else { unreachable!() };
+        prop_assert_eq!(decimal.to_string().parse::<Decimal>().unwrap(), decimal);
+    }
+}
+
+#[test]
+fn schema_numbers_are_reused_before_the_receivers_table_fills() {
+    let (mut sender, mut receiver) = (Sender::default(), Receiver::default());
+    for round in 0..70 {
+        let mut batch = Batch::default();
+        for version in round * 1000..(round + 1) * 1000 {
+            let slot = batch.add_datum(Datum::NULL.with_schema(&Schema::new(Type::Int8).with_version(version).into()));
+            batch.push("t", slot, slot);
+        }
+        let batch = receiver.receive(sender.send(batch)).unwrap();
+        assert_eq!(batch.record(999).key().schema().unwrap().version, Some(round * 1000 + 999));
+    }
+}
+
+#[test]
+fn nesting_past_the_limit_is_an_error_and_not_a_stack_overflow() {
+    assert!(read_json(&"[".repeat(1_000_000), None).unwrap_err().to_string().contains("nested more than"));
+    let schema = r#"{"type":"array","items":"#.repeat(150) + r#"{"type":"int8"}"# + &"}".repeat(150);
+    assert!(json::parse_schema(&schema).unwrap_err().to_string().contains("nested more than"));
+}

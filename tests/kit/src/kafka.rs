@@ -1,0 +1,103 @@
+//! One real Apache Kafka broker.
+
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+
+use crate::{Process, QUICK_JVM, free_port, java, pairs, scratch, wait_until, write_properties};
+
+pub struct Kafka {
+    pub address: String,
+    process: Option<Process>,
+    jvm_flags: &'static [&'static str],
+    dir: tempfile::TempDir,
+}
+
+impl Kafka {
+    /// The broker for all tests that do not disturb it.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Kafka> = LazyLock::new(|| Kafka::start(QUICK_JVM));
+        &SHARED
+    }
+
+    pub fn start(jvm_flags: &'static [&'static str]) -> Self {
+        let (dir, address, controller) = (scratch(), format!("127.0.0.1:{}", free_port()), free_port());
+        let settings = pairs(&[
+            ("process.roles", "broker,controller"),
+            ("node.id", "1"),
+            ("controller.quorum.voters", &format!("1@127.0.0.1:{controller}")),
+            ("listeners", &format!("PLAINTEXT://{address},CONTROLLER://127.0.0.1:{controller}")),
+            ("controller.listener.names", "CONTROLLER"),
+            ("log.dirs", dir.path().join("data").to_str().unwrap()),
+            ("offsets.topic.replication.factor", "1"),
+            ("offsets.topic.num.partitions", "1"),
+            ("transaction.state.log.replication.factor", "1"),
+            ("transaction.state.log.num.partitions", "1"),
+            ("transaction.state.log.min.isr", "1"),
+            ("group.initial.rebalance.delay.ms", "0"),
+            ("group.min.session.timeout.ms", "1000"),
+            ("group.consumer.min.heartbeat.interval.ms", "200"),
+            ("group.consumer.heartbeat.interval.ms", "200"),
+            // Some tests send records with old timestamps.
+            ("log.retention.ms", "-1"),
+        ]);
+        write_properties(&dir.path().join("broker.properties"), &settings);
+        let mut format = java(Path::new("java"), QUICK_JVM, "kafka.tools.StorageTool");
+        let id = format!("ferrule-test-{controller:08}A");
+        format.current_dir(&dir).args(["format", "-t", &id, "-c", "broker.properties"]);
+        assert!(Process::spawn(format, &dir.path().join("broker.log")).wait().success());
+        let mut kafka = Self { address, process: None, jvm_flags, dir };
+        kafka.start_again();
+        kafka
+    }
+
+    /// Ends it as `kill -9` does.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    pub fn start_again(&mut self) {
+        let mut broker = java(Path::new("java"), self.jvm_flags, "kafka.Kafka");
+        broker.current_dir(&self.dir).arg("broker.properties");
+        let mut process = Process::spawn(broker, &self.dir.path().join("broker.log"));
+        wait_until("the broker", || {
+            process.assert_alive();
+            std::net::TcpStream::connect(&self.address).is_ok()
+                && self
+                    .admin()
+                    .inner()
+                    .fetch_metadata(None, Duration::from_secs(2))
+                    .is_ok_and(|m| !m.brokers().is_empty())
+        });
+        self.process = Some(process);
+    }
+
+    pub fn client_config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.address);
+        config
+    }
+
+    pub fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.client_config().create().unwrap()
+    }
+
+    pub fn create_topic(&self, name: &str, partitions: i32) {
+        let (admin, topic) = (self.admin(), NewTopic::new(name, partitions, TopicReplication::Fixed(1)));
+        futures_executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the new topic", || {
+            admin.inner().fetch_watermarks(name, partitions - 1, Duration::from_secs(1)).is_ok()
+        });
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        futures_executor::block_on(self.admin().delete_topics(&[name], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+    }
+}

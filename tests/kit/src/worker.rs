@@ -1,0 +1,176 @@
+//! A Ferrule or Kafka Connect worker in a folder of its own.
+
+use std::fs;
+use std::io::Write;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+
+use rustix::process::Signal;
+
+use crate::{Process, Rest, free_port, java, pairs, scratch, target_dir, tool, wait_until, write_properties};
+
+#[derive(Clone)]
+pub enum Program {
+    Ferrule(PathBuf),
+    Connect { java: PathBuf, flags: &'static [&'static str] },
+}
+
+pub struct Worker {
+    program: Program,
+    pub settings: Vec<(String, String)>,
+    /// Connector files, after the worker's own.
+    pub arguments: Vec<String>,
+    /// A command to run the worker under.
+    pub wrapper: Vec<String>,
+    rest: Rest,
+    process: Option<Process>,
+    dir: tempfile::TempDir,
+}
+
+impl Deref for Worker {
+    type Target = Rest;
+
+    fn deref(&self) -> &Rest {
+        &self.rest
+    }
+}
+
+impl Worker {
+    /// Not yet started. It runs in its folder, so paths in configs can be plain names.
+    pub fn new(program: Program, settings: &[(&str, &str)]) -> Self {
+        let (dir, port) = (scratch(), free_port());
+        fs::create_dir(dir.path().join("plugins")).unwrap();
+        let mut all = pairs(&[
+            ("listeners", &format!("http://127.0.0.1:{port}")),
+            ("key.converter", "org.apache.kafka.connect.storage.StringConverter"),
+            ("value.converter", "org.apache.kafka.connect.storage.StringConverter"),
+        ]);
+        all.extend(match program {
+            Program::Ferrule(_) => pairs(&[
+                ("data.dir", "data"),
+                ("cache.dir", target_dir().join("tmp/cache").to_str().unwrap()),
+                ("plugin.path", "plugins"),
+            ]),
+            Program::Connect { .. } => pairs(&[
+                ("offset.storage.file.filename", "offsets"),
+                ("plugin.path", tool("connect-plugins").to_str().unwrap()),
+                ("plugin.discovery", "service_load"),
+            ]),
+        });
+        all.extend(pairs(settings));
+        Self {
+            program,
+            settings: all,
+            arguments: Vec::new(),
+            wrapper: Vec::new(),
+            rest: Rest::new(port),
+            process: None,
+            dir,
+        }
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) {
+        self.settings.push((key.into(), value.into()));
+    }
+
+    /// Starts the process, and waits for nothing.
+    pub fn spawn(&mut self) {
+        write_properties(&self.path("worker.properties"), &self.settings);
+        self.spawn_with("worker.properties");
+    }
+
+    pub fn spawn_with(&mut self, worker_file: &str) {
+        self.process = None;
+        let mut command = match (&self.program, &self.wrapper[..]) {
+            (Program::Connect { java: program, flags }, _) => {
+                java(program, flags, "org.apache.kafka.connect.cli.ConnectStandalone")
+            }
+            (Program::Ferrule(binary), wrapper) => {
+                let mut words = wrapper.iter().map(String::as_str).chain([binary.to_str().unwrap(), "run"]);
+                let mut command = Command::new(words.next().unwrap());
+                command.args(words);
+                command
+            }
+        };
+        command.current_dir(&self.dir).arg(worker_file).args(&self.arguments);
+        self.process = Some(Process::spawn(command, &self.path("worker.log")));
+    }
+
+    /// Kills the process that runs, if any, and starts another.
+    pub fn start(&mut self) {
+        self.spawn();
+        self.await_health();
+    }
+
+    pub fn started(mut self) -> Self {
+        self.start();
+        self
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.rest.try_send("GET", "/health", &[], b"").is_ok_and(|answer| answer.status == 200)
+    }
+
+    pub fn await_health(&mut self) {
+        wait_until("the worker's health", || {
+            self.process().assert_alive();
+            self.is_healthy()
+        });
+    }
+
+    /// Starts a worker that must end by itself, with this code and these words.
+    #[track_caller]
+    pub fn expect_refusal(&mut self, code: i32, words: &str) {
+        let _ = fs::remove_file(self.path("worker.log"));
+        self.spawn();
+        assert_eq!(self.process().wait().code(), Some(code), "{}", self.log());
+        assert!(self.log().contains(words), "{}", self.log());
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        self.process.as_mut().expect("the worker was started")
+    }
+
+    /// As `kill -9` does.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.process().signal(Signal::TERM);
+        self.process().wait()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Empty while the file does not exist.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into()
+    }
+
+    pub fn size(&self, name: &str) -> u64 {
+        fs::metadata(self.path(name)).map_or(0, |metadata| metadata.len())
+    }
+
+    pub fn append(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.path(name))
+            .unwrap()
+            .write_all(content.as_ref())
+            .unwrap();
+    }
+
+    pub fn log(&self) -> String {
+        self.read("worker.log")
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, words: &str) {
+        wait_until(&format!("{words:?} in the log"), || self.log().contains(words));
+    }
+}
