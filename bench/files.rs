@@ -147,7 +147,8 @@ pub fn into_file(
     kafka.create_topic(&topic, 1);
     measure(&mut filler, "fill", source_config(&file, &topic), records, records, |_| end_offset(&reader, &topic));
     drop((filler, reader));
-    rustix::fs::sync();
+    // Or the broker's writes would reach the disk during the first contender's rounds.
+    std::process::Command::new("sync").status().unwrap();
 
     let bytes = (0..records).map(|number| expected(number).len() as u64 + 1).sum();
     compare(kafka, report, required, |worker, name| {

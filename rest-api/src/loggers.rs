@@ -7,8 +7,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use ferrule_worker::Logger;
 use ferrule_worker::config::SentConfig;
+use ferrule_worker::{Level, Logger};
 
 use crate::error::{ApiError, Result};
 use crate::extract::{Body, Path, Query};
@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
 }
 
 async fn list(State(worker): Shared) -> Json<BTreeMap<String, Logger>> {
-    Json(worker.loggers.all())
+    Json(worker.loggers.all().into_iter().filter(|(_, logger)| logger.level != Level::Off).collect())
 }
 
 async fn one(State(worker): Shared, Path(name): Path<String>) -> Result<Json<Logger>> {

@@ -38,11 +38,13 @@ async fn validate(State(worker): Shared, Path(plugin): Path<String>, body: Body)
         )));
     }
     let validation = worker.validate(&config).await?;
-    let entry_json = |ValidationEntry { definition, name, value, recommended_values, errors }: &ValidationEntry| {
+    let entry_json = |entry: &ValidationEntry| {
+        let ValidationEntry { definition, name, value, recommended_values, errors } = entry;
         json!({
             "definition": definition.as_ref().map(key_json),
             "value": {
-                "name": name, "value": value, "recommended_values": recommended_values, "errors": errors, "visible": true,
+                "name": name, "value": value, "recommended_values": recommended_values, "errors": errors,
+                "visible": entry.is_visible(),
             },
         })
     };

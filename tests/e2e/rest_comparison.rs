@@ -324,7 +324,6 @@ impl Script {
             self.ask(&format!("PUT /connectors/{name}/resume")).show(name, &["RUNNING"; 2]);
             self.ask(&format!("DELETE /connectors/{name}")).ask(&format!("GET /connectors/{name}/status"));
         }
-        self.ask("POST /connectors/in/tasks/5/restart");
     }
 
     fn offsets(&mut self) {
@@ -397,6 +396,7 @@ impl Script {
         }
         self.send("POST /connectors", json!({ "name": "a/b", "config": source(json!({ "file": "none" })) }));
         self.differs("addressable-names", 201, "a%2Fb");
+        self.ask("POST /connectors/a-%3Eb/tasks/5/restart");
         self.ask("GET /connectors/a%2Fb/config").differs("addressable-names", 200, "a/b");
     }
 
@@ -408,9 +408,7 @@ impl Script {
         self.ask("POST /connectors/failing/restart").show("failing", &["RUNNING", "FAILED"]);
         self.ask("POST /connectors/failing/restart?includeTasks=true&onlyFailed=true")
             .show("failing", &["RUNNING", "FAILED"]);
-        self.ask("PUT /connectors/failing/stop").ask("GET /connectors/failing/tasks");
-        wait_eq(|| self.worker.states("failing").remove(0), "STOPPED");
-        self.ask("GET /connectors/failing/status").differs("stale-tasks", 200, r#""tasks":[]"#);
+        self.ask("PUT /connectors/failing/stop").show("failing", &["STOPPED"]);
     }
 
     fn loggers(&mut self) {
@@ -421,8 +419,10 @@ impl Script {
         self.send("PUT /admin/loggers/x?scope=other", json!({ "level": "TRACE" }))
             .send("PUT /admin/loggers/x", json!({ "level": "TRACE" }));
         self.send("PUT /admin/loggers/x?scope=cluster", json!({ "level": "FATAL" })).ask("GET /admin/loggers/x.y");
-        self.send("PUT /admin/loggers/root?scope=cluster", json!({ "level": "OFF" })).ask("GET /admin/loggers/root");
+        self.send("PUT /admin/loggers/root?scope=cluster", json!({ "level": "FATAL" })).ask("GET /admin/loggers/root");
+        self.differs("root-modified", 200, r#""last_modified":"*""#);
         let loggers = self.worker.get("/admin/loggers");
-        assert!(["root", "x", "x.y"].iter().all(|name| loggers[name]["level"] == "OFF"), "{loggers}");
+        assert!(["root", "x", "x.y"].iter().all(|name| loggers[name]["level"] == "FATAL"), "{loggers}");
+        self.send("PUT /admin/loggers/root?scope=cluster", json!({ "level": "OFF" })).ask("GET /admin/loggers");
     }
 }

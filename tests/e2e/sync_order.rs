@@ -83,6 +83,7 @@ fn nothing_is_acknowledged_before_it_is_synced() {
 
     let line = write(&calls, &["/out>", "the-record"]);
     assert_synced(&calls, record, segment, line);
-    let commit = write(&calls[calls.partition_point(|call| call.began <= line.began)..], &[db, "connect-the-sink"]);
+    let commit =
+        write(&calls[calls.partition_point(|call| call.began <= line.began)..], &["/store/", "connect-the-sink"]);
     assert_synced(&calls, line, "/out>", commit);
 }

@@ -70,6 +70,11 @@ pub use sink::{Sink, SinkBatch, SinkRecord};
 pub use source::{NewCheckpoint, OffsetChange, Position, Source, SourceBatch, position};
 pub use transform::{Outputs, Transform};
 
+/// Compiles the guide's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/plugins.md")]
+struct Guide;
+
 pub type Result<T, E = ferrule_model::Error> = std::result::Result<T, E>;
 
 /// What most plugins use.

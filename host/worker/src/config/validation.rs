@@ -28,6 +28,13 @@ pub struct ValidationEntry {
     pub errors: Vec<String>,
 }
 
+impl ValidationEntry {
+    /// A form does not ask for the version of a plugin that is not known yet.
+    pub fn is_visible(&self) -> bool {
+        !self.name.ends_with(".plugin.version") || !self.recommended_values.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub struct Validation {
     pub entries: Vec<ValidationEntry>,
@@ -157,7 +164,8 @@ impl Worker {
         if let Some(name) = config.get(NAME) {
             check_name(name).into_iter().for_each(|problem| validation.report(problem));
         }
-        for part in Part::ALL {
+        // As in Connect, converters are looked at only once the connector's plugin is settled.
+        for part in Part::ALL.into_iter().filter(|_| kind.is_some()) {
             let key = format!("{}.converter", part.name());
             let written = config.get(&key).unwrap_or(&self.config.settings[&key]);
             let class = find_converter(written, Some(part)).map(|class| class.name.to_owned());
