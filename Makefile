@@ -3,6 +3,8 @@ PYTHON := $(TOOLS)/python/bin
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 GUESTS := $(TARGET)/guest/wasm32-unknown-unknown/guest
 CARGO_FLAGS := --release --locked
+# The black-box tests mostly wait, so more of them run than there are cores.
+TEST_THREADS ?= 4
 TEST_PLUGINS := -p ferrule-test-probe -p ferrule-test-malformed
 GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/sdk/,$(wildcard plugins/*/))) $(TEST_PLUGINS)
 
@@ -34,12 +36,12 @@ test-setup: setup $(GUESTS)/counter.wasm
 	@rm -rf $(TARGET)/tmp
 
 test: test-setup lint
-	cargo test $(CARGO_FLAGS) --workspace
+	cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
 test-full: test-setup lint
-	@scripts/setup-servers connect
-	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace
+	@scripts/setup-servers connect jdk
+	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
 
 lint: setup $(TARGET)/python-bindings
 	cargo fmt --all --check
@@ -52,7 +54,7 @@ lint: setup $(TARGET)/python-bindings
 
 bench: setup
 	@scripts/setup-servers kafka connect jdk
-	cargo bench --locked --bench beside-connect -- $(WORKLOADS)
+	cargo bench --locked --workspace --bench beside-connect -- $(WORKLOADS)
 
 $(GUESTS)/counter.wasm: examples/python-source/app.py $(wildcard wit/*.wit)
 	@scripts/setup-servers python

@@ -155,8 +155,11 @@ pub fn into_file(
         let mut config = json!({ "connector.class": "FileStreamSink", "file": "out", "topics": topic });
         config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
         let round = measure(worker, name, config, records, bytes, |worker| worker.size("out"));
-        let lines = BufReader::new(File::open(worker.path("out")).unwrap()).lines().map(Result::unwrap);
-        assert!(lines.eq((0..records).map(expected)), "the output of {name} is wrong");
+        let mut lines = BufReader::new(File::open(worker.path("out")).unwrap()).lines().map(Result::unwrap);
+        assert!(
+            (0..records).all(|number| lines.next().is_some_and(|line| line == expected(number))),
+            "the output of {name} is wrong"
+        );
         fs::remove_file(worker.path("out")).unwrap();
         round
     });

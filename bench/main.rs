@@ -4,6 +4,7 @@ mod contender;
 mod files;
 mod footprint;
 mod report;
+mod transforms;
 
 use std::process::ExitCode;
 
@@ -13,9 +14,10 @@ use crate::report::Report;
 
 type Workload = fn(&Kafka, &mut Report);
 
-const WORKLOADS: [(&str, Workload); 4] = [
+const WORKLOADS: [(&str, Workload); 5] = [
     ("file-source", files::source),
     ("file-sink", files::sink),
+    ("transforms", transforms::transforms),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),
 ];

@@ -189,6 +189,12 @@ impl Batch {
     #[inline]
     pub fn push(&mut self, topic: &str, key: Slot, value: Slot) -> &mut Descriptor {
         let topic = self.topic_index(topic);
+        self.push_numbered(topic, key, value)
+    }
+
+    /// As `push`, with an index into `topics`.
+    #[inline]
+    pub fn push_numbered(&mut self, topic: u32, key: Slot, value: Slot) -> &mut Descriptor {
         let headers = Span { start: self.headers.len() as u32, len: 0 };
         self.records.push_mut(Descriptor { topic, partition: -1, timestamp: -1, key, value, headers })
     }

@@ -46,7 +46,7 @@ impl DataError {
     }
 
     #[cold]
-    pub(crate) fn in_field(self, name: &str) -> Self {
+    pub fn in_field(self, name: &str) -> Self {
         Self::new(format!("field '{name}': {self}"))
     }
 }

@@ -254,7 +254,7 @@ fn narrow<T: TryFrom<N>, N>(number: N, name: &str) -> Result<T, DataError> {
 
 #[inline]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, DataError> {
-    std::str::from_utf8(bytes).map_err(|_| DataError::new("text is not valid UTF-8"))
+    simdutf8::basic::from_utf8(bytes).map_err(|_| DataError::new("text is not valid UTF-8"))
 }
 
 fn cut_short() -> DataError {

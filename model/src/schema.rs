@@ -151,6 +151,9 @@ impl Schema {
 
     /// Fails if the value does not fit this schema.
     pub fn with_default(self, value: &Value) -> Result<Self, crate::DataError> {
+        if *value == Value::Null {
+            return Ok(self);
+        }
         let mut packed = Vec::new();
         value.pack(Some(&self), &mut packed)?;
         self.with_packed_default(packed)
@@ -176,6 +179,19 @@ impl Schema {
             _ => None,
         };
         self
+    }
+
+    /// A required schema of another type with no default, and with this one's name, version, doc and parameters.
+    pub fn with_type(&self, ty: Type) -> Self {
+        let (name, doc, parameters) = (self.name.clone(), self.doc.clone(), self.parameters.clone());
+        Self { name, version: self.version, doc, parameters, ..Self::new(ty) }.changed(|_| ())
+    }
+
+    /// Null if there is none.
+    pub fn default_value(&self) -> Value {
+        let read =
+            |packed| Value::read(&mut crate::msgpack::Reader::new(crate::Datum::msgpack(packed)), Some(self), 0).ok();
+        self.default.as_deref().and_then(read).unwrap_or(Value::Null)
     }
 
     pub fn ty(&self) -> &Type {

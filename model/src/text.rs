@@ -4,14 +4,20 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use crate::calendar::{self, DAY_MS, MONTHS, WEEKDAYS};
 use crate::msgpack::{Item, Reader};
 use crate::{DataError, Datum, Decimal, Schema};
-
-const DAY_MS: i64 = 86_400_000;
 
 /// Appends the value as text. Bytes, for which Java prints an address, are written in base64.
 pub fn write(datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), DataError> {
     Reader::whole(datum, |reader| write_next(reader, datum.schema(), 0, out))
+}
+
+/// For a value that is no struct.
+pub fn write_scalar(value: &crate::Value, out: &mut Vec<u8>) -> Result<(), DataError> {
+    let mut packed = Vec::new();
+    value.pack(None, &mut packed)?;
+    write(Datum::msgpack(&packed), out)
 }
 
 fn write_next<'a>(
@@ -37,9 +43,9 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
         Item::String(text) => out.extend_from_slice(text.as_bytes()),
         Item::Bytes(bytes) => write_base64(bytes, out),
         Item::Decimal { unscaled, scale } => write_decimal(unscaled, scale, out),
-        Item::Date(days) => write_date(i64::from(days) * DAY_MS, out)?,
-        Item::Time(ms) => write_date(ms.into(), out)?,
-        Item::Timestamp(ms) => write_date(ms, out)?,
+        Item::Date(days) => write_date(i64::from(days) * DAY_MS, out),
+        Item::Time(ms) => write_date(ms.into(), out),
+        Item::Timestamp(ms) => write_date(ms, out),
         Item::Array { len, items } => {
             out.push(b'[');
             for index in 0..len {
@@ -126,10 +132,10 @@ pub fn write_float<F: Into<f64> + Copy + std::fmt::Display + std::fmt::UpperExp>
     }
 }
 
-fn write_date(ms: i64, out: &mut Vec<u8>) -> Result<(), DataError> {
-    let time = jiff::Timestamp::from_millisecond(ms)
-        .map_err(|_| DataError::new("a date outside the years -9999 to 9999 cannot be written as text"))?;
-    let time = jiff::tz::Offset::UTC.to_datetime(time);
-    let _ = write!(out, "{} UTC {}", time.strftime("%a %b %d %H:%M:%S"), time.year());
-    Ok(())
+fn write_date(ms: i64, out: &mut Vec<u8>) {
+    let (days, seconds) = (ms.div_euclid(DAY_MS), ms.rem_euclid(DAY_MS) / 1000);
+    let ((year, month, day), weekday) = (calendar::date(days), WEEKDAYS[calendar::weekday(days) as usize]);
+    let (month, year) = (MONTHS[month as usize - 1], if year > 0 { year } else { 1 - year });
+    let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let _ = write!(out, "{weekday:.3} {month:.3} {day:02} {hour:02}:{minute:02}:{second:02} UTC {year}");
 }

@@ -34,7 +34,11 @@ impl Value {
         Reader::whole(datum, |reader| Self::read(reader, datum.schema(), 0))
     }
 
-    fn read<'a>(reader: &mut Reader<'a>, schema: Option<&'a Schema>, depth: usize) -> Result<Self, DataError> {
+    pub(crate) fn read<'a>(
+        reader: &mut Reader<'a>,
+        schema: Option<&'a Schema>,
+        depth: usize,
+    ) -> Result<Self, DataError> {
         let item = reader.next(schema, depth)?;
         let mut child = |schema| Self::read(reader, schema, depth + 1);
         Ok(match item {
@@ -54,7 +58,12 @@ impl Value {
             Item::Timestamp(n) => Self::Timestamp(n),
             Item::Array { len, items } => Self::Array((0..len).map(|_| child(items)).collect::<Result<_, _>>()?),
             Item::Map { len, keys, values } => {
-                Self::Map((0..len).map(|_| Ok((child(keys)?, child(values)?))).collect::<Result<_, DataError>>()?)
+                // The length is the sender's word, so only a little is reserved on it.
+                let mut entries = Vec::with_capacity(len.min(64));
+                for _ in 0..len {
+                    entries.push((child(keys)?, child(values)?));
+                }
+                Self::Map(entries)
             }
             Item::Struct(fields) => Self::Struct(
                 fields

@@ -66,6 +66,7 @@ impl Sockets {
                 .route_layer(middleware::from_fn(protocol::check_accept))
                 .fallback(async || ApiError::plain(StatusCode::NOT_FOUND))
                 .method_not_allowed_fallback(protocol::wrong_method)
+                .layer(middleware::from_fn(protocol::check_origin))
                 .layer(middleware::from_fn(protocol::limit_time))
                 .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
                 .with_state(worker.clone());

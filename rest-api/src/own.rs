@@ -1,4 +1,6 @@
-//! `/ferrule/v1/`: topics and plugin files.
+//! `/ferrule/v1/`: topics, plugin files and counters.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Json;
 use axum::extract::State;
@@ -21,6 +23,7 @@ pub fn routes() -> Routes {
         .route("/ferrule/v1/topics", get(topics))
         .route("/ferrule/v1/topics/{topic}/records", get(records))
         .route("/ferrule/v1/plugin-files", get(plugin_files))
+        .route("/ferrule/v1/connectors/{name}/progress", get(progress))
 }
 
 async fn topics(State(worker): Shared) -> Result<Json<Value>> {
@@ -77,4 +80,18 @@ async fn plugin_files(State(worker): Shared) -> Json<Value> {
         json!({ "path": path.to_string_lossy(), "state": state, "error": file.error, "plugins": plugins.collect::<Value>() })
     });
     Json(files.collect())
+}
+
+async fn progress(State(worker): Shared, Path(name): Path<String>) -> Result<Json<Value>> {
+    let tasks = worker.task_usage(&name)?.into_iter().enumerate().map(|(id, usage)| {
+        let reported = usage.progress.lock().clone();
+        json!({
+            "id": id,
+            "counters": *usage.counters.lock(),
+            "plugin_cpu_ms": usage.cpu_ns.load(Relaxed) / 1_000_000,
+            "plugin_memory_bytes": usage.memory_bytes.load(Relaxed),
+            "reported": reported.map(|at| json!({ "phase": at.phase, "done": at.done, "total": at.total, "lag_ms": at.lag_ms })),
+        })
+    });
+    Ok(Json(json!({ "name": name, "tasks": tasks.collect::<Value>() })))
 }

@@ -24,6 +24,17 @@ pub async fn check_accept(request: Request, next: Next) -> Result<Response> {
     Err(ApiError::plain(StatusCode::NOT_ACCEPTABLE))
 }
 
+/// Any web page can make a browser send a plain POST to a port on loopback, but the browser says whose page it was.
+pub async fn check_origin(request: Request, next: Next) -> Result<Response> {
+    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let is_foreign =
+        text(header::ORIGIN).is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != text(header::HOST));
+    if is_foreign && !request.method().is_safe() {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "A web page on another origin cannot change anything"));
+    }
+    Ok(next.run(request).await)
+}
+
 /// axum adds the `Allow` header.
 pub async fn wrong_method(method: Method) -> Result<()> {
     if method == Method::OPTIONS { Ok(()) } else { Err(ApiError::plain(StatusCode::METHOD_NOT_ALLOWED)) }

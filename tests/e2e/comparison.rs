@@ -9,7 +9,7 @@ use crate::support::*;
 pub type Answers = BTreeMap<String, Value>;
 
 pub fn real_connect(settings: &[(&str, &str)]) -> Worker {
-    Worker::new(Program::Connect { java: "java".into(), flags: QUICK_JVM }, settings)
+    Worker::new(Program::Connect { java: newest_java(), flags: QUICK_JVM }, settings)
 }
 
 /// What Connect answered. A full run asks it again, and rewrites the file.

@@ -2,7 +2,10 @@
 
 mod comparison;
 mod crashes;
+mod data_cases;
+mod data_comparison;
 mod embedded;
+mod errors;
 mod files;
 mod kafka;
 mod plugins;

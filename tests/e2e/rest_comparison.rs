@@ -125,11 +125,7 @@ impl Script {
                 members.sort_keys();
             }
             Value::Array(items) => {
-                items.retain(|item| {
-                    !item["class"]
-                        .as_str()
-                        .is_some_and(|class| class.starts_with("ferrule.") || class.contains("transforms"))
-                });
+                items.retain(|item| !item["class"].as_str().is_some_and(|class| class.starts_with("ferrule.")));
                 items.iter_mut().for_each(|item| self.normalise(item));
                 if items.iter().all(|item| item.is_string() || item["class"].is_string()) {
                     items.sort_by_key(Value::to_string);

@@ -1,6 +1,7 @@
 //! What one stage of a task makes of a batch.
 
 use ferrule_model::Batch;
+use ferrule_model::plugin::Rejection;
 
 /// Where a record failed, in Connect's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,6 +9,7 @@ pub enum Stage {
     KeyConverter,
     ValueConverter,
     HeaderConverter,
+    Transformation,
     TaskPut,
     KafkaProduce,
 }
@@ -18,6 +20,7 @@ impl Stage {
             Self::KeyConverter => "KEY_CONVERTER",
             Self::ValueConverter => "VALUE_CONVERTER",
             Self::HeaderConverter => "HEADER_CONVERTER",
+            Self::Transformation => "TRANSFORMATION",
             Self::TaskPut => "TASK_PUT",
             Self::KafkaProduce => "KAFKA_PRODUCE",
         }
@@ -40,13 +43,46 @@ pub struct Mapped {
     pub batch: Batch,
     /// For each record, the index of the input that it came from. Never decreasing.
     pub inputs: Vec<u32>,
-    /// In the order of their inputs.
     pub failures: Vec<Failure>,
     /// How many values were changed to fit, as Connect changes them without a word.
     pub altered: u64,
 }
 
+impl From<Batch> for Mapped {
+    fn from(batch: Batch) -> Self {
+        Self { inputs: (0..batch.len() as u32).collect(), batch, ..Self::default() }
+    }
+}
+
 impl Mapped {
+    /// Takes on what the next stage made of this one's records, keeping the indices of the first input.
+    pub fn follow_with(&mut self, mut next: Self) {
+        let inputs = next.inputs.iter_mut().chain(next.failures.iter_mut().map(|failure| &mut failure.input));
+        inputs.for_each(|input| *input = self.inputs[*input as usize]);
+        (self.batch, self.inputs) = (next.batch, next.inputs);
+        self.failures.append(&mut next.failures);
+        self.altered += next.altered;
+    }
+
+    /// Notes that the last stage, which makes no new batch, has failed for these records.
+    pub fn reject(&mut self, rejections: Vec<Rejection>, stage: Stage, class: &str) {
+        let failure = |Rejection { index, message }| Failure {
+            input: self.inputs[index as usize],
+            stage,
+            class: class.into(),
+            message,
+        };
+        self.failures.extend(rejections.into_iter().map(failure));
+    }
+
+    /// How many of the first `inputs` inputs have neither an output nor a failure.
+    pub fn filtered(&self, inputs: usize) -> u64 {
+        let mut accounted = vec![false; inputs];
+        let known = self.inputs.iter().copied().chain(self.failures.iter().map(|failure| failure.input));
+        known.filter(|&input| (input as usize) < inputs).for_each(|input| accounted[input as usize] = true);
+        accounted.into_iter().filter(|accounted| !accounted).count() as u64
+    }
+
     pub fn topics_in_use(&self) -> Vec<String> {
         let mut used = vec![false; self.batch.topics.len()];
         self.batch.records.iter().for_each(|record| used[record.topic as usize] = true);

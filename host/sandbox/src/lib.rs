@@ -14,7 +14,7 @@ mod usage;
 pub use catalog::version::{Version, VersionRange};
 pub use catalog::{Catalog, FileReport, Plugin};
 pub use grants::{Grants, HostPattern, Policy};
-pub use guests::{Polled, SinkGuest, SourceGuest};
+pub use guests::{Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
 pub use instance::{Environment, Instance, Limits, Log, PositionReader};
 pub use news::News;
 pub use usage::Usage;

@@ -48,6 +48,16 @@ pub trait Topics: Send + Sync {
     /// Connects on first use.
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>>;
 
+    /// Makes sure of a topic for dead letters, and gives a producer that no size cap holds back.
+    /// The replication factor is capped at the number of brokers.
+    async fn dead_letter_producer(
+        &self,
+        client: Client,
+        admin: Client,
+        topic: &str,
+        replicas: i16,
+    ) -> Result<Box<dyn Producer>>;
+
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>>;
 
     /// Names and partition counts, without Kafka's internal topics.
@@ -65,14 +75,20 @@ pub trait Topics: Send + Sync {
     async fn delete_group(&self, admin: Client, group: &str) -> Result<()>;
 }
 
-/// Resolves once the batch is safely delivered, or to the first record that never can be. Then
-/// the records before that one were delivered, and the producer takes no more.
-pub type Receipt = BoxFuture<'static, Result<Option<Rejection>>>;
+/// Resolves once the records that were queued are safely delivered. After an error the producer takes no more.
+pub type Receipt = BoxFuture<'static, Result<()>>;
+
+/// What to do with the rest of a batch after a record that can never be delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnRejection {
+    Stop,
+    Continue,
+}
 
 #[async_trait]
 pub trait Producer: Send {
     /// Waits for room, then queues the batch behind the earlier ones. Outages are waited out.
-    async fn send(&mut self, batch: Batch) -> Result<Receipt>;
+    async fn send(&mut self, batch: &Batch, on_rejection: OnRejection) -> Result<(Receipt, Vec<Rejection>)>;
 }
 
 /// Records with their offsets.

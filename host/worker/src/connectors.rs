@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
+use ferrule_sandbox::Usage;
 use ferrule_store::{StoredConnector, TargetState};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
@@ -161,6 +162,11 @@ impl Worker {
         let (kind, version) = self.plugin_of(&view).unzip();
         let tasks = view.tasks.iter().map(|task| task.status()).collect();
         Ok(ConnectorStatus { name: name.into(), kind, connector: Status { version, ..view.status }, tasks })
+    }
+
+    /// By task number.
+    pub fn task_usage(&self, name: &str) -> Result<Vec<Arc<Usage>>> {
+        Ok(self.view(name)?.tasks.iter().map(|task| task.usage.clone()).collect())
     }
 
     pub fn task_configs(&self, name: &str) -> Result<Vec<Settings>> {

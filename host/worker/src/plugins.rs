@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use ferrule_data::KAFKA_VERSION;
 use ferrule_data::converters::{self, ConverterClass, Part};
+use ferrule_data::transforms::{PREDICATES, TRANSFORMS};
 use ferrule_model::config::{Key, Settings, trim};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::{Plugin, Version, VersionRange};
 
 use crate::config::keys::{self, CLASS, PLUGIN_VERSION};
+use crate::config::transforms::{find_predicate, find_transform};
 use crate::{Result, Worker, WorkerError};
 
 #[derive(Clone, Debug, serde::Serialize)]
@@ -31,7 +33,7 @@ pub enum Miss {
 }
 
 /// The full name wins; else the simple name, with or without `suffix`, if only one class has it.
-fn resolve_alias<'a>(name: &str, classes: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Option<&'a str> {
+pub fn resolve_alias<'a>(name: &str, classes: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Option<&'a str> {
     let mut aliased = classes.clone().filter(|(class, suffix)| {
         let simple = class.rsplit(['.', '$']).next().unwrap_or(class);
         !name.is_empty() && (simple == name || simple.strip_suffix(suffix) == Some(name))
@@ -84,14 +86,24 @@ impl Worker {
                 version: KAFKA_VERSION.into(),
             }));
         }
+        let transforms = TRANSFORMS.iter().map(|class| (&class.name, PluginKind::Transform.name()));
+        let standard =
+            transforms.chain(PREDICATES.iter().map(|class| (&class.name, "predicate"))).filter(|_| !connectors_only);
+        listed.extend(standard.map(|(class, kind)| PluginInfo {
+            class: class.clone(),
+            kind,
+            version: KAFKA_VERSION.into(),
+        }));
         listed
     }
 
     /// A connector's own keys come before the common ones.
     pub async fn plugin_keys(&self, name: &str, range: &str) -> Result<Vec<Key>> {
-        if let Some(converter) = find_converter(name, None) {
-            check_built_in_version(converter.name, range).map_err(WorkerError::Invalid)?;
-            return Ok((converter.keys)());
+        let built_in = (find_converter(name, None).map(|class| (class.name, class.keys)))
+            .or_else(|| find_transform(name).map(|class| (class.name.as_str(), class.keys)))
+            .or_else(|| find_predicate(name).map(|class| (class.name.as_str(), class.keys)));
+        if let Some((class, keys)) = built_in {
+            return check_built_in_version(class, range).map(|()| keys()).map_err(WorkerError::Invalid);
         }
         let plugin = self.await_plugin(name, range, |_| true).await.map_err(|miss| match miss {
             Miss::Class => WorkerError::NotFound(format!("Unknown plugin {name}.")),
@@ -126,7 +138,12 @@ impl Worker {
     }
 
     /// Waits for files that are still being compiled.
-    async fn await_plugin(&self, name: &str, range: &str, wanted: fn(PluginKind) -> bool) -> Result<Arc<Plugin>, Miss> {
+    pub(crate) async fn await_plugin(
+        &self,
+        name: &str,
+        range: &str,
+        wanted: fn(PluginKind) -> bool,
+    ) -> Result<Arc<Plugin>, Miss> {
         // Or the version that a connector gets after a restart would depend on which file loads first.
         self.plugins_loaded.get_or_init(|| self.catalog.settle(|| false)).await;
         let find = || self.find_plugin(name, range, wanted);

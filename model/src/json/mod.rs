@@ -6,6 +6,6 @@ mod schema;
 mod write;
 
 pub use document::{Document, Node};
-pub use read::Unpacker;
+pub use read::{Unpacker, hash_spread};
 pub use schema::{parse_schema, read_schema, schema_text};
 pub use write::{Writer, write_string};

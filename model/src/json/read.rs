@@ -6,11 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::document::{Kind, Node};
 use super::write::required_null;
+use crate::calendar::DAY_MS;
 use crate::msgpack::{self, Item, too_deep};
 use crate::text::check_size;
 use crate::{DataError, Decimal, Field, Logical, MAX_DEPTH, Schema, Type};
-
-const DAY_MS: i64 = 86_400_000;
 
 #[derive(Debug)]
 pub struct Unpacker {
@@ -202,13 +201,16 @@ struct Member<'a> {
     value: Node<'a>,
 }
 
+/// What Java's `HashMap` takes a string's bucket from.
+pub fn hash_spread(name: &str) -> u32 {
+    let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    hash ^ hash >> 16
+}
+
 /// An object's members as Java's `HashMap` would list them, since that order shows in what sinks write.
 fn in_hash_order(object: Node<'_>) -> Vec<Member<'_>> {
     let mut members: Vec<_> = (object.members().enumerate())
-        .map(|(position, (name, value))| {
-            let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-            Member { hash: hash ^ hash >> 16, position, name, value }
-        })
+        .map(|(position, (name, value))| Member { hash: hash_spread(&name), position, name, value })
         .collect();
     // A repeated name keeps its first place and its last value.
     members.sort_unstable_by(|a, b| (a.hash, &a.name, a.position).cmp(&(b.hash, &b.name, b.position)));

@@ -136,7 +136,7 @@ fn read_console(lines: &mut Lines) -> Result<Found> {
 }
 
 fn push_line(line: &[u8], topic: &str, schema: &SchemaRef, out: &mut SourceBatch) -> Result<()> {
-    let text = std::str::from_utf8(line).map(Cow::Borrowed).unwrap_or_else(|_| {
+    let text = simdutf8::basic::from_utf8(line).map(Cow::Borrowed).unwrap_or_else(|_| {
         runtime::log(Level::Warn, "a line is not UTF-8; its invalid bytes were replaced with U+FFFD");
         runtime::count("lines_not_utf8", 1);
         String::from_utf8_lossy(line)

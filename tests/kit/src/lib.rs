@@ -17,7 +17,7 @@ pub use rustix::process::Signal;
 pub use worker::{Program, Worker};
 
 /// Long enough for a busy machine; only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Polls until `check` gives a value.
 #[track_caller]
@@ -100,7 +100,7 @@ fn java(program: &Path, flags: &[&str], main_class: &str) -> std::process::Comma
     command
 }
 
-/// The JDK that `make bench` installs, if it could.
+/// The JDK that `make bench` and `make test-full` install, if they could.
 pub fn newest_java() -> PathBuf {
     Some(tools().join("jdk/bin/java")).filter(|java| java.exists()).unwrap_or_else(|| "java".into())
 }

@@ -2,6 +2,7 @@
 
 mod byte_array;
 mod fixed;
+pub(crate) mod guess;
 mod json;
 mod simple_header;
 mod string;
@@ -10,7 +11,7 @@ use ferrule_model::batch::{Descriptor, Encoding, Header, Record, Slot, Span};
 use ferrule_model::config::{Config, Importance, Key, KeyType, Settings};
 use ferrule_model::{Batch, DataError, Datum, Error};
 
-use crate::{Failure, Mapped, Stage};
+use crate::{Failure, Mapped, Stage, altered_error};
 
 pub const JSON: &ConverterClass = &json::CLASS;
 pub const SIMPLE_HEADER: &ConverterClass = &simple_header::CLASS;
@@ -70,10 +71,10 @@ impl ConverterClass {
         if part == Part::Header { self.for_headers } else { self.for_records }
     }
 
-    pub fn configure(&self, part: Part, mut settings: Settings) -> Result<Configured, Error> {
+    pub fn configure(&self, part: Part, mut settings: Settings, strict: bool) -> Result<Configured, Error> {
         settings.insert(TYPE_KEY.into(), part.name().into());
         let converter = (self.build)(&Config::new(&(self.keys)(), settings)?)?;
-        Ok(Configured { class: self.name, part, converter })
+        Ok(Configured { class: self.name, part, strict, converter })
     }
 }
 
@@ -98,6 +99,8 @@ trait Converter: Send {
 pub struct Configured {
     class: &'static str,
     part: Part,
+    /// A value that would be altered is a bad record.
+    strict: bool,
     converter: Box<dyn Converter>,
 }
 
@@ -113,7 +116,13 @@ impl Configured {
         let converted = match direction {
             Direction::FromTopic => {
                 let bytes = (datum.encoding != Encoding::Null).then_some(datum.bytes);
-                self.converter.read(bytes, &mut out.batch, &mut out.altered)
+                let mut altered = 0;
+                let read = self.converter.read(bytes, &mut out.batch, &mut altered);
+                if self.strict && altered > 0 {
+                    read.and(Err(altered_error()))
+                } else {
+                    read.inspect(|_| out.altered += altered)
+                }
             }
             Direction::ToTopic => {
                 let data = &mut out.batch.data;

@@ -1,14 +1,16 @@
-//! An instance as a source or a sink: the calls of its world, with all that comes back checked.
+//! An instance as a source, a sink or a transform: the calls of its world, with all that comes back checked.
 
 mod sink;
 mod source;
+mod transform;
 
 use ferrule_model::plugin::{PluginKind, Rejection};
 pub use sink::SinkGuest;
 pub use source::{Polled, SourceGuest};
+pub use transform::{TransformGuest, Transformed};
 
 use crate::bindings::host::records;
-use crate::instance::{misfit, shorten};
+use crate::instance::shorten;
 use crate::{Fault, Instance};
 
 /// In the order of their records, one for each.
@@ -30,14 +32,11 @@ fn not_exported(interface: &str) -> Fault {
 }
 
 impl Instance {
-    pub(crate) fn check_exports(mut self, kind: PluginKind) -> Result<(), Fault> {
+    pub(crate) fn check_exports(self, kind: PluginKind) -> Result<(), Fault> {
         match kind {
             PluginKind::Source => SourceGuest::new(self).map(drop),
             PluginKind::Sink => SinkGuest::new(self).map(drop),
-            PluginKind::Transform => {
-                let indices = self.code.transform.as_ref().ok_or_else(|| not_exported("transform"))?;
-                indices.load(&mut self.store, &self.instance).map(drop).map_err(misfit)
-            }
+            PluginKind::Transform => TransformGuest::new(self).map(drop),
         }
     }
 }

@@ -166,7 +166,14 @@ impl Inner {
 #[async_trait]
 impl Topics for Embedded {
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>> {
-        Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client)))
+        Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client, true)))
+    }
+
+    async fn dead_letter_producer(&self, client: Client, _: Client, topic: &str, _: i16) -> Result<Box<dyn Producer>> {
+        check_topic_name(topic).map_err(TopicsError::Invalid)?;
+        let (inner, topic) = (self.0.clone(), topic.to_owned());
+        blocking(move || inner.create(&topic, 1)).await?;
+        Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client, false)))
     }
 
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>> {

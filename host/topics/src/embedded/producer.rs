@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Inner, Topic, frame};
 use crate::budget::{DEFAULT_PRODUCER_BYTES, Window};
-use crate::{Client, Producer, Receipt, Result, TopicsError, stopped_producer, too_large};
+use crate::{Client, OnRejection, Producer, Receipt, Result, TopicsError, stopped_producer, too_large};
 
 pub struct EmbeddedProducer {
     inner: Arc<Inner>,
@@ -20,19 +20,20 @@ pub struct EmbeddedProducer {
     ignore_keys: bool,
     /// Records with no key go to one partition for a whole batch.
     batches_sent: usize,
-    rejected: bool,
+    /// Waits at the size cap. A sink's dead letters must not, or it could never free any space.
+    capped: bool,
     failed: Arc<AtomicBool>,
 }
 
 impl EmbeddedProducer {
-    pub fn new(inner: Arc<Inner>, client: &Client) -> Self {
+    pub fn new(inner: Arc<Inner>, client: &Client, capped: bool) -> Self {
         Self {
             window: inner.budget.for_producer(client.number("buffer.memory", DEFAULT_PRODUCER_BYTES)),
             inner,
             max_record_bytes: client.max_record_bytes(),
             ignore_keys: client.get("partitioner.ignore.keys").is_some_and(|value| value.eq_ignore_ascii_case("true")),
             batches_sent: fastrand::u16(..).into(),
-            rejected: false,
+            capped,
             failed: Arc::default(),
         }
     }
@@ -51,48 +52,44 @@ impl EmbeddedProducer {
 
 #[async_trait]
 impl Producer for EmbeddedProducer {
-    async fn send(&mut self, batch: Batch) -> Result<Receipt> {
+    async fn send(&mut self, batch: &Batch, on_rejection: OnRejection) -> Result<(Receipt, Vec<Rejection>)> {
         let room = self.window.room(batch.weight()).await;
-        self.inner.wait_for_space().await?;
-        if self.rejected || self.failed.load(Relaxed) {
+        if self.capped {
+            self.inner.wait_for_space().await?;
+        }
+        if self.failed.load(Relaxed) {
             return Err(stopped_producer());
         }
         self.batches_sent += 1;
         let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         let mut topics: Vec<Option<Topic>> = vec![None; batch.topics.len()];
         let mut bodies = BTreeMap::<(usize, usize), (Vec<u8>, u32)>::new();
-        let mut rejection = None;
+        let mut rejections = Vec::new();
         for (index, record) in (0..).zip(batch.iter()) {
-            let mut reject = |message| rejection = Some(Rejection { index, message });
             let topic_index = record.descriptor.topic as usize;
-            let topic = match &mut topics[topic_index] {
-                Some(topic) => topic,
+            let partitions = match &mut topics[topic_index] {
+                Some(topic) => Ok(topic.len()),
                 none => match self.inner.create_if_missing(record.topic()).await {
-                    Err(TopicsError::Invalid(reason)) => {
-                        reject(reason);
-                        break;
-                    }
-                    topic => none.insert(topic?),
+                    Err(TopicsError::Invalid(reason)) => Err(reason),
+                    topic => Ok(none.insert(topic?).len()),
                 },
             };
-            let partition = match self.partition(record, topic.len()) {
-                Ok(partition) => partition,
-                Err(reason) => {
-                    reject(reason);
-                    break;
+            let added = partitions.and_then(|count| self.partition(record, count)).and_then(|partition| {
+                let (body, count) = bodies.entry((topic_index, partition)).or_default();
+                let start = body.len();
+                frame::encode(record, now_ms, body);
+                if body.len() - start > self.max_record_bytes {
+                    body.truncate(start);
+                    return Err(too_large(self.max_record_bytes));
                 }
-            };
-            let (body, count) = bodies.entry((topic_index, partition)).or_default();
-            let start = body.len();
-            frame::encode(record, now_ms, body);
-            if body.len() - start > self.max_record_bytes {
-                body.truncate(start);
-                reject(too_large(self.max_record_bytes));
+                *count += 1;
+                Ok(())
+            });
+            rejections.extend(added.err().map(|message| Rejection { index, message }));
+            if on_rejection == OnRejection::Stop && !rejections.is_empty() {
                 break;
             }
-            *count += 1;
         }
-        self.rejected = rejection.is_some();
         let answers: Vec<_> = (bodies.into_iter())
             .filter_map(|((topic, at), (body, count))| {
                 Some(topics[topic].as_ref()?[at].append(body, count, &self.failed))
@@ -104,8 +101,8 @@ impl Producer for EmbeddedProducer {
             for answer in answers {
                 answer.await.map_err(|_| stopped_producer())??;
             }
-            Ok(rejection)
+            Ok(())
         }));
-        Ok(Box::pin(async { delivered.await.map_err(|_| stopped_producer())? }))
+        Ok((Box::pin(async { delivered.await.map_err(|_| stopped_producer())? }), rejections))
     }
 }

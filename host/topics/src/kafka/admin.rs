@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
-use rdkafka::types::RDKafkaRespErr;
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
 use super::context::Context;
 use super::{client_config, is_internal};
@@ -49,6 +50,26 @@ impl Admin {
         Ok(topics)
     }
 
+    /// With one partition.
+    pub fn create_if_missing(&self, client: &Client, topic: &str, replicas: i16) -> Result<()> {
+        match self.partition_count(topic) {
+            Err(TopicsError::NotFound(_)) => {}
+            found => return found.map(drop),
+        }
+        let brokers =
+            self.client().fetch_metadata(Some(topic), TIMEOUT).map_err(|error| self.explain(error))?.brokers().len();
+        let new = NewTopic::new(topic, 1, TopicReplication::Fixed(i32::from(replicas).min(brokers as i32)));
+        let creator: AdminClient<Context<()>> =
+            client_config(client.native()?).create_with_context(Context::default())?;
+        let created = creator.create_topics([&new], &AdminOptions::new().request_timeout(Some(TIMEOUT)));
+        match tokio::runtime::Handle::current().block_on(created)?.pop() {
+            Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
+                Err(self.explain(format!("cannot create the topic {topic}: {code}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn partition_count(&self, topic: &str) -> Result<i32> {
         check_topic_name(topic).map_err(|_| no_such_topic(topic))?;
         let metadata = self.client().fetch_metadata(Some(topic), TIMEOUT).map_err(|error| self.explain(error))?;
@@ -57,7 +78,7 @@ impl Admin {
             None | Some((Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART), _)) => {
                 Err(no_such_topic(topic))
             }
-            Some((Some(error), _)) => Err(self.explain(rdkafka::types::RDKafkaErrorCode::from(error))),
+            Some((Some(error), _)) => Err(self.explain(RDKafkaErrorCode::from(error))),
         }
     }
 }

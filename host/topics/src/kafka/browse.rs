@@ -6,8 +6,8 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::admin::{Admin, TIMEOUT};
 use super::client_config;
-use super::consumer::add_message;
 use super::context::Context;
+use super::records::add_message;
 use crate::{Client, Page, Result, Selection};
 
 impl ConsumerContext for Context<()> {}
@@ -38,7 +38,8 @@ pub fn browse(admin: &Admin, client: &Client, topic: &str, selection: Selection)
         while !selection.is_met(&page.records) {
             match consumer.poll(TIMEOUT).ok_or_else(|| admin.explain("no records came in time"))? {
                 Ok(message) if message.offset() >= end => break,
-                Ok(message) => add_message(&message, &mut page.records),
+                // SAFETY: the message is alive, and is a record.
+                Ok(message) => unsafe { add_message(message.ptr(), &mut page.records) },
                 Err(KafkaError::PartitionEOF(_)) => break,
                 Err(error) => return Err(error.into()),
             }

@@ -1,22 +1,20 @@
 use std::collections::BTreeSet;
-use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ferrule_model::Datum;
 use ferrule_model::plugin::{Offsets, TopicPartition};
 use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::message::BorrowedMessage;
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
-use rdkafka::{Message, Offset, TopicPartitionList, bindings as sys};
+use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
+use super::records::RecordQueue;
 use super::wakeup::Wakeup;
 use super::{client_config, is_internal, partition_list};
 use crate::budget::Budget;
@@ -80,7 +78,9 @@ fn answer_pending(consumer: &Native, seeks: &Offsets, paused: bool) -> Result<()
 }
 
 pub struct KafkaConsumer {
+    /// For the group's events.
     wakeup: Wakeup,
+    records: RecordQueue,
     membership: Membership,
     max_records: usize,
     /// A member that does not poll this often is thrown out, even if nothing arrives.
@@ -126,6 +126,8 @@ impl KafkaConsumer {
         Ok(Self {
             // SAFETY: the handle is new, and `wakeup` is dropped before `membership`.
             wakeup: unsafe { Wakeup::new(sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr())) },
+            // SAFETY: as above.
+            records: unsafe { RecordQueue::new(consumer.client().native_ptr()) },
             membership: Membership(Some(consumer)),
             max_records: client.max_poll_records(),
             poll_every: Duration::from_millis(client.number("max.poll.interval.ms", 300_000) as u64 / 3),
@@ -155,13 +157,17 @@ impl KafkaConsumer {
 
     /// Takes what is queued, without waiting.
     fn drain(&self) -> Result<Fetched> {
-        let (consumer, mut fetched) = (self.native(), Fetched::default());
-        while !fetched.is_full(self.max_records) {
-            match consumer.poll(Duration::ZERO) {
-                Some(Ok(message)) => add_message(&message, &mut fetched),
-                Some(Err(error)) => check_passing(error, consumer)?,
-                None => break,
+        let consumer = self.native();
+        let fetched = self.records.drain(self.max_records, check_passing)?;
+        // Polling also tells the group that this member is alive.
+        match consumer.poll(Duration::ZERO) {
+            Some(Ok(_)) => return Err(TopicsError::Failed("Kafka's client delivered a record out of turn".into())),
+            Some(Err(error)) => {
+                let fatal = matches!(error, KafkaError::MessageConsumptionFatal(_)).then_some(RDKafkaErrorCode::Fatal);
+                let reason = consumer.context().last_error().unwrap_or_else(|| error.to_string());
+                check_passing(fatal.or(error.rdkafka_error_code()).unwrap_or(RDKafkaErrorCode::Fail), &reason)?;
             }
+            None => {}
         }
         Ok(fetched)
     }
@@ -174,7 +180,12 @@ impl Consumer for KafkaConsumer {
             if let Some(event) = self.unanswered() {
                 return Ok(event);
             }
-            let _ = tokio::time::timeout(self.poll_every, self.wakeup.non_empty()).await;
+            tokio::select! {
+                biased;
+                () = self.records.wakeup.non_empty() => {}
+                () = self.wakeup.non_empty() => {}
+                () = tokio::time::sleep(self.poll_every) => {}
+            }
             let fetched = self.drain()?;
             if !fetched.batch.is_empty() {
                 return Ok(Event::Records(fetched));
@@ -183,6 +194,12 @@ impl Consumer for KafkaConsumer {
     }
 
     async fn assign(&mut self, seeks: &Offsets) -> Result<()> {
+        if let Some(Event::Assigned(partitions)) = self.unanswered() {
+            // SAFETY: the queue was made for this client.
+            partitions
+                .iter()
+                .for_each(|at| unsafe { self.records.receive_from(self.native().client().native_ptr(), at) });
+        }
         let (seeks, paused) = (seeks.clone(), self.paused);
         self.call(move |consumer| answer_pending(consumer, &seeks, paused)).await
     }
@@ -208,8 +225,8 @@ impl Consumer for KafkaConsumer {
     }
 
     async fn close(self: Box<Self>) {
-        let Self { wakeup, mut membership, _subscriber: subscriber, .. } = *self;
-        drop((wakeup, subscriber));
+        let Self { wakeup, records, mut membership, _subscriber: subscriber, .. } = *self;
+        drop((wakeup, records, subscriber));
         if let Some(left) = membership.leave() {
             let _ = left.await;
         }
@@ -217,31 +234,27 @@ impl Consumer for KafkaConsumer {
 }
 
 /// Most errors are only news of a retry. These are not, and after some librdkafka would skip records.
-fn check_passing(error: KafkaError, consumer: &Native) -> Result<()> {
+fn check_passing(code: RDKafkaErrorCode, reason: &str) -> Result<()> {
     use RDKafkaErrorCode as Code;
-    let lasting = matches!(error, KafkaError::MessageConsumptionFatal(_))
-        || matches!(
-            error.rdkafka_error_code(),
-            Some(
-                Code::BadMessage
-                    | Code::BadCompression
-                    | Code::InvalidMessage
-                    | Code::NotImplemented
-                    | Code::UnsupportedCompressionType
-                    | Code::AutoOffsetReset
-                    | Code::Authentication
-                    | Code::TopicAuthorizationFailed
-                    | Code::GroupAuthorizationFailed
-                    | Code::InconsistentGroupProtocol
-                    | Code::InvalidGroupId
-                    | Code::InvalidSessionTimeout
-                    | Code::Fatal
-            )
-        );
-    if !lasting {
-        return Ok(());
+    match code {
+        Code::BadMessage
+        | Code::BadCompression
+        | Code::InvalidMessage
+        | Code::NotImplemented
+        | Code::UnsupportedCompressionType
+        | Code::AutoOffsetReset
+        | Code::Authentication
+        | Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::InconsistentGroupProtocol
+        | Code::InvalidGroupId
+        | Code::InvalidSessionTimeout
+        | Code::Fatal => Err(TopicsError::Failed(format!("Kafka: {reason}"))),
+        _ => {
+            tracing::debug!("Kafka: {reason}");
+            Ok(())
+        }
     }
-    Err(TopicsError::Failed(format!("Kafka: {}", consumer.context().last_error().unwrap_or_else(|| error.to_string()))))
 }
 
 /// Subscribes to the topics that exist, by name: librdkafka remembers for minutes that a topic
@@ -296,30 +309,4 @@ fn subscribe(consumer: &Native, wanted: &Subscription, subscribed: BTreeSet<Stri
         consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
     }
     Ok(topics)
-}
-
-#[inline]
-pub(super) fn add_message(message: &BorrowedMessage<'_>, fetched: &mut Fetched) {
-    let batch = &mut fetched.batch;
-    let (key, value) = (batch.add_datum(message.key().into()), batch.add_datum(message.payload().into()));
-    let record = batch.push(message.topic(), key, value);
-    record.partition = message.partition();
-    record.timestamp = message.timestamp().to_millis().unwrap_or(-1);
-    fetched.offsets.push(message.offset());
-
-    // rust-rdkafka panics on a header name that is not UTF-8.
-    // SAFETY: the headers belong to the message, and librdkafka gives a C string and a sized value or null for each.
-    unsafe {
-        let mut headers = std::ptr::null_mut();
-        if sys::rd_kafka_message_headers(message.ptr(), &mut headers) != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
-            return;
-        }
-        for index in 0..sys::rd_kafka_header_cnt(headers) {
-            let (mut name, mut value, mut len) = (std::ptr::null(), std::ptr::null(), 0);
-            sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut len);
-            let value = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), len));
-            let value = batch.add_datum(Datum::from(value));
-            batch.push_header(CStr::from_ptr(name).to_bytes(), value);
-        }
-    }
 }

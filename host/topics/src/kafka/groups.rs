@@ -11,6 +11,9 @@ use super::admin::{Admin, TIMEOUT};
 use super::partition_list;
 use crate::{Result, TopicsError, group_has_members};
 
+/// A request that finds no coordinator, as on a new cluster, is not sent again by librdkafka. All can be repeated.
+const ATTEMPT_MS: i32 = 3000;
+
 pub fn offsets(admin: &Admin, group: &str) -> Result<Offsets> {
     let name = c_name(group)?;
     // SAFETY: librdkafka copies the request, which is destroyed once.
@@ -91,7 +94,7 @@ fn exchange(admin: &Admin, send: impl Fn(*mut RDKafka, *mut RDKafkaQueue), group
         let answer = unsafe {
             let queue = sys::rd_kafka_queue_new(client);
             send(client, queue);
-            let event = sys::rd_kafka_queue_poll(queue, TIMEOUT.as_millis() as i32);
+            let event = sys::rd_kafka_queue_poll(queue, ATTEMPT_MS);
             let answer = if event.is_null() { Err(Code::OperationTimedOut) } else { read(event, groups) };
             sys::rd_kafka_event_destroy(event);
             sys::rd_kafka_queue_destroy(queue);
@@ -99,9 +102,12 @@ fn exchange(admin: &Admin, send: impl Fn(*mut RDKafka, *mut RDKafkaQueue), group
         };
         let moving = matches!(
             answer,
-            Err(Code::NotCoordinator | Code::CoordinatorLoadInProgress | Code::CoordinatorNotAvailable)
+            Err(Code::OperationTimedOut
+                | Code::NotCoordinator
+                | Code::CoordinatorLoadInProgress
+                | Code::CoordinatorNotAvailable)
         );
-        if !moving || started.elapsed() > TIMEOUT {
+        if !moving || started.elapsed() > TIMEOUT * 2 {
             return answer;
         }
         std::thread::sleep(std::time::Duration::from_millis(100));

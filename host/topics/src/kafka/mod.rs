@@ -6,6 +6,7 @@ mod consumer;
 mod context;
 mod groups;
 mod producer;
+mod records;
 mod wakeup;
 
 use async_trait::async_trait;
@@ -53,6 +54,18 @@ impl Kafka {
 impl Topics for Kafka {
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>> {
         Ok(Box::new(producer::KafkaProducer::new(&client, &self.budget)?))
+    }
+
+    async fn dead_letter_producer(
+        &self,
+        client: Client,
+        admin: Client,
+        topic: &str,
+        replicas: i16,
+    ) -> Result<Box<dyn Producer>> {
+        let (settings, topic) = (admin.clone(), topic.to_owned());
+        self.with_admin(admin, move |admin| admin.create_if_missing(&settings, &topic, replicas)).await?;
+        self.producer(client)
     }
 
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>> {

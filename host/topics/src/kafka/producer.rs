@@ -1,16 +1,17 @@
 use std::collections::VecDeque;
+use std::ffi::CString;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ferrule_model::batch::{Encoding, Record};
+use ferrule_model::batch::{Descriptor, Encoding, Record, Slot};
 use ferrule_model::plugin::Rejection;
 use ferrule_model::{Batch, Datum};
 use parking_lot::Mutex;
-use rdkafka::error::KafkaError;
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ProducerContext};
-use rdkafka::types::RDKafkaErrorCode;
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 use rdkafka::{ClientConfig, Message, bindings as sys};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
@@ -19,7 +20,13 @@ use tracing::Instrument;
 use super::context::Context;
 use super::wakeup::Wakeup;
 use crate::budget::{Budget, DEFAULT_PRODUCER_BYTES, Room, Window};
-use crate::{Client, Producer, Receipt, Result, TopicsError, blocking, check_topic_name, stopped_producer, too_large};
+use crate::{
+    Client, OnRejection, Producer, Receipt, Result, TopicsError, blocking, check_topic_name, stopped_producer,
+    too_large,
+};
+
+/// More than librdkafka adds to a record when it checks its size.
+const RECORD_OVERHEAD: usize = 100;
 
 pub struct KafkaProducer {
     config: ClientConfig,
@@ -54,47 +61,94 @@ impl KafkaProducer {
 
 #[async_trait]
 impl Producer for KafkaProducer {
-    async fn send(&mut self, batch: Batch) -> Result<Receipt> {
+    async fn send(&mut self, batch: &Batch, on_rejection: OnRejection) -> Result<(Receipt, Vec<Rejection>)> {
         let room = self.window.room(batch.weight()).await;
         let connection = self.connection().await?;
         let producer = connection.producer();
-        let ledger = &producer.context().state;
-        let first = self.next_number;
+        let (ledger, first) = (&producer.context().state, self.next_number);
         let receipt = ledger.lock().open(first, batch.len(), room)?;
         self.next_number += batch.len();
 
         let bad_names: Vec<_> = batch.topics.iter().map(|topic| check_topic_name(topic).err()).collect();
-        let mut outcome = Ok(None);
-        let mut queued = 0;
-        for record in batch.iter() {
-            let reason = match &bad_names[record.descriptor.topic as usize] {
-                Some(reason) => reason.clone(),
-                None => match enqueue(producer, record, first + queued) {
-                    Ok(()) => {
-                        queued += 1;
-                        continue;
-                    }
-                    Err(error) => match error.rdkafka_error_code() {
-                        Some(RDKafkaErrorCode::MessageSizeTooLarge) => too_large(self.max_record_bytes),
-                        Some(RDKafkaErrorCode::UnknownPartition) => "the record's partition does not exist".into(),
-                        _ => {
-                            let fatal = producer.client().fatal_error().map(|(_, reason)| reason);
-                            outcome = Err(refusal(record.topic(), &fatal.unwrap_or_else(|| error.to_string())));
-                            break;
-                        }
-                    },
-                },
+        let (mut at, mut queued, mut rejections, mut outcome) = (0, 0, Vec::new(), Ok(()));
+        while at < batch.len() && outcome.is_ok() && (rejections.is_empty() || on_rejection == OnRejection::Continue) {
+            let record = batch.record(at);
+            let is_plain = |other: &&Descriptor| {
+                let size = (other.key.span.len + other.value.span.len) as usize + RECORD_OVERHEAD;
+                other.topic == record.descriptor.topic
+                    && size <= self.max_record_bytes
+                    && other.headers.len == 0
+                    && other.partition < 0
+                    && other.timestamp < 0
             };
-            outcome = Ok(Some(Rejection { index: queued as u32, message: reason }));
-            break;
+            let run = batch.records[at..].iter().take_while(is_plain).count();
+            let mut reject = |message: String| rejections.push(Rejection { index: at as u32, message });
+            if let Some(reason) = &bad_names[record.descriptor.topic as usize] {
+                reject(reason.clone());
+                at += 1;
+                continue;
+            }
+            let (taken, error) = match run {
+                0 => enqueue(producer, record, first + at).map_or_else(|code| (0, Some(code)), |()| (1, None)),
+                _ => enqueue_run(producer, batch, at..at + run, first + at),
+            };
+            match error {
+                None => {}
+                Some(RDKafkaErrorCode::MessageSizeTooLarge) if run == 0 => reject(too_large(self.max_record_bytes)),
+                Some(RDKafkaErrorCode::UnknownPartition) if run == 0 => {
+                    reject("the record's partition does not exist".into())
+                }
+                Some(code) => {
+                    let fatal = producer.client().fatal_error().map(|(_, reason)| reason);
+                    outcome = Err(refusal(record.topic(), &fatal.unwrap_or_else(|| code.to_string())));
+                }
+            }
+            (at, queued) = (at + run.max(1), queued + taken);
         }
-        ledger.lock().seal(first, batch.len() - queued, outcome);
-        Ok(Box::pin(async { receipt.await.unwrap_or_else(|_| Err(stopped_producer())) }))
+        ledger.lock().settle(first, batch.len() - queued + 1, outcome);
+        Ok((Box::pin(async { receipt.await.unwrap_or_else(|_| Err(stopped_producer())) }), rejections))
     }
 }
 
+/// Queues records of one topic that have only a key and a value, at a fraction of the cost of single calls.
+/// Returns how many were taken, and why any was not.
+fn enqueue_run(producer: &Native, batch: &Batch, run: Range<usize>, first: usize) -> (usize, Option<RDKafkaErrorCode>) {
+    const ANY_PARTITION: i32 = -1;
+    let bytes = |slot: Slot| match slot.encoding {
+        Encoding::Null => std::ptr::null_mut(),
+        _ => batch.data[slot.span.range()].as_ptr().cast_mut().cast(),
+    };
+    let message = |(record, number): (&Descriptor, usize)| sys::rd_kafka_message_t {
+        err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
+        rkt: std::ptr::null_mut(),
+        partition: ANY_PARTITION,
+        payload: bytes(record.value),
+        len: record.value.span.len as usize,
+        key: bytes(record.key),
+        key_len: record.key.span.len as usize,
+        offset: 0,
+        _private: std::ptr::without_provenance_mut(number),
+    };
+    let Ok(name) = CString::new(batch.record(run.start).topic()) else {
+        return (0, Some(RDKafkaErrorCode::InvalidTopic));
+    };
+    let mut messages: Vec<_> = batch.records[run].iter().zip(first..).map(message).collect();
+    // SAFETY: the bytes are copied during the call and never written, and the topic's handle is released once.
+    let taken = unsafe {
+        let topic = sys::rd_kafka_topic_new(producer.client().native_ptr(), name.as_ptr(), std::ptr::null_mut());
+        if topic.is_null() {
+            return (0, Some(sys::rd_kafka_last_error().into()));
+        }
+        let (flags, count) = (sys::RD_KAFKA_MSG_F_COPY, messages.len() as i32);
+        let taken = sys::rd_kafka_produce_batch(topic, ANY_PARTITION, flags, messages.as_mut_ptr(), count);
+        sys::rd_kafka_topic_destroy(topic);
+        taken as usize
+    };
+    (taken, messages.iter().map(|message| message.err.into()).find(|code| *code != RDKafkaErrorCode::NoError))
+}
+
 #[inline]
-fn enqueue(producer: &Native, record: Record<'_>, number: usize) -> std::result::Result<(), KafkaError> {
+fn enqueue(producer: &Native, record: Record<'_>, number: usize) -> std::result::Result<(), RDKafkaErrorCode> {
     fn bytes(datum: Datum<'_>) -> Option<&[u8]> {
         (datum.encoding != Encoding::Null).then_some(datum.bytes)
     }
@@ -112,7 +166,7 @@ fn enqueue(producer: &Native, record: Record<'_>, number: usize) -> std::result:
         headers,
         delivery_opaque: number,
     };
-    producer.send(message).map_err(|(error, _)| error)
+    producer.send(message).map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail))
 }
 
 fn refusal(topic: &str, reason: &str) -> TopicsError {
@@ -163,30 +217,26 @@ struct InFlight {
     first: usize,
     /// Reports still to come, and one more until the whole batch has been queued.
     awaited: usize,
-    outcome: Result<Option<Rejection>>,
-    reply: oneshot::Sender<Result<Option<Rejection>>>,
+    outcome: Result<()>,
+    reply: oneshot::Sender<Result<()>>,
     _room: Room,
 }
 
 impl Ledger {
-    fn open(&mut self, first: usize, len: usize, room: Room) -> Result<oneshot::Receiver<Result<Option<Rejection>>>> {
+    fn open(&mut self, first: usize, len: usize, room: Room) -> Result<oneshot::Receiver<Result<()>>> {
         if self.failed {
             return Err(stopped_producer());
         }
         let (reply, receipt) = oneshot::channel();
-        self.batches.push_back(InFlight { first, awaited: len + 1, outcome: Ok(None), reply, _room: room });
+        self.batches.push_back(InFlight { first, awaited: len + 1, outcome: Ok(()), reply, _room: room });
         Ok(receipt)
     }
 
-    fn seal(&mut self, first: usize, not_queued: usize, outcome: Result<Option<Rejection>>) {
-        self.settle(first, not_queued + 1, outcome);
-    }
-
     #[inline]
-    fn settle(&mut self, number: usize, reports: usize, outcome: Result<Option<Rejection>>) {
+    fn settle(&mut self, number: usize, reports: usize, outcome: Result<()>) {
         let index = self.batches.partition_point(|batch| batch.first <= number) - 1;
         let batch = &mut self.batches[index];
-        if !matches!(outcome, Ok(None)) && batch.outcome.is_ok() {
+        if outcome.is_err() && batch.outcome.is_ok() {
             (batch.outcome, self.failed) = (outcome, true);
         }
         batch.awaited -= reports;
@@ -204,7 +254,7 @@ impl ProducerContext for Context<Mutex<Ledger>> {
     #[inline]
     fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
         // A broker refuses whole requests, so its error does not show which record was at fault.
-        let outcome = result.as_ref().map(|_| None).map_err(|(error, message)| {
+        let outcome = result.as_ref().map(drop).map_err(|(error, message)| {
             let remedy = match error.rdkafka_error_code() {
                 Some(RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge) => {
                     ". Raise the topic's max.message.bytes, or set producer.override.batch.size below it"

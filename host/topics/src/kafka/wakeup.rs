@@ -31,6 +31,10 @@ impl Wakeup {
         Self { queue, notify }
     }
 
+    pub fn queue(&self) -> *mut RDKafkaQueue {
+        self.queue
+    }
+
     pub fn is_empty(&self) -> bool {
         // SAFETY: the queue lives as long as `self`.
         unsafe { sys::rd_kafka_queue_length(self.queue) == 0 }

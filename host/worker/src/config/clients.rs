@@ -68,11 +68,12 @@ impl WorkerConfig {
     }
 
     pub(crate) fn converters(&self, connector: &Settings) -> Result<Converters, Error> {
+        let strict = connector.get("errors.strict").is_some_and(|value| trim(value).eq_ignore_ascii_case("true"));
         let configure = |part: Part| -> Result<Configured, Error> {
             let (class, options) =
                 self.converter(part, connector).map_err(|problem| Error::bad_config(problem.message))?;
             class
-                .configure(part, options)
+                .configure(part, options, strict)
                 .map_err(|error| Error::bad_config(format!("{}.converter: {error}", part.name())))
         };
         Ok(Converters { key: configure(Part::Key)?, value: configure(Part::Value)?, header: configure(Part::Header)? })

@@ -11,6 +11,8 @@ pub const PLUGIN_VERSION: &str = "connector.plugin.version";
 pub const TOPICS: &str = "topics";
 pub const TOPICS_REGEX: &str = "topics.regex";
 
+pub const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
+
 pub const MAX_TASKS: i64 = 10_000;
 
 /// `kind` adds the keys of sources or sinks. `version` is the plugin's.
@@ -137,7 +139,7 @@ fn sink() -> [Key; 5] {
             .default("")
             .importance(High)
             .shown("Common", 4, Width::Long, "Topics regex"),
-        Key::new("errors.deadletterqueue.topic.name", Text, "The topic that gets bad records.").default("").shown(
+        Key::new(DEAD_LETTER_TOPIC, Text, "The topic that gets bad records.").default("").shown(
             ERRORS,
             6,
             Width::Medium,
@@ -170,7 +172,9 @@ pub fn own() -> Vec<Key> {
         Key::new("sandbox.write.paths", List, "Further files and folders that the plugin may write."),
         Key::new("sandbox.console", Boolean, "Whether the plugin may use the worker's standard input and output."),
     ];
-    grants.into_iter().chain(limits()).collect()
+    let strict =
+        Key::new("errors.strict", Boolean, "Whether a value that would be changed to fit its type is a bad record.");
+    grants.into_iter().chain(limits()).chain([strict]).collect()
 }
 
 /// Client, converter, transform and sandbox settings, which no connector plugin sees.

@@ -3,6 +3,7 @@
 mod clients;
 mod input;
 pub(crate) mod keys;
+pub(crate) mod transforms;
 mod validation;
 mod worker;
 

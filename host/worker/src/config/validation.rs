@@ -10,7 +10,7 @@ use ferrule_sandbox::Plugin;
 use ferrule_topics::{Client, Role, check_topic_name, whole_name_regex};
 
 use super::clients::override_prefix;
-use super::keys::{self, CLASS, NAME, PLUGIN_VERSION, TOPICS, TOPICS_REGEX};
+use super::keys::{self, CLASS, DEAD_LETTER_TOPIC, NAME, PLUGIN_VERSION, TOPICS, TOPICS_REGEX};
 use super::{ConnectorConfig, SentConfig};
 use crate::deployment::within_call_timeout;
 use crate::plugins::{Miss, find_converter};
@@ -64,7 +64,7 @@ impl Validation {
     }
 
     /// Checks `keys` against `settings`, and lists them under `prefix`.
-    fn define(&mut self, prefix: &str, keys: impl IntoIterator<Item = Key>, settings: &Settings) {
+    pub(super) fn define(&mut self, prefix: &str, keys: impl IntoIterator<Item = Key>, settings: &Settings) {
         for mut key in keys {
             let Checked { value, errors } = key.check(settings.get(&key.name).map(String::as_str));
             key.name.insert_str(0, prefix);
@@ -75,7 +75,7 @@ impl Validation {
         }
     }
 
-    fn entry(&mut self, name: &str) -> &mut ValidationEntry {
+    pub(super) fn entry(&mut self, name: &str) -> &mut ValidationEntry {
         let index = self.entries.iter().position(|entry| entry.name == name).unwrap_or(self.entries.len());
         if index == self.entries.len() {
             let (definition, value, recommended_values, errors) = Default::default();
@@ -84,7 +84,7 @@ impl Validation {
         &mut self.entries[index]
     }
 
-    fn report(&mut self, Problem { key, message }: Problem) {
+    pub(super) fn report(&mut self, Problem { key, message }: Problem) {
         self.entry(&key).errors.push(message);
     }
 }
@@ -120,8 +120,10 @@ impl Worker {
         if let Some(plugin) = plugin.filter(|_| validation.errors().next().is_none()) {
             match self.deploy(plugin, config).await {
                 Ok(deployment) => {
-                    let ask = async { deployment.instantiate(self).await?.validate(&deployment.guest_config).await };
-                    within_call_timeout(ask).await?.into_iter().for_each(|problem| validation.report(problem));
+                    within_call_timeout(deployment.objections(self))
+                        .await?
+                        .into_iter()
+                        .for_each(|problem| validation.report(problem));
                 }
                 Err(problem) => validation.report(problem),
             }
@@ -150,10 +152,11 @@ impl Worker {
         }
         Part::ALL.into_iter().for_each(|part| self.check_converter_options(part, config, &mut validation));
         self.check_overrides(config, &mut validation);
+        self.check_transforms(config, &mut validation).await?;
         if plugin.kind == PluginKind::Sink {
             check_subscription(config, &mut validation);
         }
-        unsupported(config).for_each(|problem| validation.report(problem));
+        unsupported(config, plugin.kind).for_each(|problem| validation.report(problem));
         Ok(validation)
     }
 
@@ -200,7 +203,7 @@ impl Worker {
         options.insert(converters::TYPE_KEY.into(), part.name().into());
         let errors = validation.errors().count();
         validation.define(&format!("{key}."), (class.keys)(), &options);
-        if let (true, Err(error)) = (validation.errors().count() == errors, class.configure(part, options)) {
+        if let (true, Err(error)) = (validation.errors().count() == errors, class.configure(part, options, false)) {
             validation.report(Problem::new(key, error.message));
         }
     }
@@ -254,6 +257,15 @@ fn check_subscription(config: &Settings, validation: &mut Validation) {
     if let Err(reason) = whole_name_regex(regex) {
         report(TOPICS_REGEX, &Problem::invalid(TOPICS_REGEX, regex, format!("Invalid regex: {reason}")).message);
     }
+    let dead_letters = value(DEAD_LETTER_TOPIC);
+    if !dead_letters.is_empty() {
+        let is_read = names.contains(&dead_letters)
+            || whole_name_regex(regex).is_ok_and(|r| r.is_match(dead_letters).unwrap_or(true));
+        let read = || "The sink would read its own dead letters. Use a topic that it does not read".to_owned();
+        if let Some(reason) = check_topic_name(dead_letters).err().or(is_read.then(read)) {
+            report(DEAD_LETTER_TOPIC, &Problem::invalid(DEAD_LETTER_TOPIC, dead_letters, reason).message);
+        }
+    }
     let message = match (names.is_empty(), regex.is_empty()) {
         (true, true) => "Must configure one of topics or topics.regex",
         (false, false) => "topics and topics.regex are mutually exclusive options, but both are set.",
@@ -264,16 +276,14 @@ fn check_subscription(config: &Settings, validation: &mut Validation) {
 }
 
 /// Settings that would change which records flow, and that this worker cannot honour.
-fn unsupported(config: &Settings) -> impl Iterator<Item = Problem> {
-    config.iter().filter_map(|(key, value)| {
+fn unsupported(config: &Settings, kind: PluginKind) -> impl Iterator<Item = Problem> {
+    config.iter().filter_map(move |(key, value)| {
         let reason = match (key.as_str(), trim(value)) {
             (_, "") => return None,
             ("exactly.once.support", value) if value.eq_ignore_ascii_case("required") => {
                 "This worker does not have exactly-once source support enabled."
             }
-            ("transforms", _) => "Ferrule does not run transforms. Remove the setting",
-            ("errors.tolerance", "all") => "Ferrule fails a task at its first bad record. Remove the setting",
-            ("errors.deadletterqueue.topic.name", _) => "Ferrule writes no dead letters. Remove the setting",
+            (DEAD_LETTER_TOPIC, _) if kind == PluginKind::Source => "Only a sink has dead letters. Remove the setting",
             (key, _) if key.starts_with("topic.creation.") => {
                 "Ferrule leaves topic creation to the broker. Remove the setting"
             }

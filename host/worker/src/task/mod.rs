@@ -1,6 +1,8 @@
 //! One task: its handle, and the supervisor that starts it again after a setback.
 
+mod chain;
 mod checkpoints;
+mod failures;
 mod sink;
 mod source;
 
@@ -43,7 +45,7 @@ pub struct Task {
     pub config: Settings,
     status: Mutex<Status>,
     control: watch::Sender<Control>,
-    usage: Arc<Usage>,
+    pub usage: Arc<Usage>,
     running: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -194,15 +196,15 @@ impl Context {
     }
 
     async fn instantiate(&self) -> Result<Instance, Fault> {
-        let environment =
-            self.deployment().environment(&self.worker, self.task.usage.clone(), tracing::Span::current());
-        self.deployment().plugin.instantiate(environment).await
+        let (deployment, usage) = (self.deployment(), self.task.usage.clone());
+        let Deployment { plugin, grants, .. } = deployment;
+        plugin.instantiate(deployment.environment(&self.worker, plugin, grants, usage, tracing::Span::current())).await
     }
 
-    fn client(&self, role: Role) -> Client {
+    /// `purpose` goes into the client's id.
+    fn client(&self, role: Role, purpose: &str) -> Client {
         let Deployment { name, config, .. } = self.deployment();
-        let client =
-            self.worker.config.client(role, &format!("connector-{}-{name}-{}", role.name(), self.task.id), config);
+        let client = self.worker.config.client(role, &format!("connector-{purpose}-{name}-{}", self.task.id), config);
         for key in client.review().ignored {
             if self.task.id == 0 && config.contains_key(&format!("{}.override.{key}", role.name())) {
                 tracing::warn!("the {} setting {key} has no effect", role.name());
@@ -252,6 +254,7 @@ impl Context {
                 }
                 Ending::Fail(trace) => return self.fail(trace),
             };
+            let trace = self.deployment().redact(&trace);
             if *control.borrow() == Control::Stop {
                 return tracing::debug!("while stopping: {trace}");
             }
@@ -272,6 +275,7 @@ impl Context {
     }
 
     fn fail(&self, trace: String) {
+        let trace = self.deployment().redact(&trace);
         tracing::error!("failed: {trace}");
         self.report(State::Failed, Some(trace));
     }
@@ -287,12 +291,4 @@ async fn sleep_until(deadline: Option<Instant>) {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,
     }
-}
-
-fn bad_record(record: &str, failure: &ferrule_data::Failure) -> Ending {
-    let ferrule_data::Failure { stage, class, message, .. } = failure;
-    Ending::Fail(format!(
-        "{record} failed at the stage {} ({class}): {message}\nNo offset has passed it. Mend the cause and restart the task",
-        stage.name()
-    ))
 }

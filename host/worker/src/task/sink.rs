@@ -3,15 +3,17 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use ferrule_data::Stage;
 use ferrule_data::converters::Converters;
-use ferrule_data::{Failure, Stage};
 use ferrule_model::config::split_list;
 use ferrule_model::plugin::{Offsets, Origin, TopicPartition};
 use ferrule_sandbox::SinkGuest;
 use ferrule_topics::{Consumer, Event, Fetched, Role, Subscription, whole_name_regex};
 use tokio::time::Instant;
 
-use super::{Context, Control, Ending, KEEP_ALIVE, bad_record, retriable, sleep_until};
+use super::chain::Chain;
+use super::failures::{self, FailurePolicy};
+use super::{Context, Control, Ending, KEEP_ALIVE, retriable, sleep_until};
 use crate::State;
 use crate::backoff::Backoff;
 use crate::config::keys::{TOPICS, TOPICS_REGEX};
@@ -33,7 +35,9 @@ pub async fn run(context: &Context) -> Result<(), Ending> {
         context,
         guest,
         converters,
-        consumer: worker.topics.consumer(context.client(Role::Consumer), &group, subscription).await?,
+        chain: Chain::start(context).await?,
+        policy: FailurePolicy::new(context).await?,
+        consumer: worker.topics.consumer(context.client(Role::Consumer, "consumer"), &group, subscription).await?,
         assigned: Vec::new(),
         backlog: VecDeque::new(),
         retry: None,
@@ -51,6 +55,8 @@ struct Sink<'a> {
     context: &'a Context,
     guest: SinkGuest,
     converters: Converters,
+    chain: Chain,
+    policy: FailurePolicy,
     consumer: Box<dyn Consumer>,
     assigned: Vec<TopicPartition>,
     /// Read but not yet put. The consumer is paused while anything waits here, so it stays short.
@@ -142,26 +148,19 @@ impl Sink<'_> {
 
     async fn put(&mut self) -> Result<(), Ending> {
         let Some(fetched) = self.backlog.pop_front() else { return Ok(()) };
-        let mut converted = self.converters.deserialise(&fetched.batch);
-        let mut failure = converted.failures.first().cloned();
-        if let Some(failure) = &failure {
-            converted.cut_before(failure.input);
-        }
+        let mut flow = self.chain.apply(self.converters.deserialise(&fetched.batch), &fetched.offsets).await?;
+        self.policy.limit(&mut flow);
+        let mut batch = std::mem::take(&mut flow.batch);
+        let topics: Vec<_> = fetched.batch.topics.iter().map(|topic| batch.topic_index(topic)).collect();
         let origin = |&input: &u32| {
             let (record, offset) = (&fetched.batch.records[input as usize], fetched.offsets[input as usize]);
-            Origin { topic: record.topic, partition: record.partition, offset, replayed: false }
+            Origin { topic: topics[record.topic as usize], partition: record.partition, offset, replayed: false }
         };
-        let origins: Vec<_> = converted.inputs.iter().map(origin).collect();
-        let put = if origins.is_empty() { Ok(Vec::new()) } else { self.guest.put(converted.batch, &origins).await };
+        let origins: Vec<_> = flow.inputs.iter().map(origin).collect();
+        let put = if origins.is_empty() { Ok(Vec::new()) } else { self.guest.put(batch, &origins).await };
         // The error may have been that of writing out earlier records.
         match retriable(put).inspect_err(|_| self.current.clone_from(&self.committed))? {
-            Ok(rejections) => {
-                if let Some(rejection) = rejections.into_iter().next() {
-                    let (input, class) =
-                        (converted.inputs[rejection.index as usize], self.context.deployment().plugin.class.clone());
-                    failure = Some(Failure { input, stage: Stage::TaskPut, class, message: rejection.message });
-                }
-            }
+            Ok(rejections) => flow.reject(rejections, Stage::TaskPut, &self.context.deployment().plugin.class),
             Err(reason) => {
                 let mut backoff = self.retry.map_or_else(Backoff::default, |(_, backoff)| backoff);
                 let delay = backoff.next();
@@ -172,15 +171,14 @@ impl Sink<'_> {
             }
         }
         self.retry = None;
-        self.context.count_altered(converted.altered);
+        self.context.task.usage.count("records_read", fetched.batch.len() as u64);
+        self.context.count_altered(flow.altered);
         self.context.worker.track_topics(&self.context.deployment().name, &fetched.batch.topics);
-        self.advance(&fetched, failure.as_ref().map_or(fetched.batch.len(), |failure| failure.input as usize));
-        let Some(failure) = failure else { return Ok(()) };
-        let (record, offset) = (fetched.batch.record(failure.input as usize), fetched.offsets[failure.input as usize]);
-        Err(bad_record(
-            &format!("the record at offset {offset} of {}-{}", record.topic(), record.descriptor.partition),
-            &failure,
-        ))
+        self.policy.limit(&mut flow);
+        self.policy.report(&flow.failures, Some(&fetched)).await?;
+        let fatal = self.policy.fatal(&flow.failures);
+        self.advance(&fetched, fatal.map_or(fetched.batch.len(), |failure| failure.input as usize));
+        fatal.map_or(Ok(()), |failure| Err(failures::ending(failure, Some(&fetched))))
     }
 
     /// Moves the current offsets past the first `count` records.

@@ -9,7 +9,7 @@ use ferrule_data::converters::Converters;
 use ferrule_data::{Failure, Stage};
 use ferrule_model::plugin::Checkpoint;
 use ferrule_sandbox::{Fault, News, Polled, SourceGuest};
-use ferrule_topics::{Producer, Receipt, Role};
+use ferrule_topics::{OnRejection, Producer, Receipt, Role};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{Instant, sleep};
@@ -17,8 +17,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::chain::Chain;
 use super::checkpoints::{self, Settled};
-use super::{Context, Control, Ending, KEEP_ALIVE, bad_record, internal_error, retriable, sleep_until};
+use super::failures::{self, FailurePolicy};
+use super::{Context, Control, Ending, KEEP_ALIVE, internal_error, retriable, sleep_until};
 use crate::State;
 use crate::backoff::Backoff;
 
@@ -53,7 +55,9 @@ async fn run_guest(context: &Context, news: &Arc<News>) -> Result<(), Ending> {
     let sender = Sender {
         context: context.clone(),
         converters: worker.config.converters(&context.deployment().config)?,
-        producer: worker.topics.producer(context.client(Role::Producer))?,
+        producer: worker.topics.producer(context.client(Role::Producer, "producer"))?,
+        chain: Chain::start(context).await?,
+        policy: FailurePolicy::new(context).await?,
     };
     let mut guest = SourceGuest::new(context.instantiate().await?)?;
     guest.start(&context.task.config, news).await?;
@@ -205,11 +209,9 @@ impl Poller<'_> {
 /// A batch on its way to its topics.
 struct InFlight {
     receipt: Option<Receipt>,
-    /// For each record that was sent, its place in the batch that was polled.
-    inputs: Vec<u32>,
     topics: Vec<String>,
     checkpoints: Vec<Checkpoint>,
-    /// The first record that could not be converted. None from there on was sent.
+    /// The bad record that ends the task. None from there on was sent.
     failure: Option<Failure>,
     _room: Option<OwnedSemaphorePermit>,
 }
@@ -218,6 +220,8 @@ struct Sender {
     context: Context,
     converters: Converters,
     producer: Box<dyn Producer>,
+    chain: Chain,
+    policy: FailurePolicy,
 }
 
 impl Sender {
@@ -246,16 +250,22 @@ impl Sender {
         let size = checkpoints::check(&mut checkpoints)
             .map_err(|reason| Fault::Breach(format!("bad checkpoint: {reason}")))?;
         let room = room.clone().acquire_many_owned(size.min(CHECKPOINT_BYTES) as u32).await.ok();
-        let mut converted = self.converters.serialise(&batch);
-        drop(batch);
-        self.context.count_altered(converted.altered);
-        let failure = converted.failures.first().cloned();
-        if let Some(failure) = &failure {
-            converted.cut_before(failure.input);
+        self.context.task.usage.count("records_read", batch.len() as u64);
+        let mut flow = self.chain.apply(batch.into(), &[]).await?;
+        flow.follow_with(self.converters.serialise(&flow.batch));
+        self.context.count_altered(flow.altered);
+        self.policy.limit(&mut flow);
+        let (topics, mut receipt) = (flow.topics_in_use(), None);
+        if !flow.batch.is_empty() {
+            let on_rejection = if self.policy.tolerant { OnRejection::Continue } else { OnRejection::Stop };
+            let (queued, rejections) = self.producer.send(&flow.batch, on_rejection).await?;
+            receipt = Some(queued);
+            flow.reject(rejections, Stage::KafkaProduce, "producer");
+            self.policy.limit(&mut flow);
         }
-        let topics = converted.topics_in_use();
-        let receipt = if converted.batch.is_empty() { None } else { Some(self.producer.send(converted.batch).await?) };
-        Ok(InFlight { receipt, inputs: converted.inputs, topics, checkpoints, failure, _room: room })
+        self.policy.report(&flow.failures, None).await?;
+        let failure = self.policy.fatal(&flow.failures).cloned();
+        Ok(InFlight { receipt, topics, checkpoints, failure, _room: room })
     }
 }
 
@@ -271,16 +281,13 @@ impl Settler<'_> {
     /// Takes the batches in the order that they were sent, so no checkpoint overtakes a record.
     async fn run(&mut self, mut sent: mpsc::Receiver<Result<InFlight, Ending>>) -> Result<(), Ending> {
         while let Some(in_flight) = self.storing_meanwhile(sent.recv()).await? {
-            let InFlight { receipt, inputs, topics, checkpoints, mut failure, _room } = in_flight?;
-            if let Some(receipt) = receipt
-                && let Some(rejection) = self.storing_meanwhile(receipt).await??
-            {
-                let (input, message) = (inputs[rejection.index as usize], rejection.message);
-                failure = Some(Failure { input, stage: Stage::KafkaProduce, class: "producer".into(), message });
+            let InFlight { receipt, topics, checkpoints, failure, _room } = in_flight?;
+            if let Some(receipt) = receipt {
+                self.storing_meanwhile(receipt).await??;
             }
             self.settled.add(checkpoints, failure.as_ref().map_or(u32::MAX, |failure| failure.input));
             if let Some(failure) = failure {
-                return Err(bad_record("a record", &failure));
+                return Err(failures::ending(&failure, None));
             }
             self.context.worker.track_topics(&self.context.deployment().name, &topics);
         }

@@ -1,0 +1,103 @@
+//! The patterns of `SimpleDateFormat`, in UTC and in English.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use ferrule_model::calendar::{self, DAY_MS, MONTHS, WEEKDAYS, week_start, weekday};
+
+/// The forms in which Connect writes a time, a date and a timestamp as text.
+pub static ISO: LazyLock<[DateFormat; 3]> = LazyLock::new(|| {
+    ["HH:mm:ss.SSS'Z'", "yyyy-MM-dd", "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'"]
+        .map(|pattern| DateFormat::new(pattern).expect("valid"))
+});
+
+/// Connect picks the form by the value, and not by its type.
+pub fn iso(ms: i64) -> String {
+    ISO[if ms < DAY_MS { 0 } else { 1 + usize::from(ms % DAY_MS != 0) }].format(ms)
+}
+
+pub(super) enum Piece {
+    Literal(char),
+    /// A letter, and how often it is repeated.
+    Field(char, usize),
+}
+
+pub struct DateFormat(pub(super) Vec<Piece>);
+
+impl DateFormat {
+    pub fn new(pattern: &str) -> Result<Self, String> {
+        let (mut pieces, mut quoted, mut rest) = (Vec::new(), false, pattern.chars().peekable());
+        while let Some(character) = rest.next() {
+            match character {
+                '\'' if rest.next_if_eq(&'\'').is_some() => pieces.push(Piece::Literal('\'')),
+                '\'' => quoted = !quoted,
+                letter if letter.is_ascii_alphabetic() && !quoted => {
+                    let count = 1 + std::iter::from_fn(|| rest.next_if_eq(&letter)).count();
+                    if !"GyYMLwWDdFEuaHkKhmsSzZX".contains(letter) || (letter == 'X' && count > 3) {
+                        return Err(format!("Illegal pattern character '{letter}'"));
+                    }
+                    pieces.push(Piece::Field(letter, count));
+                }
+                other => pieces.push(Piece::Literal(other)),
+            }
+        }
+        if quoted { Err("Unterminated quote".into()) } else { Ok(Self(pieces)) }
+    }
+
+    pub fn format(&self, ms: i64) -> String {
+        let (days, time) = (ms.div_euclid(DAY_MS), ms.rem_euclid(DAY_MS));
+        let ((year, month, day), hour) = (calendar::date(days), time / 3_600_000);
+        // The week that holds 1 January is the first of the new year.
+        let week_year = || calendar::date(week_start(days) + 6).0;
+        let week_since = |first_day: i64| (days - week_start(first_day)) / 7 + 1;
+        let mut out = String::with_capacity(32);
+        for piece in &self.0 {
+            let (letter, count) = match *piece {
+                Piece::Field(letter, count) => (letter, count),
+                Piece::Literal(character) => {
+                    out.push(character);
+                    continue;
+                }
+            };
+            let name = |name: &'static str| if count < 4 { &name[..3] } else { name };
+            let of_era = |year: i64| (if year > 0 { year } else { 1 - year }) % if count == 2 { 100 } else { i64::MAX };
+            let number = match letter {
+                'y' => of_era(year),
+                'Y' => of_era(week_year()),
+                'M' | 'L' if count < 3 => month,
+                'w' => week_since(calendar::days(week_year(), 1, 1)),
+                'W' => week_since(days - day + 1),
+                'D' => days - calendar::days(year, 1, 1) + 1,
+                'd' => day,
+                'F' => (day - 1) / 7 + 1,
+                'u' => (weekday(days) + 6) % 7 + 1,
+                'H' => hour,
+                'k' => (hour + 23) % 24 + 1,
+                'K' => hour % 12,
+                'h' => (hour + 11) % 12 + 1,
+                'm' => time / 60_000 % 60,
+                's' => time / 1000 % 60,
+                'S' => time % 1000,
+                _ => {
+                    out.push_str(match letter {
+                        'G' if year > 0 => "AD",
+                        'G' => "BC",
+                        'M' | 'L' => name(MONTHS[month as usize - 1]),
+                        'E' => name(WEEKDAYS[weekday(days) as usize]),
+                        'a' if hour < 12 => "AM",
+                        'a' => "PM",
+                        'z' if count < 4 => "UTC",
+                        'z' => "Coordinated Universal Time",
+                        'Z' => "+0000",
+                        _ => "Z",
+                    });
+                    continue;
+                }
+            };
+            let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
+            out.extend(std::iter::repeat_n('0', count.saturating_sub(digits)));
+            let _ = write!(out, "{number}");
+        }
+        out
+    }
+}

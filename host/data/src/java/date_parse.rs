@@ -1,0 +1,130 @@
+//! Parsing by a `SimpleDateFormat` pattern: fields out of range roll over, and text after the pattern is ignored.
+
+use ferrule_model::calendar::{self, DAY_MS, MONTHS, WEEKDAYS, week_start};
+
+use super::date_format::{DateFormat, Piece};
+
+/// Names and their hours from UTC. Any other zone must be written as an offset.
+const ZONES: [(&str, i64); 13] = [
+    ("Coordinated Universal Time", 0),
+    ("UTC", 0),
+    ("GMT", 0),
+    ("CEST", 2),
+    ("CET", 1),
+    ("EDT", -4),
+    ("EST", -5),
+    ("CDT", -5),
+    ("CST", -6),
+    ("MDT", -6),
+    ("MST", -7),
+    ("PDT", -7),
+    ("PST", -8),
+];
+
+fn is_numeric(piece: Option<&Piece>) -> bool {
+    matches!(piece, Some(Piece::Field(letter, count)) if "yYwWDdFuHkKhmsS".contains(*letter) || ("ML".contains(*letter) && *count < 3))
+}
+
+impl DateFormat {
+    /// Milliseconds since 1970.
+    pub fn parse(&self, mut text: &str) -> Option<i64> {
+        let mut fields = [None; 128];
+        for (index, piece) in self.0.iter().enumerate() {
+            let (letter, count) = match *piece {
+                Piece::Field(letter, count) => (letter, count),
+                Piece::Literal(character) => {
+                    text = text.strip_prefix(character)?;
+                    continue;
+                }
+            };
+            text = text.trim_start_matches([' ', '\t']);
+            let named = |text: &mut &str, names: &[&str]| {
+                let short = names.iter().enumerate().map(|(at, name)| (at, name.get(..3).unwrap_or(name)));
+                names
+                    .iter()
+                    .copied()
+                    .enumerate()
+                    .chain(short)
+                    .find(|(_, name)| take(text, name))
+                    .map(|(at, _)| at as i64)
+            };
+            let (letter, value) = match letter {
+                _ if is_numeric(Some(piece)) => {
+                    // Only where another number follows at once does the width say where this one ends.
+                    let (before, width) = (text.len(), if is_numeric(self.0.get(index + 1)) { count } else { 10 });
+                    let sign = if take(&mut text, "-") { -1 } else { 1 };
+                    let number = sign * digits(&mut text, 1, width)?;
+                    let is_short_year = "yY".contains(letter) && count <= 2 && before - text.len() == 2 && sign > 0;
+                    (if letter == 'L' { 'M' } else { letter }, if is_short_year { full_year(number) } else { number })
+                }
+                'M' | 'L' => ('M', named(&mut text, &MONTHS)? + 1),
+                'E' => ('u', named(&mut text, &WEEKDAYS)?),
+                'G' => ('G', named(&mut text, &["BC", "AD"])?),
+                'a' => ('a', named(&mut text, &["AM", "PM"])?),
+                'X' => ('Z', if take(&mut text, "Z") { 0 } else { offset(&mut text, count > 1, count == 3)? }),
+                _ => ('Z', zone(&mut text)?),
+            };
+            fields[letter as usize] = Some(value);
+        }
+        resolve(|letter| fields[letter as usize])
+    }
+}
+
+fn resolve(field: impl Fn(char) -> Option<i64>) -> Option<i64> {
+    let or = |letter, default| field(letter).unwrap_or(default);
+    let year = field('y').or(field('Y')).unwrap_or(1970);
+    let year = if field('G') == Some(0) { 1 - year } else { year };
+    let (first_of_month, weekday) = (calendar::days(year, or('M', 1), 1), or('u', 0) % 7);
+    let days = if field('Y').is_some() || (field('w').is_some() && field('d').is_none()) {
+        week_start(calendar::days(year, 1, 1)) + (or('w', 1) - 1) * 7 + weekday
+    } else if let Some(day) = field('d') {
+        calendar::days(year, or('M', 1), day)
+    } else if let Some(day) = field('D') {
+        calendar::days(year, 1, day)
+    } else if let Some(week) = field('W') {
+        week_start(first_of_month) + (week - 1) * 7 + weekday
+    } else if field('u').or(field('F')).is_some() {
+        first_of_month + (weekday - calendar::weekday(first_of_month)).rem_euclid(7) + (or('F', 1) - 1) * 7
+    } else {
+        first_of_month
+    };
+    let zero_at = |top: i64| move |hour: i64| if hour == top { 0 } else { hour };
+    let half_day = || field('K').or(field('h').map(zero_at(12))).unwrap_or(0) + or('a', 0) * 12;
+    let hour = field('H').or(field('k').map(zero_at(24))).unwrap_or_else(half_day);
+    let time = ((hour * 60 + or('m', 0) - or('Z', 0)) * 60 + or('s', 0)) * 1000 + or('S', 0);
+    days.checked_mul(DAY_MS)?.checked_add(time)
+}
+
+/// Within 80 years before now and 20 after.
+fn full_year(two_digits: i64) -> i64 {
+    let today = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64 / 86_400;
+    let earliest = calendar::date(today).0 - 80;
+    earliest + (two_digits - earliest).rem_euclid(100)
+}
+
+fn take(text: &mut &str, word: &str) -> bool {
+    let rest = text.split_at_checked(word.len()).filter(|(start, _)| start.eq_ignore_ascii_case(word));
+    rest.map(|(_, rest)| *text = rest).is_some()
+}
+
+fn digits(text: &mut &str, least: usize, most: usize) -> Option<i64> {
+    let (number, rest) = text.split_at(text.bytes().take(most.min(10)).take_while(u8::is_ascii_digit).count());
+    *text = rest;
+    number.parse().ok().filter(|_| number.len() >= least)
+}
+
+/// In minutes.
+fn offset(text: &mut &str, with_minutes: bool, with_colon: bool) -> Option<i64> {
+    let sign = if take(text, "-") { -1 } else { take(text, "+").then_some(1)? };
+    let hours = digits(text, 1, 2).filter(|hours| *hours < 24 && (!with_colon || take(text, ":")))?;
+    let minutes = if with_minutes { digits(text, 2, 2).filter(|minutes| *minutes < 60)? } else { 0 };
+    Some(sign * (hours * 60 + minutes))
+}
+
+fn zone(text: &mut &str) -> Option<i64> {
+    match ZONES.iter().find(|(name, _)| take(text, name)) {
+        Some(("GMT", _)) if text.starts_with(['+', '-']) => offset(text, true, true),
+        Some((_, hours)) => Some(hours * 60),
+        None => offset(text, true, false),
+    }
+}

@@ -1,0 +1,166 @@
+//! Kafka's standard transforms and predicates.
+
+mod fields;
+pub(crate) mod record;
+mod relocate;
+mod reshape;
+mod retype;
+mod route;
+pub(crate) mod values;
+
+use std::sync::LazyLock;
+
+use ferrule_model::batch::Record;
+use ferrule_model::config::{Config, Key, Settings};
+use ferrule_model::{Batch, DataError, Error};
+
+use self::record::{OpenRecord, Side};
+use crate::{Failure, Mapped, Stage, altered_error};
+
+const PACKAGE: &str = "org.apache.kafka.connect.transforms";
+
+trait Transform: Send {
+    /// False drops the record.
+    fn apply(&mut self, record: &mut OpenRecord<'_>) -> Result<bool, DataError>;
+}
+
+impl<F: FnMut(&mut OpenRecord<'_>) -> Result<(), DataError> + Send> Transform for F {
+    fn apply(&mut self, record: &mut OpenRecord<'_>) -> Result<bool, DataError> {
+        self(record).map(|()| true)
+    }
+}
+
+type Built = Result<Box<dyn Transform>, Error>;
+type Test = Box<dyn Fn(&OpenRecord<'_>) -> Result<bool, DataError> + Send + Sync>;
+
+fn per_record(change: impl FnMut(&mut OpenRecord<'_>) -> Result<(), DataError> + Send + 'static) -> Built {
+    Ok(Box::new(change))
+}
+
+pub struct TransformClass {
+    pub name: String,
+    pub keys: fn() -> Vec<Key>,
+    side: Side,
+    build: fn(&Config, Side) -> Built,
+}
+
+/// In the order of their names.
+pub static TRANSFORMS: LazyLock<Vec<TransformClass>> = LazyLock::new(|| {
+    type Entry = (&'static str, fn() -> Vec<Key>, fn(&Config, Side) -> Built);
+    let for_key_or_value: [Entry; 10] = [
+        ("Cast", retype::cast_keys, retype::build_cast),
+        ("ExtractField", relocate::extract_keys, relocate::build_extract),
+        ("Flatten", reshape::flatten_keys, reshape::build_flatten),
+        ("HeaderFrom", relocate::header_from_keys, relocate::build_header_from),
+        ("HoistField", relocate::hoist_keys, relocate::build_hoist),
+        ("InsertField", reshape::insert_keys, reshape::build_insert),
+        ("MaskField", retype::mask_keys, retype::build_mask),
+        ("ReplaceField", reshape::replace_keys, reshape::build_replace),
+        ("SetSchemaMetadata", reshape::metadata_keys, reshape::build_metadata),
+        ("TimestampConverter", retype::timestamp_keys, retype::build_timestamp),
+    ];
+    let for_records: [Entry; 6] = [
+        ("DropHeaders", relocate::drop_headers_keys, relocate::build_drop_headers),
+        ("Filter", Vec::new, |_, _| Ok(Box::new(route::Filter))),
+        ("InsertHeader", relocate::insert_header_keys, relocate::build_insert_header),
+        ("RegexRouter", route::regex_keys, route::build_regex),
+        ("TimestampRouter", route::timestamp_keys, route::build_timestamp),
+        ("ValueToKey", relocate::value_to_key_keys, relocate::build_value_to_key),
+    ];
+    let class = |(name, keys, build): Entry, suffix: &str, side| TransformClass {
+        name: format!("{PACKAGE}.{name}{suffix}"),
+        keys,
+        side,
+        build,
+    };
+    let sided = for_key_or_value
+        .into_iter()
+        .flat_map(|entry| [class(entry, "$Key", Side::Key), class(entry, "$Value", Side::Value)]);
+    let mut classes: Vec<_> = sided.chain(for_records.map(|entry| class(entry, "", Side::Value))).collect();
+    classes.sort_by(|a, b| a.name.cmp(&b.name));
+    classes
+});
+
+pub struct PredicateClass {
+    pub name: String,
+    pub keys: fn() -> Vec<Key>,
+    build: fn(&Config) -> Result<Test, Error>,
+}
+
+pub static PREDICATES: LazyLock<[PredicateClass; 3]> = LazyLock::new(|| {
+    let class = |name: &str, keys, build| PredicateClass { name: format!("{PACKAGE}.predicates.{name}"), keys, build };
+    [
+        class("HasHeaderKey", route::has_header_keys as fn() -> _, route::build_has_header as fn(&Config) -> _),
+        class("RecordIsTombstone", Vec::new, route::build_is_tombstone),
+        class("TopicNameMatches", route::topic_matches_keys, route::build_topic_matches),
+    ]
+});
+
+/// Says which records a transform applies to.
+pub struct Condition {
+    test: Test,
+    negate: bool,
+}
+
+impl PredicateClass {
+    pub fn configure(&self, settings: Settings, negate: bool) -> Result<Condition, Error> {
+        Ok(Condition { test: (self.build)(&Config::new(&(self.keys)(), settings)?)?, negate })
+    }
+}
+
+impl Condition {
+    fn holds_for(&self, record: &OpenRecord<'_>) -> Result<bool, DataError> {
+        Ok((self.test)(record)? != self.negate)
+    }
+
+    pub fn holds(&self, record: Record<'_>) -> Result<bool, DataError> {
+        self.holds_for(&OpenRecord::new(record, None))
+    }
+}
+
+/// One configured transform.
+pub struct Link {
+    class: &'static str,
+    transform: Box<dyn Transform>,
+    condition: Option<Condition>,
+}
+
+impl TransformClass {
+    pub fn configure(&'static self, settings: Settings, condition: Option<Condition>) -> Result<Link, Error> {
+        let transform = (self.build)(&Config::new(&(self.keys)(), settings)?, self.side)?;
+        Ok(Link { class: &self.name, transform, condition })
+    }
+}
+
+/// Runs each record through all the links, so that it is unpacked once. `offset` gives a sink record's offset.
+pub fn apply(links: &mut [Link], batch: &Batch, strict: bool, offset: impl Fn(u32) -> Option<i64>) -> Mapped {
+    let mut out = Mapped::default();
+    out.batch.data.reserve(batch.data.len());
+    for (input, record) in (0..).zip(batch.iter()) {
+        let (mut record, mut class) = (OpenRecord::new(record, offset(input)), "");
+        let mut run = || {
+            for link in links.iter_mut() {
+                class = link.class;
+                let applies = link.condition.as_ref().map_or(Ok(true), |condition| condition.holds_for(&record))?;
+                if applies && !link.transform.apply(&mut record)? {
+                    return Ok(());
+                } else if strict && record.facts.altered > 0 {
+                    return Err(altered_error());
+                }
+            }
+            record.add_to(&mut out.batch)?;
+            out.inputs.push(input);
+            out.altered += record.facts.altered;
+            Ok(())
+        };
+        if let Err(error) = run() {
+            out.failures.push(Failure {
+                input,
+                stage: Stage::Transformation,
+                class: class.into(),
+                message: error.to_string(),
+            });
+        }
+    }
+    out
+}

@@ -1,0 +1,317 @@
+//! `ReplaceField`, `InsertField`, `Flatten` and `SetSchemaMetadata`: each changes which fields there are, or their schema.
+
+use std::collections::BTreeMap;
+
+use ferrule_model::config::{Config, Importance, Key, KeyType};
+use ferrule_model::{DataError, Error, Field, Logical, Schema, Type, Value};
+
+use super::fields::{self, Edit, Editor, Entries, OnNull, Path, SchemaCache, by_container, optional_if};
+use super::record::{Facts, OpenRecord, Side};
+use super::values::or_default;
+use super::{Built, per_record};
+use crate::java::copy_capacity;
+
+pub fn replace_keys() -> Vec<Key> {
+    vec![
+        Key::new("exclude", KeyType::List, "Fields to drop. This wins over 'include'.").default(""),
+        Key::new("include", KeyType::List, "If set, only these fields are kept.").default(""),
+        Key::new("renames", KeyType::List, "Pairs of old:new.").default(""),
+        fields::defaults_key(),
+        fields::syntax_key(),
+    ]
+}
+
+#[derive(Default)]
+pub struct Replace {
+    exclude: Vec<String>,
+    include: Vec<String>,
+    renames: Vec<(String, String)>,
+    /// Connect's `ReplaceField` fills a new map, while its `HeaderFrom` removes from a copy.
+    from_copy: bool,
+}
+
+pub fn build_replace(config: &Config, side: Side) -> Built {
+    if let Some(old) = ["whitelist", "blacklist"].into_iter().find(|key| config.text(key).is_some()) {
+        return Err(Error::bad_config(format!("'{old}' has no effect since Kafka 4.0. Use 'include' or 'exclude'")));
+    }
+    let mut edits = BTreeMap::from([(Vec::new(), Replace::default())]);
+    for Path { parents, name } in Path::list("exclude", config)? {
+        edits.entry(parents).or_default().exclude.push(name);
+    }
+    for Path { mut parents, mut name } in Path::list("include", config)? {
+        loop {
+            edits.entry(parents.clone()).or_default().include.push(name);
+            let Some(parent) = parents.pop() else { break };
+            name = parent;
+        }
+    }
+    for pair in config.list("renames") {
+        let (old, new) = (pair.split_once(':').filter(|(_, new)| !new.is_empty() && !new.contains(':')))
+            .ok_or_else(|| Error::bad_config(format!("Invalid rename mapping: {pair}")))?;
+        let Path { parents, name } = Path::new(old, config)?;
+        edits.entry(parents).or_default().renames.push((name, new.into()));
+    }
+    Ok(Box::new(Editor::new(side, OnNull::Pass, config, edits)?))
+}
+
+pub fn remover(paths: &[Path], config: &Config, side: Side) -> Result<Editor<Replace>, Error> {
+    let remove = |names: Vec<(String, ())>| Replace {
+        exclude: names.into_iter().map(|(name, ())| name).collect(),
+        from_copy: true,
+        ..Replace::default()
+    };
+    Editor::new(side, OnNull::Refuse, config, by_container(paths.iter().map(|path| (path.clone(), ())), remove))
+}
+
+impl Replace {
+    fn keeps(&self, name: &str) -> bool {
+        let names = |list: &[String]| list.iter().any(|listed| listed == name);
+        !names(&self.exclude) && (self.include.is_empty() || names(&self.include))
+    }
+
+    fn new_name(&self, name: &str) -> Option<&String> {
+        self.renames.iter().rfind(|(old, _)| old == name).map(|(_, new)| new)
+    }
+}
+
+impl Edit for Replace {
+    fn schema(&self, old: &Schema) -> Result<Schema, DataError> {
+        let kept = old.fields().iter().filter(|field| self.keeps(field.name()));
+        let renamed = |field: &Field| {
+            self.new_name(field.name()).map_or(field.clone(), |new| Field::new(new, field.schema().clone()))
+        };
+        fields::structure(old, kept.map(renamed).collect())
+    }
+
+    fn structure(&self, old: &Schema, values: &mut Vec<Value>, _: &mut Facts<'_>) -> Result<(), DataError> {
+        let mut fields = old.fields().iter();
+        values.retain(|_| fields.next().is_some_and(|field| self.keeps(field.name())));
+        Ok(())
+    }
+
+    fn map(&self, entries: &mut Entries, _: &mut Facts<'_>) -> Result<(), DataError> {
+        let all = std::mem::replace(entries, Vec::with_capacity(entries.len() + 2));
+        for (key, value) in all {
+            let Value::String(name) = &key else { return Err(fields::no_container()) };
+            match self.new_name(name) {
+                _ if !self.keeps(name) => {}
+                Some(new) => *fields::entry(entries, new) = value,
+                None if self.renames.iter().any(|(_, new)| new == name) => *fields::entry(entries, name) = value,
+                None => entries.push((key, value)),
+            }
+        }
+        Ok(())
+    }
+
+    fn capacity(&self, len: usize) -> usize {
+        if self.from_copy { copy_capacity(len) } else { len }
+    }
+}
+
+const INSERTED: [&str; 5] = ["topic", "partition", "offset", "timestamp", "static"];
+
+pub fn insert_keys() -> Vec<Key> {
+    let about = |what| format!("The field for the {what} value. A trailing ! makes it required, and ? optional.");
+    let mut keys = Vec::from(INSERTED.map(|what| Key::new(&format!("{what}.field"), KeyType::String, &about(what))));
+    keys.extend([
+        Key::new("static.value", KeyType::String, "The text for static.field."),
+        fields::defaults_key(),
+        fields::syntax_key(),
+    ]);
+    keys
+}
+
+struct Insertion {
+    what: &'static str,
+    required: bool,
+    text: String,
+}
+
+struct Insert(Vec<(String, Insertion)>);
+
+pub fn build_insert(config: &Config, side: Side) -> Built {
+    let mut insertions = Vec::new();
+    for what in INSERTED {
+        if let Some(field) = config.text(&format!("{what}.field")) {
+            let text = if what == "static" { config.get("static.value")? } else { String::new() };
+            let path = Path::new(field.strip_suffix(['!', '?']).unwrap_or(field), config)?;
+            insertions.push((path, Insertion { what, required: field.ends_with('!'), text }));
+        }
+    }
+    if insertions.is_empty() {
+        return Err(Error::bad_config("No field insertion configured"));
+    }
+    Ok(Box::new(Editor::new(side, OnNull::Pass, config, by_container(insertions, Insert))?))
+}
+
+impl Insertion {
+    fn value(&self, facts: &Facts<'_>, has_schema: bool) -> Result<Value, DataError> {
+        Ok(match self.what {
+            "topic" => (*facts.topic).into(),
+            "partition" => facts.partition.into(),
+            "offset" => facts.offset.ok_or_else(|| DataError::new("only a sink's records have an offset"))?.into(),
+            "timestamp" if has_schema => facts.timestamp.map(Value::Timestamp).into(),
+            "timestamp" => facts.timestamp.into(),
+            _ => self.text.as_str().into(),
+        })
+    }
+}
+
+impl Edit for Insert {
+    fn schema(&self, old: &Schema) -> Result<Schema, DataError> {
+        let added = self.0.iter().map(|(name, insertion)| {
+            let schema = match insertion.what {
+                "partition" => Schema::new(Type::Int32),
+                "offset" => Schema::new(Type::Int64),
+                "timestamp" => Schema::of(Logical::Timestamp),
+                _ => Schema::new(Type::String),
+            };
+            Field::new(name, optional_if(!insertion.required, schema))
+        });
+        fields::structure(old, old.fields().iter().cloned().chain(added).collect())
+    }
+
+    fn structure(&self, _: &Schema, values: &mut Vec<Value>, facts: &mut Facts<'_>) -> Result<(), DataError> {
+        self.0.iter().try_for_each(|(_, insertion)| insertion.value(facts, true).map(|value| values.push(value)))
+    }
+
+    fn map(&self, entries: &mut Entries, facts: &mut Facts<'_>) -> Result<(), DataError> {
+        for (name, insertion) in &self.0 {
+            match insertion.value(facts, false)? {
+                Value::Null => {}
+                value => *fields::entry(entries, name) = value,
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn flatten_keys() -> Vec<Key> {
+    vec![Key::new("delimiter", KeyType::String, "Joins the names of nested fields.").default(".")]
+}
+
+pub fn build_flatten(config: &Config, side: Side) -> Built {
+    let (delimiter, mut cache) = (config.get::<String>("delimiter")?, SchemaCache::default());
+    per_record(move |record: &mut OpenRecord<'_>| {
+        let part = &mut record.parts[side as usize];
+        if part.is_null() {
+            return Ok(());
+        }
+        let typed = part.tree()?;
+        match (std::mem::replace(&mut typed.value, Value::Null), typed.schema.clone()) {
+            (Value::Map(entries), None) => {
+                let mut flat = Vec::with_capacity(entries.len() * 2);
+                flatten_map(entries, "", &delimiter, &mut flat)?;
+                typed.value = Value::Map(flat);
+            }
+            (value @ Value::Struct(_), Some(old)) => {
+                typed.schema = Some(cache.get(&old, || {
+                    let mut flat = Vec::new();
+                    flatten_schema(&old, "", &delimiter, old.is_optional(), old.default_value(), &mut flat)?;
+                    Ok(fields::structure(&old, flat)?.into())
+                })?);
+                let mut flat = Vec::new();
+                flatten_struct(value, &old, &mut flat);
+                typed.value = Value::Struct(flat);
+            }
+            _ => return Err(fields::no_container()),
+        }
+        Ok(())
+    })
+}
+
+fn joined(prefix: &str, delimiter: &str, name: String) -> String {
+    if prefix.is_empty() { name } else { [prefix, delimiter, &name].concat() }
+}
+
+fn flatten_map(entries: Entries, prefix: &str, delimiter: &str, flat: &mut Entries) -> Result<(), DataError> {
+    for (key, value) in entries {
+        let Value::String(name) = key else { return Err(fields::no_container()) };
+        let name = joined(prefix, delimiter, name);
+        match value {
+            Value::Map(inner) => flatten_map(inner, &name, delimiter, flat)?,
+            // Only a name with the delimiter in it can have come before.
+            value if name.contains(delimiter) => *fields::entry(flat, &name) = value,
+            value => flat.push((name.into(), value)),
+        }
+    }
+    Ok(())
+}
+
+/// The items of a struct, or nulls for one that is null.
+fn items(value: Value) -> impl Iterator<Item = Value> {
+    let items = if let Value::Struct(items) = value { items } else { Vec::new() };
+    items.into_iter().chain(std::iter::repeat(Value::Null))
+}
+
+fn flatten_schema(
+    schema: &Schema,
+    prefix: &str,
+    delimiter: &str,
+    optional: bool,
+    default: Value,
+    flat: &mut Vec<Field>,
+) -> Result<(), DataError> {
+    for (field, inherited) in schema.fields().iter().zip(items(default)) {
+        let (name, inner) = (joined(prefix, delimiter, field.name().into()), field.schema());
+        let optional = optional || inner.is_optional();
+        let default = Some(inner.default_value()).filter(|own| *own != Value::Null).unwrap_or(inherited);
+        match inner.ty() {
+            Type::Struct(_) => flatten_schema(inner, &name, delimiter, optional, default, flat)?,
+            Type::Map(..) => return Err(DataError::new("a map that has a schema cannot be flattened").in_field(&name)),
+            ty => {
+                flat.push(Field::new(name, optional_if(optional, inner.with_type(ty.clone())).with_default(&default)?))
+            }
+        }
+    }
+    Ok(())
+}
+
+fn flatten_struct(value: Value, schema: &Schema, flat: &mut Vec<Value>) {
+    let is_present = value != Value::Null;
+    for (field, value) in schema.fields().iter().zip(items(value)) {
+        let value = if is_present { or_default(value, field.schema()) } else { value };
+        if matches!(field.schema().ty(), Type::Struct(_)) {
+            flatten_struct(value, field.schema(), flat)
+        } else {
+            flat.push(value)
+        }
+    }
+}
+
+pub fn metadata_keys() -> Vec<Key> {
+    vec![
+        Key::new("schema.name", KeyType::String, "The schema's new name.").importance(Importance::High),
+        Key::new("schema.version", KeyType::Int, "The schema's new version.").importance(Importance::High),
+        fields::defaults_key(),
+    ]
+}
+
+pub fn build_metadata(config: &Config, side: Side) -> Built {
+    let (name, version): (Option<String>, Option<i32>) =
+        (config.optional("schema.name")?, config.optional("schema.version")?);
+    if name.is_none() && version.is_none() {
+        return Err(Error::bad_config("Neither schema name nor version configured"));
+    }
+    let (with_defaults, mut cache) = (config.get::<bool>("replace.null.with.default")?, SchemaCache::default());
+    per_record(move |record: &mut OpenRecord<'_>| {
+        let typed = record.parts[side as usize].tree()?;
+        let Some(old) = typed.schema.clone() else {
+            return (typed.value == Value::Null)
+                .then_some(())
+                .ok_or_else(|| DataError::new("the transform needs a schema"));
+        };
+        if !matches!(old.ty(), Type::Struct(_)) {
+            return Err(DataError::new("the transform needs the schema of a struct"));
+        }
+        if let (Value::Struct(values), true) = (&mut typed.value, with_defaults) {
+            *values =
+                values.drain(..).zip(old.fields()).map(|(value, field)| or_default(value, field.schema())).collect();
+        }
+        typed.schema = Some(cache.get(&old, || {
+            let named = name.iter().fold((*old).clone(), Schema::named);
+            Ok(version.into_iter().fold(named, Schema::with_version).into())
+        })?);
+        Ok(())
+    })
+}

@@ -1,0 +1,139 @@
+//! A task's transforms, standard ones and plugins, in their order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferrule_data::transforms::{self, Condition, Link};
+use ferrule_data::{Failure, Mapped, Stage};
+use ferrule_model::Batch;
+use ferrule_sandbox::{TransformGuest, Transformed, Usage};
+use tokio::time::Instant;
+
+use super::{Context, Ending, retriable};
+use crate::backoff::Backoff;
+use crate::config::transforms::TransformKind;
+
+enum Step {
+    /// Neighbours run together, so that a record is unpacked once.
+    Standard(Vec<Link>),
+    Plugin(Box<PluginStep>),
+}
+
+struct PluginStep {
+    guest: TransformGuest,
+    class: String,
+    condition: Option<Condition>,
+    retry_for: Duration,
+    backoff: Backoff,
+}
+
+pub struct Chain {
+    steps: Vec<Step>,
+    strict: bool,
+    usage: Arc<Usage>,
+}
+
+impl Chain {
+    pub async fn start(context: &Context) -> Result<Self, Ending> {
+        let (deployment, mut steps) = (context.deployment(), Vec::new());
+        let millis = |key, default| {
+            deployment.get(key).map_or(Ok(default), str::parse).map_or(Duration::MAX, Duration::from_millis)
+        };
+        for (spec, grants) in &deployment.transforms {
+            let condition = spec.condition()?;
+            match (&spec.kind, steps.last_mut()) {
+                (TransformKind::Standard(class), Some(Step::Standard(links))) => {
+                    links.push(class.configure(spec.settings.clone(), condition)?)
+                }
+                (TransformKind::Standard(class), _) => {
+                    steps.push(Step::Standard(vec![class.configure(spec.settings.clone(), condition)?]))
+                }
+                (TransformKind::Plugin(plugin), _) => {
+                    let usage = context.task.usage.clone();
+                    let environment =
+                        deployment.environment(&context.worker, plugin, grants, usage, tracing::Span::current());
+                    let mut guest = TransformGuest::new(plugin.instantiate(environment).await?)?;
+                    guest.start(&spec.guest_settings()).await?;
+                    let backoff = Backoff::new(Duration::from_millis(300), millis("errors.retry.delay.max.ms", 60_000));
+                    let (class, retry_for) = (plugin.class.clone(), millis("errors.retry.timeout", 0));
+                    steps.push(Step::Plugin(Box::new(PluginStep { guest, class, condition, retry_for, backoff })));
+                }
+            }
+        }
+        Ok(Self { steps, strict: deployment.is_set("errors.strict"), usage: context.task.usage.clone() })
+    }
+
+    /// `offsets` are those of a sink's records, by their input. A source has none.
+    pub async fn apply(&mut self, mut flow: Mapped, offsets: &[i64]) -> Result<Mapped, Ending> {
+        for step in &mut self.steps {
+            let next = match step {
+                _ if flow.batch.is_empty() => break,
+                Step::Standard(links) => {
+                    let offset = |index: u32| offsets.get(flow.inputs[index as usize] as usize).copied();
+                    transforms::apply(links, &flow.batch, self.strict, offset)
+                }
+                Step::Plugin(step) => step.apply(std::mem::take(&mut flow.batch)).await?,
+            };
+            let filtered = next.filtered(flow.inputs.len());
+            if filtered > 0 {
+                self.usage.count("records_filtered", filtered);
+                tracing::debug!("transforms filtered out {filtered} records");
+            }
+            flow.follow_with(next);
+        }
+        Ok(flow)
+    }
+}
+
+impl PluginStep {
+    async fn apply(&mut self, batch: Batch) -> Result<Mapped, Ending> {
+        let Some(condition) = &self.condition else { return self.call(batch).await };
+        let picked = batch.iter().map(|record| condition.holds(record)).collect::<Result<Vec<_>, _>>();
+        let picked = picked.map_err(|error| Ending::Fail(error.to_string()))?;
+        let mut chosen = Mapped::default();
+        for (input, record) in (0..).zip(batch.iter()).filter(|(input, _)| picked[*input as usize]) {
+            chosen.batch.push_copy(record);
+            chosen.inputs.push(input);
+        }
+        let changed = self.call(std::mem::take(&mut chosen.batch)).await?;
+        chosen.follow_with(changed);
+
+        let mut merged = Mapped { failures: std::mem::take(&mut chosen.failures), ..Mapped::default() };
+        let mut outputs = chosen.inputs.iter().zip(chosen.batch.iter()).peekable();
+        for (input, record) in (0..).zip(batch.iter()) {
+            let own = std::iter::from_fn(|| outputs.next_if(|(from, _)| **from == input)).map(|(_, output)| output);
+            own.chain((!picked[input as usize]).then_some(record))
+                .for_each(|record| _ = merged.batch.push_copy(record));
+            merged.inputs.resize(merged.batch.len(), input);
+        }
+        Ok(merged)
+    }
+
+    /// An outage says nothing about the records, so one that outlasts the retries fails the task, whatever it tolerates.
+    async fn call(&mut self, mut batch: Batch) -> Result<Mapped, Ending> {
+        let (started, mut backoff) = (Instant::now(), self.backoff);
+        loop {
+            let may_retry = started.elapsed() < self.retry_for;
+            let offered = if may_retry { batch.clone() } else { std::mem::take(&mut batch) };
+            match retriable(self.guest.apply(offered).await)? {
+                Ok(Transformed { batch, inputs, rejections }) => {
+                    let failures = rejections.into_iter().map(|rejection| Failure {
+                        input: rejection.index,
+                        stage: Stage::Transformation,
+                        class: self.class.clone(),
+                        message: rejection.message,
+                    });
+                    return Ok(Mapped { batch, inputs, failures: failures.collect(), altered: 0 });
+                }
+                Err(reason) if may_retry => tracing::warn!("{} will be tried again: {reason}", self.class),
+                Err(reason) => {
+                    return Err(Ending::Fail(format!(
+                        "{}: {reason}\nRaise errors.retry.timeout to retry for longer",
+                        self.class
+                    )));
+                }
+            }
+            tokio::time::sleep(backoff.next()).await;
+        }
+    }
+}

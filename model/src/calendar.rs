@@ -1,0 +1,70 @@
+//! Java's `GregorianCalendar` in UTC, which is Julian before 15 October 1582. Weeks start on Sunday, as in the US.
+
+pub const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+pub const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+
+pub const DAY_MS: i64 = 86_400_000;
+const FIRST_GREGORIAN_DAY: i64 = -141_427;
+/// Days from 1 March of the year 0 to 1970, in the Gregorian calendar. The Julian one has two more.
+const EPOCH: i64 = 719_468;
+
+/// Days since 1970. A month or day out of range rolls over.
+pub fn days(year: i64, month: i64, day: i64) -> i64 {
+    // Years run from March here, so that the leap day comes last.
+    let (year, month) = (year + (month - 3).div_euclid(12), (month - 3).rem_euclid(12));
+    let julian = year * 365 + year.div_euclid(4) + (153 * month + 2) / 5 + day - 1 - EPOCH - 2;
+    let gregorian = julian + 2 - year.div_euclid(100) + year.div_euclid(400);
+    if gregorian >= FIRST_GREGORIAN_DAY { gregorian } else { julian }
+}
+
+/// Year, month and day.
+pub fn date(days: i64) -> (i64, i64, i64) {
+    let (centuries, day) = if days >= FIRST_GREGORIAN_DAY {
+        let quarters = 4 * (days + EPOCH) + 3;
+        (quarters.div_euclid(146_097), quarters.rem_euclid(146_097) / 4)
+    } else {
+        (0, days + EPOCH + 2)
+    };
+    let (year, day_of_year) = ((4 * day + 3).div_euclid(1461), (4 * day + 3).rem_euclid(1461) / 4);
+    let month = (5 * day_of_year + 2) / 153;
+    (centuries * 100 + year + month / 10, (month + 2) % 12 + 1, day_of_year - (153 * month + 2) / 5 + 1)
+}
+
+/// 0 is Sunday.
+pub fn weekday(days: i64) -> i64 {
+    (days + 4).rem_euclid(7)
+}
+
+pub fn week_start(days: i64) -> i64 {
+    days - weekday(days)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dates_and_days_agree_on_both_sides_of_the_calendar_reform() {
+        assert_eq!(
+            [date(0), date(11_016), date(-141_427), date(-141_428)],
+            [(1970, 1, 1), (2000, 2, 29), (1582, 10, 15), (1582, 10, 4)]
+        );
+        for day in (-1_000_000..3_000_000).step_by(13) {
+            let (year, month, day_of_month) = date(day);
+            assert_eq!(days(year, month, day_of_month), day);
+        }
+    }
+}
