@@ -26,7 +26,8 @@ pub async fn check_accept(request: Request, next: Next) -> Result<Response> {
 
 /// Any web page can make a browser send a plain POST to a port on loopback, but the browser says whose page it was.
 pub async fn check_origin(request: Request, next: Next) -> Result<Response> {
-    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let headers = request.headers();
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let is_foreign =
         text(header::ORIGIN).is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != text(header::HOST));
     if is_foreign && !request.method().is_safe() {
