@@ -111,7 +111,7 @@ pub fn source(kafka: &Kafka, report: &mut Report) {
     let dir = scratch();
     let input = dir.path().join("in");
     write_lines(&input, (0..LINES).map(line));
-    compare(kafka, report, [1.0, 1.0, 5.0], |worker, topic| {
+    let round = |worker: &mut Worker, topic: &str| {
         kafka.create_topic(topic, 1);
         let reader = reader(kafka);
         let round = measure(worker, topic, source_config(&input, topic), LINES, LINES, |_| end_offset(&reader, topic));
@@ -128,7 +128,12 @@ pub fn source(kafka: &Kafka, report: &mut Report) {
         drop(reader);
         kafka.delete_topic(topic);
         round
-    });
+    };
+    // The broker has a JIT too, and whoever ran first would pay for it.
+    let mut warmer = Contender::Ferrule.worker(Some(kafka)).started();
+    (0..3).for_each(|number| _ = round(&mut warmer, &format!("warm-up-{number}")));
+    drop(warmer);
+    compare(kafka, report, [1.0, 1.0, 5.0], round);
 }
 
 /// Fills a topic with the lines, and has each contender write it to a file that must equal `expected`.

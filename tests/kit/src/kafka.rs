@@ -42,6 +42,7 @@ impl Kafka {
             ("group.min.session.timeout.ms", "1000"),
             ("group.consumer.min.heartbeat.interval.ms", "200"),
             ("group.consumer.heartbeat.interval.ms", "200"),
+            ("log.segment.delete.delay.ms", "0"),
             // Some tests send records with old timestamps.
             ("log.retention.ms", "-1"),
         ]);
