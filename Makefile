@@ -5,7 +5,7 @@ GUESTS := $(TARGET)/guest/wasm32-unknown-unknown/guest
 CARGO_FLAGS := --release --locked
 # The black-box tests mostly wait, so more of them run than there are cores.
 TEST_THREADS ?= 4
-TEST_PLUGINS := -p ferrule-test-probe -p ferrule-test-malformed
+TEST_PLUGINS := -p ferrule-test-broken -p ferrule-test-malformed -p ferrule-test-probe
 GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/sdk/,$(wildcard plugins/*/))) $(TEST_PLUGINS)
 
 export FERRULE_TOOLS := $(TOOLS)
@@ -31,7 +31,7 @@ setup:
 	@scripts/setup-build
 
 test-setup: setup $(GUESTS)/counter.wasm
-	@scripts/setup-servers kafka strace
+	@scripts/setup-servers kafka python strace
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 

@@ -10,6 +10,8 @@ fn main() {
     for input in ["plugins", "model", "wit", "scripts/guest-cargo", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
+    // For the test that puts each of them through the conformance kit.
+    println!("cargo::rustc-env=BUNDLED_PLUGINS={}", BUNDLED.join(","));
     let out_dir = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     // OUT_DIR is <target>/<profile>/build/<package>/out, and all profiles share one guest build.
     let guest_dir = Path::new(&out_dir).ancestors().nth(4).expect("OUT_DIR is in a target folder").join("guest");

@@ -1,11 +1,12 @@
 //! The command line.
 
+mod check;
 mod run;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use ferrule_worker::Level;
 
 /// A Kafka Connect worker whose connectors are sandboxed WebAssembly components.
@@ -27,11 +28,42 @@ enum Command {
         /// The level that all loggers start at. /admin/loggers changes them later.
         #[arg(long, default_value = "info")]
         log_level: Level,
+        /// Whether a log entry is a line of text or a JSON object.
+        #[arg(long, value_enum, default_value = "text")]
+        log_format: LogFormat,
+    },
+    /// Works with plugins.
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum PluginCommand {
+    /// Checks a component's plugins against the contract, with no broker.
+    ///
+    /// Exits with 1 if a check fails, and with 2 if one could not be run.
+    Check {
+        /// The .wasm file.
+        file: PathBuf,
+        /// A connector file for each plugin that needs settings. The plugin really runs under it, so name test systems.
+        connector_files: Vec<PathBuf>,
+        /// A JSON array of the records that sinks and transforms get, such as [{"key": 1, "value": {"a": 2}}].
+        #[arg(long)]
+        records: Option<PathBuf>,
     },
 }
 
 fn main() -> ExitCode {
     match Cli::parse().command {
-        Command::Run { files, log_level } => run::run(&files, log_level),
+        Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format == LogFormat::Json),
+        Command::Plugin(PluginCommand::Check { file, connector_files, records }) => {
+            check::check(&file, &connector_files, records.as_deref())
+        }
     }
 }

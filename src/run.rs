@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ferrule_rest_api::Sockets;
 use ferrule_worker::config::{WorkerConfig, read_connector_file};
-use ferrule_worker::{Level, Loggers, StartError, Worker};
+use ferrule_worker::{Level, LogOutput, Loggers, StartError, Worker};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::filter_fn;
@@ -27,11 +27,10 @@ impl<E: std::fmt::Display> From<E> for Exit {
     }
 }
 
-pub fn run(files: &[PathBuf], log_level: Level) -> ExitCode {
+pub fn run(files: &[PathBuf], log_level: Level, json: bool) -> ExitCode {
     let loggers = Arc::new(Loggers::new(log_level));
     let filter = loggers.clone();
-    let log =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let log = LogOutput { loggers: loggers.clone(), json };
     tracing_subscriber::registry().with(log).with(filter_fn(move |metadata| filter.admits(metadata))).init();
 
     // Each task holds files and sockets, and the usual soft limit is 1,024.
@@ -50,7 +49,11 @@ pub fn run(files: &[PathBuf], log_level: Level) -> ExitCode {
     });
     ended.map_or_else(
         |Exit(message, code)| {
-            eprintln!("error: {message}");
+            if json {
+                tracing::error!("{message}")
+            } else {
+                eprintln!("error: {message}")
+            }
             code.into()
         },
         |()| ExitCode::SUCCESS,
@@ -68,7 +71,7 @@ async fn serve(files: &[PathBuf], loggers: Arc<Loggers>) -> Result<(), Exit> {
     let connectors = connectors.map_err(|message| Exit(message, BAD_CONNECTOR_FILE))?;
 
     let store = Worker::lock_data(&config).await?;
-    let sockets = Sockets::bind(&config).await?;
+    let sockets = Sockets::bind(&config.rest).await?;
     let worker = Worker::open(config, store, sockets.addresses()?, BUNDLED_PLUGINS, loggers).await?;
     sockets.serve(&worker);
     let ended = tokio::select! {

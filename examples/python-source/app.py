@@ -74,8 +74,8 @@ class Source(exports.Source):
         task.count = int(settings["count"])
         task.next = json.loads(stored.offset)["next"] if stored else 0
 
-    def poll(self) -> Polled:
-        numbers = range(task.next, min(task.next + BATCH_SIZE, task.count))
+    def poll(self, max_records: int) -> Polled:
+        numbers = range(task.next, min(task.next + min(BATCH_SIZE, max_records), task.count))
         if not numbers:
             runtime.wait(60_000)
             return Polled(Batch([], [], [], [], b""), [])

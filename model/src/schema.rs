@@ -145,8 +145,13 @@ impl Schema {
         self.changed(|schema| schema.doc = Some(doc.into()))
     }
 
+    /// A name that is set already keeps its place.
     pub fn with_parameter(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.changed(|schema| schema.parameters.push((name.into(), value.into())))
+        let (name, value) = (name.into(), value.into());
+        self.changed(|schema| match schema.parameters.iter_mut().find(|(known, _)| *known == name) {
+            Some(known) => known.1 = value,
+            None => schema.parameters.push((name, value)),
+        })
     }
 
     /// Fails if the value does not fit this schema.
@@ -204,6 +209,18 @@ impl Schema {
 
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    pub fn version(&self) -> Option<i32> {
+        self.version
+    }
+
+    pub fn doc(&self) -> Option<&str> {
+        self.doc.as_deref()
+    }
+
+    pub fn parameters(&self) -> &[(String, String)] {
+        &self.parameters
     }
 
     pub fn logical(&self) -> Option<Logical> {

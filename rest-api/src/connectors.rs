@@ -1,12 +1,12 @@
 //! `/connectors`.
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
+use axum::{Extension, Json};
 use ferrule_model::plugin::PluginKind;
-use ferrule_worker::config::NewConnector;
+use ferrule_worker::config::{Access, NewConnector};
 use ferrule_worker::{ConnectorInfo, ConnectorStatus, OffsetEntry, Restart, Status, TargetState, Worker};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -14,9 +14,11 @@ use serde_json::{Map, Value, json};
 
 use crate::error::{ApiError, Result};
 use crate::extract::{Body, Path, Query};
+use crate::server::Scheme;
 use crate::{Routes, Shared};
 
 type Name = Path<String>;
+type Caller = Extension<Access>;
 
 pub fn routes() -> Routes {
     let set_target = |target, code| {
@@ -61,7 +63,16 @@ fn status_json(worker: &Worker, ConnectorStatus { name, kind, connector, tasks }
     json!({ "name": name, "connector": state_json(worker, None, connector), "tasks": tasks, "type": kind_name(kind) })
 }
 
-fn created(worker: &Worker, headers: &HeaderMap, info: ConnectorInfo) -> Response {
+/// Those who may only read are not shown passwords.
+async fn info_for(worker: &Worker, name: &str, access: Access) -> Result<ConnectorInfo> {
+    let mut info = worker.info(name)?;
+    if access == Access::ReadOnly {
+        worker.hide_passwords(name, &mut info.config).await;
+    }
+    Ok(info)
+}
+
+fn created(worker: &Worker, Scheme(scheme): Scheme, headers: &HeaderMap, info: ConnectorInfo) -> Response {
     const ESCAPED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'+').remove(b':').remove(b'@');
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or(&worker.id);
@@ -69,36 +80,45 @@ fn created(worker: &Worker, headers: &HeaderMap, info: ConnectorInfo) -> Respons
         dots @ ("." | "..") => dots.replace('.', "%2E"),
         name => utf8_percent_encode(name, ESCAPED).to_string(),
     };
-    let location = [(header::LOCATION, format!("http://{host}/connectors/{name}"))];
+    let location = [(header::LOCATION, format!("{scheme}://{host}/connectors/{name}"))];
     (StatusCode::CREATED, location, Json(info_json(info))).into_response()
 }
 
-async fn list(State(worker): Shared, query: Query) -> Json<Value> {
+async fn list(State(worker): Shared, Extension(access): Caller, query: Query) -> Json<Value> {
     let names = worker.connector_names();
     if query.get("expand").is_none() {
         return Json(names.into());
     }
     // A connector that is deleted meanwhile is left out.
-    let expand = |name: String| {
+    let expand = async |name: String| {
         let mut parts = Map::new();
-        for part in query.all("expand") {
+        for part in query.all("expand").collect::<Vec<_>>() {
             match part {
                 "status" => parts.insert(part.into(), status_json(&worker, worker.status(&name).ok()?)),
-                "info" => parts.insert(part.into(), info_json(worker.info(&name).ok()?)),
+                "info" => parts.insert(part.into(), info_json(info_for(&worker, &name, access).await.ok()?)),
                 _ => None,
             };
         }
-        Some((name, parts))
+        Some((name, parts.into()))
     };
-    Json(names.into_iter().filter_map(expand).collect())
+    let mut expanded = Map::new();
+    for name in names {
+        expanded.extend(expand(name).await);
+    }
+    Json(expanded.into())
 }
 
-async fn create(State(worker): Shared, headers: HeaderMap, body: Body) -> Result<Response> {
-    Ok(created(&worker, &headers, worker.create(NewConnector::from_json(&body.0)?).await?))
+async fn create(
+    State(worker): Shared,
+    Extension(scheme): Extension<Scheme>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    Ok(created(&worker, scheme, &headers, worker.create(NewConnector::from_json(&body.0)?).await?))
 }
 
-async fn info(State(worker): Shared, Path(name): Name) -> Result<Json<Value>> {
-    Ok(Json(info_json(worker.info(&name)?)))
+async fn info(State(worker): Shared, Extension(access): Caller, Path(name): Name) -> Result<Json<Value>> {
+    Ok(Json(info_json(info_for(&worker, &name, access).await?)))
 }
 
 async fn delete(State(worker): Shared, Path(name): Name) -> Result<StatusCode> {
@@ -106,13 +126,19 @@ async fn delete(State(worker): Shared, Path(name): Name) -> Result<StatusCode> {
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn config(State(worker): Shared, Path(name): Name) -> Result<Json<Value>> {
-    Ok(Json(json!(worker.info(&name)?.config)))
+async fn config(State(worker): Shared, Extension(access): Caller, Path(name): Name) -> Result<Json<Value>> {
+    Ok(Json(json!(info_for(&worker, &name, access).await?.config)))
 }
 
-async fn put_config(State(worker): Shared, Path(name): Name, headers: HeaderMap, body: Body) -> Result<Response> {
+async fn put_config(
+    State(worker): Shared,
+    Extension(scheme): Extension<Scheme>,
+    Path(name): Name,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
     let (is_new, info) = worker.put_config(&name, body.json()?).await?;
-    Ok(if is_new { created(&worker, &headers, info) } else { Json(info_json(info)).into_response() })
+    Ok(if is_new { created(&worker, scheme, &headers, info) } else { Json(info_json(info)).into_response() })
 }
 
 async fn patch_config(State(worker): Shared, Path(name): Name, body: Body) -> Result<Json<Value>> {
@@ -133,8 +159,12 @@ async fn restart(State(worker): Shared, Path(name): Name, query: Query) -> Resul
     Ok((StatusCode::ACCEPTED, Json(status_json(&worker, worker.restart(&name, restart).await?))).into_response())
 }
 
-async fn tasks(State(worker): Shared, Path(name): Name) -> Result<Json<Value>> {
-    let configs = worker.task_configs(&name)?.into_iter().enumerate();
+async fn tasks(State(worker): Shared, Extension(access): Caller, Path(name): Name) -> Result<Json<Value>> {
+    let mut configs = worker.task_configs(&name)?;
+    if access == Access::ReadOnly {
+        worker.hide_passwords(&name, configs.iter_mut().flatten().collect::<Vec<_>>()).await;
+    }
+    let configs = configs.into_iter().enumerate();
     Ok(Json(
         configs.map(|(task, config)| json!({ "id": { "connector": name, "task": task }, "config": config })).collect(),
     ))

@@ -1,13 +1,14 @@
 //! The one place where failures become statuses and bodies.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use ferrule_worker::WorkerError;
 use serde_json::json;
 
 pub type Result<T> = std::result::Result<T, ApiError>;
 
+#[derive(Clone)]
 pub struct ApiError {
     pub status: StatusCode,
     pub message: String,
@@ -45,6 +46,7 @@ impl<E: Into<WorkerError>> From<E> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({ "error_code": self.status.as_u16(), "message": self.message }))).into_response()
+        let body = json!({ "error_code": self.status.as_u16(), "message": self.message });
+        (self.status, Extension(self), Json(body)).into_response()
     }
 }

@@ -1,81 +1,49 @@
 //! Kafka Connect's REST API, and Ferrule's own routes under `/ferrule/v1/`.
 
+mod access;
 mod connectors;
+mod dead_letters;
 mod error;
 mod extract;
+mod headers;
 mod loggers;
+mod metrics;
 mod own;
 mod plugins;
+mod progress;
 mod protocol;
 mod root;
+mod server;
 
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, Request};
+use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
-use axum::{Router, ServiceExt, middleware};
+use axum::{Router, middleware};
 use ferrule_worker::Worker;
-use ferrule_worker::config::{Listener, WorkerConfig};
-use tokio::net::TcpListener;
-use tower_http::normalize_path::NormalizePath;
 
 use crate::error::ApiError;
+use crate::headers::ResponseHeaders;
+pub use crate::server::Sockets;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 type Routes = Router<Arc<Worker>>;
 type Shared = axum::extract::State<Arc<Worker>>;
 
-/// The worker's sockets, bound before it starts so that a port in use is found at once.
-pub struct Sockets {
-    main: Vec<TcpListener>,
-    admin: Vec<TcpListener>,
-}
-
-impl Sockets {
-    pub async fn bind(config: &WorkerConfig) -> io::Result<Self> {
-        let bind_all = async |listeners: &[Listener]| {
-            let mut sockets = Vec::new();
-            for Listener { host, port } in listeners {
-                let host = if host.is_empty() { "0.0.0.0" } else { host };
-                let advice =
-                    |error| format!("cannot listen on {host}:{port}: {error}. Change 'listeners', or free the port");
-                sockets.push(TcpListener::bind((host, *port)).await.map_err(|error| io::Error::other(advice(error)))?);
-            }
-            Ok::<_, io::Error>(sockets)
-        };
-        let admin = bind_all(config.admin_listeners.as_deref().unwrap_or_default()).await?;
-        Ok(Self { main: bind_all(&config.listeners).await?, admin })
-    }
-
-    /// The first is the one that names the worker.
-    pub fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
-        self.main.iter().chain(&self.admin).map(TcpListener::local_addr).collect()
-    }
-
-    /// Serves in the background for as long as the runtime lives.
-    pub fn serve(self, worker: &Arc<Worker>) {
-        let mut main = root::routes().merge(connectors::routes()).merge(plugins::routes()).merge(own::routes());
-        if worker.config.admin_listeners.is_none() {
-            main = main.merge(loggers::routes());
-        }
-        for (sockets, routes) in [(self.main, main), (self.admin, loggers::routes())] {
-            let router = routes
-                .route_layer(middleware::from_fn(protocol::check_accept))
-                .fallback(async || ApiError::plain(StatusCode::NOT_FOUND))
-                .method_not_allowed_fallback(protocol::wrong_method)
-                .layer(middleware::from_fn(protocol::check_origin))
-                .layer(middleware::from_fn(protocol::limit_time))
-                .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-                .with_state(worker.clone());
-            let service = NormalizePath::trim_trailing_slash(router);
-            for socket in sockets {
-                tokio::spawn(
-                    axum::serve(socket, ServiceExt::<Request>::into_make_service(service.clone())).into_future(),
-                );
-            }
-        }
-    }
+/// The routes of the main listeners, or of the admin ones. The last layer is the first to see a request.
+fn router(worker: &Arc<Worker>, is_admin: bool, headers: &ResponseHeaders) -> Router {
+    let own = [own::routes(), dead_letters::routes(), progress::routes()];
+    let main = [root::routes(), connectors::routes(), plugins::routes()].into_iter().chain(own).filter(|_| !is_admin);
+    let admin = (is_admin || worker.config.rest.admin_listeners.is_none()).then(loggers::routes);
+    let json =
+        main.chain(admin).fold(Routes::new(), Routes::merge).route_layer(middleware::from_fn(protocol::check_accept));
+    let router = (if is_admin { json } else { json.merge(metrics::routes()) })
+        .fallback(async || ApiError::plain(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(protocol::wrong_method)
+        .layer(middleware::from_fn_with_state(worker.clone(), protocol::limit_time_and_redact))
+        .layer(middleware::from_fn_with_state(worker.clone(), access::authorise))
+        .layer(middleware::from_fn_with_state(worker.clone(), access::check_origin))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    headers.add_to(router.with_state(worker.clone()))
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 
+use crate::Shared;
 use crate::error::{ApiError, Result};
 use crate::extract::media_type;
 
@@ -24,27 +25,19 @@ pub async fn check_accept(request: Request, next: Next) -> Result<Response> {
     Err(ApiError::plain(StatusCode::NOT_ACCEPTABLE))
 }
 
-/// Any web page can make a browser send a plain POST to a port on loopback, but the browser says whose page it was.
-pub async fn check_origin(request: Request, next: Next) -> Result<Response> {
-    let headers = request.headers();
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let is_foreign =
-        text(header::ORIGIN).is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != text(header::HOST));
-    if is_foreign && !request.method().is_safe() {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "A web page on another origin cannot change anything"));
-    }
-    Ok(next.run(request).await)
-}
-
 /// axum adds the `Allow` header.
 pub async fn wrong_method(method: Method) -> Result<()> {
     if method == Method::OPTIONS { Ok(()) } else { Err(ApiError::plain(StatusCode::METHOD_NOT_ALLOWED)) }
 }
 
-pub async fn limit_time(request: Request, next: Next) -> Result<Response> {
+/// An error from Kafka may quote what a provider gave the worker's own settings.
+pub async fn limit_time_and_redact(State(worker): Shared, request: Request, next: Next) -> Result<Response> {
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let response = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await;
-    let response = response.map_err(|_| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "Request timed out"))?;
+    let mut response = response.map_err(|_| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "Request timed out"))?;
     tracing::debug!("{method} {path}: {}", response.status());
-    Ok(response)
+    let error = response.extensions_mut().remove::<ApiError>();
+    Ok(error.map_or(response, |error| {
+        ApiError::new(error.status, worker.loggers.redact(None, &error.message)).into_response()
+    }))
 }

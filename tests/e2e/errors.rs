@@ -10,10 +10,6 @@ on_both!(
 
 const STANDARD: &str = "org.apache.kafka.connect.transforms";
 
-fn lines(texts: &[&str]) -> Value {
-    texts.iter().map(|text| json!({ "value": text })).collect()
-}
-
 fn a_plugin_transform_chains_with_standard_ones(kafka: Option<&Kafka>) {
     let bed = Bed::new(kafka, 1, &[]);
     let whole = json!({ "value": "left whole", "headers": [{ "key": "whole", "value": "" }] });
@@ -41,8 +37,12 @@ fn a_plugin_transform_chains_with_standard_ones(kafka: Option<&Kafka>) {
     let origins: Vec<_> = bed.calls("put").iter().map(|call| json!([call["topic"], call["offset"]])).collect();
     assert_eq!(origins, [0, 0, 1, 3].map(|offset| json!([bed.topic, offset])));
     bed.await_log("passed over 1 bad records");
-    let counters = bed.get(&format!("/ferrule/v1/connectors/{}/progress", bed.sink))["tasks"][0]["counters"].take();
-    assert_eq!(counters, json!({ "bad_records": 1, "records_filtered": 1, "records_read": 5 }));
+    let counters = bed.progress(&bed.sink)["counters"].take();
+    let expected = json!({
+        "records_read": 5, "records_written": 4, "records_filtered": 1, "bad_records": 1, "dead_letters": 0,
+        "records_replayed": 0, "values_altered": 0, "retries": 0,
+    });
+    assert_eq!(counters, expected);
 }
 
 fn a_dead_letter_is_written_before_the_offset_passes_it(kafka: Option<&Kafka>) {
@@ -89,7 +89,7 @@ fn a_transform_is_retried_for_as_long_as_it_may_and_has_only_its_own_grants() {
     bed.on("PATCH", &bed.source, "/config", json!({ "transforms.t.outage": "outage" })).expect(200);
     bed.await_failure(&bed.source, "Raise errors.retry.timeout");
     bed.on("PATCH", &bed.source, "/config", json!({ "errors.retry.timeout": -1 })).expect(200);
-    bed.await_log("will be tried again");
+    bed.await_log("test.Splitter: an outage");
     std::fs::remove_file(bed.path("outage")).unwrap();
     wait_eq(|| bed.values(&bed.topic), ["a", "b"]);
 }

@@ -150,7 +150,7 @@ fn a_plugin_written_in_python_runs_and_resumes() {
 fn a_plugins_logger_is_named_after_its_class() {
     let bed = Bed::new(None, 1, &[]);
     bed.create("quiet", json!({ "connector.class": "test.Rogue", "topic": "t", "action": "log" }));
-    bed.await_log("task{connector=quiet task=0}: an info line");
+    bed.await_log("[quiet|task-0] an info line");
     assert!(!bed.log().contains("a debug line"));
     bed.send("PUT", "/admin/loggers/test", json!({ "level": "debug" })).expect(200);
     bed.on("POST", "quiet", "/tasks/0/restart", NONE).expect(204);

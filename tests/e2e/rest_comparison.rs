@@ -125,7 +125,8 @@ impl Script {
                 members.sort_keys();
             }
             Value::Array(items) => {
-                items.retain(|item| !item["class"].as_str().is_some_and(|class| class.starts_with("ferrule.")));
+                let is_extra = |class: &str| class.starts_with("ferrule.") || class.starts_with("io.confluent.");
+                items.retain(|item| !item.get("class").unwrap_or(item).as_str().is_some_and(is_extra));
                 items.iter_mut().for_each(|item| self.normalise(item));
                 if items.iter().all(|item| item.is_string() || item["class"].is_string()) {
                     items.sort_by_key(Value::to_string);

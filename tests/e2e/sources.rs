@@ -102,7 +102,7 @@ fn a_retriable_error_is_retried_on_the_same_instance() {
     wait_eq(|| bed.values("t"), ["succeeded at poll 4"]);
     let log = bed.log();
     let delays =
-        log.split("polling again in ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<u32>().unwrap());
+        log.split("trying again in ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<u32>().unwrap());
     let delays: Vec<_> = delays.collect();
     assert!(
         delays.len() == 3 && delays.iter().zip([300, 600, 1200]).all(|(delay, most)| (most / 2..=most).contains(delay)),

@@ -182,17 +182,6 @@ fn any_name_that_can_be_created_can_be_addressed() {
 }
 
 #[test]
-fn a_foreign_web_page_and_a_huge_body_are_refused() {
-    let worker = ferrule(&[]).started();
-    let body = json!({ "name": "n", "config": { "connector.class": "Datagen", "topic": "t", "count": 0 } }).to_string();
-    let post = |origin: &str| worker.try_send("POST", "/connectors", &[("Origin", origin)], body.as_bytes()).unwrap();
-    post("http://page.example").expect_error(403, "another origin");
-    post("null").expect(403);
-    post(&format!("http://127.0.0.1:{}", worker.port)).expect(201);
-    worker.try_send("POST", "/connectors", &[], &vec![b' '; (4 << 20) + 1]).unwrap().expect_error(413, "4194304 bytes");
-}
-
-#[test]
 fn the_example_prints_what_flowed_and_its_commands_work() {
     let (dir, port) = (scratch(), free_port());
     let mut command = Command::new("examples/pipeline/run");

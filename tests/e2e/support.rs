@@ -32,6 +32,20 @@ pub fn merged(mut base: Value, more: Value) -> Value {
     base
 }
 
+/// The members, each with `prefix` before its name.
+pub fn prefixed(prefix: &str, members: Value) -> Value {
+    members.as_object().unwrap().iter().map(|(key, value)| (format!("{prefix}{key}"), value.clone())).collect()
+}
+
+pub fn lines(texts: &[&str]) -> Value {
+    texts.iter().map(|text| json!({ "value": text })).collect()
+}
+
+/// The value of an `Authorization` header.
+pub fn basic(login: &str) -> String {
+    format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, login))
+}
+
 pub fn numbered(numbers: std::ops::Range<usize>) -> String {
     numbers.map(|number| format!("line {number}\n")).collect()
 }
@@ -101,6 +115,13 @@ impl Bed {
             .filter_map(|line| serde_json::from_str::<Value>(line).ok())
             .filter(|call| call["call"] == kind)
             .collect()
+    }
+
+    pub fn dead_letters(&self, query: &str) -> Vec<Value> {
+        self.get(&format!("/ferrule/v1/connectors/{}/dead-letters{query}", self.sink))["dead_letters"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn put_values(&self) -> Vec<Value> {

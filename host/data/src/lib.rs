@@ -1,4 +1,4 @@
-//! Converters, and the standard transforms. No I/O.
+//! Converters, and the standard transforms. No I/O: what Avro needs from Schema Registry, the worker fetches.
 
 pub mod converters;
 mod java;

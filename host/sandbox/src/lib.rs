@@ -15,7 +15,7 @@ pub use catalog::version::{Version, VersionRange};
 pub use catalog::{Catalog, FileReport, Plugin};
 pub use grants::{Grants, HostPattern, Policy};
 pub use guests::{Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
-pub use instance::{Environment, Instance, Limits, Log, PositionReader};
+pub use instance::{Environment, Instance, Limits, Log, PositionReader, thread_cpu_time};
 pub use news::News;
 pub use usage::Usage;
 

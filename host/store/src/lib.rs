@@ -1,8 +1,10 @@
-//! What a worker keeps on disk: connectors, source offsets, plugin state and embedded consumer groups.
+//! What a worker keeps on disk: connectors, source offsets, plugin state, notes on dead letters and embedded
+//! consumer groups.
 //!
 //! Every call returns only once what it wrote, and all that it read, would survive a power cut.
 
 mod connectors;
+mod dead_letters;
 mod engine;
 mod groups;
 mod identity;
@@ -14,6 +16,7 @@ mod tests;
 use std::path::Path;
 
 pub use connectors::{StoredConnector, TargetState};
+pub use dead_letters::{Cause, Mailbox, NOTED_OFFSETS, Note};
 pub use engine::sync_folder;
 pub use groups::Group;
 pub use positions::{MAX_STATE_KEY_BYTES, MAX_STATE_VALUE_BYTES, PositionUpdate};

@@ -17,6 +17,8 @@ pub enum Table {
     State = b's',
     Usage = b'u',
     Groups = b'g',
+    Notes = b'n',
+    Replays = b'r',
 }
 
 impl Table {
@@ -54,6 +56,10 @@ impl<'a> Transaction<'a> {
 
     pub fn scan<T: DeserializeOwned>(&self, prefix: &[u8]) -> Result<Vec<T>> {
         self.db.scan_prefix(prefix).values().map(|bytes| decode(&bytes.map_err(StoreError::broken)?)).collect()
+    }
+
+    pub fn range<T: DeserializeOwned>(&self, keys: std::ops::Range<Vec<u8>>) -> Result<Vec<T>> {
+        self.db.range(keys).values().map(|bytes| decode(&bytes.map_err(StoreError::broken)?)).collect()
     }
 
     pub fn put(&mut self, key: Vec<u8>, record: &impl Serialize) -> Result<()> {

@@ -5,21 +5,27 @@
 mod budget;
 mod embedded;
 mod kafka;
+mod security;
 mod settings;
 mod subscription;
+mod trouble;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use ferrule_model::Batch;
 use ferrule_model::batch::Record;
+use ferrule_model::config::Settings;
 use ferrule_model::plugin::{OffsetChanges, Offsets, Rejection, TopicPartition};
 use futures_util::future::BoxFuture;
 
 pub use embedded::{Embedded, EmbeddedOptions};
 pub use kafka::Kafka;
+pub use security::is_security_key;
 pub use settings::{Client, Review, Role};
 pub use subscription::{Subscription, check_topic_name, whole_name_regex};
+pub use trouble::Trouble;
 
 /// A consumer hands over about this much at once.
 const FETCH_BYTES: usize = 1 << 20;
@@ -28,7 +34,7 @@ const FETCH_BYTES: usize = 1 << 20;
 pub enum TopicsError {
     #[error("{0}")]
     NotFound(String),
-    /// The caller asked for something that cannot be.
+    /// The caller asked for something that cannot be, or that it may not do. Asking again will not help.
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -48,15 +54,14 @@ pub trait Topics: Send + Sync {
     /// Connects on first use.
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>>;
 
-    /// Makes sure of a topic for dead letters, and gives a producer that no size cap holds back.
-    /// The replication factor is capped at the number of brokers.
-    async fn dead_letter_producer(
-        &self,
-        client: Client,
-        admin: Client,
-        topic: &str,
-        replicas: i16,
-    ) -> Result<Box<dyn Producer>>;
+    /// A producer that no size cap holds back.
+    fn dead_letter_producer(&self, client: Client) -> Result<Box<dyn Producer>>;
+
+    /// Fails if the client's credentials or certificates are refused. An outage is no failure.
+    async fn check_login(&self, client: Client) -> Result<()>;
+
+    /// Leaves a topic that exists as it is.
+    async fn create_topic(&self, admin: Client, topic: NewTopic) -> Result<()>;
 
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>>;
 
@@ -64,7 +69,7 @@ pub trait Topics: Send + Sync {
     async fn list(&self) -> Result<Vec<(String, i32)>>;
 
     /// Reads outside any group, and never waits for new records.
-    async fn browse(&self, topic: &str, selection: Selection) -> Result<Page>;
+    async fn browse(&self, admin: Client, topic: &str, selection: Selection) -> Result<Page>;
 
     async fn group_offsets(&self, admin: Client, group: &str) -> Result<Offsets>;
 
@@ -76,7 +81,23 @@ pub trait Topics: Send + Sync {
 }
 
 /// Resolves once the records that were queued are safely delivered. After an error the producer takes no more.
-pub type Receipt = BoxFuture<'static, Result<()>>;
+///
+/// A producer of dead letters says where each record went.
+pub type Receipt = BoxFuture<'static, Result<Vec<Place>>>;
+
+/// A partition and an offset.
+pub type Place = (i32, i64);
+
+#[derive(Clone, Debug)]
+pub struct NewTopic {
+    pub name: String,
+    /// -1, here and for `replicas`, is the broker's default.
+    pub partitions: i32,
+    pub replicas: i32,
+    /// Takes fewer replicas if there are fewer brokers.
+    pub cap_replicas: bool,
+    pub settings: Settings,
+}
 
 /// What to do with the rest of a batch after a record that can never be delivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,8 +159,17 @@ pub trait Consumer: Send {
 
     async fn commit(&mut self, offsets: &Offsets) -> Result<()>;
 
+    fn lag_gauge(&self) -> Arc<dyn LagGauge>;
+
     /// Leaves the group.
     async fn close(self: Box<Self>);
+}
+
+/// Works while the consumer's owner is busy or stuck.
+#[async_trait]
+pub trait LagGauge: Send + Sync {
+    /// How many records lie past each position. Without a position, those that the group has yet to read.
+    async fn lag(&self, positions: OffsetChanges) -> Result<Offsets>;
 }
 
 /// Which records to browse.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use ferrule_model::config::{Problem, Settings, split_list, trim};
 
-use crate::{Result, TopicsError};
+use crate::security::is_security_key;
+use crate::{Result, TopicsError, Trouble};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -30,6 +31,7 @@ impl Role {
 pub struct Client {
     pub role: Role,
     pub settings: Settings,
+    pub trouble: Trouble,
 }
 
 #[derive(Debug, Default)]
@@ -80,7 +82,7 @@ fn defaults(role: Role) -> &'static [(&'static str, &'static str)] {
 enum Meaning {
     Native(&'static str, String),
     Same,
-    /// Read by the worker, or already what the worker does.
+    /// Read elsewhere, or already what the worker does.
     Nothing,
     Ignored,
     Refused(&'static str),
@@ -108,8 +110,7 @@ fn meaning(role: Role, key: &str, value: &str) -> Meaning {
         (_, "receive.buffer.bytes") => number("socket.receive.buffer.bytes"),
         (Role::Producer, "request.timeout.ms") => number("request.timeout.ms"),
         (_, "request.timeout.ms") => number("socket.timeout.ms"),
-        (_, "security.protocol") if is("PLAINTEXT") => Nothing,
-        (_, "security.protocol") => Refused("Ferrule connects to Kafka in PLAINTEXT only"),
+        _ if is_security_key(key) => Nothing,
         (_, "interceptor.classes" | "partitioner.class") if value.is_empty() => Nothing,
         (_, "interceptor.classes" | "partitioner.class") => {
             Refused("Ferrule cannot run Java classes. Remove the setting")
@@ -191,7 +192,7 @@ impl Client {
         self.number("max.request.size", DEFAULT_MAX_RECORD_BYTES).min(MAX_RECORD_BYTES)
     }
 
-    pub(crate) fn max_poll_records(&self) -> usize {
+    pub fn max_poll_records(&self) -> usize {
         self.number("max.poll.records", 4096)
     }
 
@@ -220,6 +221,10 @@ impl Client {
                 }
                 Err(error) => review.problems.push(Problem::invalid(key, value, error)),
             }
+        }
+        match self.security() {
+            Ok(security) => native.extend(security),
+            Err(problem) => review.problems.push(problem),
         }
         self.reconcile(&mut native);
         (native, review)

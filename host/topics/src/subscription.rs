@@ -13,7 +13,7 @@ impl Subscription {
         match self {
             Self::Names(names) => names.iter().any(|name| name == topic),
             Self::Pattern(pattern) => pattern.is_match(topic).unwrap_or_else(|error| {
-                tracing::error!("topics.regex cannot be tried on {topic}, which is not read: {error}");
+                tracing::error!("the regex {pattern} cannot be tried on {topic}, and is taken not to match: {error}");
                 false
             }),
         }

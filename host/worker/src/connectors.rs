@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_model::config::Settings;
+use ferrule_model::config::{HIDDEN, KeyType, Settings};
 use ferrule_model::plugin::PluginKind;
-use ferrule_sandbox::Usage;
+
 use ferrule_store::{StoredConnector, TargetState};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use crate::config::keys::{CLASS, NAME, PLUGIN_VERSION};
+use crate::config::keys::{self, CLASS, NAME, PLUGIN_VERSION};
+use crate::config::providers::Resolved;
 use crate::config::{ConnectorConfig, NewConnector, SentConfig};
 use crate::deployment::Deployment;
 use crate::lifecycle::Renew;
@@ -34,6 +35,8 @@ pub struct View {
     pub status: Status,
     /// What the tasks were last generated from.
     pub deployment: Option<Arc<Deployment>>,
+    /// The config at the last attempt to start, if its placeholders could be read.
+    pub resolved: Option<Arc<Resolved>>,
     pub tasks: Vec<Arc<Task>>,
     /// Counts attempts to start, so that a retry that was overtaken does nothing.
     pub generation: u64,
@@ -47,7 +50,14 @@ impl View {
 
 impl From<StoredConnector> for View {
     fn from(stored: StoredConnector) -> Self {
-        Self { stored: stored.into(), status: Status::default(), deployment: None, tasks: Vec::new(), generation: 0 }
+        Self {
+            stored: stored.into(),
+            status: Status::default(),
+            deployment: None,
+            resolved: None,
+            tasks: Vec::new(),
+            generation: 0,
+        }
     }
 }
 
@@ -164,9 +174,28 @@ impl Worker {
         Ok(ConnectorStatus { name: name.into(), kind, connector: Status { version, ..view.status }, tasks })
     }
 
-    /// By task number.
-    pub fn task_usage(&self, name: &str) -> Result<Vec<Arc<Usage>>> {
-        Ok(self.view(name)?.tasks.iter().map(|task| task.usage.clone()).collect())
+    /// For those who may only read: hides the values of a config's password keys, and passwords in its URLs.
+    pub async fn hide_passwords<'a>(&self, name: &str, config: impl IntoIterator<Item = (&'a String, &'a mut String)>) {
+        let stored = self.view(name).map(|view| view.settings()).unwrap_or_default();
+        let mut passwords = Vec::new();
+        let transforms = stored.iter().filter_map(|(key, class)| {
+            Some((key.strip_suffix("type").filter(|prefix| prefix.starts_with("transforms."))?, class))
+        });
+        for (prefix, class) in
+            stored.get(CLASS).map(|class| ("", class)).into_iter().chain(transforms).collect::<Vec<_>>()
+        {
+            let defined = self.plugin_keys(class, "").await.unwrap_or_default().into_iter();
+            passwords.extend(
+                defined.filter(|key| key.key_type == KeyType::Password).map(|key| format!("{prefix}{}", key.name)),
+            );
+        }
+        for (key, value) in config {
+            let has_login =
+                value.contains("://") && (value.contains('@') || value.to_ascii_lowercase().contains("password="));
+            if has_login || keys::looks_secret(key) || passwords.contains(key) {
+                *value = HIDDEN.into();
+            }
+        }
     }
 
     pub fn task_configs(&self, name: &str) -> Result<Vec<Settings>> {

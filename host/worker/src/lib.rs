@@ -2,13 +2,23 @@
 
 mod backoff;
 pub mod config;
+pub mod conformance;
 mod connectors;
+mod dead_letters;
 mod deployment;
 mod flat_json;
 mod lifecycle;
+mod log_output;
 mod loggers;
 mod offsets;
+mod pipeline;
 mod plugins;
+mod preview;
+mod progress;
+mod registry;
+mod reload;
+pub mod samples;
+mod secrets;
 mod startup;
 mod status;
 mod task;
@@ -18,18 +28,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use connectors::{ConnectorInfo, Restart};
+pub use dead_letters::{DeadLetter, DeadLetters, Listing, Replayed};
 pub use ferrule_data::KAFKA_VERSION;
 use ferrule_sandbox::{Catalog, Fault, Policy};
 pub use ferrule_store::TargetState;
 use ferrule_store::{Store, StoreError};
 use ferrule_topics::{Topics, TopicsError};
+pub use log_output::LogOutput;
 pub use loggers::{Level, Logger, Loggers};
 pub use offsets::OffsetEntry;
 use parking_lot::RwLock;
 pub use plugins::PluginInfo;
+pub use preview::{PreviewRequest, PreviewStep};
+pub use progress::TaskProgress;
 pub use startup::StartError;
 pub use status::{ConnectorStatus, State, Status};
-use tokio::sync::{OnceCell, SetOnce};
+pub use task::{Counter, Wait};
+use tokio::sync::{Notify, OnceCell, SetOnce};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::WorkerConfig;
@@ -52,6 +67,19 @@ pub enum WorkerError {
 }
 
 pub type Result<T, E = WorkerError> = std::result::Result<T, E>;
+
+impl WorkerError {
+    fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        let (Self::Invalid(text)
+        | Self::NotFound(text)
+        | Self::Conflict(text)
+        | Self::Forbidden(text)
+        | Self::Unavailable(text)
+        | Self::Internal(text)) = &mut self;
+        *text = reword(text);
+        self
+    }
+}
 
 impl From<StoreError> for WorkerError {
     fn from(error: StoreError) -> Self {
@@ -99,6 +127,8 @@ pub struct Worker {
     cluster_id: SetOnce<String>,
     ready: SetOnce<()>,
     plugins_loaded: OnceCell<()>,
+    /// A secret file may have changed, or a connector has started that may use one.
+    secrets_changed: Arc<Notify>,
     stopping: CancellationToken,
 }
 

@@ -10,6 +10,7 @@ use futures_util::future::{BoxFuture, join_all};
 
 use crate::backoff::Backoff;
 use crate::config::keys::MAX_TASKS;
+use crate::config::providers::Resolved;
 use crate::connectors::{Turn, View};
 use crate::deployment::{Deployment, within_call_timeout};
 use crate::task::{Control, Task};
@@ -31,6 +32,14 @@ enum Setback {
     NoPlugin(String),
     Passing(String),
     Lasting(String),
+}
+
+impl Setback {
+    fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        let (Self::NoPlugin(trace) | Self::Passing(trace) | Self::Lasting(trace)) = &mut self;
+        *trace = reword(trace);
+        self
+    }
 }
 
 impl From<Fault> for Setback {
@@ -60,7 +69,7 @@ impl Turn {
     async fn attempt(&self, renew: Renew, backoff: Backoff) {
         self.update(|view| view.generation += 1);
         let Ok(view) = self.view() else { return };
-        let is_outdated = view.deployment.as_ref().is_some_and(|deployment| deployment.config != view.settings());
+
         let outcome = match view.stored.target {
             TargetState::Stopped => {
                 self.remove_tasks().await;
@@ -71,12 +80,18 @@ impl Turn {
                 Ok(State::Paused)
             }
             TargetState::Started => {
+                let resolved = self.resolve(&view).await;
+                let is_same = |old: &Resolved| {
+                    old.written == view.settings()
+                        && resolved.as_ref().ok().is_none_or(|new| new.settings == old.settings)
+                };
+                let is_outdated = view.deployment.as_ref().is_some_and(|deployment| !is_same(&deployment.resolved));
                 if is_outdated {
                     // First, so that they cannot go on under the old config if the new one fails.
                     self.stop_tasks(&view.tasks).await;
                 }
                 let started = tokio::select! {
-                    started = self.generate_tasks(&view, renew, is_outdated) => started,
+                    started = self.generate_tasks(&view, resolved, renew, is_outdated) => started,
                     () = self.worker.stopping.cancelled() => return,
                 };
                 match started {
@@ -109,28 +124,48 @@ impl Turn {
         }
     }
 
+    async fn resolve(&self, view: &View) -> Result<Arc<Resolved>, Setback> {
+        let resolved = self.worker.resolve(view.settings()).await;
+        self.update(|view| view.resolved = resolved.clone().ok());
+        if self.worker.config.providers.is_used_by(&view.settings()) {
+            self.worker.secrets_changed.notify_one();
+        }
+        let resolved = resolved.map_err(|problem| Setback::Lasting(problem.message))?;
+        resolved.unresolved.iter().for_each(|reason| tracing::warn!(connector = self.name, "{reason}"));
+        Ok(resolved)
+    }
+
+    async fn deploy(&self, resolved: &Arc<Resolved>) -> Result<Deployment, Setback> {
+        let (worker, config) = (&self.worker, &resolved.settings);
+        let redacted = |text: String| resolved.secrets.redact(&text);
+        let plugin = worker.await_connector(config).await;
+        let plugin = plugin.map_err(|miss| Setback::NoPlugin(redacted(worker.explain_miss(config, miss))))?;
+        // The worker's settings and the plugin may have changed since the config was stored.
+        let checked = worker
+            .check(&plugin, config)
+            .await
+            .and_then(|validation| validation.without_secrets(resolved).into_result());
+        checked.map_err(|error| Setback::Lasting(error.to_string()))?;
+        worker.deploy(plugin, resolved.clone()).await.map_err(|problem| Setback::Lasting(redacted(problem.message)))
+    }
+
     async fn generate_tasks(
         &self,
         view: &View,
+        resolved: Result<Arc<Resolved>, Setback>,
         renew: Renew,
         is_outdated: bool,
     ) -> Result<(Arc<Deployment>, Vec<Settings>), Setback> {
         let worker = &self.worker;
         let deployment = match view.deployment.clone().filter(|_| renew == Renew::Nothing && !is_outdated) {
             Some(deployment) => deployment,
-            None => {
-                let config = view.settings();
-                let plugin = worker.await_connector(&config).await;
-                let plugin = plugin.map_err(|miss| Setback::NoPlugin(worker.explain_miss(&config, miss)))?;
-                // The worker's settings and the plugin may have changed since the config was stored.
-                let checked = worker.check(&plugin, &config).await.and_then(|validation| validation.into_result());
-                checked.map_err(|error| Setback::Lasting(error.to_string()))?;
-                worker.deploy(plugin, config).await.map_err(|problem| Setback::Lasting(problem.message))?.into()
-            }
+            None => self.deploy(&resolved?).await?.into(),
         };
         let max: u32 = deployment.get("tasks.max").and_then(|max| max.parse().ok()).unwrap_or(1);
         let ask = async { deployment.instantiate(worker).await?.task_configs(&deployment.guest_config, max).await };
-        let configs = within_call_timeout(ask).await?;
+        let configs = within_call_timeout(ask)
+            .await
+            .map_err(|fault| Setback::from(fault).reworded(|trace| deployment.redact(trace)))?;
         if configs.len() > max as usize {
             let enforced = deployment.get("tasks.max.enforce").is_none_or(|value| value.eq_ignore_ascii_case("true"));
             let message = format!("The connector asks for {} tasks, but tasks.max is {max}", configs.len());
@@ -197,8 +232,9 @@ fn retry(worker: Arc<Worker>, failed: View, setback: Setback, mut backoff: Backo
         let name = &failed.stored.name;
         let is_current = |view: View| Arc::ptr_eq(&view.stored, &failed.stored) && view.generation == failed.generation;
         if let Setback::NoPlugin(_) = setback {
-            let (mut files, config) = (worker.catalog.subscribe(), failed.settings());
-            while worker.await_connector(&config).await.is_err() {
+            let (mut files, config) =
+                (worker.catalog.subscribe(), worker.resolve(failed.settings()).await.unwrap_or_default());
+            while worker.await_connector(&config.settings).await.is_err() {
                 if files.changed().await.is_err() || !worker.view(name).is_ok_and(is_current) {
                     return;
                 }

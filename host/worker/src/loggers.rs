@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use parking_lot::RwLock;
 use serde::Serialize;
 
+use crate::secrets::Secrets;
 use crate::{Result, WorkerError};
 
 const ROOT: &str = "root";
@@ -48,7 +50,15 @@ pub struct Logger {
 }
 
 /// A plugin's logger is named after its class.
-pub struct Loggers(RwLock<BTreeMap<String, Logger>>);
+pub struct Loggers {
+    levels: RwLock<BTreeMap<String, Logger>>,
+    /// By connector, or under none for the worker's, for as long as they are in use.
+    secrets: RwLock<BTreeMap<Option<String>, Vec<Weak<Secrets>>>>,
+}
+
+pub(crate) fn logger_of(metadata: &tracing::Metadata<'_>) -> String {
+    metadata.target().split("::").next().unwrap_or_default().replacen("ferrule_", "ferrule.", 1)
+}
 
 fn nearest(loggers: &BTreeMap<String, Logger>, name: &str) -> Level {
     let mut ancestors = std::iter::successors(Some(name), |name| name.rsplit_once('.').map(|(parent, _)| parent));
@@ -57,17 +67,37 @@ fn nearest(loggers: &BTreeMap<String, Logger>, name: &str) -> Level {
 
 impl Loggers {
     pub fn new(level: Level) -> Self {
-        Self(RwLock::new(OWN.map(|name| (name.into(), Logger { level, last_modified: None })).into()))
+        let levels = OWN.map(|name| (name.into(), Logger { level, last_modified: None }));
+        Self { levels: RwLock::new(levels.into()), secrets: RwLock::default() }
+    }
+
+    pub(crate) fn hide(&self, connector: Option<&str>, secrets: &Arc<Secrets>) {
+        if !secrets.is_empty() {
+            let mut all = self.secrets.write();
+            all.retain(|_, sets| {
+                sets.retain(|set| set.strong_count() > 0);
+                !sets.is_empty()
+            });
+            all.entry(connector.map(Into::into)).or_default().push(Arc::downgrade(secrets));
+        }
+    }
+
+    /// Hides the worker's secrets, and those of the connector.
+    pub fn redact(&self, connector: Option<&str>, text: &str) -> String {
+        let (all, mut secrets) = (self.secrets.read(), Secrets::default());
+        let sets = [connector.map(Into::into), None].into_iter().filter_map(|owner| all.get(&owner)).flatten();
+        sets.filter_map(Weak::upgrade).for_each(|set| secrets.include(&set));
+        secrets.redact(text)
     }
 
     pub fn all(&self) -> BTreeMap<String, Logger> {
-        self.0.read().clone()
+        self.levels.read().clone()
     }
 
     /// Sets a logger and those below it, and returns the ones that changed.
     pub fn set(&self, name: &str, level: Level) -> Result<Vec<String>> {
         let name = if name.eq_ignore_ascii_case(ROOT) { ROOT } else { name };
-        let mut loggers = self.0.write();
+        let mut loggers = self.levels.write();
         if !loggers.contains_key(name) {
             if loggers.len() >= MAX_LOGGERS || name.len() > MAX_NAME_BYTES {
                 let limits = format!("There may be {MAX_LOGGERS} loggers, with names of {MAX_NAME_BYTES} bytes");
@@ -92,7 +122,7 @@ impl Loggers {
     }
 
     pub(crate) fn is_enabled(&self, name: &str, level: tracing::Level) -> bool {
-        nearest(&self.0.read(), name)
+        nearest(&self.levels.read(), name)
             >= match level {
                 tracing::Level::ERROR => Level::Error,
                 tracing::Level::WARN => Level::Warn,
@@ -104,12 +134,10 @@ impl Loggers {
 
     /// The filter for `tracing`. Libraries are heard only when they warn, since their details may hold secrets.
     pub fn admits(&self, metadata: &tracing::Metadata<'_>) -> bool {
-        let (source, level) = (metadata.target().split("::").next().unwrap_or_default(), *metadata.level());
-        match source {
+        let (logger, level) = (logger_of(metadata), *metadata.level());
+        match logger.as_str() {
             PLUGIN_TARGET => true,
-            own if own.starts_with("ferrule") => {
-                metadata.is_span() || self.is_enabled(&own.replacen('_', ".", 1), level)
-            }
+            own if own.starts_with("ferrule") => metadata.is_span() || self.is_enabled(own, level),
             _ => level <= tracing::Level::WARN && self.is_enabled(ROOT, level),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ferrule_model::config::Settings;
 use ferrule_model::plugin::{OffsetChanges, PluginKind, TopicPartition};
 use ferrule_sandbox::{SinkGuest, SourceGuest};
 use ferrule_store::TargetState;
@@ -10,6 +11,7 @@ use ferrule_topics::{Client, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::config::providers::Resolved;
 use crate::connectors::View;
 use crate::deployment::{Deployment, within_call_timeout};
 use crate::{Result, Worker, WorkerError, detached, flat_json};
@@ -28,14 +30,30 @@ pub struct OffsetEntry {
 const NO_PARTITION: &str = "null";
 
 impl Worker {
-    pub async fn offsets(&self, name: &str) -> Result<Vec<OffsetEntry>> {
+    /// The config that the connector's tasks run with, or would.
+    pub(crate) async fn resolved(self: &Arc<Self>, view: &View) -> Result<Arc<Resolved>> {
+        match view.deployment.as_ref().filter(|deployment| deployment.resolved.written == view.settings()) {
+            Some(deployment) => Ok(deployment.resolved.clone()),
+            None => self.resolve(view.settings()).await.map_err(|problem| WorkerError::Invalid(problem.message)),
+        }
+    }
+
+    pub async fn offsets(self: &Arc<Self>, name: &str) -> Result<Vec<OffsetEntry>> {
         let view = self.view(name)?;
-        let kind = match self.plugin_of(&view) {
+        let resolved = self.resolved(&view).await?;
+        self.read_offsets(&view, &resolved.settings)
+            .await
+            .map_err(|error| error.reworded(|text| resolved.secrets.redact(text)))
+    }
+
+    async fn read_offsets(&self, view: &View, config: &Settings) -> Result<Vec<OffsetEntry>> {
+        let name = &view.stored.name;
+        let kind = match self.plugin_of(view) {
             Some((kind, _)) => kind,
-            None => self.plugin_for_offsets(&view).await?.kind,
+            None => self.plugin_for_offsets(config).await?.kind,
         };
         let pairs: Vec<(Value, Value)> = if kind == PluginKind::Sink {
-            let (admin, group) = self.group_of(&view);
+            let (admin, group) = self.group_of(name, config);
             let offsets = self.topics.group_offsets(admin, &group).await?.into_iter();
             let partition = |at: TopicPartition| json!({ "kafka_partition": at.partition, "kafka_topic": at.topic });
             offsets.map(|(at, offset)| (partition(at), json!({ "kafka_offset": offset }))).collect()
@@ -63,13 +81,16 @@ impl Worker {
             )));
         }
         let verb = if entries.is_some() { "altered" } else { "reset" };
-        let deployment = self.deploy(self.plugin_for_offsets(&view).await?, view.settings()).await;
-        let deployment = deployment.map_err(|problem| WorkerError::Invalid(problem.message))?;
+        let resolved = self.resolved(&view).await?;
+        let invalid = |text: String| WorkerError::Invalid(resolved.secrets.redact(&text));
+        let plugin = self.plugin_for_offsets(&resolved.settings).await.map_err(|error| invalid(error.to_string()))?;
+        let deployment = self.deploy(plugin, resolved.clone()).await.map_err(|problem| invalid(problem.message))?;
         let complete = detached(async move {
-            match deployment.plugin.kind {
-                PluginKind::Sink => turn.worker.change_sink_offsets(&view, &deployment, entries).await,
+            let changed = match deployment.plugin.kind {
+                PluginKind::Sink => turn.worker.change_sink_offsets(&deployment, entries).await,
                 _ => turn.worker.change_source_offsets(&deployment, entries).await,
-            }
+            };
+            changed.map_err(|error| error.reworded(|text| deployment.redact(text)))
         });
         Ok(if complete.await? {
             format!("The offsets for this connector have been {verb} successfully")
@@ -82,15 +103,16 @@ impl Worker {
         })
     }
 
-    async fn plugin_for_offsets(&self, view: &View) -> Result<Arc<ferrule_sandbox::Plugin>> {
-        let config = view.settings();
-        self.await_connector(&config).await.map_err(|miss| WorkerError::Invalid(self.explain_miss(&config, miss)))
+    async fn plugin_for_offsets(&self, config: &Settings) -> Result<Arc<ferrule_sandbox::Plugin>> {
+        self.await_connector(config).await.map_err(|miss| WorkerError::Invalid(self.explain_miss(config, miss)))
     }
 
-    fn group_of(&self, view: &View) -> (Client, String) {
-        let (name, config) = (&view.stored.name, view.settings());
-        let admin = self.config.client(Role::Admin, &format!("connector-worker-adminclient-{name}"), &config);
-        (admin, self.config.consumer_group(name, &config))
+    pub(crate) fn admin_of(&self, name: &str, config: &Settings) -> Client {
+        self.config.client(Role::Admin, &format!("connector-worker-adminclient-{name}"), config)
+    }
+
+    fn group_of(&self, name: &str, config: &Settings) -> (Client, String) {
+        (self.admin_of(name, config), self.config.consumer_group(name, config))
     }
 
     async fn change_source_offsets(&self, deployment: &Deployment, entries: Option<Vec<OffsetEntry>>) -> Result<bool> {
@@ -112,13 +134,8 @@ impl Worker {
         Ok(complete)
     }
 
-    async fn change_sink_offsets(
-        &self,
-        view: &View,
-        deployment: &Deployment,
-        entries: Option<Vec<OffsetEntry>>,
-    ) -> Result<bool> {
-        let (admin, group) = self.group_of(view);
+    async fn change_sink_offsets(&self, deployment: &Deployment, entries: Option<Vec<OffsetEntry>>) -> Result<bool> {
+        let (admin, group) = self.group_of(&deployment.name, deployment.config());
         let changes: OffsetChanges = match &entries {
             None => self.topics.group_offsets(admin.clone(), &group).await?.into_keys().map(|at| (at, None)).collect(),
             Some(entries) => entries.iter().map(sink_change).collect::<Result<_, _>>().map_err(WorkerError::Invalid)?,

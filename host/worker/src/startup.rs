@@ -5,14 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_model::config::{Settings, trim};
+use ferrule_model::config::trim;
 use ferrule_sandbox::Catalog;
 use ferrule_store::Store;
-use ferrule_topics::{Embedded, Kafka, Role, Topics, TopicsError};
+use ferrule_topics::{Embedded, Kafka, Topics, TopicsError};
 use futures_util::future::join_all;
 
 use crate::backoff::Backoff;
-use crate::config::{NewConnector, WorkerConfig};
+use crate::config::{NewConnector, RestConfig, WorkerConfig};
 use crate::lifecycle::Renew;
 use crate::{Loggers, Worker};
 
@@ -46,6 +46,7 @@ impl Worker {
         bundled_plugins: &[&'static [u8]],
         loggers: Arc<Loggers>,
     ) -> Result<Arc<Self>, StartError> {
+        loggers.hide(None, &config.secrets);
         let known_cluster =
             store.claim_mode(if config.embedded.is_some() { EMBEDDED } else { KAFKA }).await.map_err(unusable)?;
         let (topics, kafka): (Arc<dyn Topics>, _) = match config.embedded {
@@ -54,7 +55,7 @@ impl Worker {
                 (Arc::new(Embedded::open(folder, options, store.clone()).await.map_err(unusable)?), None)
             }
             None => {
-                let kafka = Arc::new(Kafka::new(config.client(Role::Admin, "ferrule-worker", &Settings::new())));
+                let kafka = Arc::new(Kafka::new(config.admin_client()));
                 (kafka.clone(), Some(kafka))
             }
         };
@@ -68,7 +69,7 @@ impl Worker {
         let stored = store.connectors().await.map_err(unusable)?;
         let connectors = stored.into_iter().map(|stored| (stored.name.clone(), Arc::new(stored.into())));
         Ok(Arc::new(Self {
-            id: worker_id(&config, listeners[0]),
+            id: worker_id(&config.rest, &listeners),
             catalog: Catalog::start(bundled_plugins, config.plugin_path.clone(), config.cache_dir.clone())
                 .map_err(unusable)?,
             policy: config.policy(listeners).into(),
@@ -82,6 +83,7 @@ impl Worker {
             cluster_id: Default::default(),
             ready: Default::default(),
             plugins_loaded: Default::default(),
+            secrets_changed: Default::default(),
             stopping: Default::default(),
         }))
     }
@@ -90,6 +92,7 @@ impl Worker {
     pub async fn run(self: &Arc<Self>, connector_files: Vec<NewConnector>) -> StartError {
         match self.start(connector_files).await {
             Ok(()) => unusable(self.store.failure().await),
+            Err(StartError::Worker(reason)) => StartError::Worker(self.config.secrets.redact(&reason)),
             Err(error) => error,
         }
     }
@@ -111,8 +114,11 @@ impl Worker {
             self.put_file(file).await.map_err(|error| StartError::ConnectorFile { name, reason: error.to_string() })?;
         }
         let _ = self.ready.set(());
+        tokio::spawn(self.clone().follow_secrets());
+        let is_https = self.config.rest.listeners[self.config.rest.advertised_listener()].tls.is_some();
         tracing::info!(
-            "ready at http://{}, with {mode} topics and its data in {}",
+            "ready at {}://{}, with {mode} topics and its data in {}",
+            if is_https { "https" } else { "http" },
             self.id,
             self.config.data_dir.display()
         );
@@ -154,12 +160,13 @@ async fn await_cluster(kafka: &Kafka) -> Result<String, StartError> {
     }
 }
 
-fn worker_id(config: &WorkerConfig, bound: SocketAddr) -> String {
-    let host = match (&config.advertised.0, &config.listeners[0].host) {
-        (Some(advertised), _) if !advertised.is_empty() => advertised.clone(),
+fn worker_id(config: &RestConfig, bound: &[SocketAddr]) -> String {
+    let (listener, bound) = (&config.listeners[config.advertised_listener()], bound[config.advertised_listener()]);
+    let host = match (&config.advertised_host, &listener.host) {
+        (Some(advertised), _) => advertised.clone(),
         _ if bound.ip().is_unspecified() => rustix::system::uname().nodename().to_string_lossy().into(),
         (_, host) if host.contains(':') => format!("[{host}]"),
         (_, host) => host.clone(),
     };
-    format!("{host}:{}", config.advertised.1.unwrap_or(bound.port()))
+    format!("{host}:{}", config.advertised_port.unwrap_or(bound.port()))
 }

@@ -3,7 +3,7 @@
 use ferrule_sdk::prelude::*;
 
 const PRODUCTS: [&str; 5] = ["bolt", "ferrule", "gasket", "rivet", "washer"];
-const BATCH: u64 = 2000;
+const BATCH: usize = 2000;
 
 struct Datagen {
     topic: String,
@@ -72,7 +72,7 @@ impl Source for Datagen {
         let now = runtime::monotonic();
         // After a pause, go on at the rate instead of catching up.
         self.due = self.due.max(now.saturating_sub(Duration::from_millis(100)));
-        while self.next_id < self.count && self.due <= now && (out.len() as u64) < BATCH {
+        while self.next_id < self.count && self.due <= now && out.len() < BATCH && !out.is_full() {
             let id = self.next_id as i64;
             let product = PRODUCTS[(self.next_id % 5) as usize];
             let order = Value::Struct(vec![id.into(), product.into(), (1 + (id % 7) as i32).into()]);

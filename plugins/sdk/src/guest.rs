@@ -97,6 +97,7 @@ impl<S: Source> SourceTask for Running<S> {
 }
 
 trait SinkTask {
+    fn keeps_positions(&self) -> bool;
     fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets>;
     fn put(&mut self, batch: Batch, origins: Vec<Origin>) -> Result<Vec<Rejection>>;
     fn flush(&mut self, current: Offsets) -> Result<Offsets>;
@@ -106,6 +107,10 @@ trait SinkTask {
 }
 
 impl<S: Sink> SinkTask for S {
+    fn keeps_positions(&self) -> bool {
+        Sink::keeps_positions(self)
+    }
+
     fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets> {
         Sink::open(self, partitions)
     }
@@ -224,8 +229,8 @@ impl<P: Plugins> source::Guest for Component<P> {
         Ok(())
     }
 
-    fn poll() -> WitResult<source::Polled> {
-        let mut out = SourceBatch::default();
+    fn poll(max_records: u32) -> WitResult<source::Polled> {
+        let mut out = SourceBatch::new(max_records);
         with_task!(Source(task) => task.poll(&mut out))?;
         Ok(source::Polled { batch: send(out.batch), checkpoints: each_into(out.checkpoints) })
     }
@@ -260,6 +265,10 @@ impl<P: Plugins> sink::Guest for Component<P> {
         let Role::Sink { start, .. } = entry.role else { return Err(unknown(&class)) };
         TASK.set(start(&entry.config(config)?, &group)?);
         Ok(())
+    }
+
+    fn keeps_positions() -> bool {
+        TASK.with_borrow(|task| matches!(task, Task::Sink(task) if task.keeps_positions()))
     }
 
     fn open(partitions: Vec<sink::TopicPartition>) -> WitResult<Vec<sink::PartitionOffset>> {

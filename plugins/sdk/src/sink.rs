@@ -18,6 +18,12 @@ pub trait Sink: Plugin + Sized + 'static {
     /// `group` is the task's consumer group.
     fn start(config: &Config, group: &str) -> Result<Self>;
 
+    /// True if the task keeps, for each key, deleted ones included, the offset that it last wrote, and ignores a
+    /// replayed record that is older. Otherwise the operator must confirm a replay.
+    fn keeps_positions(&self) -> bool {
+        false
+    }
+
     /// The task now reads these partitions too. It may answer with offsets to read them from.
     fn open(&mut self, _partitions: &[TopicPartition]) -> Result<Offsets> {
         Ok(Offsets::new())
@@ -98,6 +104,7 @@ impl<'a> SinkRecord<'a> {
     }
 
     /// The record is a dead letter that is being replayed, so newer ones may have come before it.
+    /// Its partition may not be open, and the next `flush` must make it durable.
     pub fn is_replayed(&self) -> bool {
         self.batch.origins[self.index].replayed
     }

@@ -70,13 +70,17 @@ pub(crate) fn parse(flat_json: &str) -> Result<Json> {
 }
 
 /// The records and checkpoints of one poll.
-#[derive(Default)]
 pub struct SourceBatch {
+    max_records: usize,
     pub(crate) batch: Batch,
     pub(crate) checkpoints: Vec<Checkpoint>,
 }
 
 impl SourceBatch {
+    pub(crate) fn new(max_records: u32) -> Self {
+        Self { max_records: max_records as usize, batch: Batch::default(), checkpoints: Vec::new() }
+    }
+
     #[inline]
     pub fn push(&mut self, topic: &str, key: impl IntoDatum, value: impl IntoDatum) -> Result<NewRecord<'_>> {
         NewRecord::push(&mut self.batch, topic, key, value)
@@ -102,9 +106,9 @@ impl SourceBatch {
         self.batch.is_empty()
     }
 
-    /// The batch is large enough: checkpoint and return.
+    /// The batch is large enough, or holds what a rate limit allows: checkpoint and return.
     pub fn is_full(&self) -> bool {
-        self.batch.weight() >= 1 << 20
+        self.batch.weight() >= 1 << 20 || self.len() >= self.max_records
     }
 }
 

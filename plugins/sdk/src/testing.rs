@@ -95,7 +95,7 @@ impl<S: Source> SourceTask<S> {
     }
 
     pub fn poll(&mut self) -> Result<Vec<TestRecord>> {
-        let mut out = SourceBatch::default();
+        let mut out = SourceBatch::new(u32::MAX);
         self.running.poll(&mut out)?;
         for Checkpoint { partition, offset, state: changes, .. } in out.checkpoints {
             let key = canonical(&partition)?;

@@ -8,25 +8,64 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 
-use crate::{Process, QUICK_JVM, free_port, java, pairs, scratch, wait_until, write_properties};
+use crate::{Pki, Process, QUICK_JVM, free_port, java, output_of, pairs, scratch, wait_until, write_properties};
 
 pub struct Kafka {
     pub address: String,
+    /// The ports for `SSL` with a client's certificate, `SASL_SSL` and `SASL_PLAINTEXT`, if it has them.
+    pub secured: Option<[u16; 3]>,
     process: Option<Process>,
     jvm_flags: &'static [&'static str],
     dir: tempfile::TempDir,
 }
 
+fn security_settings() -> Vec<(String, String)> {
+    let plain = format!(
+        "org.apache.kafka.common.security.plain.PlainLoginModule required user_{}=\"{}\";",
+        Kafka::USER,
+        Kafka::PASSWORD
+    );
+    let scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;";
+    let mut settings = pairs(&[
+        (
+            "listener.security.protocol.map",
+            "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
+        ),
+        ("ssl.keystore.type", "PEM"),
+        ("ssl.keystore.location", &Pki::shared().path("server.pem")),
+        ("ssl.truststore.type", "PEM"),
+        ("ssl.truststore.location", &Pki::shared().path("ca.pem")),
+        ("listener.name.ssl.ssl.client.auth", "required"),
+        ("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"),
+    ]);
+    for listener in ["sasl_ssl", "sasl_plaintext"] {
+        let modules = [("plain", plain.as_str()), ("scram-sha-256", scram), ("scram-sha-512", scram)];
+        settings.extend(
+            modules.map(|(mechanism, line)| {
+                (format!("listener.name.{listener}.{mechanism}.sasl.jaas.config"), line.into())
+            }),
+        );
+    }
+    settings
+}
+
 impl Kafka {
+    pub const USER: &str = "connect";
+    pub const PASSWORD: &str = "broker-secret";
+
     /// The broker for all tests that do not disturb it.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Kafka> = LazyLock::new(|| Kafka::start(QUICK_JVM));
+        static SHARED: LazyLock<Kafka> = LazyLock::new(|| Kafka::new(QUICK_JVM, Some([(); 3].map(|()| free_port()))));
         &SHARED
     }
 
     pub fn start(jvm_flags: &'static [&'static str]) -> Self {
+        Self::new(jvm_flags, None)
+    }
+
+    fn new(jvm_flags: &'static [&'static str], secured: Option<[u16; 3]>) -> Self {
         let (dir, address, controller) = (scratch(), format!("127.0.0.1:{}", free_port()), free_port());
-        let settings = pairs(&[
+        let mut settings = pairs(&[
             ("process.roles", "broker,controller"),
             ("node.id", "1"),
             ("controller.quorum.voters", &format!("1@127.0.0.1:{controller}")),
@@ -46,12 +85,22 @@ impl Kafka {
             // Some tests send records with old timestamps.
             ("log.retention.ms", "-1"),
         ]);
+        if let Some([tls, sasl_tls, sasl]) = secured {
+            let listeners = format!(
+                "PLAINTEXT://{address},CONTROLLER://127.0.0.1:{controller},SSL://localhost:{tls},SASL_SSL://localhost:{sasl_tls},SASL_PLAINTEXT://localhost:{sasl}"
+            );
+            settings.push(("listeners".into(), listeners));
+            settings.extend(security_settings());
+        }
         write_properties(&dir.path().join("broker.properties"), &settings);
         let mut format = java(Path::new("java"), QUICK_JVM, "kafka.tools.StorageTool");
         let id = format!("ferrule-test-{controller:08}A");
         format.current_dir(&dir).args(["format", "-t", &id, "-c", "broker.properties"]);
-        assert!(Process::spawn(format, &dir.path().join("broker.log")).wait().success());
-        let mut kafka = Self { address, process: None, jvm_flags, dir };
+        for mechanism in ["SCRAM-SHA-256", "SCRAM-SHA-512"].iter().filter(|_| secured.is_some()) {
+            format.args(["--add-scram", &format!("{mechanism}=[name={},password={}]", Self::USER, Self::PASSWORD)]);
+        }
+        output_of(&mut format);
+        let mut kafka = Self { address, secured, process: None, jvm_flags, dir };
         kafka.start_again();
         kafka
     }

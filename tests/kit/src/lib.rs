@@ -1,6 +1,7 @@
 //! Starts Ferrule, Kafka and Kafka Connect on loopback, for tests and benchmarks.
 
 mod kafka;
+mod pki;
 mod process;
 mod rest;
 mod worker;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use kafka::Kafka;
+pub use pki::Pki;
 pub use process::{Process, Usage};
 pub use rest::{Answer, Rest};
 pub use rustix::process::Signal;
@@ -81,6 +83,15 @@ pub fn target_dir() -> PathBuf {
 pub fn scratch() -> tempfile::TempDir {
     std::fs::create_dir_all(target_dir().join("tmp")).unwrap();
     tempfile::Builder::new().prefix("run-").tempdir_in(target_dir().join("tmp")).unwrap()
+}
+
+/// Runs a command that must succeed.
+#[track_caller]
+pub fn output_of(command: &mut std::process::Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [out, errors] = [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
+    assert!(output.status.success(), "{command:?} failed: {out}{errors}");
+    out
 }
 
 /// Later pairs win, as in any properties file.

@@ -126,6 +126,12 @@ impl Rest {
         all["offsets"].as_array_mut().unwrap().iter_mut().map(|entry| entry["offset"].take()).collect()
     }
 
+    /// Of the first task.
+    #[track_caller]
+    pub fn progress(&self, name: &str) -> Value {
+        self.get(&format!("/ferrule/v1/connectors/{name}/progress"))["tasks"][0].take()
+    }
+
     /// Empty while the topic does not exist.
     pub fn records(&self, topic: &str) -> Vec<Value> {
         let answer = self.send("GET", &format!("/ferrule/v1/topics/{topic}/records?limit=10000"), Value::Null);

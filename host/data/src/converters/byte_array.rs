@@ -2,7 +2,7 @@ use ferrule_model::batch::Slot;
 use ferrule_model::msgpack::{Item, Reader};
 use ferrule_model::{Batch, DataError, Datum, Schema, SchemaRef, Type};
 
-use super::{Converter, ConverterClass, type_key};
+use super::{Call, Converter, ConverterClass, type_key};
 
 pub const CLASS: ConverterClass = ConverterClass {
     name: "org.apache.kafka.connect.converters.ByteArrayConverter",
@@ -17,7 +17,7 @@ struct ByteArray {
 }
 
 impl Converter for ByteArray {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, DataError> {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Call<'_>) -> Result<bool, DataError> {
         let wrong = |found: &str| DataError::new(format!("ByteArrayConverter takes bytes, not {found}"));
         if let Some(schema) = datum.schema().filter(|schema| !matches!(schema.ty(), Type::Bytes)) {
             return Err(wrong(schema.ty().name()));
@@ -32,7 +32,7 @@ impl Converter for ByteArray {
         })
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, _: &mut u64) -> Result<Slot, DataError> {
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, _: &mut Call<'_>) -> Result<Slot, DataError> {
         Ok(out.add_datum(Datum::from(bytes).with_schema(&self.schema)))
     }
 }

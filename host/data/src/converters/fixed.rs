@@ -4,7 +4,7 @@ use ferrule_model::batch::{Encoding, Slot, Span};
 use ferrule_model::msgpack::{self, Item, Reader};
 use ferrule_model::{Batch, DataError, Datum, Error, Schema, SchemaRef, Type};
 
-use super::{Converter, ConverterClass, type_key};
+use super::{Call, Converter, ConverterClass, type_key};
 
 macro_rules! class {
     ($name:literal, $ty:ident) => {
@@ -34,7 +34,7 @@ struct Fixed {
 }
 
 impl Converter for Fixed {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, DataError> {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Call<'_>) -> Result<bool, DataError> {
         let ty = self.schema.ty();
         let wrong = |found: &str| DataError::new(format!("this converter takes {}, not {found}", ty.name()));
         if let (Type::Boolean, Some(other)) =
@@ -57,7 +57,7 @@ impl Converter for Fixed {
         })
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, _: &mut u64) -> Result<Slot, DataError> {
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, _: &mut Call<'_>) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(out.add_datum(Datum::NULL.with_schema(&self.schema))) };
         let ty = self.schema.ty();
         let item = match (ty, bytes) {

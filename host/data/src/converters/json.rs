@@ -6,7 +6,7 @@ use ferrule_model::config::{Config, Importance, Key, KeyType, Width};
 use ferrule_model::json::{self, Document, Node, Unpacker, Writer};
 use ferrule_model::{Batch, DataError, Datum, Error, SchemaRef, msgpack};
 
-use super::{Converter, ConverterClass, type_key};
+use super::{Call, Converter, ConverterClass, type_key};
 
 pub const CLASS: ConverterClass = ConverterClass {
     name: "org.apache.kafka.connect.json.JsonConverter",
@@ -81,7 +81,7 @@ impl Json {
 }
 
 impl Converter for Json {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, DataError> {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Call<'_>) -> Result<bool, DataError> {
         if datum.schema.is_none() && datum.is_null() {
             return Ok(false);
         }
@@ -95,7 +95,12 @@ impl Converter for Json {
         Ok(true)
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, altered: &mut u64) -> Result<Slot, DataError> {
+    fn read(
+        &mut self,
+        bytes: Option<&[u8]>,
+        out: &mut Batch,
+        Call { altered, .. }: &mut Call<'_>,
+    ) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(Slot::default()) };
         let text = std::str::from_utf8(bytes).map_err(|_| DataError::new("not JSON: the bytes are not UTF-8"))?;
         let root = self.document.parse(text.strip_prefix('\u{feff}').unwrap_or(text))?;

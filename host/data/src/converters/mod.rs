@@ -1,5 +1,6 @@
 //! The converters, and how a task applies its three to a batch.
 
+mod avro;
 mod byte_array;
 mod fixed;
 pub(crate) mod guess;
@@ -11,13 +12,17 @@ use ferrule_model::batch::{Descriptor, Encoding, Header, Record, Slot, Span};
 use ferrule_model::config::{Config, Importance, Key, KeyType, Settings};
 use ferrule_model::{Batch, DataError, Datum, Error};
 
+use self::avro::registry::Dialogue;
+pub use self::avro::registry::{Answer, Question};
 use crate::{Failure, Mapped, Stage, altered_error};
 
+pub const AVRO: &ConverterClass = &avro::CLASS;
 pub const JSON: &ConverterClass = &json::CLASS;
 pub const SIMPLE_HEADER: &ConverterClass = &simple_header::CLASS;
 
 /// In the order of their names.
 pub const CLASSES: &[&ConverterClass] = &[
+    AVRO,
     &fixed::BOOLEAN,
     &byte_array::CLASS,
     &fixed::DOUBLE,
@@ -88,12 +93,23 @@ fn type_key() -> Key {
         .importance(Importance::Low)
 }
 
+/// About the one value that is being converted.
+struct Call<'a> {
+    topic: &'a str,
+    /// Counts what had to be changed.
+    altered: u64,
+}
+
 trait Converter: Send {
     /// Appends the bytes for the topic. False stands for null.
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, DataError>;
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, call: &mut Call<'_>) -> Result<bool, DataError>;
 
-    /// Adds the value to `out`'s data, and counts in `altered` what it had to change.
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, altered: &mut u64) -> Result<Slot, DataError>;
+    /// Adds the value to `out`'s data.
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, call: &mut Call<'_>) -> Result<Slot, DataError>;
+
+    fn dialogue(&mut self) -> Option<&mut Dialogue> {
+        None
+    }
 }
 
 pub struct Configured {
@@ -105,34 +121,58 @@ pub struct Configured {
 }
 
 #[derive(Clone, Copy)]
-enum Direction {
+pub enum Direction {
+    /// Makes every key, value and header bytes or null.
     ToTopic,
     FromTopic,
 }
 
 impl Configured {
+    /// What the last conversion needs to know from Schema Registry.
+    pub fn questions(&mut self) -> Vec<Question> {
+        self.converter.dialogue().map(Dialogue::questions).unwrap_or_default()
+    }
+
+    pub fn answer(&mut self, question: Question, answer: Answer) {
+        if let Some(dialogue) = self.converter.dialogue() {
+            dialogue.answer(question, answer);
+        }
+    }
+
+    /// Call once a batch is done, so that a refusal is not taken to hold for ever.
+    pub fn forget_answers(&mut self) {
+        self.converter.dialogue().map(std::mem::take);
+    }
+
     #[inline]
-    fn convert(&mut self, direction: Direction, datum: Datum<'_>, input: u32, out: &mut Mapped) -> Option<Slot> {
+    fn convert(
+        &mut self,
+        direction: Direction,
+        datum: Datum<'_>,
+        topic: &str,
+        input: u32,
+        out: &mut Mapped,
+    ) -> Option<Slot> {
+        let mut call = Call { topic, altered: 0 };
         let converted = match direction {
             Direction::FromTopic => {
                 let bytes = (datum.encoding != Encoding::Null).then_some(datum.bytes);
-                let mut altered = 0;
-                let read = self.converter.read(bytes, &mut out.batch, &mut altered);
-                if self.strict && altered > 0 {
-                    read.and(Err(altered_error()))
-                } else {
-                    read.inspect(|_| out.altered += altered)
-                }
+                self.converter.read(bytes, &mut out.batch, &mut call)
             }
             Direction::ToTopic => {
                 let data = &mut out.batch.data;
                 let start = data.len();
-                self.converter.write(datum, data).map(|present| Slot {
+                self.converter.write(datum, data, &mut call).map(|present| Slot {
                     encoding: if present { Encoding::Bytes } else { Encoding::Null },
                     schema: 0,
                     span: Span::between(start, data.len()),
                 })
             }
+        };
+        let converted = match call.altered {
+            0 => converted,
+            _ if self.strict => converted.and(Err(altered_error())),
+            altered => converted.inspect(|_| out.altered += altered),
         };
         let failure = |error: DataError| Failure {
             input,
@@ -152,17 +192,8 @@ pub struct Converters {
 }
 
 impl Converters {
-    /// Gives a batch in which every key, value and header is bytes or null.
-    pub fn serialise(&mut self, batch: &Batch) -> Mapped {
-        self.convert(Direction::ToTopic, batch)
-    }
-
-    pub fn deserialise(&mut self, batch: &Batch) -> Mapped {
-        self.convert(Direction::FromTopic, batch)
-    }
-
-    #[inline]
-    fn convert(&mut self, direction: Direction, batch: &Batch) -> Mapped {
+    /// The result counts only if no converter has [questions](Configured::questions). Else answer them, and call again.
+    pub fn convert(&mut self, direction: Direction, batch: &Batch) -> Mapped {
         let mut out = Mapped::default();
         out.batch.topics.clone_from(&batch.topics);
         out.batch.data.reserve(batch.data.len());
@@ -180,11 +211,12 @@ impl Converters {
 
     #[inline]
     fn convert_record(&mut self, direction: Direction, record: Record<'_>, input: u32, out: &mut Mapped) -> Option<()> {
-        let key = self.key.convert(direction, record.key(), input, out)?;
-        let value = self.value.convert(direction, record.value(), input, out)?;
+        let topic = record.topic();
+        let key = self.key.convert(direction, record.key(), topic, input, out)?;
+        let value = self.value.convert(direction, record.value(), topic, input, out)?;
         let first_header = out.batch.headers.len();
         for (name, value) in record.headers() {
-            let value = self.header.convert(direction, value, input, out)?;
+            let value = self.header.convert(direction, value, topic, input, out)?;
             let name = out.batch.add_bytes(String::from_utf8_lossy(name).as_bytes());
             out.batch.headers.push(Header { name, value });
         }

@@ -2,7 +2,7 @@ use ferrule_model::batch::Slot;
 use ferrule_model::{Batch, DataError, Datum, Schema, Type, Value, text};
 
 use super::guess::guess;
-use super::{Converter, ConverterClass};
+use super::{Call, Converter, ConverterClass};
 use crate::java::date_format::iso;
 use crate::transforms::values::{as_millis, or_default};
 
@@ -17,7 +17,7 @@ pub const CLASS: ConverterClass = ConverterClass {
 struct SimpleHeader;
 
 impl Converter for SimpleHeader {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, DataError> {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Call<'_>) -> Result<bool, DataError> {
         match datum.to_value()? {
             Value::Null => return Ok(false),
             value => write(value, datum.schema(), false, out)?,
@@ -25,7 +25,12 @@ impl Converter for SimpleHeader {
         Ok(true)
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, altered: &mut u64) -> Result<Slot, DataError> {
+    fn read(
+        &mut self,
+        bytes: Option<&[u8]>,
+        out: &mut Batch,
+        Call { altered, .. }: &mut Call<'_>,
+    ) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(Slot::default()) };
         let text = String::from_utf8_lossy(bytes);
         *altered += u64::from(text.as_bytes() != bytes);

@@ -5,7 +5,7 @@ use ferrule_model::config::{Config, Importance, Key, KeyType, Width};
 use ferrule_model::{Batch, DataError, Datum, Error, Schema, SchemaRef, Type, text};
 
 use self::charset::Charset;
-use super::{Converter, ConverterClass, type_key};
+use super::{Call, Converter, ConverterClass, type_key};
 
 mod charset;
 
@@ -37,7 +37,7 @@ struct Text {
 }
 
 impl Converter for Text {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, DataError> {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, call: &mut Call<'_>) -> Result<bool, DataError> {
         if datum.is_null() {
             return Ok(false);
         }
@@ -45,12 +45,17 @@ impl Converter for Text {
         text::write(datum, out)?;
         if self.charset != Charset::Utf8 {
             let utf8 = out.split_off(start);
-            self.charset.encode(&String::from_utf8_lossy(&utf8), out);
+            self.charset.encode(&String::from_utf8_lossy(&utf8), out, &mut call.altered);
         }
         Ok(true)
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, altered: &mut u64) -> Result<Slot, DataError> {
+    fn read(
+        &mut self,
+        bytes: Option<&[u8]>,
+        out: &mut Batch,
+        Call { altered, .. }: &mut Call<'_>,
+    ) -> Result<Slot, DataError> {
         let text: Option<Cow<str>> = bytes.map(|bytes| self.charset.decode(bytes, altered));
         Ok(out.add_datum(text.as_deref().map_or(Datum::NULL, Datum::text).with_schema(&self.schema)))
     }

@@ -29,6 +29,11 @@ impl SinkGuest {
         referee.fallible("start", self.exports.call_start(store, class, &pairs(config), group)).await
     }
 
+    pub async fn keeps_positions(&mut self) -> Result<bool, Fault> {
+        let Instance { store, referee, .. } = &mut self.instance;
+        referee.call("keeps-positions", self.exports.call_keeps_positions(store)).await
+    }
+
     /// Returns the offsets that the sink wants to read from.
     pub async fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets, Fault> {
         let Instance { store, referee, .. } = &mut self.instance;

@@ -36,10 +36,10 @@ impl SourceGuest {
         started
     }
 
-    pub async fn poll(&mut self, news: &Arc<News>) -> Result<Polled, Fault> {
+    pub async fn poll(&mut self, max_records: u32, news: &Arc<News>) -> Result<Polled, Fault> {
         let Instance { store, referee, .. } = &mut self.instance;
         store.data_mut().news = Some((news.clone(), false));
-        let polled = referee.fallible("poll", self.exports.call_poll(&mut *store)).await;
+        let polled = referee.fallible("poll", self.exports.call_poll(&mut *store, max_records)).await;
         store.data_mut().news = None;
         let source::Polled { batch, checkpoints } = polled?;
         let batch = self.receiver.receive(batch.into()).map_err(|e| Fault::Breach(format!("malformed batch: {e}")))?;

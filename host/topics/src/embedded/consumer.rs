@@ -8,7 +8,7 @@ use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
 use super::Inner;
 use super::groups::Member;
 use super::partition::Cursor;
-use crate::{Client, Consumer, Event, Fetched, Result, Subscription, TopicsError, blocking};
+use crate::{Client, Consumer, Event, Fetched, LagGauge, Result, Subscription, TopicsError, blocking};
 
 pub struct EmbeddedConsumer {
     inner: Arc<Inner>,
@@ -145,7 +145,34 @@ impl Consumer for EmbeddedConsumer {
         self.inner.update_group(&self.group, set, Vec::new()).await
     }
 
+    fn lag_gauge(&self) -> Arc<dyn LagGauge> {
+        Arc::new(EmbeddedLag {
+            inner: self.inner.clone(),
+            group: self.group.clone(),
+            skips_to_end: self.reset == "latest",
+        })
+    }
+
     async fn close(self: Box<Self>) {}
+}
+
+struct EmbeddedLag {
+    inner: Arc<Inner>,
+    group: String,
+    skips_to_end: bool,
+}
+
+#[async_trait]
+impl LagGauge for EmbeddedLag {
+    async fn lag(&self, positions: OffsetChanges) -> Result<Offsets> {
+        let committed = self.inner.groups.entries(&self.group);
+        let lag = |(at, position): (TopicPartition, Option<i64>)| {
+            let bounds = self.inner.partition(&at)?.bounds();
+            let next = position.or(committed.get(&at).copied().flatten()).or(self.skips_to_end.then_some(bounds.end));
+            Ok((at, bounds.end - next.unwrap_or(0).clamp(bounds.start, bounds.end)))
+        };
+        positions.into_iter().map(lag).collect()
+    }
 }
 
 impl Drop for EmbeddedConsumer {

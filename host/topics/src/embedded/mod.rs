@@ -27,8 +27,8 @@ use self::partition::{Cursor, Partition};
 use self::space::Space;
 use crate::budget::Budget;
 use crate::{
-    Client, Consumer, Page, Producer, Result, Selection, Subscription, Topics, TopicsError, blocking, check_topic_name,
-    no_such_topic,
+    Client, Consumer, NewTopic, Page, Producer, Result, Selection, Subscription, Topics, TopicsError, blocking,
+    check_topic_name, no_such_topic,
 };
 
 const MAX_PARTITIONS: usize = 20_000;
@@ -166,14 +166,24 @@ impl Inner {
 #[async_trait]
 impl Topics for Embedded {
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>> {
+        Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client, false)))
+    }
+
+    fn dead_letter_producer(&self, client: Client) -> Result<Box<dyn Producer>> {
         Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client, true)))
     }
 
-    async fn dead_letter_producer(&self, client: Client, _: Client, topic: &str, _: i16) -> Result<Box<dyn Producer>> {
-        check_topic_name(topic).map_err(TopicsError::Invalid)?;
-        let (inner, topic) = (self.0.clone(), topic.to_owned());
-        blocking(move || inner.create(&topic, 1)).await?;
-        Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client, false)))
+    async fn check_login(&self, _: Client) -> Result<()> {
+        Ok(())
+    }
+
+    async fn create_topic(&self, _admin: Client, NewTopic { name, partitions, settings, .. }: NewTopic) -> Result<()> {
+        check_topic_name(&name).map_err(TopicsError::Invalid)?;
+        if !settings.is_empty() && self.0.topic(&name).is_none() {
+            tracing::warn!("{name} is an embedded topic, on which {:?} have no effect", settings.keys());
+        }
+        let (inner, partitions) = (self.0.clone(), if partitions > 0 { partitions } else { self.0.options.partitions });
+        blocking(move || inner.create(&name, partitions).map(drop)).await
     }
 
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>> {
@@ -190,7 +200,7 @@ impl Topics for Embedded {
         Ok(self.0.list())
     }
 
-    async fn browse(&self, topic: &str, selection: Selection) -> Result<Page> {
+    async fn browse(&self, _admin: Client, topic: &str, selection: Selection) -> Result<Page> {
         let partitions = self.0.topic(topic).ok_or_else(|| no_such_topic(topic))?;
         let selected = selection.partitions(topic, partitions.len() as i32)?;
         blocking(move || {

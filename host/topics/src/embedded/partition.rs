@@ -31,7 +31,7 @@ struct Append {
     count: u32,
     /// Set once a write of this producer has failed, so that its later ones cannot overtake it.
     producer_failed: Arc<AtomicBool>,
-    reply: oneshot::Sender<Result<()>>,
+    reply: oneshot::Sender<Result<i64>>,
 }
 
 impl Partition {
@@ -51,13 +51,13 @@ impl Partition {
         readers.push(reader);
     }
 
-    /// Queues the records at once; the answer comes when they are synced.
+    /// Queues the records at once; the answer, the first one's offset, comes when they are synced.
     pub fn append(
         self: &Arc<Self>,
         body: Vec<u8>,
         count: u32,
         failed: &Arc<AtomicBool>,
-    ) -> oneshot::Receiver<Result<()>> {
+    ) -> oneshot::Receiver<Result<i64>> {
         let (reply, answer) = oneshot::channel();
         let mut queue = self.queue.lock();
         if queue.is_none() {
@@ -84,11 +84,13 @@ impl Partition {
                 count += append.count;
                 waiting.push(append);
             }
+            let mut offset = self.bounds().end;
             let written = if count == 0 { Ok(0) } else { self.log.append(&body, count) };
             let result = written.map(|bytes| self.space.add(bytes)).map_err(|error| self.failure("write", &error));
             for append in waiting {
                 append.producer_failed.fetch_or(result.is_err(), Relaxed);
-                let _ = append.reply.send(result.clone());
+                let _ = append.reply.send(result.clone().map(|()| offset));
+                offset += i64::from(append.count);
             }
             self.readers.lock().iter().filter_map(Weak::upgrade).for_each(|reader| reader.notify_one());
         }

@@ -20,20 +20,20 @@ pub struct EmbeddedProducer {
     ignore_keys: bool,
     /// Records with no key go to one partition for a whole batch.
     batches_sent: usize,
-    /// Waits at the size cap. A sink's dead letters must not, or it could never free any space.
-    capped: bool,
+    /// Those do not wait at the size cap, or a sink could never free any space.
+    for_dead_letters: bool,
     failed: Arc<AtomicBool>,
 }
 
 impl EmbeddedProducer {
-    pub fn new(inner: Arc<Inner>, client: &Client, capped: bool) -> Self {
+    pub fn new(inner: Arc<Inner>, client: &Client, for_dead_letters: bool) -> Self {
         Self {
             window: inner.budget.for_producer(client.number("buffer.memory", DEFAULT_PRODUCER_BYTES)),
             inner,
             max_record_bytes: client.max_record_bytes(),
             ignore_keys: client.get("partitioner.ignore.keys").is_some_and(|value| value.eq_ignore_ascii_case("true")),
             batches_sent: fastrand::u16(..).into(),
-            capped,
+            for_dead_letters,
             failed: Arc::default(),
         }
     }
@@ -54,7 +54,7 @@ impl EmbeddedProducer {
 impl Producer for EmbeddedProducer {
     async fn send(&mut self, batch: &Batch, on_rejection: OnRejection) -> Result<(Receipt, Vec<Rejection>)> {
         let room = self.window.room(batch.weight()).await;
-        if self.capped {
+        if !self.for_dead_letters {
             self.inner.wait_for_space().await?;
         }
         if self.failed.load(Relaxed) {
@@ -64,7 +64,7 @@ impl Producer for EmbeddedProducer {
         let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         let mut topics: Vec<Option<Topic>> = vec![None; batch.topics.len()];
         let mut bodies = BTreeMap::<(usize, usize), (Vec<u8>, u32)>::new();
-        let mut rejections = Vec::new();
+        let (mut rejections, mut places) = (Vec::new(), Vec::new());
         for (index, record) in (0..).zip(batch.iter()) {
             let topic_index = record.descriptor.topic as usize;
             let partitions = match &mut topics[topic_index] {
@@ -82,6 +82,7 @@ impl Producer for EmbeddedProducer {
                     body.truncate(start);
                     return Err(too_large(self.max_record_bytes));
                 }
+                places.extend(self.for_dead_letters.then_some(((topic_index, partition), *count)));
                 *count += 1;
                 Ok(())
             });
@@ -92,16 +93,17 @@ impl Producer for EmbeddedProducer {
         }
         let answers: Vec<_> = (bodies.into_iter())
             .filter_map(|((topic, at), (body, count))| {
-                Some(topics[topic].as_ref()?[at].append(body, count, &self.failed))
+                Some(((topic, at), topics[topic].as_ref()?[at].append(body, count, &self.failed)))
             })
             .collect();
         // A task of its own, so that the room is freed even while nobody awaits the receipt.
         let delivered = AbortOnDropHandle::new(tokio::spawn(async move {
             let _room = room;
-            for answer in answers {
-                answer.await.map_err(|_| stopped_producer())??;
+            let mut firsts = BTreeMap::new();
+            for (at, answer) in answers {
+                firsts.insert(at, answer.await.map_err(|_| stopped_producer())??);
             }
-            Ok(())
+            Ok(places.into_iter().map(|(at, index)| (at.1 as i32, firsts[&at] + i64::from(index))).collect())
         }));
         Ok((Box::pin(async { delivered.await.map_err(|_| stopped_producer())? }), rejections))
     }

@@ -1,15 +1,15 @@
 //! A short-lived client for requests about the cluster. Every call blocks.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, TopicReplication};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
 use super::context::Context;
 use super::{client_config, is_internal};
-use crate::{Client, Result, TopicsError, check_topic_name, no_such_topic};
+use crate::{Client, NewTopic, Result, TopicsError, check_topic_name, no_such_topic};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -24,7 +24,16 @@ impl ProducerContext for Context<()> {
 
 impl Admin {
     pub fn connect(client: &Client) -> Result<Self> {
-        Ok(Self(client_config(client.native()?).create_with_context(Context::default())?))
+        let admin = Self(client_config(client.native()?).create_with_context(Context::new(client))?);
+        let started = Instant::now();
+        while client.is_secured() && started.elapsed() < TIMEOUT {
+            if admin.client().fetch_cluster_id(Duration::from_millis(100)).is_some() {
+                break;
+            }
+            admin.0.poll(Duration::from_millis(10));
+            admin.0.context().check_login()?;
+        }
+        Ok(admin)
     }
 
     pub fn client(&self) -> &rdkafka::client::Client<Context<()>> {
@@ -50,23 +59,38 @@ impl Admin {
         Ok(topics)
     }
 
-    /// With one partition.
-    pub fn create_if_missing(&self, client: &Client, topic: &str, replicas: i16) -> Result<()> {
-        match self.partition_count(topic) {
+    pub fn create_if_missing(&self, client: &Client, topic: &NewTopic) -> Result<()> {
+        use RDKafkaErrorCode as Code;
+        let NewTopic { name, partitions, mut replicas, cap_replicas, settings } = topic.clone();
+        match self.partition_count(&name) {
             Err(TopicsError::NotFound(_)) => {}
             found => return found.map(drop),
         }
-        let brokers =
-            self.client().fetch_metadata(Some(topic), TIMEOUT).map_err(|error| self.explain(error))?.brokers().len();
-        let new = NewTopic::new(topic, 1, TopicReplication::Fixed(i32::from(replicas).min(brokers as i32)));
+        if cap_replicas {
+            let metadata = self.client().fetch_metadata(Some(&name), TIMEOUT).map_err(|error| self.explain(error))?;
+            replicas = replicas.min(metadata.brokers().len() as i32);
+        }
+        let mut new = rdkafka::admin::NewTopic::new(&name, partitions, TopicReplication::Fixed(replicas));
+        new.config = settings.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
         let creator: AdminClient<Context<()>> =
-            client_config(client.native()?).create_with_context(Context::default())?;
+            client_config(client.native()?).create_with_context(Context::new(client))?;
         let created = creator.create_topics([&new], &AdminOptions::new().request_timeout(Some(TIMEOUT)));
         match tokio::runtime::Handle::current().block_on(created)?.pop() {
-            Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
-                Err(self.explain(format!("cannot create the topic {topic}: {code}")))
+            None | Some(Ok(_) | Err((_, Code::TopicAlreadyExists))) => Ok(()),
+            Some(Err((
+                _,
+                code @ (Code::InvalidPartitions
+                | Code::InvalidReplicationFactor
+                | Code::InvalidConfig
+                | Code::InvalidTopic
+                | Code::PolicyViolation
+                | Code::TopicAuthorizationFailed
+                | Code::ClusterAuthorizationFailed),
+            ))) => {
+                let asked = format!("{partitions} partitions, {replicas} replicas and the settings {settings:?}");
+                Err(TopicsError::Invalid(format!("Kafka will not create the topic {name} with {asked}: {code}")))
             }
-            _ => Ok(()),
+            Some(Err((_, code))) => Err(self.explain(format!("cannot create the topic {name}: {code}"))),
         }
     }
 

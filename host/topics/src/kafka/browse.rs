@@ -23,7 +23,7 @@ pub fn browse(admin: &Admin, client: &Client, topic: &str, selection: Selection)
         .set("fetch.wait.max.ms", "10")
         .set("fetch.queue.backoff.ms", "5")
         .set("queued.max.messages.kbytes", "2048")
-        .create_with_context(Context::default())?;
+        .create_with_context(Context::new(client))?;
     let mut page = Page::default();
     for partition in partitions {
         let (start, end) = admin.client().fetch_watermarks(topic, partition, TIMEOUT).map_err(|e| admin.explain(e))?;

@@ -14,19 +14,20 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
+use super::lag::KafkaLag;
 use super::records::RecordQueue;
 use super::wakeup::Wakeup;
 use super::{client_config, is_internal, partition_list};
 use crate::budget::Budget;
-use crate::{Client, Consumer, Event, Fetched, Result, Subscription, TopicsError, blocking};
+use crate::{Client, Consumer, Event, Fetched, LagGauge, Result, Subscription, TopicsError, blocking};
 
 const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Native = BaseConsumer<Context<Mutex<Rebalancing>>>;
+pub type Native = BaseConsumer<Context<Mutex<Rebalancing>>>;
 
 /// A rebalance is answered later, by the task, which may first have to flush and commit.
 #[derive(Default)]
-struct Rebalancing {
+pub struct Rebalancing {
     unanswered: Option<Change>,
     /// Nobody will answer any more.
     closing: bool,
@@ -86,6 +87,7 @@ pub struct KafkaConsumer {
     /// A member that does not poll this often is thrown out, even if nothing arrives.
     poll_every: Duration,
     paused: bool,
+    lag: Arc<KafkaLag>,
     _subscriber: AbortOnDropHandle<()>,
     _budget: Option<OwnedSemaphorePermit>,
 }
@@ -119,8 +121,10 @@ impl KafkaConsumer {
         let (queue_bytes, permit) = budget.for_consumer();
         let mut config = client_config(client.native()?);
         config.set("group.id", group).set("queued.max.messages.kbytes", (queue_bytes >> 10).to_string());
-        let consumer: Arc<Native> =
-            Arc::new(blocking(move || Ok(config.create_with_context(Context::default())?)).await?);
+        let context = Context::new(client);
+        let consumer: Arc<Native> = Arc::new(blocking(move || Ok(config.create_with_context(context)?)).await?);
+        let skips_to_end = client.get("auto.offset.reset").is_some_and(|reset| reset.eq_ignore_ascii_case("latest"));
+        let start = if skips_to_end { Offset::End } else { Offset::Beginning };
         let refresh = Duration::from_millis(client.number("metadata.max.age.ms", usize::MAX).clamp(100, 30_000) as u64);
         let subscriber = tokio::spawn(keep_subscribed(consumer.clone(), subscription, refresh).in_current_span());
         Ok(Self {
@@ -128,6 +132,7 @@ impl KafkaConsumer {
             wakeup: unsafe { Wakeup::new(sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr())) },
             // SAFETY: as above.
             records: unsafe { RecordQueue::new(consumer.client().native_ptr()) },
+            lag: KafkaLag { consumer: Arc::downgrade(&consumer), start }.into(),
             membership: Membership(Some(consumer)),
             max_records: client.max_poll_records(),
             poll_every: Duration::from_millis(client.number("max.poll.interval.ms", 300_000) as u64 / 3),
@@ -169,7 +174,7 @@ impl KafkaConsumer {
             }
             None => {}
         }
-        Ok(fetched)
+        consumer.context().check_login().map(|()| fetched)
     }
 }
 
@@ -224,6 +229,10 @@ impl Consumer for KafkaConsumer {
         self.call(move |consumer| Ok(consumer.commit(&list, CommitMode::Sync)?)).await
     }
 
+    fn lag_gauge(&self) -> Arc<dyn LagGauge> {
+        self.lag.clone()
+    }
+
     async fn close(self: Box<Self>) {
         let Self { wakeup, records, mut membership, _subscriber: subscriber, .. } = *self;
         drop((wakeup, records, subscriber));
@@ -243,7 +252,6 @@ fn check_passing(code: RDKafkaErrorCode, reason: &str) -> Result<()> {
         | Code::NotImplemented
         | Code::UnsupportedCompressionType
         | Code::AutoOffsetReset
-        | Code::Authentication
         | Code::TopicAuthorizationFailed
         | Code::GroupAuthorizationFailed
         | Code::InconsistentGroupProtocol

@@ -5,6 +5,8 @@ mod browse;
 mod consumer;
 mod context;
 mod groups;
+mod lag;
+mod ledger;
 mod producer;
 mod records;
 mod wakeup;
@@ -18,7 +20,9 @@ use tokio::sync::Semaphore;
 use self::admin::Admin;
 use crate::budget::Budget;
 use crate::settings::Native;
-use crate::{Client, Consumer, Page, Producer, Result, Selection, Subscription, Topics, TopicsError, blocking};
+use crate::{
+    Client, Consumer, NewTopic, Page, Producer, Result, Role, Selection, Subscription, Topics, TopicsError, blocking,
+};
 
 /// Each has a client of its own, with several threads.
 const CONCURRENT_REQUESTS: usize = 16;
@@ -53,19 +57,22 @@ impl Kafka {
 #[async_trait]
 impl Topics for Kafka {
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>> {
-        Ok(Box::new(producer::KafkaProducer::new(&client, &self.budget)?))
+        Ok(Box::new(producer::KafkaProducer::new(client, &self.budget, false)?))
     }
 
-    async fn dead_letter_producer(
-        &self,
-        client: Client,
-        admin: Client,
-        topic: &str,
-        replicas: i16,
-    ) -> Result<Box<dyn Producer>> {
-        let (settings, topic) = (admin.clone(), topic.to_owned());
-        self.with_admin(admin, move |admin| admin.create_if_missing(&settings, &topic, replicas)).await?;
-        self.producer(client)
+    fn dead_letter_producer(&self, client: Client) -> Result<Box<dyn Producer>> {
+        Ok(Box::new(producer::KafkaProducer::new(client, &self.budget, true)?))
+    }
+
+    async fn check_login(&self, client: Client) -> Result<()> {
+        if !client.is_secured() {
+            return Ok(());
+        }
+        self.with_admin(Client { role: Role::Admin, ..client }, |_| Ok(())).await
+    }
+
+    async fn create_topic(&self, client: Client, topic: NewTopic) -> Result<()> {
+        self.with_admin(client.clone(), move |admin| admin.create_if_missing(&client, &topic)).await
     }
 
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>> {
@@ -76,8 +83,8 @@ impl Topics for Kafka {
         self.with_admin(self.admin.clone(), Admin::topics).await
     }
 
-    async fn browse(&self, topic: &str, selection: Selection) -> Result<Page> {
-        let (client, topic) = (self.admin.clone(), topic.to_owned());
+    async fn browse(&self, client: Client, topic: &str, selection: Selection) -> Result<Page> {
+        let topic = topic.to_owned();
         self.with_admin(client.clone(), move |admin| browse::browse(admin, &client, &topic, selection)).await
     }
 

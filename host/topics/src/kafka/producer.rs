@@ -1,4 +1,3 @@
-use std::collections::VecDeque;
 use std::ffi::CString;
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,13 +12,14 @@ use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ProducerContext};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 use rdkafka::{ClientConfig, Message, bindings as sys};
-use tokio::sync::oneshot;
+
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
+use super::ledger::Ledger;
 use super::wakeup::Wakeup;
-use crate::budget::{Budget, DEFAULT_PRODUCER_BYTES, Room, Window};
+use crate::budget::{Budget, DEFAULT_PRODUCER_BYTES, Window};
 use crate::{
     Client, OnRejection, Producer, Receipt, Result, TopicsError, blocking, check_topic_name, stopped_producer,
     too_large,
@@ -29,7 +29,9 @@ use crate::{
 const RECORD_OVERHEAD: usize = 100;
 
 pub struct KafkaProducer {
+    client: Client,
     config: ClientConfig,
+    reports_places: bool,
     max_record_bytes: usize,
     window: Window,
     connection: Option<(Arc<Connection>, AbortOnDropHandle<()>)>,
@@ -38,13 +40,15 @@ pub struct KafkaProducer {
 }
 
 impl KafkaProducer {
-    pub fn new(client: &Client, budget: &Budget) -> Result<Self> {
+    pub fn new(client: Client, budget: &Budget, reports_places: bool) -> Result<Self> {
         Ok(Self {
             config: super::client_config(client.native()?),
+            reports_places,
             max_record_bytes: client.max_record_bytes(),
             window: budget.for_producer(client.number("buffer.memory", DEFAULT_PRODUCER_BYTES)),
             connection: None,
             next_number: 0,
+            client,
         })
     }
 
@@ -52,8 +56,8 @@ impl KafkaProducer {
         if let Some((connection, _)) = &self.connection {
             return Ok(connection.clone());
         }
-        let config = self.config.clone();
-        let connection = Arc::new(blocking(move || Connection::open(&config)).await?);
+        let (config, context) = (self.config.clone(), Context::new(&self.client));
+        let connection = Arc::new(blocking(move || Connection::open(&config, context)).await?);
         let reports = tokio::spawn(connection.clone().serve_reports().in_current_span());
         Ok(self.connection.insert((connection, AbortOnDropHandle::new(reports))).0.clone())
     }
@@ -66,7 +70,7 @@ impl Producer for KafkaProducer {
         let connection = self.connection().await?;
         let producer = connection.producer();
         let (ledger, first) = (&producer.context().state, self.next_number);
-        let receipt = ledger.lock().open(first, batch.len(), room)?;
+        let receipt = ledger.lock().open(first, batch.len(), self.reports_places, room)?;
         self.next_number += batch.len();
 
         let bad_names: Vec<_> = batch.topics.iter().map(|topic| check_topic_name(topic).err()).collect();
@@ -105,7 +109,7 @@ impl Producer for KafkaProducer {
             }
             (at, queued) = (at + run.max(1), queued + taken);
         }
-        ledger.lock().settle(first, batch.len() - queued + 1, outcome);
+        ledger.lock().settle(first, batch.len() - queued + 1, outcome.map(|()| None));
         Ok((Box::pin(async { receipt.await.unwrap_or_else(|_| Err(stopped_producer())) }), rejections))
     }
 }
@@ -179,8 +183,8 @@ type Native = BaseProducer<Context<Mutex<Ledger>>>;
 struct Connection(Option<(Wakeup, Native)>);
 
 impl Connection {
-    fn open(config: &ClientConfig) -> Result<Self> {
-        let producer: Native = config.create_with_context(Context::default())?;
+    fn open(config: &ClientConfig, context: Context<Mutex<Ledger>>) -> Result<Self> {
+        let producer: Native = config.create_with_context(context)?;
         // SAFETY: the handle is new, and a tuple drops the wakeup before the producer.
         let wakeup = unsafe { Wakeup::new(sys::rd_kafka_queue_get_main(producer.client().native_ptr())) };
         Ok(Self(Some((wakeup, producer))))
@@ -194,6 +198,9 @@ impl Connection {
         while let Some((wakeup, producer)) = &self.0 {
             wakeup.non_empty().await;
             producer.poll(Duration::ZERO);
+            if let Err(refusal) = producer.context().check_login() {
+                producer.context().state.lock().abandon(&refusal);
+            }
         }
     }
 }
@@ -206,55 +213,14 @@ impl Drop for Connection {
     }
 }
 
-/// The batches that are on their way, oldest first.
-#[derive(Default)]
-struct Ledger {
-    batches: VecDeque<InFlight>,
-    failed: bool,
-}
-
-struct InFlight {
-    first: usize,
-    /// Reports still to come, and one more until the whole batch has been queued.
-    awaited: usize,
-    outcome: Result<()>,
-    reply: oneshot::Sender<Result<()>>,
-    _room: Room,
-}
-
-impl Ledger {
-    fn open(&mut self, first: usize, len: usize, room: Room) -> Result<oneshot::Receiver<Result<()>>> {
-        if self.failed {
-            return Err(stopped_producer());
-        }
-        let (reply, receipt) = oneshot::channel();
-        self.batches.push_back(InFlight { first, awaited: len + 1, outcome: Ok(()), reply, _room: room });
-        Ok(receipt)
-    }
-
-    #[inline]
-    fn settle(&mut self, number: usize, reports: usize, outcome: Result<()>) {
-        let index = self.batches.partition_point(|batch| batch.first <= number) - 1;
-        let batch = &mut self.batches[index];
-        if outcome.is_err() && batch.outcome.is_ok() {
-            (batch.outcome, self.failed) = (outcome, true);
-        }
-        batch.awaited -= reports;
-        if batch.awaited == 0
-            && let Some(done) = self.batches.remove(index)
-        {
-            let _ = done.reply.send(done.outcome);
-        }
-    }
-}
-
 impl ProducerContext for Context<Mutex<Ledger>> {
     type DeliveryOpaque = usize;
 
     #[inline]
     fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
         // A broker refuses whole requests, so its error does not show which record was at fault.
-        let outcome = result.as_ref().map(drop).map_err(|(error, message)| {
+        let place = result.as_ref().map(|message| Some((message.partition(), message.offset())));
+        let outcome = place.map_err(|(error, message)| {
             let remedy = match error.rdkafka_error_code() {
                 Some(RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge) => {
                     ". Raise the topic's max.message.bytes, or set producer.override.batch.size below it"

@@ -1,12 +1,13 @@
 //! Layering the settings of Kafka clients and converters.
 
-use ferrule_data::converters::{Configured, ConverterClass, Converters, Part};
+use ferrule_data::converters::{AVRO, Configured, ConverterClass, Converters, Part};
 use ferrule_model::Error;
 use ferrule_model::config::{Problem, Settings, trim, with_prefix};
-use ferrule_topics::{Client, Role};
+use ferrule_topics::{Client, Role, Trouble, is_security_key};
 
 use super::WorkerConfig;
 use crate::plugins::{check_built_in_version, find_converter};
+use crate::registry::Registry;
 
 /// Which client settings a connector may override.
 pub enum OverridePolicy {
@@ -22,16 +23,18 @@ impl WorkerConfig {
     /// The worker's settings for a role, then a connector's. As in Connect, only an admin client
     /// inherits the worker's unprefixed connection settings.
     pub(crate) fn client(&self, role: Role, id: &str, connector: &Settings) -> Client {
-        let inherited = |key: &str| {
-            key == "bootstrap.servers"
-                || role == Role::Admin && ["security.", "ssl.", "sasl."].iter().any(|prefix| key.starts_with(prefix))
-        };
+        let inherited = |key: &str| key == "bootstrap.servers" || role == Role::Admin && is_security_key(key);
         let mut settings = self.settings.clone();
         settings.retain(|key, _| inherited(key));
         settings.insert("client.id".into(), id.into());
         settings.extend(with_prefix(&self.settings, &format!("{}.", role.name())));
         settings.extend(with_prefix(connector, &override_prefix(role)));
-        Client { role, settings }
+        Client { role, settings, trouble: Trouble::default() }
+    }
+
+    /// For requests that name no connector.
+    pub fn admin_client(&self) -> Client {
+        self.client(Role::Admin, "ferrule-worker", &Settings::new())
     }
 
     pub(crate) fn consumer_group(&self, name: &str, connector: &Settings) -> String {
@@ -65,6 +68,13 @@ impl WorkerConfig {
                 .map_err(|message| Problem::new(format!("{key}.plugin.version"), message))?;
         }
         Ok((class, options))
+    }
+
+    /// `None` for a converter that needs none.
+    pub(crate) fn registry(&self, part: Part, connector: &Settings) -> Result<Option<Registry>, Error> {
+        let (class, options) = self.converter(part, connector).map_err(|problem| Error::bad_config(problem.message))?;
+        let registry = (class.name == AVRO.name).then(|| Registry::new(&options)).transpose();
+        registry.map_err(|reason| Error::bad_config(format!("{}.converter: {reason}", part.name())))
     }
 
     pub(crate) fn converters(&self, connector: &Settings) -> Result<Converters, Error> {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use ferrule_model::config::Settings;
 use ferrule_store::TargetState;
 use indexmap::IndexMap;
 use serde::de::{DeserializeOwned, Error as _};
@@ -34,7 +35,16 @@ impl From<super::ConnectorConfig> for SentConfig {
     }
 }
 
+const MAX_KEYS: usize = 10_000;
+
 impl SentConfig {
+    pub(crate) fn without_nulls(&self) -> Result<Settings> {
+        if self.0.len() > MAX_KEYS {
+            return Err(WorkerError::Invalid(format!("A config may have {MAX_KEYS} keys")));
+        }
+        Ok(self.0.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect())
+    }
+
     /// Adds the name if it is missing, and refuses a different one.
     pub fn named(mut self, name: &str) -> Result<Self> {
         match self.0.entry(NAME.into()).or_default().get_or_insert_with(|| name.into()) {
@@ -97,12 +107,12 @@ pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(body).map_err(invalid)
 }
 
-fn read_text(path: &Path) -> Result<String, String> {
+pub(super) fn read_text(path: &Path) -> Result<String, String> {
     let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
-fn parse_properties(path: &Path, text: &str) -> Result<IndexMap<String, String>, String> {
+pub(super) fn parse_properties(path: &Path, text: &str) -> Result<IndexMap<String, String>, String> {
     let mut properties = IndexMap::new();
     let mut lines = java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8);
     let read = lines.read_into(|key, value| _ = properties.insert(key, value));

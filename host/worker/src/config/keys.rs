@@ -13,6 +13,7 @@ pub const TOPICS_REGEX: &str = "topics.regex";
 
 pub const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
 
+pub const RATE_LIMIT: &str = "rate.limit.records.per.second";
 pub const MAX_TASKS: i64 = 10_000;
 
 /// `kind` adds the keys of sources or sinks. `version` is the plugin's.
@@ -72,7 +73,7 @@ pub fn common(kind: Option<PluginKind>, version: &str) -> Vec<Key> {
     keys.extend(error_handling());
     match kind {
         Some(PluginKind::Source) => keys.extend(source()),
-        Some(PluginKind::Sink) => keys.extend(sink()),
+        Some(PluginKind::Sink) => keys.extend(sink().into_iter().chain(dead_letters())),
         _ => {}
     }
     keys
@@ -127,7 +128,7 @@ fn source() -> [Key; 5] {
     ]
 }
 
-fn sink() -> [Key; 5] {
+fn sink() -> [Key; 2] {
     [
         Key::new(TOPICS, List, "The topics to read.").default("").importance(High).shown(
             "Common",
@@ -139,6 +140,11 @@ fn sink() -> [Key; 5] {
             .default("")
             .importance(High)
             .shown("Common", 4, Width::Long, "Topics regex"),
+    ]
+}
+
+fn dead_letters() -> [Key; 3] {
+    [
         Key::new(DEAD_LETTER_TOPIC, Text, "The topic that gets bad records.").default("").shown(
             ERRORS,
             6,
@@ -165,7 +171,7 @@ pub fn limits() -> [Key; 3] {
 }
 
 /// Ferrule's own connector keys. Validation lists them only when they are set.
-pub fn own() -> Vec<Key> {
+pub fn own(kind: PluginKind) -> Vec<Key> {
     let grants = [
         Key::new("sandbox.hosts", List, "Further hosts that the plugin may connect to, as host:port."),
         Key::new("sandbox.read.paths", List, "Further files and folders that the plugin may read."),
@@ -174,7 +180,10 @@ pub fn own() -> Vec<Key> {
     ];
     let strict =
         Key::new("errors.strict", Boolean, "Whether a value that would be changed to fit its type is a bad record.");
-    grants.into_iter().chain(limits()).chain([strict]).collect()
+    let rate =
+        Key::new(RATE_LIMIT, Int, "The most records that the connector's tasks together read in a second.").at_least(1);
+    let for_source = dead_letters().into_iter().filter(|_| kind == PluginKind::Source);
+    grants.into_iter().chain(limits()).chain([strict, rate]).chain(for_source).collect()
 }
 
 /// Client, converter, transform and sandbox settings, which no connector plugin sees.
@@ -191,6 +200,16 @@ pub fn is_withheld(key: &str) -> bool {
         "sandbox",
     ];
     ROOTS.iter().any(|root| key.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+}
+
+/// For keys that nothing defines, such as a client's.
+pub fn looks_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["password", "jaas", "secret", "token", "user.info"].iter().any(|word| key.contains(word)) || key.ends_with(".key")
+}
+
+pub fn dead_letter_topic(config: &Settings) -> Option<&str> {
+    config.get(DEAD_LETTER_TOPIC).map(|topic| ferrule_model::config::trim(topic)).filter(|topic| !topic.is_empty())
 }
 
 pub fn for_guest(config: &Settings) -> Settings {

@@ -3,13 +3,17 @@
 mod clients;
 mod input;
 pub(crate) mod keys;
+pub(crate) mod providers;
+mod rest;
+pub(crate) mod topic_creation;
 pub(crate) mod transforms;
 mod validation;
 mod worker;
 
 pub use input::{NewConnector, SentConfig, parse_json, read_connector_file};
+pub use rest::{Access, Listener, RestConfig, User};
 pub use validation::{Validation, ValidationEntry};
-pub use worker::{Listener, WorkerConfig};
+pub use worker::WorkerConfig;
 
 /// A connector's config as it was sent, in the order that it was sent.
 pub type ConnectorConfig = indexmap::IndexMap<String, String>;

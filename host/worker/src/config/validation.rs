@@ -7,17 +7,18 @@ use ferrule_data::converters::{self, Part};
 use ferrule_model::config::{Checked, HIDDEN, Key, KeyType, Problem, Rule, Settings, split_list, trim, with_prefix};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::Plugin;
-use ferrule_topics::{Client, Role, check_topic_name, whole_name_regex};
+use ferrule_topics::{Role, check_topic_name, whole_name_regex};
 
 use super::clients::override_prefix;
 use super::keys::{self, CLASS, DEAD_LETTER_TOPIC, NAME, PLUGIN_VERSION, TOPICS, TOPICS_REGEX};
+use super::providers::Resolved;
+use super::topic_creation::TopicRules;
 use super::{ConnectorConfig, SentConfig};
 use crate::deployment::within_call_timeout;
 use crate::plugins::{Miss, find_converter};
 use crate::{Result, Worker, WorkerError};
 
 const MAX_NAME_BYTES: usize = 4096;
-const MAX_KEYS: usize = 10_000;
 
 pub struct ValidationEntry {
     /// `None` for a key that nothing defines.
@@ -50,6 +51,25 @@ impl Validation {
         groups.collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
 
+    /// Shows a provided value as its placeholder, also where a message quotes it, or its items, in another spelling.
+    pub(crate) fn without_secrets(mut self, resolved: &Resolved) -> Self {
+        let mut secrets = resolved.secrets.clone();
+        for entry in &mut self.entries {
+            if let Some(written) = resolved.placeholder(&entry.name) {
+                let is_list = entry.definition.as_ref().is_some_and(|key| key.key_type == KeyType::List);
+                if let Some(value) = entry.value.as_mut().filter(|value| *value != HIDDEN) {
+                    split_list(value)
+                        .filter(|_| is_list)
+                        .chain([value.as_str()])
+                        .for_each(|part| secrets.add(part, written));
+                    value.clone_from(written);
+                }
+            }
+        }
+        self.entries.iter_mut().flat_map(|entry| &mut entry.errors).for_each(|error| *error = secrets.redact(error));
+        self
+    }
+
     pub(crate) fn into_result(self) -> Result<()> {
         let errors: Vec<_> = self.errors().map(String::as_str).collect();
         if errors.is_empty() {
@@ -64,7 +84,7 @@ impl Validation {
     }
 
     /// Checks `keys` against `settings`, and lists them under `prefix`.
-    pub(super) fn define(&mut self, prefix: &str, keys: impl IntoIterator<Item = Key>, settings: &Settings) {
+    pub(crate) fn define(&mut self, prefix: &str, keys: impl IntoIterator<Item = Key>, settings: &Settings) {
         for mut key in keys {
             let Checked { value, errors } = key.check(settings.get(&key.name).map(String::as_str));
             key.name.insert_str(0, prefix);
@@ -91,19 +111,23 @@ impl Validation {
 
 impl Worker {
     /// Fails only if the config names no plugin that could judge it.
-    pub async fn validate(&self, sent: &SentConfig) -> Result<Validation> {
-        if sent.0.len() > MAX_KEYS {
-            return Err(WorkerError::Invalid(format!("A config may have {MAX_KEYS} keys")));
-        }
-        let config: Settings = sent.0.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect();
-        let (mut validation, plugin) = match self.await_connector(&config).await {
-            Ok(plugin) => (self.check(&plugin, &config).await?, Some(plugin)),
+    pub async fn validate(self: &Arc<Self>, sent: &SentConfig) -> Result<Validation> {
+        let resolved =
+            self.resolve(sent.without_nulls()?).await.map_err(|problem| WorkerError::Invalid(problem.message))?;
+        let validation = self.validate_resolved(sent, &resolved).await;
+        Ok(validation.map_err(|error| error.reworded(|text| resolved.secrets.redact(text)))?.without_secrets(&resolved))
+    }
+
+    async fn validate_resolved(&self, sent: &SentConfig, resolved: &Arc<Resolved>) -> Result<Validation> {
+        let config = &resolved.settings;
+        let (mut validation, plugin) = match self.await_connector(config).await {
+            Ok(plugin) => (self.check(&plugin, config).await?, Some(plugin)),
             Err(Miss::Version { newest, message }) => {
-                let mut validation = self.check_common(None, &newest, &config);
+                let mut validation = self.check_common(None, &newest, config);
                 [CLASS, PLUGIN_VERSION].into_iter().for_each(|key| validation.report(Problem::new(key, &message)));
                 (validation, None)
             }
-            Err(miss) => return Err(WorkerError::Invalid(self.explain_miss(&config, miss))),
+            Err(miss) => return Err(WorkerError::Invalid(self.explain_miss(config, miss))),
         };
         for (key, _) in sent.0.iter().filter(|(_, value)| value.is_none()) {
             let entry = validation.entry(key);
@@ -118,12 +142,12 @@ impl Worker {
             entry.errors.push("Null value can not be supplied as the configuration value.".into());
         }
         if let Some(plugin) = plugin.filter(|_| validation.errors().next().is_none()) {
-            match self.deploy(plugin, config).await {
+            match self.deploy(plugin, resolved.clone()).await {
                 Ok(deployment) => {
-                    within_call_timeout(deployment.objections(self))
-                        .await?
-                        .into_iter()
-                        .for_each(|problem| validation.report(problem));
+                    let objections = within_call_timeout(deployment.objections(self)).await;
+                    let objections = objections
+                        .map_err(|fault| WorkerError::from(fault).reworded(|text| deployment.redact(text)))?;
+                    objections.into_iter().for_each(|problem| validation.report(problem));
                 }
                 Err(problem) => validation.report(problem),
             }
@@ -132,7 +156,7 @@ impl Worker {
     }
 
     /// Gives the config without its nulls, of which a valid one has none.
-    pub(crate) async fn validated(&self, sent: SentConfig) -> Result<ConnectorConfig> {
+    pub(crate) async fn validated(self: &Arc<Self>, sent: SentConfig) -> Result<ConnectorConfig> {
         self.validate(&sent).await?.into_result()?;
         Ok(sent.0.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     }
@@ -144,20 +168,29 @@ impl Worker {
             |key: &&Key| !keys::is_withheld(&key.name) && validation.entries.iter().all(|e| e.name != key.name);
         let own: Vec<_> = plugin.keys().await?.iter().filter(is_free).cloned().collect();
         validation.define("", own, config);
-        validation.define("", keys::own().into_iter().filter(|key| config.contains_key(&key.name)), config);
+        validation.define("", keys::own(plugin.kind).into_iter().filter(|key| config.contains_key(&key.name)), config);
         for key in config.keys().filter(|key| key.starts_with("sandbox.")) {
             if validation.entry(key).definition.is_none() {
                 validation.report(Problem::new(key, format!("{key} is not a connector setting. Check its spelling")));
             }
         }
-        Part::ALL.into_iter().for_each(|part| self.check_converter_options(part, config, &mut validation));
+        self.check_pipeline(config, &mut validation).await?;
         self.check_overrides(config, &mut validation);
-        self.check_transforms(config, &mut validation).await?;
         if plugin.kind == PluginKind::Sink {
             check_subscription(config, &mut validation);
+        } else {
+            check_source(config, &mut validation);
+            if let (true, Err(problem)) = (self.config.topic_creation, TopicRules::new(config)) {
+                validation.report(problem);
+            }
         }
-        unsupported(config, plugin.kind).for_each(|problem| validation.report(problem));
         Ok(validation)
+    }
+
+    /// The converters' options, and the transforms.
+    pub(crate) async fn check_pipeline(&self, config: &Settings, validation: &mut Validation) -> Result<()> {
+        Part::ALL.into_iter().for_each(|part| self.check_converter_options(part, config, validation));
+        self.check_transforms(config, validation).await
     }
 
     fn check_common(&self, kind: Option<PluginKind>, plugin: &Plugin, config: &Settings) -> Validation {
@@ -203,7 +236,8 @@ impl Worker {
         options.insert(converters::TYPE_KEY.into(), part.name().into());
         let errors = validation.errors().count();
         validation.define(&format!("{key}."), (class.keys)(), &options);
-        if let (true, Err(error)) = (validation.errors().count() == errors, class.configure(part, options, false)) {
+        let usable = class.configure(part, options, false).and_then(|_| self.config.registry(part, config));
+        if let (true, Err(error)) = (validation.errors().count() == errors, usable) {
             validation.report(Problem::new(key, error.message));
         }
     }
@@ -213,14 +247,15 @@ impl Worker {
             let prefix = override_prefix(role);
             let settings = with_prefix(config, &prefix);
             for name in settings.keys() {
-                let secret = ["password", "jaas", "secret", ".key"].iter().any(|word| name.contains(word));
-                let key_type = if secret { KeyType::Password } else { KeyType::String };
+                let key_type = if keys::looks_secret(name) { KeyType::Password } else { KeyType::String };
                 validation.define(&prefix, [Key::new(name, key_type, "A setting of the Kafka client.")], &settings);
                 if let Err(message) = self.config.check_override(name) {
                     validation.report(Problem::new(format!("{prefix}{name}"), message));
                 }
             }
-            for Problem { key, message } in (Client { role, settings }).review().problems {
+            // With the worker's settings, since a login may be put together from both.
+            let review = (!settings.is_empty()).then(|| self.config.client(role, "ferrule", config).review());
+            for Problem { key, message } in review.unwrap_or_default().problems {
                 validation.report(Problem::new(format!("{prefix}{key}"), message));
             }
         }
@@ -275,20 +310,13 @@ fn check_subscription(config: &Settings, validation: &mut Validation) {
     report(TOPICS_REGEX, message);
 }
 
-/// Settings that would change which records flow, and that this worker cannot honour.
-fn unsupported(config: &Settings, kind: PluginKind) -> impl Iterator<Item = Problem> {
-    config.iter().filter_map(move |(key, value)| {
-        let reason = match (key.as_str(), trim(value)) {
-            (_, "") => return None,
-            ("exactly.once.support", value) if value.eq_ignore_ascii_case("required") => {
-                "This worker does not have exactly-once source support enabled."
-            }
-            (DEAD_LETTER_TOPIC, _) if kind == PluginKind::Source => "Only a sink has dead letters. Remove the setting",
-            (key, _) if key.starts_with("topic.creation.") => {
-                "Ferrule leaves topic creation to the broker. Remove the setting"
-            }
-            _ => return None,
-        };
-        Some(Problem::invalid(key, value, reason))
-    })
+fn check_source(config: &Settings, validation: &mut Validation) {
+    if let Some(value) = config.get("exactly.once.support").filter(|value| trim(value).eq_ignore_ascii_case("required"))
+    {
+        let reason = "This worker does not have exactly-once source support enabled.";
+        validation.report(Problem::invalid("exactly.once.support", trim(value), reason));
+    }
+    if let Some((topic, Err(reason))) = keys::dead_letter_topic(config).map(|topic| (topic, check_topic_name(topic))) {
+        validation.report(Problem::invalid(DEAD_LETTER_TOPIC, topic, reason));
+    }
 }

@@ -2,9 +2,10 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_data::converters;
+use ferrule_data::converters::{self, Part};
 use ferrule_model::Error;
 use ferrule_model::config::KeyType::{Boolean, Int, List, Long, String as Text};
 use ferrule_model::config::{Config, Key, Settings, trim};
@@ -12,14 +13,18 @@ use ferrule_sandbox::{HostPattern, Limits, Policy};
 use ferrule_topics::{EmbeddedOptions, Role};
 
 use super::clients::OverridePolicy;
+use super::providers::{Providers, Resolved};
+use super::rest::{self, RestConfig};
 use super::{input, keys};
+use crate::secrets::Secrets;
 
 pub struct WorkerConfig {
-    pub listeners: Vec<Listener>,
-    /// `None` serves `/admin` on the main listeners.
-    pub admin_listeners: Option<Vec<Listener>>,
+    pub rest: RestConfig,
+    /// With their placeholders filled in.
     pub(crate) settings: Settings,
-    pub(crate) advertised: (Option<String>, Option<u16>),
+    pub(crate) providers: Providers,
+    /// What providers gave for those.
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) data_dir: PathBuf,
     pub(crate) cache_dir: PathBuf,
     pub(crate) plugin_path: Vec<PathBuf>,
@@ -28,6 +33,7 @@ pub struct WorkerConfig {
     pub(crate) commit_interval: Duration,
     pub(crate) flush_timeout: Duration,
     pub(crate) stop_timeout: Duration,
+    pub(crate) topic_creation: bool,
     pub(crate) topic_tracking: bool,
     pub(crate) topic_tracking_reset: bool,
     pub(crate) override_policy: OverridePolicy,
@@ -37,27 +43,18 @@ pub struct WorkerConfig {
     allowed_hosts: Option<Vec<HostPattern>>,
     allowed_paths: Option<Vec<PathBuf>>,
     allow_link_local: bool,
-    /// The files that configure the worker and its connectors.
+    /// The files that configure the worker and its connectors, and those with its own passwords and keys.
     own_files: Vec<PathBuf>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Listener {
-    /// Empty is every interface.
-    pub host: String,
-    pub port: u16,
 }
 
 fn definition() -> Vec<Key> {
     let key = |name, key_type| Key::new(name, key_type, "");
     let defaults = [256 << 20, 10_000, 3];
     let mut keys: Vec<_> = keys::limits().into_iter().zip(defaults).map(|(key, value)| key.default(value)).collect();
+    keys.extend(rest::definition());
     keys.extend([
         key("bootstrap.servers", List).non_empty(),
-        key("listeners", List).default("http://127.0.0.1:8083").non_empty(),
-        key("admin.listeners", List),
-        key("rest.advertised.host.name", Text),
-        key("rest.advertised.port", Int).between(0, 65_535),
+        key("config.providers", List),
         key("data.dir", Text).non_empty(),
         key("cache.dir", Text).non_empty(),
         key("offset.storage.file.filename", Text),
@@ -83,15 +80,9 @@ fn definition() -> Vec<Key> {
 }
 
 /// Connect's keys that would change what flows or who may see it, with the value that changes nothing.
-const REFUSED: [(&str, &str, &str); 8] = [
+const REFUSED: [(&str, &str, &str); 2] = [
     ("group.id", "", "Ferrule runs standalone. Remove it and the storage topics"),
     ("exactly.once.source.support", "disabled", "Ferrule delivers at least once"),
-    ("config.providers", "", "Ferrule does not expand placeholders. Write the values into the configs"),
-    ("rest.extension.classes", "", "Ferrule cannot run Java classes. Put a proxy in front of it"),
-    ("rest.advertised.listener", "http", "Ferrule serves plain HTTP. Put a proxy in front of it"),
-    ("access.control.allow.origin", "", "Ferrule sends no CORS headers. Put a proxy in front of it"),
-    ("access.control.allow.methods", "", "Ferrule sends no CORS headers. Put a proxy in front of it"),
-    ("response.http.headers.config", "", "Ferrule adds no headers. Put a proxy in front of it"),
 ];
 
 impl WorkerConfig {
@@ -100,7 +91,12 @@ impl WorkerConfig {
         let settings = file.map(input::read_properties).transpose()?.unwrap_or_default().into_iter().collect();
         let own_files = file.map(PathBuf::from).into_iter().chain(connector_files.iter().cloned()).collect();
         let place = file.map(|file| format!("{}: ", file.display())).unwrap_or_default();
-        Self::new(settings, own_files).map_err(|error| format!("{place}{error}"))
+        let providers = Providers::new(&settings).map_err(|reason| format!("{place}{reason}"))?;
+        let Resolved { settings, secrets, unresolved, .. } =
+            providers.resolve(settings).map_err(|problem| format!("{place}{}", problem.message))?;
+        unresolved.iter().for_each(|reason| tracing::warn!("{place}{reason}"));
+        Self::new(settings, providers, secrets.clone().into(), own_files)
+            .map_err(|error| format!("{place}{}", secrets.redact(&error.message)))
     }
 
     /// A connector file has a `connector.class`, which a worker's file never has.
@@ -111,7 +107,12 @@ impl WorkerConfig {
         )
     }
 
-    fn new(mut settings: Settings, own_files: Vec<PathBuf>) -> Result<Self, Error> {
+    fn new(
+        mut settings: Settings,
+        providers: Providers,
+        secrets: Arc<Secrets>,
+        mut own_files: Vec<PathBuf>,
+    ) -> Result<Self, Error> {
         for (key, harmless, remedy) in REFUSED {
             if settings
                 .get(key)
@@ -126,6 +127,7 @@ impl WorkerConfig {
         }
         let config = Config::new(&definition(), settings.clone())?;
         check_unknown_keys(&settings)?;
+        own_files.extend(rest::secret_files(&config));
         let millis = |key| config.get(key).map(Duration::from_millis);
         let paths = |key| config.list(key).into_iter().filter(|path| !path.is_empty()).map(PathBuf::from).collect();
         let if_set = |key| config.text(key).map(|_| config.list(key));
@@ -140,9 +142,9 @@ impl WorkerConfig {
         let host =
             |host: String| host.parse().map_err(|why| Error::bad_config(format!("sandbox.allowed.hosts: {why}")));
         let worker = Self {
-            listeners: listeners(config.list("listeners"))?,
-            admin_listeners: if_set("admin.listeners").map(listeners).transpose()?,
-            advertised: (config.optional("rest.advertised.host.name")?, config.optional("rest.advertised.port")?),
+            rest: RestConfig::new(&config)?,
+            providers,
+            secrets,
             cache_dir: config.optional("cache.dir")?.unwrap_or_else(|| data_dir.join("cache")),
             data_dir,
             plugin_path: paths("plugin.path"),
@@ -150,6 +152,7 @@ impl WorkerConfig {
             commit_interval: millis("offset.flush.interval.ms")?,
             flush_timeout: millis("offset.flush.timeout.ms")?,
             stop_timeout: millis("task.shutdown.graceful.timeout.ms")?,
+            topic_creation: config.get("topic.creation.enable")?,
             topic_tracking: config.get("topic.tracking.enable")?,
             topic_tracking_reset: config.get("topic.tracking.allow.reset")?,
             override_policy: override_policy(&config)?,
@@ -171,17 +174,23 @@ impl WorkerConfig {
             settings,
         };
         worker.converters(&Settings::new())?;
+        for part in Part::ALL {
+            worker.registry(part, &Settings::new())?;
+        }
         worker.check_clients()?;
         Ok(worker)
     }
 
     fn check_clients(&self) -> Result<(), Error> {
         for role in Role::ALL {
-            let review = self.client(role, "ferrule", &Settings::new()).review();
-            if let Some(problem) = review.problems.first() {
+            let client = self.client(role, "ferrule", &Settings::new());
+            let review = client.review();
+            // Each connector may bring what a task's client still lacks, such as its login.
+            let is_the_workers = |key: &String| role == Role::Admin || client.settings.contains_key(key);
+            if let Some(problem) = review.problems.iter().find(|problem| is_the_workers(&problem.key)) {
                 return Err(Error::bad_config(format!("{} settings: {}", role.name(), problem.message)));
             }
-            for key in review.ignored.iter().filter(|key| role != Role::Admin || *key != "listeners") {
+            for key in review.ignored.iter().filter(|key| role != Role::Admin || !key.starts_with("listeners")) {
                 tracing::warn!("the {} setting {key} has no effect", role.name());
             }
         }
@@ -201,7 +210,7 @@ impl WorkerConfig {
 }
 
 fn check_unknown_keys(settings: &Settings) -> Result<(), Error> {
-    const PREFIXES: [&str; 9] = [
+    const PREFIXES: [&str; 11] = [
         "key.converter",
         "value.converter",
         "header.converter",
@@ -211,6 +220,8 @@ fn check_unknown_keys(settings: &Settings) -> Result<(), Error> {
         "security.",
         "ssl.",
         "sasl.",
+        "config.providers.",
+        "listeners.https.",
     ];
     let known = definition();
     let is_known = |key: &str| {
@@ -221,7 +232,7 @@ fn check_unknown_keys(settings: &Settings) -> Result<(), Error> {
     for key in settings.keys().filter(|key| !is_known(key)) {
         // A bound that is mistyped must not be taken for no bound, nor a broker for no broker.
         let lower = key.to_ascii_lowercase();
-        if lower.starts_with("sandbox.") || lower.starts_with("bootstrap") || is_known(&lower) {
+        if ["sandbox.", "rest.auth", "bootstrap"].iter().any(|start| lower.starts_with(start)) || is_known(&lower) {
             return Err(Error::bad_config(format!(
                 "{key} is not a worker setting. Check its spelling and letter case"
             )));
@@ -229,17 +240,6 @@ fn check_unknown_keys(settings: &Settings) -> Result<(), Error> {
         tracing::warn!("the worker setting {key} has no effect");
     }
     Ok(())
-}
-
-fn listeners(urls: Vec<String>) -> Result<Vec<Listener>, Error> {
-    let listener = |url: &str| {
-        let (scheme, address) = url.split_once("://")?;
-        let (host, port) =
-            address.trim_end_matches('/').rsplit_once(':').filter(|_| scheme.eq_ignore_ascii_case("http"))?;
-        Some(Listener { host: host.trim_matches(['[', ']']).into(), port: port.parse().ok()? })
-    };
-    let wrong = |url: &str| Error::bad_config(format!("the listener {url} is not supported. Write http://HOST:PORT"));
-    urls.iter().map(|url| listener(url).ok_or_else(|| wrong(url))).collect()
 }
 
 fn override_policy(config: &Config) -> Result<OverridePolicy, Error> {

@@ -6,12 +6,14 @@ use std::time::Duration;
 use ferrule_data::transforms::{self, Condition, Link};
 use ferrule_data::{Failure, Mapped, Stage};
 use ferrule_model::Batch;
-use ferrule_sandbox::{TransformGuest, Transformed, Usage};
+use ferrule_sandbox::{Grants, TransformGuest, Transformed};
 use tokio::time::Instant;
 
-use super::{Context, Ending, retriable};
+use super::{Counter, Ending, Monitor, Wait, retriable};
+use crate::Worker;
 use crate::backoff::Backoff;
-use crate::config::transforms::TransformKind;
+use crate::config::transforms::{TransformKind, TransformSpec};
+use crate::pipeline::Pipeline;
 
 enum Step {
     /// Neighbours run together, so that a record is unpacked once.
@@ -25,21 +27,28 @@ struct PluginStep {
     condition: Option<Condition>,
     retry_for: Duration,
     backoff: Backoff,
+    monitor: Arc<Monitor>,
 }
 
 pub struct Chain {
     steps: Vec<Step>,
     strict: bool,
-    usage: Arc<Usage>,
+    monitor: Arc<Monitor>,
 }
 
 impl Chain {
-    pub async fn start(context: &Context) -> Result<Self, Ending> {
-        let (deployment, mut steps) = (context.deployment(), Vec::new());
+    /// `transforms` are the pipeline's, or some of them.
+    pub async fn start(
+        worker: &Worker,
+        pipeline: &Pipeline,
+        transforms: &[(TransformSpec, Arc<Grants>)],
+        monitor: Arc<Monitor>,
+    ) -> Result<Self, Ending> {
+        let mut steps = Vec::new();
         let millis = |key, default| {
-            deployment.get(key).map_or(Ok(default), str::parse).map_or(Duration::MAX, Duration::from_millis)
+            pipeline.get(key).map_or(Ok(default), str::parse).map_or(Duration::MAX, Duration::from_millis)
         };
-        for (spec, grants) in &deployment.transforms {
+        for (spec, grants) in transforms {
             let condition = spec.condition()?;
             match (&spec.kind, steps.last_mut()) {
                 (TransformKind::Standard(class), Some(Step::Standard(links))) => {
@@ -49,18 +58,25 @@ impl Chain {
                     steps.push(Step::Standard(vec![class.configure(spec.settings.clone(), condition)?]))
                 }
                 (TransformKind::Plugin(plugin), _) => {
-                    let usage = context.task.usage.clone();
                     let environment =
-                        deployment.environment(&context.worker, plugin, grants, usage, tracing::Span::current());
+                        pipeline.environment(worker, plugin, grants, monitor.usage.clone(), tracing::Span::current());
                     let mut guest = TransformGuest::new(plugin.instantiate(environment).await?)?;
                     guest.start(&spec.guest_settings()).await?;
                     let backoff = Backoff::new(Duration::from_millis(300), millis("errors.retry.delay.max.ms", 60_000));
-                    let (class, retry_for) = (plugin.class.clone(), millis("errors.retry.timeout", 0));
-                    steps.push(Step::Plugin(Box::new(PluginStep { guest, class, condition, retry_for, backoff })));
+                    let (class, retry_for, monitor) =
+                        (plugin.class.clone(), millis("errors.retry.timeout", 0), monitor.clone());
+                    steps.push(Step::Plugin(Box::new(PluginStep {
+                        guest,
+                        class,
+                        condition,
+                        retry_for,
+                        backoff,
+                        monitor,
+                    })));
                 }
             }
         }
-        Ok(Self { steps, strict: deployment.is_set("errors.strict"), usage: context.task.usage.clone() })
+        Ok(Self { steps, strict: pipeline.is_set("errors.strict"), monitor })
     }
 
     /// `offsets` are those of a sink's records, by their input. A source has none.
@@ -76,7 +92,7 @@ impl Chain {
             };
             let filtered = next.filtered(flow.inputs.len());
             if filtered > 0 {
-                self.usage.count("records_filtered", filtered);
+                self.monitor.count(Counter::RecordsFiltered, filtered);
                 tracing::debug!("transforms filtered out {filtered} records");
             }
             flow.follow_with(next);
@@ -115,7 +131,7 @@ impl PluginStep {
         loop {
             let may_retry = started.elapsed() < self.retry_for;
             let offered = if may_retry { batch.clone() } else { std::mem::take(&mut batch) };
-            match retriable(self.guest.apply(offered).await)? {
+            let reason = match retriable(self.monitor.during(Wait::Transform, self.guest.apply(offered)).await)? {
                 Ok(Transformed { batch, inputs, rejections }) => {
                     let failures = rejections.into_iter().map(|rejection| Failure {
                         input: rejection.index,
@@ -125,15 +141,17 @@ impl PluginStep {
                     });
                     return Ok(Mapped { batch, inputs, failures: failures.collect(), altered: 0 });
                 }
-                Err(reason) if may_retry => tracing::warn!("{} will be tried again: {reason}", self.class),
+                Err(reason) if may_retry => reason,
                 Err(reason) => {
                     return Err(Ending::Fail(format!(
                         "{}: {reason}\nRaise errors.retry.timeout to retry for longer",
                         self.class
                     )));
                 }
-            }
-            tokio::time::sleep(backoff.next()).await;
+            };
+            let delay = backoff.next();
+            let _waiting = self.monitor.retrying(Wait::Transform, delay, &format!("{}: {reason}", self.class));
+            tokio::time::sleep(delay).await;
         }
     }
 }

@@ -7,6 +7,9 @@ use ferrule_store::{MAX_STATE_KEY_BYTES, MAX_STATE_VALUE_BYTES, PositionUpdate};
 
 use crate::flat_json;
 
+/// For the checkpoints in flight, and again for the settled ones.
+pub const CHECKPOINT_BYTES: usize = 16 << 20;
+
 /// Brings partitions and offsets into their one spelling, and returns the checkpoints' size.
 pub fn check(checkpoints: &mut [Checkpoint]) -> Result<usize, String> {
     for checkpoint in checkpoints.iter_mut() {

@@ -1,19 +1,24 @@
 //! One task: its handle, and the supervisor that starts it again after a setback.
 
 mod chain;
-mod checkpoints;
+pub mod checkpoints;
+mod convert;
 mod failures;
+pub mod letters;
+mod monitor;
+mod rate;
+mod sender;
 mod sink;
 mod source;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
 use ferrule_model::{Error, ErrorKind};
-use ferrule_sandbox::{Fault, Instance, Usage};
-use ferrule_topics::{Client, Role, TopicsError};
+use ferrule_sandbox::{Fault, Instance};
+use ferrule_topics::{Client, NewTopic, Role, TopicsError};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -21,6 +26,11 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+pub use self::chain::Chain;
+pub use self::convert::Conversion;
+pub use self::monitor::{Counter, Monitor, Wait};
+pub use self::rate::RateLimit;
+pub use self::sink::{Replay, SinkPort};
 use crate::backoff::Backoff;
 use crate::config::keys;
 use crate::deployment::Deployment;
@@ -45,18 +55,27 @@ pub struct Task {
     pub config: Settings,
     status: Mutex<Status>,
     control: watch::Sender<Control>,
-    pub usage: Arc<Usage>,
+    pub monitor: Arc<Monitor>,
+    /// Alive while a sink's instance runs.
+    sink: Mutex<Weak<SinkPort>>,
     running: Mutex<Option<JoinHandle<()>>>,
 }
 
 /// Why a task's instance has ended.
 #[derive(Debug)]
-enum Ending {
+pub enum Ending {
     /// A new instance may fare better. There is no limit.
     Retry(String),
     /// A new instance is tried, up to the restart limit.
     Trap(String),
     Fail(String),
+}
+
+impl Ending {
+    pub fn into_trace(self) -> String {
+        let (Self::Retry(trace) | Self::Trap(trace) | Self::Fail(trace)) = self;
+        trace
+    }
 }
 
 impl From<Fault> for Ending {
@@ -120,12 +139,14 @@ impl Task {
             config,
             status: Mutex::new(Status { version: Some(deployment.plugin.version.to_string()), ..status }),
             control: watch::Sender::new(control),
-            usage: Arc::default(),
+            monitor: Arc::default(),
+            sink: Mutex::default(),
             running: Mutex::default(),
         });
-        let span = tracing::info_span!(parent: None, "task", connector = %deployment.name, task = id);
+        let span = tracing::info_span!(parent: None, "task", connector = deployment.name, task = id);
         let context = Context { worker: worker.clone(), task: task.clone() };
-        *task.running.lock() = Some(tokio::spawn(context.supervise().instrument(span)));
+        *task.running.lock() =
+            Some(tokio::spawn(async move { context.monitor().timed(context.supervise()).await }.instrument(span)));
         task
     }
 
@@ -133,12 +154,21 @@ impl Task {
         self.status.lock().clone()
     }
 
+    pub fn sink(&self) -> Option<Arc<SinkPort>> {
+        self.sink.lock().upgrade()
+    }
+
     /// With the keys that Connect shows in a task's config, but that never reach a plugin.
     pub fn shown_config(&self) -> Settings {
-        let Deployment { config, plugin, .. } = &*self.deployment;
-        let mut shown = config.clone();
+        let (plugin, resolved) = (&self.deployment.plugin, &self.deployment.resolved);
+        let mut shown = resolved.written.clone();
         shown.retain(|key, _| keys::is_withheld(key) || key == keys::TOPICS || key == keys::TOPICS_REGEX);
-        shown.extend(self.config.clone());
+        // A plugin may have copied a provided value to a key of its own.
+        let written = |key: &String, value: &String| match resolved.written.get(key) {
+            Some(written) if resolved.settings.get(key) == Some(value) => written.clone(),
+            _ => resolved.secrets.redact(value),
+        };
+        shown.extend(self.config.iter().map(|(key, value)| (key.clone(), written(key, value))));
         shown.insert(
             "task.class".into(),
             format!("{}Task", plugin.class.strip_suffix("Connector").unwrap_or(&plugin.class)),
@@ -195,16 +225,43 @@ impl Context {
         }
     }
 
+    fn monitor(&self) -> &Monitor {
+        &self.task.monitor
+    }
+
     async fn instantiate(&self) -> Result<Instance, Fault> {
-        let (deployment, usage) = (self.deployment(), self.task.usage.clone());
-        let Deployment { plugin, grants, .. } = deployment;
-        plugin.instantiate(deployment.environment(&self.worker, plugin, grants, usage, tracing::Span::current())).await
+        self.deployment().instantiate_for(&self.worker, self.monitor().usage.clone(), tracing::Span::current()).await
+    }
+
+    async fn chain(&self) -> Result<Chain, Ending> {
+        Chain::start(&self.worker, self.deployment(), &self.deployment().transforms, self.task.monitor.clone()).await
+    }
+
+    /// Waits out an error. A stop ends the task instead.
+    async fn back_off(&self, wait: Wait, backoff: &mut Backoff, cause: String) -> Result<(), Ending> {
+        let (delay, mut control) = (backoff.next(), self.task.control.subscribe());
+        let _waiting = self.monitor().retrying(wait, delay, &cause);
+        let stopped = tokio::time::timeout(delay, control.wait_for(|control| *control == Control::Stop)).await;
+        if stopped.is_ok() { Err(Ending::Retry(cause)) } else { Ok(()) }
+    }
+
+    /// Waits out an outage.
+    async fn create_topic(&self, topic: NewTopic, purpose: &str) -> Result<(), Ending> {
+        let (admin, mut backoff) = (self.client(Role::Admin, purpose), Backoff::default());
+        loop {
+            match self.worker.topics.create_topic(admin.clone(), topic.clone()).await {
+                Err(TopicsError::Failed(cause)) => self.back_off(Wait::Retry, &mut backoff, cause).await?,
+                settled => return Ok(settled?),
+            }
+        }
     }
 
     /// `purpose` goes into the client's id.
     fn client(&self, role: Role, purpose: &str) -> Client {
-        let Deployment { name, config, .. } = self.deployment();
-        let client = self.worker.config.client(role, &format!("connector-{purpose}-{name}-{}", self.task.id), config);
+        let (name, config) = (&self.deployment().name, self.deployment().config());
+        let mut client =
+            self.worker.config.client(role, &format!("connector-{purpose}-{name}-{}", self.task.id), config);
+        client.trouble = self.monitor().trouble.clone();
         for key in client.review().ignored {
             if self.task.id == 0 && config.contains_key(&format!("{}.override.{key}", role.name())) {
                 tracing::warn!("the {} setting {key} has no effect", role.name());
@@ -213,21 +270,7 @@ impl Context {
         client
     }
 
-    /// Logs the first altered value, and then ever more rarely.
-    fn count_altered(&self, altered: u64) {
-        if altered > 0 {
-            let before = self.task.usage.counters.lock().get("values_altered").copied().unwrap_or(0);
-            self.task.usage.count("values_altered", altered);
-            if before.checked_ilog10() != (before + altered).checked_ilog10() {
-                tracing::warn!(
-                    "{} values so far did not fit their type or encoding, and were changed to fit",
-                    before + altered
-                );
-            }
-        }
-    }
-
-    async fn supervise(self) {
+    async fn supervise(&self) {
         let mut control = self.task.control.subscribe();
         let (mut backoff, mut restarts) = (Backoff::default(), 0);
         loop {
@@ -238,7 +281,7 @@ impl Context {
                 return;
             }
             let started = Instant::now();
-            let Err(ending) = self.run_instance().await else { return };
+            let Err(ending) = self.monitor().during(Wait::Start, self.run_instance()).await else { return };
             if started.elapsed() >= PROVEN {
                 (backoff, restarts) = (Backoff::default(), 0);
             }
@@ -260,6 +303,7 @@ impl Context {
             }
             let delay = backoff.next();
             tracing::warn!("restarting in {} ms: {trace}", delay.as_millis());
+            self.monitor().count(Counter::Retries, 1);
             self.report(State::Restarting, Some(trace));
             let _ = tokio::time::timeout(delay, control.wait_for(|control| *control != Control::Run)).await;
         }

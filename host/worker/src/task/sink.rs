@@ -1,19 +1,24 @@
 //! The sink loop: read, convert, put, and commit what the sink reports as durable.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_data::Stage;
-use ferrule_data::converters::Converters;
+use ferrule_data::converters::Direction;
+use ferrule_data::{Mapped, Stage};
 use ferrule_model::config::split_list;
-use ferrule_model::plugin::{Offsets, Origin, TopicPartition};
+use ferrule_model::plugin::{OffsetChanges, Offsets, Origin, TopicPartition};
 use ferrule_sandbox::SinkGuest;
-use ferrule_topics::{Consumer, Event, Fetched, Role, Subscription, whole_name_regex};
+use ferrule_topics::{Consumer, Event, Fetched, LagGauge, Role, Subscription, whole_name_regex};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::chain::Chain;
-use super::failures::{self, FailurePolicy};
-use super::{Context, Control, Ending, KEEP_ALIVE, retriable, sleep_until};
+use super::failures::{self, FailurePolicy, Read};
+use super::monitor::Waiting;
+use super::{
+    Chain, Context, Control, Conversion, Counter, Ending, KEEP_ALIVE, RateLimit, Wait, retriable, sleep_until,
+};
 use crate::State;
 use crate::backoff::Backoff;
 use crate::config::keys::{TOPICS, TOPICS_REGEX};
@@ -21,24 +26,62 @@ use crate::config::keys::{TOPICS, TOPICS_REGEX};
 /// A sink that has had nothing for this long commits without waiting for its interval.
 const QUIET: Duration = Duration::from_secs(1);
 
-pub async fn run(context: &Context) -> Result<(), Ending> {
+/// How requests reach a sink that runs.
+pub struct SinkPort {
+    pub subscription: Subscription,
+    /// For each assigned partition, the offset past the last record that was put.
+    pub positions: Mutex<OffsetChanges>,
+    /// Of that record.
+    pub last_timestamp: Mutex<Option<i64>>,
+    pub gauge: Arc<dyn LagGauge>,
+    pub keeps_positions: bool,
+    pub replays: mpsc::Sender<Replay>,
+}
+
+/// Dead letters as the records that they were.
+pub struct Replay {
+    pub records: Fetched,
+    /// Once they are durable or are dead letters again, how many are the latter.
+    pub done: oneshot::Sender<usize>,
+}
+
+pub(super) async fn run(context: &Context) -> Result<(), Ending> {
     let (worker, deployment) = (&context.worker, context.deployment());
     let subscription = match deployment.get(TOPICS_REGEX).filter(|regex| !regex.is_empty()) {
         Some(regex) => Subscription::Pattern(whole_name_regex(regex).map_err(Ending::Fail)?),
         None => Subscription::Names(split_list(deployment.get(TOPICS).unwrap_or_default()).map(Into::into).collect()),
     };
-    let converters = worker.config.converters(&deployment.config)?;
-    let group = worker.config.consumer_group(&deployment.name, &deployment.config);
+    let conversion = Conversion::new(&worker.config, deployment.config())?;
+    let group = worker.config.consumer_group(&deployment.name, deployment.config());
     let mut guest = SinkGuest::new(context.instantiate().await?)?;
     guest.start(&context.task.config, &group).await?;
+    let keeps_positions = guest.keeps_positions().await?;
+    let (chain, policy) = (context.chain().await?, FailurePolicy::new(context).await?);
+    let mut client = context.client(Role::Consumer, "consumer");
+    if let Some(limit) = &deployment.rate_limit {
+        client
+            .settings
+            .insert("max.poll.records".into(), client.max_poll_records().min(limit.portion() as usize).to_string());
+    }
+    let consumer = worker.topics.consumer(client, &group, subscription.clone()).await?;
+    let ((replays, asked), (positions, last_timestamp)) = (mpsc::channel(1), Default::default());
+    let port = Arc::new(SinkPort {
+        subscription,
+        positions,
+        last_timestamp,
+        gauge: consumer.lag_gauge(),
+        keeps_positions,
+        replays,
+    });
+    *context.task.sink.lock() = Arc::downgrade(&port);
     let mut sink = Sink {
         context,
         guest,
-        converters,
-        chain: Chain::start(context).await?,
-        policy: FailurePolicy::new(context).await?,
-        consumer: worker.topics.consumer(context.client(Role::Consumer, "consumer"), &group, subscription).await?,
-        assigned: Vec::new(),
+        conversion,
+        chain,
+        policy,
+        consumer,
+        port,
         backlog: VecDeque::new(),
         retry: None,
         current: Offsets::new(),
@@ -47,22 +90,22 @@ pub async fn run(context: &Context) -> Result<(), Ending> {
         quiet_at: None,
         commit_retries: Backoff::default(),
     };
-    let ended = sink.run().await;
+    let ended = sink.run(asked).await;
     sink.finish(ended).await
 }
 
 struct Sink<'a> {
     context: &'a Context,
     guest: SinkGuest,
-    converters: Converters,
+    conversion: Conversion,
     chain: Chain,
     policy: FailurePolicy,
     consumer: Box<dyn Consumer>,
-    assigned: Vec<TopicPartition>,
-    /// Read but not yet put. The consumer is paused while anything waits here, so it stays short.
-    backlog: VecDeque<Fetched>,
+    port: Arc<SinkPort>,
+    /// Read but not yet put, or to be replayed. The consumer is paused while anything waits here, so it stays short.
+    backlog: VecDeque<(Fetched, Option<oneshot::Sender<usize>>)>,
     /// When to offer the first of the backlog again.
-    retry: Option<(Instant, Backoff)>,
+    retry: Option<(Instant, Backoff, Waiting<'a>)>,
     /// Past every record that was put.
     current: Offsets,
     committed: Offsets,
@@ -72,8 +115,8 @@ struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    async fn run(&mut self) -> Result<(), Ending> {
-        let mut controls = self.context.task.control.subscribe();
+    async fn run(&mut self, mut replays: mpsc::Receiver<Replay>) -> Result<(), Ending> {
+        let (mut controls, monitor) = (self.context.task.control.subscribe(), self.context.monitor());
         let (mut reported, mut keep_alive_at) = (None, None);
         loop {
             let control = *controls.borrow_and_update();
@@ -88,8 +131,8 @@ impl Sink<'_> {
                 keep_alive_at = paused.then(|| Instant::now() + KEEP_ALIVE);
             }
             let commit_at = self.commit_by.into_iter().chain(self.quiet_at).min();
-            let put_at =
-                (!paused && !self.backlog.is_empty()).then(|| self.retry.map_or_else(Instant::now, |(at, _)| at));
+            let put_at = (!paused && !self.backlog.is_empty())
+                .then(|| self.retry.as_ref().map_or_else(Instant::now, |(at, ..)| *at));
             let is_due = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
             if is_due(commit_at) {
                 self.commit().await?;
@@ -101,10 +144,22 @@ impl Sink<'_> {
                 }
                 keep_alive_at = Some(Instant::now() + KEEP_ALIVE);
             } else {
+                let held_until = self.context.deployment().rate_limit.as_ref().and_then(RateLimit::held_until);
+                let idle = if self.port.positions.lock().is_empty() { Wait::Partitions } else { Wait::Records };
+                let _waiting = monitor.waiting(if held_until.is_some() { Wait::RateLimit } else { idle }, "");
+                let read = async {
+                    if let Some(deadline) = held_until {
+                        tokio::time::sleep_until(deadline).await;
+                    }
+                    self.consumer.next().await
+                };
                 tokio::select! {
                     biased;
                     _ = controls.changed() => {}
-                    event = self.consumer.next() => self.handle(event?).await?,
+                    Some(Replay { records, done }) = replays.recv(), if self.backlog.is_empty() => {
+                        self.backlog.push_back((records, Some(done)));
+                    }
+                    event = read => self.handle(event?).await?,
                     () = sleep_until([commit_at, put_at, keep_alive_at].into_iter().flatten().min()) => {}
                 }
             }
@@ -113,12 +168,15 @@ impl Sink<'_> {
 
     async fn handle(&mut self, event: Event) -> Result<(), Ending> {
         match event {
-            Event::Records(fetched) => self.backlog.push_back(fetched),
+            Event::Records(fetched) => self.backlog.push_back((fetched, None)),
             Event::Assigned(partitions) => {
                 let seeks = if partitions.is_empty() { Offsets::new() } else { self.guest.open(&partitions).await? };
                 self.consumer.assign(&seeks).await?;
                 tracing::debug!("assigned {} partitions", partitions.len());
-                self.assigned.extend(partitions);
+                self.port
+                    .positions
+                    .lock()
+                    .extend(partitions.into_iter().map(|at| (at.clone(), seeks.get(&at).copied())));
                 if !seeks.is_empty() {
                     self.current.extend(seeks);
                     self.schedule_commit();
@@ -133,11 +191,11 @@ impl Sink<'_> {
                 } else {
                     self.commit().await?;
                 }
-                self.assigned.retain(|at| !partitions.contains(at));
+                self.port.positions.lock().retain(|at, _| !partitions.contains(at));
                 self.current.retain(|at, _| !partitions.contains(at));
                 self.committed.retain(|at, _| !partitions.contains(at));
-                self.backlog.iter_mut().for_each(|fetched| fetched.forget(&partitions));
-                self.backlog.retain(|fetched| !fetched.batch.is_empty());
+                self.backlog.iter_mut().for_each(|(fetched, _)| fetched.forget(&partitions));
+                self.backlog.retain(|(fetched, replay)| !fetched.batch.is_empty() && replay.is_none());
                 self.retry.take_if(|_| self.backlog.is_empty());
                 self.guest.close(&partitions).await?;
                 self.consumer.release().await?;
@@ -147,38 +205,75 @@ impl Sink<'_> {
     }
 
     async fn put(&mut self) -> Result<(), Ending> {
-        let Some(fetched) = self.backlog.pop_front() else { return Ok(()) };
-        let mut flow = self.chain.apply(self.converters.deserialise(&fetched.batch), &fetched.offsets).await?;
-        self.policy.limit(&mut flow);
+        let Some((fetched, replay)) = self.backlog.pop_front() else { return Ok(()) };
+        let (monitor, read) = (self.context.monitor(), Read { batch: &fetched.batch, offsets: &fetched.offsets });
+        // The waiting is over before the attempt, so that a new cause can take its place.
+        let mut backoff = self.retry.take().map_or_else(Backoff::default, |(_, backoff, _)| backoff);
+        let mut flow = match self.offer(&fetched, replay.is_some()).await? {
+            Ok(flow) => flow,
+            Err((wait, cause)) => {
+                let delay = backoff.next();
+                self.retry = Some((Instant::now() + delay, backoff, monitor.retrying(wait, delay, &cause)));
+                self.backlog.push_front((fetched, replay));
+                return Ok(());
+            }
+        };
+        self.context.deployment().rate_limit.as_ref().inspect(|limit| limit.charge(fetched.batch.len()));
+        monitor.count_altered(flow.altered);
+        let fatal = failures::limit(&mut flow, self.policy.tolerant || replay.is_some());
+        self.policy.report(&flow.failures, Some(read)).await?;
+        let is_written = |input: &&u32| flow.failures.binary_search_by_key(*input, |failure| failure.input).is_err();
+        monitor.progressed(flow.inputs.iter().filter(is_written).count() as u64);
+        if let Some(done) = replay {
+            // Otherwise the letters are not marked, and come again with the next request.
+            if self
+                .flush()
+                .await?
+                .inspect_err(|reason| tracing::warn!("replayed records were not flushed: {reason}"))
+                .is_ok()
+            {
+                monitor.count(Counter::RecordsReplayed, fetched.batch.len() as u64);
+                let _ = done.send(flow.failures.len());
+            }
+            return Ok(());
+        }
+        monitor.count(Counter::RecordsRead, fetched.batch.len() as u64);
+        self.context.worker.track_topics(&self.context.deployment().name, &fetched.batch.topics);
+        self.advance(&fetched, fatal.as_ref().map_or(fetched.batch.len(), |failure| failure.input as usize));
+        fatal.map_or(Ok(()), |failure| Err(failures::ending(&failure, Some(read))))
+    }
+
+    /// Converts, transforms and puts. The inner error says why the same records must be offered again.
+    async fn offer(&mut self, fetched: &Fetched, replayed: bool) -> Result<Result<Mapped, (Wait, String)>, Ending> {
+        let monitor = self.context.monitor();
+        let mut flow = match self.conversion.apply(Direction::FromTopic, &fetched.batch, monitor).await? {
+            Ok(converted) => self.chain.apply(converted, &fetched.offsets).await?,
+            Err(outage) => return Ok(Err((Wait::SchemaRegistry, outage))),
+        };
+        failures::limit(&mut flow, self.policy.tolerant || replayed);
         let mut batch = std::mem::take(&mut flow.batch);
         let topics: Vec<_> = fetched.batch.topics.iter().map(|topic| batch.topic_index(topic)).collect();
         let origin = |&input: &u32| {
             let (record, offset) = (&fetched.batch.records[input as usize], fetched.offsets[input as usize]);
-            Origin { topic: topics[record.topic as usize], partition: record.partition, offset, replayed: false }
+            Origin { topic: topics[record.topic as usize], partition: record.partition, offset, replayed }
         };
         let origins: Vec<_> = flow.inputs.iter().map(origin).collect();
-        let put = if origins.is_empty() { Ok(Vec::new()) } else { self.guest.put(batch, &origins).await };
+        let put = if origins.is_empty() {
+            Ok(Vec::new())
+        } else {
+            monitor.during(Wait::Sink, self.guest.put(batch, &origins)).await
+        };
         // The error may have been that of writing out earlier records.
-        match retriable(put).inspect_err(|_| self.current.clone_from(&self.committed))? {
-            Ok(rejections) => flow.reject(rejections, Stage::TaskPut, &self.context.deployment().plugin.class),
-            Err(reason) => {
-                let mut backoff = self.retry.map_or_else(Backoff::default, |(_, backoff)| backoff);
-                let delay = backoff.next();
-                tracing::warn!("offering the same records again in {} ms: {reason}", delay.as_millis());
-                self.retry = Some((Instant::now() + delay, backoff));
-                self.backlog.push_front(fetched);
-                return Ok(());
-            }
-        }
-        self.retry = None;
-        self.context.task.usage.count("records_read", fetched.batch.len() as u64);
-        self.context.count_altered(flow.altered);
-        self.context.worker.track_topics(&self.context.deployment().name, &fetched.batch.topics);
-        self.policy.limit(&mut flow);
-        self.policy.report(&flow.failures, Some(&fetched)).await?;
-        let fatal = self.policy.fatal(&flow.failures);
-        self.advance(&fetched, fatal.map_or(fetched.batch.len(), |failure| failure.input as usize));
-        fatal.map_or(Ok(()), |failure| Err(failures::ending(failure, Some(&fetched))))
+        let put = retriable(put).inspect_err(|_| self.current.clone_from(&self.committed))?;
+        let put =
+            put.map(|rejections| flow.reject(rejections, Stage::TaskPut, &self.context.deployment().plugin.class));
+        Ok(put.map(|()| flow).map_err(|cause| (Wait::Retry, cause)))
+    }
+
+    async fn flush(&mut self) -> Result<Result<Offsets, String>, Ending> {
+        let flushed = retriable(self.context.monitor().during(Wait::Sink, self.guest.flush(&self.current)).await);
+        // A second flush could succeed although the first has lost what it held, so none may follow.
+        flushed.inspect_err(|_| self.current.clone_from(&self.committed))
     }
 
     /// Moves the current offsets past the first `count` records.
@@ -190,8 +285,14 @@ impl Sink<'_> {
                 topic: fetched.batch.topics[run[0].topic as usize].clone(),
                 partition: run[0].partition,
             };
+            self.port
+                .positions
+                .lock()
+                .entry(at.clone())
+                .and_modify(|position| *position = Some(fetched.offsets[end - 1] + 1));
             self.current.insert(at, fetched.offsets[end - 1] + 1);
         }
+        *self.port.last_timestamp.lock() = count.checked_sub(1).and_then(|last| fetched.batch.record(last).timestamp());
         self.schedule_commit();
     }
 
@@ -206,11 +307,10 @@ impl Sink<'_> {
         if self.current == self.committed {
             return Ok(());
         }
-        // A second flush could succeed although the first has lost what it held, so none may follow.
-        let flushed = retriable(self.guest.flush(&self.current).await);
-        let outcome = match flushed.inspect_err(|_| self.current.clone_from(&self.committed))? {
+        let outcome = match self.flush().await? {
             Ok(mut durable) => {
                 durable.retain(|at, offset| self.committed.get(at) != Some(offset));
+                let _waiting = self.context.monitor().waiting(Wait::Commit, "");
                 let committed = if durable.is_empty() { Ok(()) } else { self.consumer.commit(&durable).await };
                 committed.map(|()| self.committed.extend(durable)).map_err(|error| error.to_string())
             }
@@ -236,7 +336,8 @@ impl Sink<'_> {
         if !matches!(ended, Err(Ending::Trap(_))) {
             let wind_up = async {
                 self.commit().await?;
-                self.guest.close(&self.assigned).await?;
+                let assigned: Vec<_> = self.port.positions.lock().keys().cloned().collect();
+                self.guest.close(&assigned).await?;
                 Ok::<_, Ending>(())
             };
             let stopped = match tokio::time::timeout(timeout, wind_up).await {
@@ -245,8 +346,8 @@ impl Sink<'_> {
                 }
                 other => other.unwrap_or(Ok(())),
             };
-            if let Err(Ending::Retry(reason) | Ending::Trap(reason) | Ending::Fail(reason)) = stopped {
-                tracing::warn!("while stopping: {reason}");
+            if let Err(ending) = stopped {
+                tracing::warn!("while stopping: {}", ending.into_trace());
             }
         }
         let _ = tokio::time::timeout(timeout, self.consumer.close()).await;

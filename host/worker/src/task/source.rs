@@ -3,32 +3,26 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ferrule_data::converters::Converters;
-use ferrule_data::{Failure, Stage};
-use ferrule_model::plugin::Checkpoint;
-use ferrule_sandbox::{Fault, News, Polled, SourceGuest};
-use ferrule_topics::{OnRejection, Producer, Receipt, Role};
+use ferrule_sandbox::{News, Polled, SourceGuest};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::chain::Chain;
-use super::checkpoints::{self, Settled};
-use super::failures::{self, FailurePolicy};
-use super::{Context, Control, Ending, KEEP_ALIVE, internal_error, retriable, sleep_until};
+use super::checkpoints::{CHECKPOINT_BYTES, Settled};
+use super::sender::{InFlight, Sender};
+use super::{Context, Control, Ending, KEEP_ALIVE, RateLimit, Wait, failures, internal_error, retriable, sleep_until};
 use crate::State;
 use crate::backoff::Backoff;
 
 /// A settled checkpoint waits at most this long for others to share its sync.
 const STORE_EVERY: Duration = Duration::from_millis(250);
 const BATCHES_IN_FLIGHT: usize = 1024;
-/// For the checkpoints in flight, and again for the settled ones.
-const CHECKPOINT_BYTES: usize = 16 << 20;
 
 pub async fn run(context: &Context) -> Result<(), Ending> {
     let news = Arc::new(News::default());
@@ -52,13 +46,7 @@ pub async fn run(context: &Context) -> Result<(), Ending> {
 
 async fn run_guest(context: &Context, news: &Arc<News>) -> Result<(), Ending> {
     let worker = &context.worker;
-    let sender = Sender {
-        context: context.clone(),
-        converters: worker.config.converters(&context.deployment().config)?,
-        producer: worker.topics.producer(context.client(Role::Producer, "producer"))?,
-        chain: Chain::start(context).await?,
-        policy: FailurePolicy::new(context).await?,
-    };
+    let sender = Sender::start(context).await?;
     let mut guest = SourceGuest::new(context.instantiate().await?)?;
     guest.start(&context.task.config, news).await?;
 
@@ -125,6 +113,8 @@ impl Poller<'_> {
         let quick = Backoff::new(Duration::from_millis(1), Duration::from_millis(250));
         let (mut retries, mut idling, mut not_before) = (Backoff::default(), quick, None);
         let (mut reported, mut last_call) = (None, Instant::now());
+        let (monitor, limit) = (self.context.monitor(), self.context.deployment().rate_limit.as_ref());
+        let (_polling, mut retrying) = (monitor.waiting(Wait::Source, ""), None);
         loop {
             self.news.clear();
             let control = *self.control.borrow_and_update();
@@ -137,6 +127,9 @@ impl Poller<'_> {
             let room = async {
                 if let Some(deadline) = not_before {
                     tokio::time::sleep_until(deadline).await;
+                }
+                if let Some(deadline) = limit.and_then(RateLimit::held_until) {
+                    monitor.during(Wait::RateLimit, tokio::time::sleep_until(deadline)).await;
                 }
                 to_sender.reserve().await
             };
@@ -155,7 +148,8 @@ impl Poller<'_> {
                 }
             };
             let asked = Instant::now();
-            let polled = retriable(self.guest.poll(self.news).await)?;
+            drop(retrying.take());
+            let polled = retriable(self.guest.poll(limit.map_or(u32::MAX, RateLimit::portion), self.news).await)?;
             last_call = Instant::now();
             not_before = match polled {
                 Ok(polled) if polled.batch.is_empty() && polled.checkpoints.is_empty() => {
@@ -165,6 +159,7 @@ impl Poller<'_> {
                     (!waited).then(|| last_call + idling.next())
                 }
                 Ok(polled) => {
+                    limit.inspect(|limit| limit.charge(polled.batch.len()));
                     room.send(polled);
                     (retries, idling) = (Backoff::default(), quick);
                     None
@@ -172,7 +167,7 @@ impl Poller<'_> {
                 Err(reason) => {
                     let delay = retries.next();
                     if *self.control.borrow() != Control::Stop {
-                        tracing::warn!("polling again in {} ms: {reason}", delay.as_millis());
+                        retrying = Some(monitor.retrying(Wait::Retry, delay, &reason));
                     }
                     Some(last_call + delay)
                 }
@@ -198,74 +193,9 @@ impl Poller<'_> {
             self.tell_durable().await?;
             Ok::<_, Ending>(self.guest.stop().await?)
         };
-        if let Ok(Err(Ending::Retry(reason) | Ending::Trap(reason) | Ending::Fail(reason))) =
-            tokio::time::timeout(timeout, finish).await
-        {
-            tracing::warn!("while stopping: {reason}");
+        if let Ok(Err(ending)) = tokio::time::timeout(timeout, finish).await {
+            tracing::warn!("while stopping: {}", ending.into_trace());
         }
-    }
-}
-
-/// A batch on its way to its topics.
-struct InFlight {
-    receipt: Option<Receipt>,
-    topics: Vec<String>,
-    checkpoints: Vec<Checkpoint>,
-    /// The bad record that ends the task. None from there on was sent.
-    failure: Option<Failure>,
-    _room: Option<OwnedSemaphorePermit>,
-}
-
-struct Sender {
-    context: Context,
-    converters: Converters,
-    producer: Box<dyn Producer>,
-    chain: Chain,
-    policy: FailurePolicy,
-}
-
-impl Sender {
-    /// Hands the producer back, which must live until its receipts are in.
-    async fn run(
-        mut self,
-        mut polled: mpsc::Receiver<Polled>,
-        to_settler: mpsc::Sender<Result<InFlight, Ending>>,
-    ) -> Box<dyn Producer> {
-        let checkpoint_room = Arc::new(Semaphore::new(CHECKPOINT_BYTES));
-        while let Some(polled) = polled.recv().await {
-            let sent = self.send(polled, &checkpoint_room).await;
-            let goes_on = matches!(&sent, Ok(InFlight { failure: None, .. }));
-            if to_settler.send(sent).await.is_err() || !goes_on {
-                break;
-            }
-        }
-        self.producer
-    }
-
-    async fn send(
-        &mut self,
-        Polled { batch, mut checkpoints }: Polled,
-        room: &Arc<Semaphore>,
-    ) -> Result<InFlight, Ending> {
-        let size = checkpoints::check(&mut checkpoints)
-            .map_err(|reason| Fault::Breach(format!("bad checkpoint: {reason}")))?;
-        let room = room.clone().acquire_many_owned(size.min(CHECKPOINT_BYTES) as u32).await.ok();
-        self.context.task.usage.count("records_read", batch.len() as u64);
-        let mut flow = self.chain.apply(batch.into(), &[]).await?;
-        flow.follow_with(self.converters.serialise(&flow.batch));
-        self.context.count_altered(flow.altered);
-        self.policy.limit(&mut flow);
-        let (topics, mut receipt) = (flow.topics_in_use(), None);
-        if !flow.batch.is_empty() {
-            let on_rejection = if self.policy.tolerant { OnRejection::Continue } else { OnRejection::Stop };
-            let (queued, rejections) = self.producer.send(&flow.batch, on_rejection).await?;
-            receipt = Some(queued);
-            flow.reject(rejections, Stage::KafkaProduce, "producer");
-            self.policy.limit(&mut flow);
-        }
-        self.policy.report(&flow.failures, None).await?;
-        let failure = self.policy.fatal(&flow.failures).cloned();
-        Ok(InFlight { receipt, topics, checkpoints, failure, _room: room })
     }
 }
 
@@ -281,10 +211,13 @@ impl Settler<'_> {
     /// Takes the batches in the order that they were sent, so no checkpoint overtakes a record.
     async fn run(&mut self, mut sent: mpsc::Receiver<Result<InFlight, Ending>>) -> Result<(), Ending> {
         while let Some(in_flight) = self.storing_meanwhile(sent.recv()).await? {
-            let InFlight { receipt, topics, checkpoints, failure, _room } = in_flight?;
-            if let Some(receipt) = receipt {
-                self.storing_meanwhile(receipt).await??;
+            let (mut in_flight, monitor) = (in_flight?, self.context.monitor());
+            if let Some(receipt) = in_flight.receipt.take() {
+                self.storing_meanwhile(monitor.during(Wait::Topic, receipt)).await??;
             }
+            let InFlight { records, topics, checkpoints, failure, .. } = in_flight;
+            monitor.in_flight.fetch_sub(records, Relaxed);
+            monitor.progressed(records);
             self.settled.add(checkpoints, failure.as_ref().map_or(u32::MAX, |failure| failure.input));
             if let Some(failure) = failure {
                 return Err(failures::ending(&failure, None));

@@ -37,7 +37,7 @@ impl source::Guest for Malformed {
         Ok(())
     }
 
-    fn poll() -> Result<source::Polled, Error> {
+    fn poll(_: u32) -> Result<source::Polled, Error> {
         let none = Span { start: 0, len: 0 };
         let key = Datum { encoding: Encoding::Null, schema: 0, span: none };
         let value = Datum { encoding: Encoding::Text, schema: 0, span: Span { start: 0, len: 2 } };

@@ -34,6 +34,10 @@ impl Sink for Recording {
         Ok(sink)
     }
 
+    fn keeps_positions(&self) -> bool {
+        self.config.text("keyed").is_some()
+    }
+
     fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets> {
         self.note(json!({ "call": "open", "partitions": partitions.iter().map(|at| at.partition).collect::<Json>() }))?;
         let seek = self.config.optional("seek")?;
@@ -53,9 +57,14 @@ impl Sink for Recording {
                 continue;
             }
             let (topic, partition, offset) = (record.original_topic(), record.original_partition(), record.offset());
-            self.note(
-                json!({ "call": "put", "topic": topic, "partition": partition, "offset": offset, "value": value }),
-            )?;
+            let key = as_text(record.key())?;
+            if record.is_replayed() && self.keeps_positions() && self.has_newer(&key, offset)? {
+                continue;
+            }
+            self.note(json!({
+                "call": "put", "topic": topic, "partition": partition, "offset": offset, "key": key, "value": value,
+                "headers": record.headers().len(), "replayed": record.is_replayed(),
+            }))?;
         }
         Ok(())
     }
@@ -72,6 +81,13 @@ impl Sink for Recording {
 }
 
 impl Recording {
+    fn has_newer(&self, key: &str, offset: i64) -> Result<bool> {
+        let calls = self.file.read(0, 1 << 20)?;
+        let mut calls =
+            calls.split(|byte| *byte == b'\n').filter_map(|line| String::from_utf8_lossy(line).parse::<Json>().ok());
+        Ok(calls.any(|call| call["key"] == key && call["offset"].as_i64() > Some(offset)))
+    }
+
     fn note(&self, mut call: Json) -> Result<()> {
         call["task"] = self.config.get::<u32>("id")?.into();
         Ok(self.file.append(format!("{call}\n").as_bytes())?)

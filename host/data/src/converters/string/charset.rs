@@ -31,12 +31,19 @@ impl Charset {
         })
     }
 
-    /// A character that the set lacks becomes `?`, as in Java.
-    pub fn encode(self, mut text: &str, out: &mut Vec<u8>) {
+    /// A character that the set lacks becomes `?`, as in Java, and counts in `altered`.
+    pub fn encode(self, mut text: &str, out: &mut Vec<u8>, altered: &mut u64) {
+        let mut unmappable = || {
+            *altered += 1;
+            b'?'
+        };
         match self {
             Self::Utf8 => out.extend_from_slice(text.as_bytes()),
             Self::Direct(last) => {
-                out.extend(text.chars().map(|c| u8::try_from(c).ok().filter(|&byte| byte <= last).unwrap_or(b'?')));
+                out.extend(
+                    text.chars()
+                        .map(|c| u8::try_from(c).ok().filter(|&byte| byte <= last).unwrap_or_else(&mut unmappable)),
+                );
             }
             Self::Utf16 { big_endian, marked } => {
                 let units = (marked && !text.is_empty()).then_some(0xfeff).into_iter().chain(text.encode_utf16());
@@ -50,7 +57,7 @@ impl Charset {
                     text = &text[read..];
                     match result {
                         EncoderResult::InputEmpty => break,
-                        EncoderResult::Unmappable(_) => out.push(b'?'),
+                        EncoderResult::Unmappable(_) => out.push(unmappable()),
                         EncoderResult::OutputFull => {}
                     }
                 }

@@ -1,0 +1,55 @@
+//! How far a consumer is behind, asked over its own connections.
+
+use std::sync::Weak;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
+use rdkafka::consumer::Consumer as _;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::consumer::Native;
+use super::partition_list;
+use crate::{LagGauge, Result, TopicsError, blocking};
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct KafkaLag {
+    pub consumer: Weak<Native>,
+    /// Where `auto.offset.reset` starts a group that has no offset.
+    pub start: Offset,
+}
+
+fn offsets(list: &TopicPartitionList) -> Offsets {
+    let known = list.elements().into_iter().filter_map(|at| match at.offset() {
+        Offset::Offset(offset) => {
+            Some((TopicPartition { topic: at.topic().into(), partition: at.partition() }, offset))
+        }
+        _ => None,
+    });
+    known.collect()
+}
+
+#[async_trait]
+impl LagGauge for KafkaLag {
+    async fn lag(&self, positions: OffsetChanges) -> Result<Offsets> {
+        let (consumer, start) = (self.consumer.clone(), self.start);
+        blocking(move || {
+            let consumer = consumer.upgrade().ok_or_else(|| TopicsError::Failed("the task has stopped".into()))?;
+            let all_but = |known: &Offsets, offset| {
+                partition_list(positions.keys().filter(|at| !known.contains_key(at)).map(|at| (at, offset)))
+            };
+            let mut known: Offsets =
+                positions.iter().filter_map(|(at, offset)| Some((at.clone(), (*offset)?))).collect();
+            if known.len() < positions.len() {
+                known.extend(offsets(&consumer.committed_offsets(all_but(&known, Offset::Invalid)?, TIMEOUT)?));
+            }
+            if known.len() < positions.len() {
+                known.extend(offsets(&consumer.offsets_for_times(all_but(&known, start)?, TIMEOUT)?));
+            }
+            let ends = offsets(&consumer.offsets_for_times(all_but(&Offsets::new(), Offset::End)?, TIMEOUT)?);
+            Ok(ends.into_iter().filter_map(|(at, end)| known.get(&at).map(|next| (at, (end - next).max(0)))).collect())
+        })
+        .await
+    }
+}

@@ -1,0 +1,146 @@
+//! Records as people write and read them: in JSON.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ferrule_data::Mapped;
+use ferrule_data::converters::{Converters, Direction, JSON, Part};
+use ferrule_model::batch::{Encoding, Record};
+use ferrule_model::config::Settings;
+use ferrule_model::json::Writer;
+use ferrule_model::{Batch, Datum, text};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value as Json, json};
+
+type Written = Option<Box<RawValue>>;
+
+/// A record, in the form in which topics are shown. Every member may be left out.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sample {
+    topic: Option<String>,
+    partition: Option<u16>,
+    offset: Option<u64>,
+    timestamp: Option<u64>,
+    key: Written,
+    value: Written,
+    #[serde(default)]
+    headers: Vec<SampleHeader>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SampleHeader {
+    key: String,
+    value: Written,
+}
+
+/// Their offsets, which count from 0 unless they say otherwise.
+pub fn offsets(samples: &[Sample]) -> Vec<i64> {
+    (0..).zip(samples).map(|(index, sample)| sample.offset.map_or(index, |offset| offset as i64)).collect()
+}
+
+fn batch(
+    samples: &[Sample],
+    topic: &str,
+    partition: i32,
+    bytes: impl Fn(&RawValue) -> Result<Vec<u8>, String>,
+) -> Result<Batch, String> {
+    let mut batch = Batch::default();
+    for sample in samples {
+        let add = |batch: &mut Batch, written: &Written| {
+            Ok::<_, String>(batch.add_datum(written.as_deref().map(&bytes).transpose()?.as_deref().into()))
+        };
+        let (key, value) = (add(&mut batch, &sample.key)?, add(&mut batch, &sample.value)?);
+        let record = batch.push(sample.topic.as_deref().unwrap_or(topic), key, value);
+        (record.partition, record.timestamp) =
+            (sample.partition.map_or(partition, Into::into), sample.timestamp.map_or(-1, |ms| ms as i64));
+        for header in &sample.headers {
+            let value = add(&mut batch, &header.value)?;
+            batch.push_header(header.key.as_bytes(), value);
+        }
+    }
+    Ok(batch)
+}
+
+/// As they would be on a topic: a string is its text, `{"base64": ...}` its bytes, and other JSON is as it was written.
+pub fn on_topic(samples: &[Sample], topic: &str) -> Result<Batch, String> {
+    batch(samples, topic, 0, |written| match serde_json::from_str(written.get()).unwrap_or_default() {
+        Json::String(text) => Ok(text.into()),
+        Json::Object(members) if members.keys().eq(["base64"]) => {
+            let decoded = members["base64"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+            decoded.ok_or_else(|| "'base64' must be a string in padded base64".into())
+        }
+        _ => Ok(written.get().into()),
+    })
+}
+
+/// As a plugin would make them: `{"schema": ..., "payload": ...}` has that schema, and other JSON has none.
+pub fn typed(samples: &[Sample], topic: &str) -> Result<Mapped, String> {
+    let enveloped =
+        batch(samples, topic, -1, |written| match serde_json::from_str(written.get()).unwrap_or_default() {
+            Json::Object(members)
+                if members.len() == 2 && members.contains_key("schema") && members.contains_key("payload") =>
+            {
+                Ok(written.get().into())
+            }
+            _ => Ok(format!(r#"{{"schema":null,"payload":{written}}}"#).into()),
+        })?;
+    let exact = Settings::from([("replace.null.with.default".into(), "false".into())]);
+    let json = |part| JSON.configure(part, exact.clone(), false).map_err(|error| error.message);
+    let mut converters = Converters { key: json(Part::Key)?, value: json(Part::Value)?, header: json(Part::Header)? };
+    Ok(converters.convert(Direction::FromTopic, &enveloped))
+}
+
+/// `None` if the value does not fit its schema.
+fn to_json(datum: Datum<'_>) -> Option<Vec<u8>> {
+    let mut out = Vec::new();
+    if (Writer { numeric_decimals: true, replace_null_with_default: false })
+        .write(datum, datum.schema(), &mut out)
+        .is_ok()
+    {
+        return Some(out);
+    }
+    // JSON has no form for a date or a decimal that has no schema.
+    out.clear();
+    text::write(datum, &mut out).ok()?;
+    serde_json::to_vec(&String::from_utf8_lossy(&out)).ok()
+}
+
+/// With no converter: text and bytes as they are, and anything else as JSON or, failing that, as it was packed.
+pub(crate) fn plain_bytes(datum: Datum<'_>) -> Option<Cow<'_, [u8]>> {
+    let json = (datum.encoding == Encoding::Msgpack).then(|| to_json(datum)).flatten();
+    (!datum.is_null()).then(|| json.map_or(datum.bytes.into(), Into::into))
+}
+
+fn show(record: Record<'_>, part: impl Fn(Datum<'_>) -> Json) -> Json {
+    let headers =
+        record.headers().map(|(name, value)| json!({ "key": String::from_utf8_lossy(name), "value": part(value) }));
+    json!({
+        "partition": record.partition(),
+        "timestamp": record.timestamp(),
+        "key": part(record.key()),
+        "value": part(record.value()),
+        "headers": headers.collect::<Json>(),
+    })
+}
+
+/// Bytes are shown as text where they are UTF-8.
+pub fn show_bytes(record: Record<'_>) -> Json {
+    show(record, |datum| match std::str::from_utf8(datum.bytes) {
+        _ if datum.encoding == Encoding::Null => Json::Null,
+        Ok(text) => text.into(),
+        Err(_) => json!({ "base64": BASE64_STANDARD.encode(datum.bytes) }),
+    })
+}
+
+pub(crate) fn show_typed(record: Record<'_>) -> Json {
+    let parse = |json: &[u8]| serde_json::from_slice(json).unwrap_or_default();
+    let mut shown =
+        show(record, |datum| if datum.is_null() { Json::Null } else { parse(&to_json(datum).unwrap_or_default()) });
+    for (name, datum) in [("key_schema", record.key()), ("value_schema", record.value())] {
+        shown[name] = datum.schema.map(|schema| parse(schema.json().as_bytes())).unwrap_or_default();
+    }
+    shown
+}

@@ -1,0 +1,130 @@
+//! The middle of the source loop: transforms, converts and sends.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ferrule_data::converters::Direction;
+use ferrule_data::{Failure, Stage};
+use ferrule_model::plugin::Checkpoint;
+use ferrule_sandbox::{Fault, Polled};
+use ferrule_topics::{OnRejection, Producer, Receipt, Role, check_topic_name};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::checkpoints::{self, CHECKPOINT_BYTES};
+use super::failures::{self, FailurePolicy, Read};
+use super::{Chain, Context, Conversion, Counter, Ending, Wait};
+use crate::backoff::Backoff;
+use crate::config::topic_creation::TopicRules;
+
+/// Past this, topics are looked up again.
+const MAX_KNOWN_TOPICS: usize = 100_000;
+
+/// A batch on its way to its topics.
+pub struct InFlight {
+    pub receipt: Option<Receipt>,
+    pub records: u64,
+    pub topics: Vec<String>,
+    pub checkpoints: Vec<Checkpoint>,
+    /// The bad record that ends the task. None from there on was sent.
+    pub failure: Option<Failure>,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+pub struct Sender {
+    context: Context,
+    conversion: Conversion,
+    producer: Box<dyn Producer>,
+    chain: Chain,
+    policy: FailurePolicy,
+    rules: Option<TopicRules>,
+    known_topics: HashSet<String>,
+    checkpoint_room: Arc<Semaphore>,
+}
+
+impl Sender {
+    pub async fn start(context: &Context) -> Result<Self, Ending> {
+        let (worker, config, client) =
+            (&context.worker, context.deployment().config(), context.client(Role::Producer, "producer"));
+        // A producer connects at its first record, and a wrong password should not wait for that.
+        worker.topics.check_login(client.clone()).await?;
+        let rules = if worker.config.topic_creation { TopicRules::new(config) } else { Ok(None) };
+        context.monitor().in_flight.store(0, Relaxed);
+        Ok(Self {
+            context: context.clone(),
+            conversion: Conversion::new(&worker.config, config)?,
+            producer: worker.topics.producer(client)?,
+            chain: context.chain().await?,
+            policy: FailurePolicy::new(context).await?,
+            rules: rules.map_err(|problem| Ending::Fail(problem.message))?,
+            known_topics: HashSet::new(),
+            checkpoint_room: Semaphore::new(CHECKPOINT_BYTES).into(),
+        })
+    }
+
+    /// Hands the producer back, which must live until its receipts are in.
+    pub async fn run(
+        mut self,
+        mut polled: mpsc::Receiver<Polled>,
+        to_settler: mpsc::Sender<Result<InFlight, Ending>>,
+    ) -> Box<dyn Producer> {
+        let monitor = self.context.task.monitor.clone();
+        let send_all = async {
+            while let Some(polled) = polled.recv().await {
+                let sent = self.send(polled).await;
+                let goes_on = matches!(&sent, Ok(InFlight { failure: None, .. }));
+                if to_settler.send(sent).await.is_err() || !goes_on {
+                    break;
+                }
+            }
+        };
+        monitor.timed(send_all).await;
+        self.producer
+    }
+
+    async fn send(&mut self, Polled { batch, mut checkpoints }: Polled) -> Result<InFlight, Ending> {
+        let (context, tolerant) = (self.context.clone(), self.policy.tolerant);
+        let size = checkpoints::check(&mut checkpoints)
+            .map_err(|reason| Fault::Breach(format!("bad checkpoint: {reason}")))?;
+        let room = self.checkpoint_room.clone().acquire_many_owned(size.min(CHECKPOINT_BYTES) as u32).await.ok();
+        context.monitor().count(Counter::RecordsRead, batch.len() as u64);
+        let read = self.policy.has_dead_letters().then(|| batch.clone());
+        let (mut flow, mut backoff) = (self.chain.apply(batch.into(), &[]).await?, Backoff::default());
+        loop {
+            match self.conversion.apply(Direction::ToTopic, &flow.batch, context.monitor()).await? {
+                Ok(converted) => break flow.follow_with(converted),
+                Err(outage) => context.back_off(Wait::SchemaRegistry, &mut backoff, outage).await?,
+            }
+        }
+        context.monitor().count_altered(flow.altered);
+        failures::limit(&mut flow, tolerant);
+        let (topics, mut receipt, mut records) = (flow.topics_in_use(), None, 0);
+        if !flow.batch.is_empty() {
+            self.create_topics(&topics).await?;
+            let on_rejection = if tolerant { OnRejection::Continue } else { OnRejection::Stop };
+            let (queued, rejections) = self.producer.send(&flow.batch, on_rejection).await?;
+            let stopped_at = rejections.first().filter(|_| !tolerant).map(|rejection| rejection.index as usize);
+            (receipt, records) = (Some(queued), stopped_at.unwrap_or(flow.batch.len() - rejections.len()) as u64);
+            context.monitor().in_flight.fetch_add(records, Relaxed);
+            flow.reject(rejections, Stage::KafkaProduce, "producer");
+        }
+        let failure = failures::limit(&mut flow, tolerant);
+        self.policy.report(&flow.failures, read.as_ref().map(|batch| Read { batch, offsets: &[] })).await?;
+        Ok(InFlight { receipt, records, topics, checkpoints, failure, _room: room })
+    }
+
+    /// A name that no topic can have is left to the producer, which rejects its records.
+    async fn create_topics(&mut self, topics: &[String]) -> Result<(), Ending> {
+        let Some(rules) = &self.rules else { return Ok(()) };
+        if self.known_topics.len() > MAX_KNOWN_TOPICS {
+            self.known_topics.clear();
+        }
+        for topic in topics {
+            if !self.known_topics.contains(topic) && check_topic_name(topic).is_ok() {
+                self.context.create_topic(rules.topic(topic), "adminclient").await?;
+                self.known_topics.insert(topic.clone());
+            }
+        }
+        Ok(())
+    }
+}

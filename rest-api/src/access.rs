@@ -1,0 +1,85 @@
+//! Who may do what: basic auth with two roles, and pages of other origins.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ferrule_worker::Worker;
+use ferrule_worker::config::{Access, User};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use crate::Shared;
+use crate::error::{ApiError, Result};
+use crate::server::Scheme;
+
+fn log_in(users: &[User], headers: &HeaderMap) -> Option<Access> {
+    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let given = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
+    // Digests, so that the time taken shows neither a password's length nor which users there are.
+    let given = Sha256::digest(given);
+    let matches = |user: &&User| Sha256::digest(format!("{}:{}", user.name, user.password)).ct_eq(&given).into();
+    users.iter().filter(matches).fold(None, |_, user| Some(user.access))
+}
+
+/// Gives the request its `Access` as an extension.
+pub async fn authorise(State(worker): Shared, mut request: Request, next: Next) -> Response {
+    let users = &worker.config.rest.users;
+    match if users.is_empty() { Some(Access::Admin) } else { log_in(users, request.headers()) } {
+        None => {
+            let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"Ferrule\", charset=\"UTF-8\"")];
+            (challenge, ApiError::new(StatusCode::UNAUTHORIZED, "Log in with a user's name and password"))
+                .into_response()
+        }
+        Some(Access::ReadOnly) if !request.method().is_safe() => {
+            ApiError::new(StatusCode::FORBIDDEN, "This user may only read").into_response()
+        }
+        Some(access) => {
+            request.extensions_mut().insert(access);
+            next.run(request).await
+        }
+    }
+}
+
+/// Any web page can make a browser send a plain POST to a port on loopback, but the browser says whose page it was.
+pub async fn check_origin(State(worker): Shared, request: Request, next: Next) -> Result<Response> {
+    if !request.method().is_safe() && is_foreign(&worker, &request) {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "A web page on another origin cannot change anything"));
+    }
+    Ok(next.run(request).await)
+}
+
+fn is_foreign(worker: &Worker, request: &Request) -> bool {
+    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let Some(origin) = text(header::ORIGIN) else { return false };
+    let (config, host) = (&worker.config.rest, text(header::HOST).unwrap_or_default());
+    let is_https = request.extensions().get::<Scheme>().is_some_and(|scheme| scheme.0 == "https");
+    // A page's owner can point its own name at this address. It then has neither our certificate nor a user's password.
+    let is_own = origin.split_once("://").is_some_and(|(_, of_page)| of_page == host)
+        && (is_https || !config.users.is_empty() || is_own_name(worker, host));
+    let is_allowed =
+        config.allowed_origins.iter().any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(origin))
+            && crate::headers::methods(config).is_ok_and(|methods| methods.contains(request.method()));
+    !is_own && !is_allowed
+}
+
+fn is_own_name(worker: &Worker, authority: &str) -> bool {
+    fn name(authority: &str) -> &str {
+        authority
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+            .map_or(authority, |(name, _)| name)
+            .trim_matches(['[', ']'])
+    }
+    let mut own = worker
+        .config
+        .rest
+        .listeners
+        .iter()
+        .map(|listener| listener.host.as_str())
+        .chain(["localhost", name(&worker.id)]);
+    name(authority).parse::<IpAddr>().is_ok() || own.any(|own| own.eq_ignore_ascii_case(name(authority)))
+}

@@ -1,0 +1,51 @@
+//! `/ferrule/v1/connectors/{name}/progress`.
+
+use std::time::SystemTime;
+
+use axum::Json;
+use axum::extract::State;
+use axum::routing::get;
+use ferrule_worker::TaskProgress;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::error::Result;
+use crate::extract::Path;
+use crate::{Routes, Shared};
+
+pub fn routes() -> Routes {
+    Routes::new().route("/ferrule/v1/connectors/{name}/progress", get(progress))
+}
+
+/// As JSON spells it.
+pub fn name_of(variant: impl Serialize) -> String {
+    json!(variant).as_str().unwrap_or_default().into()
+}
+
+fn task_json(id: usize, task: TaskProgress) -> Value {
+    let counters = task.counters.into_iter().map(|(counter, total)| (name_of(counter), total));
+    let partitions = task
+        .lag_by_partition
+        .iter()
+        .map(|(at, lag)| json!({ "topic": at.topic, "partition": at.partition, "records": lag }));
+    let rounded = |rate: f64| (rate * 10.0).round() / 10.0;
+    json!({
+        "id": id,
+        "state": task.state,
+        "waiting_on": task.waiting_on.as_ref().map(|(wait, _)| wait),
+        "cause": task.waiting_on.as_ref().map(|(_, cause)| cause),
+        "last_progress": task.last_progress.and_then(|at| at.duration_since(SystemTime::UNIX_EPOCH).ok()).map(|at| at.as_millis() as u64),
+        "rates": { "records_read": rounded(task.read_per_second), "records_written": rounded(task.written_per_second) },
+        "lag": { "records": task.lag_records, "ms": task.lag_ms, "partitions": partitions.collect::<Value>() },
+        "counters": task.plugin_counters.into_iter().chain(counters).collect::<Value>(),
+        "cpu_ms": task.cpu.as_millis() as u64,
+        "plugin_cpu_ms": task.plugin_cpu.as_millis() as u64,
+        "plugin_memory_bytes": task.plugin_memory_bytes,
+        "reported": task.reported.map(|at| json!({ "phase": at.phase, "done": at.done, "total": at.total })),
+    })
+}
+
+async fn progress(State(worker): Shared, Path(name): Path<String>) -> Result<Json<Value>> {
+    let tasks = worker.progress(&name).await?.into_iter().enumerate().map(|(id, task)| task_json(id, task));
+    Ok(Json(json!({ "name": name, "state": worker.status(&name)?.connector.state, "tasks": tasks.collect::<Value>() })))
+}

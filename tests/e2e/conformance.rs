@@ -1,0 +1,64 @@
+//! `ferrule plugin check`.
+
+use std::process::Command;
+
+use crate::support::*;
+
+/// The exit code, and all that was printed.
+fn check(plugin: &str, arguments: &[String]) -> (i32, String) {
+    let file = target_dir().join(format!("guest/wasm32-unknown-unknown/guest/{plugin}.wasm"));
+    let output = Command::new(env!("CARGO_BIN_EXE_ferrule"))
+        .args(["plugin", "check"])
+        .arg(file)
+        .args(arguments)
+        .output()
+        .unwrap();
+    (output.status.code().unwrap(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+}
+
+#[test]
+fn every_bundled_plugin_passes() {
+    let printed: String = (env!("BUNDLED_PLUGINS").split(','))
+        .map(|name| {
+            let (code, printed) = check(&format!("ferrule_plugin_{name}"), &[]);
+            assert_eq!(code, 0, "{printed}");
+            printed
+        })
+        .collect();
+    for plugin in ferrule(&[]).started().get("/connector-plugins").as_array().unwrap() {
+        let (class, check) =
+            (plugin["class"].as_str().unwrap(), if plugin["type"] == "source" { "resume" } else { "redelivery" });
+        assert!(
+            [check, "definition", "stop"].iter().all(|check| printed.contains(&format!("ok      {class} {check}"))),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn a_broken_plugin_fails_each_check_with_the_reason() {
+    let (code, printed) = check("ferrule_test_broken", &[]);
+    let expected = [
+        "FAILED  test.Hasty definition: 'topic' has a default that it does not accept",
+        "FAILED  test.Hasty resume: 1 records are missing after a restart with {} at {\"next\":2}",
+        "FAILED  test.Hasty stop: stop took longer than 2 s",
+        "FAILED  test.Brittle redelivery: after a crash before the flush: it has been written before",
+        "FAILED  test.Hoarder redelivery: the same records gave 49 outputs, and then 50",
+        "NOT RUN test.Needy config: Missing required configuration \"account\"",
+    ];
+    assert!(code == 1 && expected.iter().all(|line| printed.contains(line)), "{printed}");
+
+    let dir = scratch();
+    let [config, records] =
+        [("config", "name=n\r\nconnector.class=Needy\r\naccount=a\r\n"), ("records", r#"[{"value": {"a": 1}}]"#)].map(
+            |(name, text)| {
+                std::fs::write(dir.path().join(name), text).unwrap();
+                dir.path().join(name).to_str().unwrap().to_owned()
+            },
+        );
+    let (_, printed) = check("ferrule_test_broken", &[config, "--records".into(), records]);
+    assert!(printed.contains("ok      test.Needy redelivery: 1 records, twice"), "{printed}");
+
+    let (code, printed) = check("missing", &[]);
+    assert!(code == 1 && printed.contains("cannot read"), "{printed}");
+}
