@@ -6,6 +6,7 @@ Build it with:
 """
 
 import json
+import struct
 from dataclasses import dataclass
 
 from wit_world import exports
@@ -13,13 +14,14 @@ from wit_world.exports.plugin import Description, PluginKind
 from wit_world.exports.source import Boundary, Checkpoint, OffsetChange, PartitionOffset, Polled
 from wit_world.imports import config as keys
 from wit_world.imports import positions, runtime
-from wit_world.imports.records import Batch, Datum, Descriptor, Encoding, Span
+from wit_world.imports.records import Batch, Encoding
 
 Settings = list[tuple[str, str]]
 
 PARTITION = json.dumps({"counter": "main"})
 BATCH_SIZE = 1000
-NOTHING = Span(0, 0)
+# Topic, partition and timestamp; encoding, schema, start and length of the key and of the value; headers.
+RECORD = struct.Struct("<Iiq HHII HHII II")
 
 
 def required(name: str, key_type: keys.KeyType, documentation: str) -> keys.Key:
@@ -78,17 +80,17 @@ class Source(exports.Source):
         numbers = range(task.next, min(task.next + min(BATCH_SIZE, max_records), task.count))
         if not numbers:
             runtime.wait(60_000)
-            return Polled(Batch([], [], [], [], b""), [])
+            return Polled(Batch([], [], b"", [], b""), [])
         data = bytearray()
-        records = []
+        records = bytearray()
         for number in numbers:
             text = f"number {number}".encode()
-            value = Datum(Encoding.TEXT, 0, Span(len(data), len(text)))
-            records.append(Descriptor(0, -1, -1, Datum(Encoding.NULL, 0, NOTHING), value, NOTHING))
+            key, value = (Encoding.NULL.value, 0, 0, 0), (Encoding.TEXT.value, 0, len(data), len(text))
+            records += RECORD.pack(0, -1, -1, *key, *value, 0, 0)
             data += text
         task.next = numbers.stop
-        checkpoint = Checkpoint(len(records), PARTITION, json.dumps({"next": task.next}), [], Boundary.NONE)
-        return Polled(Batch([], [task.topic], records, [], bytes(data)), [checkpoint])
+        checkpoint = Checkpoint(len(numbers), PARTITION, json.dumps({"next": task.next}), [], Boundary.NONE)
+        return Polled(Batch([], [task.topic], bytes(records), [], bytes(data)), [checkpoint])
 
     def durable(self, offsets: list[PartitionOffset]) -> None:
         pass

@@ -54,8 +54,8 @@ macro_rules! mirror_contract {
     mirror!(struct batch::Span, records::Span { start len });
     mirror!(struct batch::Slot, records::Datum { encoding schema span });
     mirror!(struct batch::Header, records::Header { name value });
-    mirror!(struct batch::Descriptor, records::Descriptor { topic partition timestamp key value headers });
-    mirror!(struct WireBatch, records::Batch { topics data [schemas] [records] [headers] });
+
+    mirror!(struct WireBatch, records::Batch { topics records data [schemas] [headers] });
     mirror!(struct model::Rejection, records::Rejection { index message });
 
             mirror!(enum config::KeyType, wit_config::KeyType {

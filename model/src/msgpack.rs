@@ -8,6 +8,9 @@ use crate::{DataError, Datum, Field, Logical, MAX_DEPTH, Schema, Type, decimal};
 
 pub const NIL: u8 = 0xc0;
 
+/// The marker of an empty string. Those up to 31 bytes follow it.
+const FIX_STR: u8 = 0xa0;
+
 const EXT_INT8: i8 = 1;
 const EXT_INT16: i8 = 2;
 const EXT_INT32: i8 = 3;
@@ -82,13 +85,19 @@ impl<'a> Reader<'a> {
     }
 
     /// `depth` counts the containers around the item.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, schema: Option<&'a Schema>, depth: usize) -> Result<Item<'a>, DataError> {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
         let item = match self.encoding {
-            Encoding::Msgpack => self.unpack()?,
+            Encoding::Msgpack => match *self.rest {
+                [marker @ FIX_STR..NIL, ref rest @ ..] => {
+                    self.rest = rest;
+                    Item::String(utf8(self.take(usize::from(marker - FIX_STR))?)?)
+                }
+                _ => self.unpack()?,
+            },
             Encoding::Text => Item::String(utf8(std::mem::take(&mut self.rest))?),
             Encoding::Bytes => Item::Bytes(std::mem::take(&mut self.rest)),
             Encoding::Null => {
@@ -100,6 +109,14 @@ impl<'a> Reader<'a> {
             Some(schema) => typed(item, schema),
             None => Ok(item),
         }
+    }
+
+    /// The next value of a datum in MessagePack that has no schema, checked but not unpacked.
+    #[inline]
+    pub fn packed(&mut self, depth: usize) -> Result<Datum<'a>, DataError> {
+        let start = self.rest;
+        self.skip(None, depth)?;
+        Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
     }
 
     /// Passes over the next value, checking all of it.
@@ -116,7 +133,6 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
     fn unpack(&mut self) -> Result<Item<'a>, DataError> {
         let [marker] = self.array()?;
         Ok(match Marker::from_u8(marker) {
@@ -254,6 +270,11 @@ fn narrow<T: TryFrom<N>, N>(number: N, name: &str) -> Result<T, DataError> {
 
 #[inline]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, DataError> {
+    // Most texts are short names, for which this check is several times quicker.
+    if bytes.len() < 64 && bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8.
+        return Ok(unsafe { std::str::from_utf8_unchecked(bytes) });
+    }
     simdutf8::basic::from_utf8(bytes).map_err(|_| DataError::new("text is not valid UTF-8"))
 }
 
@@ -266,8 +287,18 @@ pub(crate) fn too_deep() -> DataError {
 }
 
 /// Appends one item. Under a schema, the narrow and logical types need no extension.
-#[inline]
+#[inline(always)]
 pub fn pack(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
+    match item {
+        Item::String(text) if text.len() < 32 => {
+            out.push(FIX_STR + text.len() as u8);
+            out.extend_from_slice(text.as_bytes());
+        }
+        _ => pack_any(item, has_schema, out),
+    }
+}
+
+fn pack_any(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
     let mut buffer = encode::ByteBuf::from_vec(std::mem::take(out));
     let mut extension = |kind: i8, parts: &[&[u8]]| {
         let _ = encode::write_ext_meta(&mut buffer, parts.iter().map(|part| part.len() as u32).sum(), kind);

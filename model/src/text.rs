@@ -20,14 +20,18 @@ pub fn write_scalar(value: &crate::Value, out: &mut Vec<u8>) -> Result<(), DataE
     write(Datum::msgpack(&packed), out)
 }
 
+#[inline(always)]
 fn write_next<'a>(
     reader: &mut Reader<'a>,
     schema: Option<&'a Schema>,
     depth: usize,
     out: &mut Vec<u8>,
 ) -> Result<(), DataError> {
-    let item = reader.next(schema, depth)?;
-    write_item(item, reader, depth, out)
+    match reader.next(schema, depth)? {
+        Item::String(text) => out.extend_from_slice(text.as_bytes()),
+        item => write_item(item, reader, depth, out)?,
+    }
+    Ok(())
 }
 
 fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
@@ -49,7 +53,7 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
         Item::Array { len, items } => {
             out.push(b'[');
             for index in 0..len {
-                out.extend_from_slice(if index > 0 { b", " } else { b"" });
+                separate(index, out);
                 write_next(reader, items, depth + 1, out)?;
             }
             out.push(b']');
@@ -57,7 +61,7 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
         Item::Map { len, keys, values } => {
             out.push(b'{');
             for index in 0..len {
-                out.extend_from_slice(if index > 0 { b", " } else { b"" });
+                separate(index, out);
                 write_next(reader, keys, depth + 1, out)?;
                 out.push(b'=');
                 write_next(reader, values, depth + 1, out)?;
@@ -83,6 +87,13 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
         }
     }
     Ok(())
+}
+
+#[inline]
+fn separate(index: usize, out: &mut Vec<u8>) {
+    if index > 0 {
+        out.extend_from_slice(b", ");
+    }
 }
 
 /// Field names and defaults are repeated for every struct, so a small value can stand for a huge text.
@@ -111,7 +122,7 @@ pub fn write_decimal(unscaled: &[u8], scale: i32, out: &mut Vec<u8>) {
 }
 
 /// At least one decimal, and an exponent below 0.001 and from 10⁷.
-pub fn write_float<F: Into<f64> + Copy + std::fmt::Display + std::fmt::UpperExp>(number: F, out: &mut Vec<u8>) {
+pub fn write_float<F: Into<f64> + Copy + zmij::Float + std::fmt::UpperExp>(number: F, out: &mut Vec<u8>) {
     let wide: f64 = number.into();
     let start = out.len();
     if wide.is_nan() {
@@ -119,10 +130,7 @@ pub fn write_float<F: Into<f64> + Copy + std::fmt::Display + std::fmt::UpperExp>
     } else if wide.is_infinite() {
         out.extend_from_slice(if wide < 0.0 { b"-Infinity" } else { b"Infinity" });
     } else if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
-        let _ = write!(out, "{number}");
-        if !out[start..].contains(&b'.') {
-            out.extend_from_slice(b".0");
-        }
+        out.extend_from_slice(zmij::Buffer::new().format_finite(number).as_bytes());
     } else {
         let _ = write!(out, "{number:E}");
         if !out[start..].contains(&b'.') {

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::batch::{Descriptor, Header, Slot, Span};
+use crate::batch::{Descriptor, Encoding, Header, Slot, Span};
 use crate::{Batch, DataError, SchemaRef, json};
 
 pub const MAX_BATCH_BYTES: usize = 64 << 20;
 pub const MAX_BATCH_RECORDS: usize = 1 << 20;
+const DESCRIPTOR_BYTES: usize = 48;
 const MAX_SCHEMA_ID: u32 = 65_535;
 const MAX_SCHEMA_BYTES: usize = 32 << 20;
 /// A sender starts numbering afresh once its table is this full, long before the receiver's limits.
@@ -18,7 +19,8 @@ const REUSE_AFTER_BYTES: usize = 8 << 20;
 pub struct WireBatch {
     pub schemas: Vec<(u32, String)>,
     pub topics: Vec<String>,
-    pub records: Vec<Descriptor>,
+    /// As `wit/records.wit` lays them out.
+    pub records: Vec<u8>,
     pub headers: Vec<Header>,
     pub data: Vec<u8>,
 }
@@ -52,6 +54,7 @@ impl Sender {
         for slot in slots(&mut records, &mut headers) {
             slot.schema = ids[slot.schema as usize];
         }
+        let records = records.iter().map(pack).collect::<Vec<_>>().into_flattened();
         WireBatch { schemas: defined, topics, records, headers, data }
     }
 }
@@ -67,8 +70,9 @@ pub struct Receiver {
 impl Receiver {
     /// Checks the layout, so that no later use of the batch can go out of bounds.
     pub fn receive(&mut self, wire: WireBatch) -> Result<Batch, DataError> {
-        check_layout(&wire)?;
-        let WireBatch { schemas: definitions, topics, mut records, mut headers, data } = wire;
+        let mut records = unpack_all(&wire.records)?;
+        check_layout(&wire, &records)?;
+        let WireBatch { schemas: definitions, topics, mut headers, data, .. } = wire;
         for (id, text) in definitions {
             self.define(id, &text)?;
         }
@@ -114,13 +118,69 @@ fn slots<'a>(records: &'a mut [Descriptor], headers: &'a mut [Header]) -> impl I
     keys_and_values.chain(headers.iter_mut().map(|header| &mut header.value))
 }
 
-fn check_layout(wire: &WireBatch) -> Result<(), DataError> {
-    let too_large = || {
-        DataError::new(format!(
-            "a batch may hold {MAX_BATCH_BYTES} bytes, {MAX_BATCH_RECORDS} records and as many headers"
-        ))
+#[inline]
+fn pack(record: &Descriptor) -> [u8; DESCRIPTOR_BYTES] {
+    let slot = |slot: Slot| [slot.encoding as u32 | slot.schema << 16, slot.span.start, slot.span.len];
+    let ([k0, k1, k2], [v0, v1, v2], Descriptor { topic, partition, timestamp, headers, .. }) =
+        (slot(record.key), slot(record.value), *record);
+    let words = [
+        topic,
+        partition as u32,
+        timestamp as u32,
+        (timestamp >> 32) as u32,
+        k0,
+        k1,
+        k2,
+        v0,
+        v1,
+        v2,
+        headers.start,
+        headers.len,
+    ];
+    let mut bytes = [0; DESCRIPTOR_BYTES];
+    bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le_bytes());
+    bytes
+}
+
+#[inline]
+fn unpack(bytes: &[u8; DESCRIPTOR_BYTES]) -> Option<Descriptor> {
+    const ENCODINGS: [Encoding; 4] = [Encoding::Null, Encoding::Bytes, Encoding::Text, Encoding::Msgpack];
+    let word = |at: usize| u32::from_le_bytes(bytes.as_chunks().0[at]);
+    let span = |at| Span { start: word(at), len: word(at + 1) };
+    let slot = |at| {
+        Some(Slot { encoding: *ENCODINGS.get(word(at) as usize & 0xffff)?, schema: word(at) >> 16, span: span(at + 1) })
     };
-    if wire.data.len() > MAX_BATCH_BYTES || wire.records.len().max(wire.headers.len()) > MAX_BATCH_RECORDS {
+    let timestamp = i64::from(word(3)) << 32 | i64::from(word(2));
+    Some(Descriptor {
+        topic: word(0),
+        partition: word(1) as i32,
+        timestamp,
+        key: slot(4)?,
+        value: slot(7)?,
+        headers: span(10),
+    })
+}
+
+fn unpack_all(bytes: &[u8]) -> Result<Vec<Descriptor>, DataError> {
+    let (packed, []) = bytes.as_chunks() else {
+        return Err(DataError::new(format!("its records must have {DESCRIPTOR_BYTES} bytes each")));
+    };
+    if packed.len() > MAX_BATCH_RECORDS {
+        return Err(too_large());
+    }
+    let mut records = Vec::with_capacity(packed.len());
+    for (index, bytes) in packed.iter().enumerate() {
+        records.push(unpack(bytes).ok_or_else(|| DataError::new(format!("record {index} has an unknown encoding")))?);
+    }
+    Ok(records)
+}
+
+fn too_large() -> DataError {
+    DataError::new(format!("a batch may hold {MAX_BATCH_BYTES} bytes, {MAX_BATCH_RECORDS} records and as many headers"))
+}
+
+fn check_layout(wire: &WireBatch, records: &[Descriptor]) -> Result<(), DataError> {
+    if wire.data.len() > MAX_BATCH_BYTES || wire.headers.len() > MAX_BATCH_RECORDS {
         return Err(too_large());
     }
     let inside = |span: Span, len: usize| u64::from(span.start) + u64::from(span.len) <= len as u64;
@@ -131,7 +191,7 @@ fn check_layout(wire: &WireBatch) -> Result<(), DataError> {
     }
     // Spans may overlap, so a small buffer could stand for a huge amount of output.
     let (mut bytes, mut header_count) = (0u64, 0usize);
-    for (index, record) in wire.records.iter().enumerate() {
+    for (index, record) in records.iter().enumerate() {
         let broken = |what: &str| Err(DataError::new(format!("record {index} {what}")));
         if !inside(record.key.span, wire.data.len()) || !inside(record.value.span, wire.data.len()) {
             return broken("points outside the batch's data");

@@ -54,3 +54,19 @@ fn a_worker_whose_broker_is_away_answers_and_stops() {
     worker.await_log("Connection refused");
     assert!(worker.terminate().success());
 }
+
+#[test]
+fn an_idle_producer_gives_up_its_threads_and_comes_back() {
+    let mut bed = Bed::new(Some(Kafka::shared()), 1, &[]);
+    let threads = format!("/proc/{}/task", bed.process().child.id());
+    let has_client = || {
+        let name = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("comm")).unwrap_or_default();
+        std::fs::read_dir(&threads).unwrap().flatten().any(|thread| name(thread).starts_with("rdk:"))
+    };
+    bed.append("in", "first\n");
+    bed.file_source(json!({}));
+    wait_eq(|| bed.offsets(&bed.source), [json!({ "position": 6 })]);
+    wait_until("the client's end", || !has_client());
+    bed.append("in", "second\n");
+    wait_eq(|| bed.values(&bed.topic), ["first", "second"]);
+}

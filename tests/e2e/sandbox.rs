@@ -63,6 +63,8 @@ fn rogues_fail_alone_while_a_neighbour_flows() {
         (malformed("span"), "record 0 points outside the batch's data"),
         (malformed("topic"), "points outside the batch's topics"),
         (malformed("headers"), "points outside the batch's headers"),
+        (malformed("encoding"), "record 0 has an unknown encoding"),
+        (malformed("ragged"), "48 bytes each"),
         (malformed("schema"), "schema 7 is used but was never defined"),
         (malformed("utf8"), "not valid UTF-8"),
         (malformed("misfit"), "the schema says int8, but the value is string"),

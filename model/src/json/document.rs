@@ -118,7 +118,8 @@ impl Parser<'_> {
                     if self.peek() != Some(b'"') {
                         return Err(self.expected("a member name"));
                     }
-                    self.value(depth + 1)?;
+                    let (start, kind) = (self.at as u32, self.string()?);
+                    self.tokens.push(Token { kind, start, end: self.at as u32, next: self.tokens.len() as u32 + 1 });
                     if self.peek() != Some(b':') {
                         return Err(self.expected("':'"));
                     }
@@ -136,14 +137,12 @@ impl Parser<'_> {
         Ok(kind)
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<Kind, DataError> {
         let mut escaped = false;
         self.at += 1;
         loop {
-            let rest = &self.bytes[self.at..];
-            let plain = rest.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < 0x20);
-            self.at += plain.unwrap_or(rest.len());
+            self.at += plain_len(&self.bytes[self.at..]);
             match self.bytes[self.at..] {
                 [b'"', ..] => break,
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
@@ -186,6 +185,22 @@ impl Parser<'_> {
     }
 }
 
+/// How many bytes come before a quote, a backslash or a control character. Looks at eight at a time.
+#[inline]
+fn plain_len(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES * 0x80);
+    let (words, tail) = bytes.as_chunks();
+    for (index, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let found = equal(b'"') | equal(b'\\') | below(word, 0x20);
+        if found != 0 {
+            return index * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+}
+
 /// A value in a parsed [`Document`].
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
@@ -204,11 +219,13 @@ impl<'a> Node<'a> {
     }
 
     /// The value as it was written.
+    #[inline]
     pub fn source(self) -> &'a str {
         let token = self.tokens[self.index];
         &self.text[token.start as usize..token.end as usize]
     }
 
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let Kind::String { escaped } = self.kind() else { return None };
         let source = self.source();
@@ -221,6 +238,15 @@ impl<'a> Node<'a> {
         let end = self.tokens[self.index].next as usize;
         let within = move |index: usize| (index < end).then_some(Node { index, ..self });
         std::iter::successors(within(self.index + 1), move |node| within(node.tokens[node.index].next as usize))
+    }
+
+    /// With [`Node::at`], a node in four bytes.
+    pub(super) fn place(self) -> u32 {
+        self.index as u32
+    }
+
+    pub(super) fn at(self, place: u32) -> Self {
+        Self { index: place as usize, ..self }
     }
 
     /// Empty unless this is an object.

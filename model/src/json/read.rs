@@ -45,7 +45,7 @@ impl Unpacker {
             Kind::Object => {
                 let members = in_hash_order(node);
                 pack(Item::Map { len: members.len(), keys: None, values: None });
-                for Member { name, value, .. } in members {
+                for (name, value) in members {
                     msgpack::pack(Item::String(&name), false, out);
                     self.untyped(value, depth + 1, out)?;
                 }
@@ -105,9 +105,9 @@ impl Unpacker {
             if node.kind() != Kind::Object {
                 return Err(DataError::new("a map with string keys must be a JSON object"));
             }
-            let members = in_hash_order(node);
+            let mut members = in_hash_order(node);
             msgpack::pack(Item::Map { len: members.len(), keys: None, values: None }, true, out);
-            return members.into_iter().try_for_each(|Member { name, value, .. }| {
+            return members.try_for_each(|(name, value)| {
                 msgpack::pack(Item::String(&name), true, out);
                 self.typed(Some(value), values, out)
             });
@@ -194,34 +194,37 @@ fn decimal(node: Node<'_>, scale: i32) -> Result<Vec<u8>, DataError> {
     }
 }
 
-struct Member<'a> {
-    hash: u32,
-    position: usize,
-    name: Cow<'a, str>,
-    value: Node<'a>,
-}
-
 /// What Java's `HashMap` takes a string's bucket from.
+#[inline]
 pub fn hash_spread(name: &str) -> u32 {
-    let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    let step = |hash: u32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
+    let hash =
+        if name.is_ascii() { name.bytes().map(u16::from).fold(0, step) } else { name.encode_utf16().fold(0, step) };
     hash ^ hash >> 16
 }
 
 /// An object's members as Java's `HashMap` would list them, since that order shows in what sinks write.
-fn in_hash_order(object: Node<'_>) -> Vec<Member<'_>> {
-    let mut members: Vec<_> = (object.members().enumerate())
-        .map(|(position, (name, value))| Member { hash: hash_spread(&name), position, name, value })
-        .collect();
-    // A repeated name keeps its first place and its last value.
-    members.sort_unstable_by(|a, b| (a.hash, &a.name, a.position).cmp(&(b.hash, &b.name, b.position)));
-    members.dedup_by(|later, first| {
-        let repeated = later.hash == first.hash && later.name == first.name;
-        if repeated {
-            first.value = later.value;
-        }
-        repeated
-    });
+fn in_hash_order(object: Node<'_>) -> impl ExactSizeIterator<Item = (Cow<'_, str>, Node<'_>)> {
+    let name = move |place: u32| object.at(place).as_str().unwrap_or_default();
+    // The hash, and the places of the name and of the value.
+    let (mut members, mut children) = (Vec::with_capacity(16), object.children());
+    while let Some((key, value)) = children.next().zip(children.next()) {
+        members.push((hash_spread(&name(key.place())), key.place(), value.place()));
+    }
+    let may_repeat =
+        members.len() > 16 || (1..members.len()).any(|at| members[..at].iter().any(|other| other.0 == members[at].0));
+    if may_repeat {
+        // A repeated name keeps its first place and its last value.
+        members.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| name(a.1).cmp(&name(b.1))));
+        members.dedup_by(|later, first| {
+            let repeated = later.0 == first.0 && name(later.1) == name(first.1);
+            if repeated {
+                first.2 = later.2;
+            }
+            repeated
+        });
+    }
     let buckets = (members.len() * 4).div_ceil(3).next_power_of_two().max(16) as u32;
-    members.sort_unstable_by_key(|member| (member.hash & (buckets - 1), member.position));
-    members
+    members.sort_unstable_by_key(|(hash, key, _)| u64::from(hash & (buckets - 1)) << 32 | u64::from(*key));
+    members.into_iter().map(move |(_, key, value)| (name(key), object.at(value)))
 }

@@ -1,6 +1,5 @@
 //! The patterns of `SimpleDateFormat`, in UTC and in English.
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use ferrule_model::calendar::{self, DAY_MS, MONTHS, WEEKDAYS, week_start, weekday};
@@ -96,7 +95,7 @@ impl DateFormat {
             };
             let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
             out.extend(std::iter::repeat_n('0', count.saturating_sub(digits)));
-            let _ = write!(out, "{number}");
+            out.push_str(itoa::Buffer::new().format(number));
         }
         out
     }

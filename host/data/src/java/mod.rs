@@ -6,11 +6,8 @@ pub mod replacement;
 
 use std::ops::Range;
 
-use ferrule_model::Value;
-use ferrule_model::json::hash_spread;
-
 /// Of a `HashMap` that was made with this initial capacity and then given `len` entries.
-fn bucket_mask(len: usize, initial_capacity: usize) -> u32 {
+pub fn bucket_mask(len: usize, initial_capacity: usize) -> u32 {
     let mut buckets = initial_capacity.next_power_of_two();
     while len > buckets * 3 / 4 {
         buckets *= 2;
@@ -18,16 +15,7 @@ fn bucket_mask(len: usize, initial_capacity: usize) -> u32 {
     buckets as u32 - 1
 }
 
-/// Orders entries as a `HashMap` would that was made with this initial capacity and given them in turn.
-pub fn hash_order(entries: &mut [(Value, Value)], initial_capacity: usize) {
-    let mask = bucket_mask(entries.len(), initial_capacity);
-    entries.sort_by_cached_key(|(key, _)| match key {
-        Value::String(name) => hash_spread(name) & mask,
-        _ => 0,
-    });
-}
-
-/// The same for entries that lie one after another in `bytes`, each with the hash of its key.
+/// Orders entries as such a map would list them. They lie one after another in `bytes`, each with its key's hash.
 pub fn reorder_entries(bytes: &mut [u8], mut entries: Vec<(u32, Range<usize>)>, initial_capacity: usize) {
     let (mask, start) = (bucket_mask(entries.len(), initial_capacity), entries.first().map_or(0, |(_, at)| at.start));
     entries.sort_by_key(|(hash, _)| hash & mask);

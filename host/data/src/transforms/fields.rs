@@ -7,11 +7,9 @@ use ferrule_model::config::{Config, Importance, Key, KeyType};
 use ferrule_model::{DataError, Error, Field, MAX_DEPTH, Schema, SchemaRef, Type, Value};
 
 use super::Transform;
-use super::record::{Facts, OpenRecord, Side, Typed};
+use super::record::{Facts, Members, OpenRecord, Part, Side, Typed};
 use super::values::or_default;
-use crate::java::{copy_capacity, hash_order};
-
-pub type Entries = Vec<(Value, Value)>;
+use crate::java::copy_capacity;
 
 pub fn syntax_key() -> Key {
     Key::new(
@@ -82,7 +80,8 @@ impl Path {
             match (value, schema) {
                 (Value::Null, _) => Ok(Value::Null),
                 (Value::Map(entries), None) => {
-                    walk(find(entries, name).map_or(&Value::Null, |at| &entries[at].1), None, steps, with_default)
+                    let found = entries.iter().find(|(key, _)| matches!(key, Value::String(key) if key == name));
+                    walk(found.map_or(&Value::Null, |(_, value)| value), None, steps, with_default)
                 }
                 (Value::Struct(values), Some(schema)) => {
                     let at = position(schema, name)?;
@@ -110,19 +109,6 @@ pub fn require_container(typed: &Typed) -> Result<(), DataError> {
 fn position(schema: &Schema, name: &str) -> Result<usize, DataError> {
     let found = schema.fields().iter().position(|field| field.name() == name);
     found.ok_or_else(|| DataError::new(format!("the schema has no field '{name}'")))
-}
-
-pub fn find(entries: &Entries, name: &str) -> Option<usize> {
-    entries.iter().position(|(key, _)| matches!(key, Value::String(key) if key == name))
-}
-
-/// The value under `name`, which is added as null if it is missing.
-pub fn entry<'a>(entries: &'a mut Entries, name: &str) -> &'a mut Value {
-    let at = find(entries, name).unwrap_or_else(|| {
-        entries.push((name.into(), Value::Null));
-        entries.len() - 1
-    });
-    &mut entries[at].1
 }
 
 /// A required struct with the name, version, doc and parameters of `like`.
@@ -166,7 +152,7 @@ pub trait Edit: Send + 'static {
     /// Gives the values for the new schema.
     fn structure(&self, old: &Schema, values: &mut Vec<Value>, facts: &mut Facts<'_>) -> Result<(), DataError>;
 
-    fn map(&self, entries: &mut Entries, facts: &mut Facts<'_>) -> Result<(), DataError>;
+    fn map(&self, members: &mut Members<'_>, facts: &mut Facts<'_>) -> Result<(), DataError>;
 
     /// Of the Java map that would take the result, which decides the order of its entries.
     fn capacity(&self, len: usize) -> usize {
@@ -203,6 +189,12 @@ impl<E: Edit> Transform for Editor<E> {
         let part = &mut record.parts[self.side as usize];
         if part.is_null() && self.on_null == OnNull::Pass {
             return Ok(true);
+        } else if part.members()?.is_some() {
+            return self
+                .edits
+                .iter()
+                .try_for_each(|(parents, edit, _)| edit_map(part, parents, edit, &mut record.facts))
+                .map(|()| true);
         }
         let typed = part.tree()?;
         if typed.value != Value::Null || self.on_null == OnNull::Refuse {
@@ -231,6 +223,20 @@ fn edit_schema(old: &SchemaRef, parents: &[String], edit: &impl Edit) -> Result<
     Ok(optional_if(old.is_optional(), structure(old, fields)?).into())
 }
 
+fn edit_map(part: &mut Part<'_>, parents: &[String], edit: &impl Edit, facts: &mut Facts<'_>) -> Result<(), DataError> {
+    if part.is_null() {
+        return Ok(());
+    }
+    let members = part.members()?.ok_or_else(no_container)?;
+    if let Some((first, rest)) = parents.split_first() {
+        return members.get(first).map_or(Ok(()), |inner| edit_map(inner, rest, edit, facts));
+    }
+    let capacity = edit.capacity(members.0.len());
+    edit.map(members, facts)?;
+    members.order(capacity);
+    Ok(())
+}
+
 fn edit_value(
     value: &mut Value,
     schemas: Option<(&Schema, &Schema)>,
@@ -241,14 +247,6 @@ fn edit_value(
 ) -> Result<(), DataError> {
     match (value, schemas, parents.split_first()) {
         (Value::Null, ..) => Ok(()),
-        (Value::Map(entries), None, None) => {
-            let capacity = edit.capacity(entries.len());
-            edit.map(entries, facts)?;
-            hash_order(entries, capacity);
-            Ok(())
-        }
-        (Value::Map(entries), None, Some((first, rest))) => find(entries, first)
-            .map_or(Ok(()), |at| edit_value(&mut entries[at].1, None, rest, edit, with_defaults, facts)),
         (Value::Struct(values), Some((old, new)), step) => {
             for (value, field) in values.iter_mut().zip(old.fields()).filter(|_| with_defaults) {
                 *value = or_default(std::mem::replace(value, Value::Null), field.schema());

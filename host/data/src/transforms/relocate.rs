@@ -4,10 +4,10 @@ use ferrule_model::config::{Config, Importance, Key, KeyType};
 use ferrule_model::{Error, Field, Schema, SchemaRef, Type, Value};
 
 use super::fields::{self, Path, SchemaCache, check_required, require_container};
-use super::record::{OpenRecord, Part, Side, Typed};
+use super::record::{Member, Members, OpenRecord, Part, Side, Typed};
 use super::{Built, Transform, per_record, reshape};
 use crate::converters::guess::guess;
-use crate::java::hash_order;
+use crate::java::copy_capacity;
 
 fn field_key() -> Key {
     Key::new("field", KeyType::String, "The field's name.").required().importance(Importance::Medium)
@@ -80,15 +80,16 @@ pub fn build_value_to_key(config: &Config, _: Side) -> Built {
                     Ok(Schema::new(Type::Struct(paths.iter().map(field).collect::<Result<_, _>>()?)).into())
                 })?;
                 check_required(&schema, &values)?;
-                Typed { schema: Some(schema), value: Value::Struct(values) }
+                Part::Tree(Typed { schema: Some(schema), value: Value::Struct(values) })
             }
             None => {
-                let mut entries: Vec<_> = paths.iter().map(|path| path.name.as_str().into()).zip(values).collect();
-                hash_order(&mut entries, paths.len());
-                Typed { schema: None, value: Value::Map(entries) }
+                let member = |(path, value): (&Path, Value)| Member::new(path.name.clone().into(), value.into());
+                let mut members = Members(paths.iter().zip(values).map(member).collect());
+                members.order(paths.len());
+                Part::Members(members)
             }
         };
-        record.parts[Side::Key as usize] = Part::Tree(key);
+        record.parts[Side::Key as usize] = key;
         Ok(())
     })
 }
@@ -117,13 +118,10 @@ pub fn build_header_from(config: &Config, side: Side) -> Built {
         for (path, name) in paths.iter().zip(&names) {
             record.headers.push((name.clone().into_bytes().into(), Part::Tree(read(path, from, with_default)?)));
         }
-        match (&mut remover, &mut from.value) {
-            (Some(remover), _) => _ = remover.apply(record)?,
-            (None, Value::Map(entries)) => {
-                let capacity = crate::java::copy_capacity(entries.len());
-                hash_order(entries, capacity);
-            }
-            _ => {}
+        if let Some(remover) = &mut remover {
+            remover.apply(record)?;
+        } else if let Some(members) = record.parts[side as usize].members()? {
+            members.order(copy_capacity(members.0.len()));
         }
         Ok(())
     })

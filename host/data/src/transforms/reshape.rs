@@ -1,12 +1,13 @@
 //! `ReplaceField`, `InsertField`, `Flatten` and `SetSchemaMetadata`: each changes which fields there are, or their schema.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use ferrule_model::config::{Config, Importance, Key, KeyType};
 use ferrule_model::{DataError, Error, Field, Logical, Schema, Type, Value};
 
-use super::fields::{self, Edit, Editor, Entries, OnNull, Path, SchemaCache, by_container, optional_if};
-use super::record::{Facts, OpenRecord, Side};
+use super::fields::{self, Edit, Editor, OnNull, Path, SchemaCache, by_container, optional_if};
+use super::record::{Facts, Member, Members, OpenRecord, Side};
 use super::values::or_default;
 use super::{Built, per_record};
 use crate::java::copy_capacity;
@@ -89,15 +90,17 @@ impl Edit for Replace {
         Ok(())
     }
 
-    fn map(&self, entries: &mut Entries, _: &mut Facts<'_>) -> Result<(), DataError> {
-        let all = std::mem::replace(entries, Vec::with_capacity(entries.len() + 2));
-        for (key, value) in all {
-            let Value::String(name) = &key else { return Err(fields::no_container()) };
-            match self.new_name(name) {
-                _ if !self.keeps(name) => {}
-                Some(new) => *fields::entry(entries, new) = value,
-                None if self.renames.iter().any(|(_, new)| new == name) => *fields::entry(entries, name) = value,
-                None => entries.push((key, value)),
+    fn map(&self, members: &mut Members<'_>, _: &mut Facts<'_>) -> Result<(), DataError> {
+        members.0.retain(|member| self.keeps(&member.name));
+        if self.renames.is_empty() {
+            return Ok(());
+        }
+        let room = Vec::with_capacity(members.0.capacity());
+        for member in std::mem::replace(&mut members.0, room) {
+            match self.new_name(&member.name) {
+                Some(new) => members.put(Member::new(new.clone().into(), member.value)),
+                None if self.renames.iter().any(|(_, new)| *new == member.name) => members.put(member),
+                None => members.0.push(member),
             }
         }
         Ok(())
@@ -175,11 +178,11 @@ impl Edit for Insert {
         self.0.iter().try_for_each(|(_, insertion)| insertion.value(facts, true).map(|value| values.push(value)))
     }
 
-    fn map(&self, entries: &mut Entries, facts: &mut Facts<'_>) -> Result<(), DataError> {
+    fn map(&self, members: &mut Members<'_>, facts: &mut Facts<'_>) -> Result<(), DataError> {
         for (name, insertion) in &self.0 {
             match insertion.value(facts, false)? {
                 Value::Null => {}
-                value => *fields::entry(entries, name) = value,
+                value => members.put(Member::new(name.clone().into(), value.into())),
             }
         }
         Ok(())
@@ -196,14 +199,12 @@ pub fn build_flatten(config: &Config, side: Side) -> Built {
         let part = &mut record.parts[side as usize];
         if part.is_null() {
             return Ok(());
+        } else if let Some(members) = part.members()? {
+            let mut flat = Members(Vec::with_capacity(members.0.len() + 4));
+            return flatten_map(members, "", &delimiter, &mut flat).map(|()| *members = flat);
         }
         let typed = part.tree()?;
         match (std::mem::replace(&mut typed.value, Value::Null), typed.schema.clone()) {
-            (Value::Map(entries), None) => {
-                let mut flat = Vec::with_capacity(entries.len() * 2);
-                flatten_map(entries, "", &delimiter, &mut flat)?;
-                typed.value = Value::Map(flat);
-            }
             (value @ Value::Struct(_), Some(old)) => {
                 typed.schema = Some(cache.get(&old, || {
                     let mut flat = Vec::new();
@@ -220,19 +221,28 @@ pub fn build_flatten(config: &Config, side: Side) -> Built {
     })
 }
 
-fn joined(prefix: &str, delimiter: &str, name: String) -> String {
-    if prefix.is_empty() { name } else { [prefix, delimiter, &name].concat() }
+fn joined<'a>(prefix: &str, delimiter: &str, name: Cow<'a, str>) -> Cow<'a, str> {
+    if prefix.is_empty() { name } else { [prefix, delimiter, &name].concat().into() }
 }
 
-fn flatten_map(entries: Entries, prefix: &str, delimiter: &str, flat: &mut Entries) -> Result<(), DataError> {
-    for (key, value) in entries {
-        let Value::String(name) = key else { return Err(fields::no_container()) };
-        let name = joined(prefix, delimiter, name);
-        match value {
-            Value::Map(inner) => flatten_map(inner, &name, delimiter, flat)?,
+/// The depth was checked when the map was opened.
+fn flatten_map<'a>(
+    members: &mut Members<'a>,
+    prefix: &str,
+    delimiter: &str,
+    flat: &mut Members<'a>,
+) -> Result<(), DataError> {
+    for mut member in members.0.drain(..) {
+        if !prefix.is_empty() {
+            member = Member::new(joined(prefix, delimiter, member.name), member.value);
+        }
+        match member.value.members()? {
+            Some(inner) => flatten_map(inner, &member.name, delimiter, flat)?,
             // Only a name with the delimiter in it can have come before.
-            value if name.contains(delimiter) => *fields::entry(flat, &name) = value,
-            value => flat.push((name.into(), value)),
+            None if delimiter.bytes().next().is_none_or(|first| member.name.bytes().any(|byte| byte == first)) => {
+                flat.put(member)
+            }
+            None => flat.0.push(member),
         }
     }
     Ok(())

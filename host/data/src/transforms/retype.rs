@@ -6,8 +6,8 @@ use ferrule_model::calendar::DAY_MS;
 use ferrule_model::config::{Config, Importance, Key, KeyType};
 use ferrule_model::{DataError, Decimal, Error, Field, Logical, Schema, Type, Value};
 
-use super::fields::{self, Edit, Editor, Entries, OnNull, Path, SchemaCache, by_container, optional_if};
-use super::record::{Facts, OpenRecord, Side};
+use super::fields::{self, Edit, Editor, OnNull, Path, SchemaCache, by_container, optional_if};
+use super::record::{Facts, Member, Members, OpenRecord, Side};
 use super::values::{as_millis, cast};
 use super::{Built, Transform};
 use crate::java::date_format::DateFormat;
@@ -50,9 +50,15 @@ impl<C: Change> Edit for Fields<C> {
         })
     }
 
-    fn map(&self, entries: &mut Entries, facts: &mut Facts<'_>) -> Result<(), DataError> {
+    fn map(&self, members: &mut Members<'_>, facts: &mut Facts<'_>) -> Result<(), DataError> {
         self.0.iter().try_for_each(|(name, change)| {
-            change.apply(fields::entry(entries, name), &mut facts.altered).map_err(|error| error.in_field(name))
+            match members.get(name) {
+                Some(part) => {
+                    change.apply(&mut part.tree()?.value, &mut facts.altered).map_err(|error| error.in_field(name))?
+                }
+                None => members.0.push(Member::new(name.clone().into(), Value::Null.into())),
+            }
+            Ok(())
         })
     }
 }

@@ -55,6 +55,11 @@ impl Ledger {
         }
     }
 
+    /// Nothing is on its way, and nothing has failed.
+    pub fn is_clear(&self) -> bool {
+        self.batches.is_empty() && self.failure.is_none()
+    }
+
     /// Fails every batch, now and later. Reports that still come are ignored.
     pub fn abandon(&mut self, reason: &TopicsError) {
         self.batches.drain(..).for_each(|batch| _ = batch.reply.send(Err(reason.clone())));

@@ -1,5 +1,5 @@
 use std::ffi::CString;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,13 +28,20 @@ use crate::{
 /// More than librdkafka adds to a record when it checks its size.
 const RECORD_OVERHEAD: usize = 100;
 
+/// An idle client keeps four threads, which wake every second. A new one takes a new producer id, which brokers
+/// remember for a day, so the limit grows each time that a client is needed again.
+const IDLE_LIMITS: RangeInclusive<Duration> = Duration::from_secs(10)..=Duration::from_secs(3600);
+
 pub struct KafkaProducer {
     client: Client,
     config: ClientConfig,
     reports_places: bool,
     max_record_bytes: usize,
     window: Window,
-    connection: Option<(Arc<Connection>, AbortOnDropHandle<()>)>,
+    /// Opened by a send, and closed when it is idle.
+    connection: Arc<Mutex<Option<Arc<Connection>>>>,
+    _reports: Option<AbortOnDropHandle<()>>,
+    idle_limit: Duration,
     /// Records are numbered, so that a delivery report finds its batch.
     next_number: usize,
 }
@@ -46,20 +53,25 @@ impl KafkaProducer {
             reports_places,
             max_record_bytes: client.max_record_bytes(),
             window: budget.for_producer(client.number("buffer.memory", DEFAULT_PRODUCER_BYTES)),
-            connection: None,
+            connection: Arc::default(),
+            _reports: None,
+            idle_limit: *IDLE_LIMITS.start(),
             next_number: 0,
             client,
         })
     }
 
     async fn connection(&mut self) -> Result<Arc<Connection>> {
-        if let Some((connection, _)) = &self.connection {
-            return Ok(connection.clone());
+        if let Some(connection) = self.connection.lock().clone() {
+            return Ok(connection);
         }
         let (config, context) = (self.config.clone(), Context::new(&self.client));
         let connection = Arc::new(blocking(move || Connection::open(&config, context)).await?);
-        let reports = tokio::spawn(connection.clone().serve_reports().in_current_span());
-        Ok(self.connection.insert((connection, AbortOnDropHandle::new(reports))).0.clone())
+        *self.connection.lock() = Some(connection.clone());
+        let reports = connection.clone().serve_reports(self.connection.clone(), self.idle_limit);
+        self._reports = Some(AbortOnDropHandle::new(tokio::spawn(reports.in_current_span())));
+        self.idle_limit = (self.idle_limit * 4).min(*IDLE_LIMITS.end());
+        Ok(connection)
     }
 }
 
@@ -194,9 +206,17 @@ impl Connection {
         &self.0.as_ref().expect("not dropped").1
     }
 
-    async fn serve_reports(self: Arc<Self>) {
+    /// Ends once it has taken the connection out of `slot`, after it was idle for this long.
+    async fn serve_reports(self: Arc<Self>, slot: Arc<Mutex<Option<Arc<Self>>>>, idle_limit: Duration) {
         while let Some((wakeup, producer)) = &self.0 {
-            wakeup.non_empty().await;
+            if tokio::time::timeout(idle_limit, wakeup.non_empty()).await.is_err() {
+                // A send holds a third handle until its batch is in the ledger.
+                let is_unused =
+                    |_: &mut Arc<Self>| Arc::strong_count(&self) == 2 && producer.context().state.lock().is_clear();
+                if slot.lock().take_if(is_unused).is_some() {
+                    return;
+                }
+            }
             producer.poll(Duration::ZERO);
             if let Err(refusal) = producer.context().check_login() {
                 producer.context().state.lock().abandon(&refusal);

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use exports::ferrule::plugin::{plugin, source};
 use ferrule::plugin::config::Problem;
-use ferrule::plugin::records::{Batch, Datum, Descriptor, Encoding, SchemaDefinition, Span};
+use ferrule::plugin::records::{Batch, SchemaDefinition};
 use ferrule::plugin::types::Error;
 
 wit_bindgen::generate!({ path: "../../../wit", world: "source-plugin" });
@@ -38,43 +38,37 @@ impl source::Guest for Malformed {
     }
 
     fn poll(_: u32) -> Result<source::Polled, Error> {
-        let none = Span { start: 0, len: 0 };
-        let key = Datum { encoding: Encoding::Null, schema: 0, span: none };
-        let value = Datum { encoding: Encoding::Text, schema: 0, span: Span { start: 0, len: 2 } };
+        let (mut topic, mut encoding, mut schema, mut start, mut len, mut headers, mut count) = (0, 2, 0, 0, 2, 0, 1);
         let mut batch = Batch {
             schemas: Vec::new(),
             topics: vec!["malformed".into()],
-            records: vec![Descriptor { topic: 0, partition: -1, timestamp: -1, key, value, headers: none }],
+            records: Vec::new(),
             headers: Vec::new(),
             data: b"ok".into(),
         };
         let (partition, offset) = ("{}".into(), r#"{"at":1}"#.into());
         let mut checkpoint =
             source::Checkpoint { records: 1, partition, offset, state: Vec::new(), boundary: source::Boundary::None };
-        let record = &mut batch.records[0];
         match FLAW.with_borrow(Clone::clone).as_str() {
-            "span" => record.value.span.start = u32::MAX,
-            "topic" => record.topic = 1,
-            "headers" => record.headers.len = 1,
-            "schema" => record.value.schema = 7,
+            "span" => start = u32::MAX,
+            "topic" => topic = 1,
+            "headers" => headers = 1,
+            "encoding" => encoding = 4,
+            "ragged" => batch.records.push(0),
+            "schema" => schema = 7,
             "utf8" => batch.data = vec![0xc3, 0x28],
             "misfit" => {
-                record.value.schema = 1;
+                schema = 1;
                 batch.schemas.push(SchemaDefinition { id: 1, json: r#"{"type":"int8"}"#.into() });
             }
-            "nesting" => {
-                batch.data = vec![0x91; 100_000];
-                record.value = Datum { encoding: Encoding::Msgpack, schema: 0, span: Span { start: 0, len: 100_000 } };
-            }
-            "overlap" => {
-                batch.data = vec![b'x'; 1 << 20];
-                record.value.span.len = 1 << 20;
-                batch.records = vec![*record; 100];
-            }
+            "nesting" => (batch.data, encoding, len) = (vec![0x91; 100_000], 3, 100_000),
+            "overlap" => (batch.data, len, count) = (vec![b'x'; 1 << 20], 1 << 20, 100),
             "checkpoint" => checkpoint.records = 2,
             "offset" => checkpoint.offset = r#"{"nested":[1]}"#.into(),
             other => panic!("no flaw {other}"),
         }
+        let record = [topic, !0, !0, !0, 0, 0, 0, encoding | schema << 16, start, len, 0, headers];
+        batch.records.extend(record.map(u32::to_le_bytes).as_flattened().repeat(count));
         Ok(source::Polled { batch, checkpoints: vec![checkpoint] })
     }
 
