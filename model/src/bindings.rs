@@ -66,7 +66,7 @@ macro_rules! mirror_contract {
             mirror!(enum config::Rule, wit_config::Rule {
                 Anything NonEmpty Range(bounds) OneOf(choices) OneOfIgnoringCase(choices)
             });
-    mirror!(enum config::Grant, wit_config::Grant { Nothing Host(port_key) Url ReadPath WritePath });
+    mirror!(enum config::Grant, wit_config::Grant { Nothing Host(port_key) Url(ports) ReadPath WritePath });
             mirror!(struct config::Key, wit_config::Key {
                 name key_type required default_value rule grant importance documentation group order_in_group width
                 display_name dependents

@@ -52,7 +52,8 @@ pub enum Grant {
     Nothing,
     /// A host name; the payload names the key that holds the port.
     Host(String),
-    Url,
+    /// The payload gives the default port of each scheme but `http` and `https`.
+    Url(Vec<(String, u16)>),
     ReadPath,
     WritePath,
 }

@@ -115,7 +115,10 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn packed(&mut self, depth: usize) -> Result<Datum<'a>, DataError> {
         let start = self.rest;
-        self.skip(None, depth)?;
+        if let Item::Array { .. } | Item::Map { .. } = self.next(None, depth)? {
+            self.rest = start;
+            self.skip(None, depth)?;
+        }
         Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
     }
 

@@ -171,8 +171,8 @@ fn stub(
     Ok(())
 }
 
-/// Compiling takes hundreds of megabytes, which glibc would otherwise keep.
-fn release_free_memory() {
+/// Compiling takes hundreds of megabytes, and a task tens, which glibc would otherwise keep. Blocks.
+pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: the call has no preconditions.
     unsafe {

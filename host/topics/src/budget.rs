@@ -8,7 +8,7 @@ const PRODUCERS_BYTES: usize = 64 << 20;
 /// One request in flight and one being filled. More would only wait, which librdkafka does by spinning.
 pub const DEFAULT_PRODUCER_BYTES: usize = 2560 << 10;
 const CONSUMERS_BYTES: usize = 64 << 20;
-const CONSUMER_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=8 << 20;
+const CONSUMER_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=4 << 20;
 
 pub struct Budget {
     producers: Arc<Semaphore>,

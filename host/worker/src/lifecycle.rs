@@ -220,6 +220,9 @@ impl Turn {
 
     async fn stop_tasks(&self, tasks: &[Arc<Task>]) {
         join_all(tasks.iter().map(|task| task.stop(self.worker.config.stop_timeout))).await;
+        if !tasks.is_empty() {
+            tokio::task::spawn_blocking(ferrule_sandbox::release_free_memory);
+        }
     }
 }
 

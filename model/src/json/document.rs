@@ -225,11 +225,11 @@ impl<'a> Node<'a> {
         &self.text[token.start as usize..token.end as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let Kind::String { escaped } = self.kind() else { return None };
-        let source = self.source();
-        let inner = &source[1..source.len() - 1];
+        let token = self.tokens[self.index];
+        let inner = &self.text[token.start as usize + 1..token.end as usize - 1];
         Some(if escaped { unescape(inner).into() } else { inner.into() })
     }
 

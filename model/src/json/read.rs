@@ -198,8 +198,16 @@ fn decimal(node: Node<'_>, scale: i32) -> Result<Vec<u8>, DataError> {
 #[inline]
 pub fn hash_spread(name: &str) -> u32 {
     let step = |hash: u32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
-    let hash =
-        if name.is_ascii() { name.bytes().map(u16::from).fold(0, step) } else { name.encode_utf16().fold(0, step) };
+    let hash = if name.is_ascii() {
+        // Four steps at once do not wait for each other.
+        let (fours, rest) = name.as_bytes().as_chunks::<4>();
+        let four_steps = |hash: u32, four: &[u8; 4]| {
+            hash.wrapping_mul(31u32.pow(4)).wrapping_add(four.map(u16::from).into_iter().fold(0, step))
+        };
+        rest.iter().copied().map(u16::from).fold(fours.iter().fold(0, four_steps), step)
+    } else {
+        name.encode_utf16().fold(0, step)
+    };
     hash ^ hash >> 16
 }
 
@@ -209,7 +217,7 @@ fn in_hash_order(object: Node<'_>) -> impl ExactSizeIterator<Item = (Cow<'_, str
     // The hash, and the places of the name and of the value.
     let (mut members, mut children) = (Vec::with_capacity(16), object.children());
     while let Some((key, value)) = children.next().zip(children.next()) {
-        members.push((hash_spread(&name(key.place())), key.place(), value.place()));
+        members.push((hash_spread(&key.as_str().unwrap_or_default()), key.place(), value.place()));
     }
     let may_repeat =
         members.len() > 16 || (1..members.len()).any(|at| members[..at].iter().any(|other| other.0 == members[at].0));

@@ -61,7 +61,7 @@ impl Grants {
                         let port = config.get(port_key).or(default).and_then(|port| trim(port).parse().ok());
                         HostPattern::exact(item, port).and_then(|host| grants.add_host(host))
                     }
-                    Grant::Url => HostPattern::in_url(item)
+                    Grant::Url(ports) => HostPattern::in_url(item, ports)
                         .and_then(|hosts| hosts.into_iter().try_for_each(|host| grants.add_host(host))),
                     Grant::ReadPath => grants.add_path(item, false, false),
                     Grant::WritePath => grants.add_path(item, true, false),

@@ -61,15 +61,13 @@ impl HostPattern {
     }
 
     /// The hosts of a URL. Database URLs may name several, split by commas.
-    pub(super) fn in_url(url: &str) -> Result<Vec<Self>, String> {
+    pub(super) fn in_url(url: &str, default_ports: &[(String, u16)]) -> Result<Vec<Self>, String> {
         let (scheme, rest) = url.split_once("://").ok_or("expected a URL, such as https://host:port/path")?;
         let scheme = scheme.to_ascii_lowercase();
-        let default_port = match scheme.trim_start_matches("jdbc:") {
+        let default_port = match scheme.as_str() {
             "http" => Some(80),
             "https" => Some(443),
-            "postgres" | "postgresql" => Some(5432),
-            "mysql" | "mariadb" => Some(3306),
-            _ => None,
+            _ => default_ports.iter().find(|(known, _)| *known == scheme).map(|(_, port)| *port),
         };
         let authority = rest.split(['/', '?', '#', '\\']).next().unwrap_or_default();
         let hosts = authority.rsplit('@').next().and_then(|hosts| hosts.split(';').next()).unwrap_or_default();
@@ -163,10 +161,12 @@ mod tests {
 
     #[test]
     fn a_url_grants_its_hosts_and_nothing_else_in_it() {
-        let hosts =
-            |url| HostPattern::in_url(url).map(|hosts| hosts.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let ports = [("jdbc:acme".into(), 5432), ("https".into(), 22)];
+        let hosts = |url| {
+            HostPattern::in_url(url, &ports).map(|hosts| hosts.iter().map(ToString::to_string).collect::<Vec<_>>())
+        };
         assert_eq!(hosts("https://me:p@ss@API.example.com/x?next=http://other").unwrap(), ["api.example.com:443"]);
-        assert_eq!(hosts("jdbc:postgresql://a,[0::1]:6/db?user=x@y").unwrap(), ["a:5432", "[::1]:6"]);
+        assert_eq!(hosts("jdbc:acme://a,[0::1]:6/db?user=x@y").unwrap(), ["a:5432", "[::1]:6"]);
         for url in ["https://*/", "example.com", "ftp://example.com", "http://example.com:99999"] {
             assert!(hosts(url).is_err(), "{url}");
         }

@@ -22,7 +22,7 @@ impl Plugin for Rogue {
         let key = |name| Key::new(name, KeyType::String, "");
         vec![
             key("host").grants(Grant::Host("port".into())),
-            key("url").grants(Grant::Url),
+            key("url").grants(Grant::Url(Vec::new())),
             key("file").grants(Grant::ReadPath),
             key("defaulted").default("/etc/passwd").grants(Grant::ReadPath),
             key("name").grants(Grant::ReadPath),
