@@ -31,7 +31,7 @@ setup:
 	@scripts/setup-build
 
 test-setup: setup $(GUESTS)/counter.wasm
-	@scripts/setup-servers kafka python strace
+	@scripts/setup-servers kafka databases python strace
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 
@@ -40,7 +40,7 @@ test: test-setup lint
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
 test-full: test-setup lint
-	@scripts/setup-servers connect jdk
+	@scripts/setup-servers connect debezium jdk
 	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
 
 lint: setup $(TARGET)/python-bindings
@@ -53,7 +53,7 @@ lint: setup $(TARGET)/python-bindings
 		--cache-dir=$(TARGET)/mypy examples/python-source/app.py
 
 bench: setup
-	@scripts/setup-servers kafka connect jdk
+	@scripts/setup-servers kafka databases connect debezium jdk
 	cargo bench --locked --workspace --bench beside-connect -- $(WORKLOADS)
 
 $(GUESTS)/counter.wasm: examples/python-source/app.py $(wildcard wit/*.wit)

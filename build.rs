@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-const BUNDLED: [&str; 2] = ["datagen", "file"];
+const BUNDLED: [&str; 4] = ["datagen", "file", "mysql", "sql"];
 
 fn main() {
     for input in ["plugins", "model", "wit", "scripts/guest-cargo", "Cargo.toml", "Cargo.lock"] {

@@ -12,6 +12,17 @@ pub fn real_connect(settings: &[(&str, &str)]) -> Worker {
     Worker::new(Program::Connect { java: newest_java(), flags: QUICK_JVM }, settings)
 }
 
+/// On the shared broker, and running.
+pub fn real_debezium() -> Worker {
+    let plugins = tool("debezium");
+    real_connect(&[
+        ("bootstrap.servers", &Kafka::shared().address),
+        ("plugin.path", plugins.to_str().unwrap()),
+        ("offset.flush.interval.ms", "500"),
+    ])
+    .started()
+}
+
 /// What Connect answered. A full run asks it again, and rewrites the file.
 pub fn recorded(name: &str, ask_connect: impl FnOnce() -> Answers) -> Answers {
     let path = format!("tests/recorded/{name}.json");
@@ -30,7 +41,13 @@ pub fn assert_documented(id: &str) {
 
 /// `differences` gives, by label, the id under which the answers must differ.
 pub fn assert_agree(connect: &Answers, ferrule: &Answers, differences: &BTreeMap<String, String>) {
-    assert!(connect.keys().eq(ferrule.keys()), "the questions have changed. Run 'make test-full' to record them again");
+    let unmatched: Vec<_> = [(connect, ferrule), (ferrule, connect)]
+        .map(|(one, other)| one.keys().filter(|label| !other.contains_key(*label)).collect::<Vec<_>>())
+        .into();
+    assert!(
+        unmatched.concat().is_empty(),
+        "only Connect and only Ferrule answered {unmatched:?}. If the questions have changed, run 'make test-full'"
+    );
     let mut wrong = Vec::new();
     for ((label, theirs), ours) in connect.iter().zip(ferrule.values()) {
         match differences.get(label) {

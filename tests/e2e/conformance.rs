@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use crate::databases::*;
+use crate::sql_sink::row;
 use crate::support::*;
 
 /// The exit code, and all that was printed.
@@ -16,11 +18,47 @@ fn check(plugin: &str, arguments: &[String]) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
 }
 
+/// Connector files for the plugins that need a database.
+fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
+    let file = |(number, content): (usize, Value)| {
+        std::fs::write(dir.join(format!("{plugin}{number}.json")), content.to_string()).unwrap();
+        dir.join(format!("{plugin}{number}.json")).to_str().unwrap().to_owned()
+    };
+    let files = |configs: Vec<Value>| {
+        configs
+            .into_iter()
+            .map(|config| merged(config, json!({ "name": "n" })))
+            .enumerate()
+            .map(file)
+            .collect::<Vec<_>>()
+    };
+    match plugin {
+        "mysql" => {
+            let script = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3), (4), (5)";
+            files(
+                [Engine::MySql, Engine::MariaDb].map(|engine| Schema::shared(engine, script).source(json!({}))).into(),
+            )
+        }
+        "sql" => {
+            let settings =
+                upserting(json!({ "pk.mode": "record_key", "auto.create": true, "projection.generation": "g" }));
+            let classes = [JDBC_SINK, "io.confluent.connect.jdbc.JdbcSinkConnector", PROJECTION];
+            let configs = classes
+                .map(|class| Schema::shared(Engine::Postgres, "").sink(class, "ferrule-check", settings.clone()));
+            let records =
+                (0..9).map(|id| row(id, "a")).map(|(key, value)| json!({ "key": key, "value": value })).collect();
+            [files(configs.into()), vec!["--records".into(), file((9, records))]].concat()
+        }
+        _ => Vec::new(),
+    }
+}
+
 #[test]
 fn every_bundled_plugin_passes() {
+    let dir = scratch();
     let printed: String = (env!("BUNDLED_PLUGINS").split(','))
         .map(|name| {
-            let (code, printed) = check(&format!("ferrule_plugin_{name}"), &[]);
+            let (code, printed) = check(&format!("ferrule_plugin_{name}"), &arguments(name, dir.path()));
             assert_eq!(code, 0, "{printed}");
             printed
         })

@@ -69,5 +69,18 @@ fn no_line_is_lost_on_embedded_topics() {
 
 #[test]
 fn no_line_is_lost_on_kafka() {
-    crash_repeatedly(Some(Kafka::start(QUICK_JVM)));
+    let kafka = Kafka::start(QUICK_JVM);
+    offsets_are_served_while_a_new_broker_finds_its_coordinator(&kafka);
+    crash_repeatedly(Some(kafka));
+}
+
+fn offsets_are_served_while_a_new_broker_finds_its_coordinator(kafka: &Kafka) {
+    let worker = ferrule(&[("bootstrap.servers", &kafka.address)]).started();
+    let config = json!({ "connector.class": "FileStreamSink", "topics": "t" });
+    worker
+        .send("POST", "/connectors", json!({ "name": "early", "config": config, "initial_state": "STOPPED" }))
+        .expect(201);
+    std::thread::scope(|threads| {
+        (0..8).for_each(|_| _ = threads.spawn(|| (0..10).for_each(|_| assert_eq!(worker.offsets("early"), [NONE; 0]))))
+    });
 }

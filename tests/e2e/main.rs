@@ -1,11 +1,13 @@
 //! Black-box tests that drive the built binary.
 
 mod avro;
+mod capture;
 mod comparison;
 mod conformance;
 mod crashes;
 mod data_cases;
 mod data_comparison;
+mod databases;
 mod dead_letters;
 mod embedded;
 mod errors;
@@ -21,6 +23,7 @@ mod secured_kafka;
 mod secured_rest;
 mod sinks;
 mod sources;
+mod sql_sink;
 mod startup;
 mod support;
 mod sync_order;

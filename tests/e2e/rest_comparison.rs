@@ -125,7 +125,9 @@ impl Script {
                 members.sort_keys();
             }
             Value::Array(items) => {
-                let is_extra = |class: &str| class.starts_with("ferrule.") || class.starts_with("io.confluent.");
+                let is_extra = |class: &str| {
+                    ["ferrule.", "io.confluent.", "io.debezium."].iter().any(|start| class.starts_with(start))
+                };
                 items.retain(|item| !item.get("class").unwrap_or(item).as_str().is_some_and(is_extra));
                 items.iter_mut().for_each(|item| self.normalise(item));
                 if items.iter().all(|item| item.is_string() || item["class"].is_string()) {

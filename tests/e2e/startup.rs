@@ -51,7 +51,16 @@ fn with_an_empty_cache_the_bundled_plugins_are_listed_without_being_compiled() {
         .map(|plugin| plugin["class"].clone())
         .collect::<Vec<_>>();
     let file = |name: &str| format!("org.apache.kafka.connect.file.FileStream{name}Connector");
-    assert_eq!(listed, [file("Sink"), "ferrule.DatagenConnector".into(), file("Source")]);
+    let debezium = |name: &str| format!("io.debezium.connector.{name}Connector");
+    let sinks = [
+        "ferrule.ProjectionSinkConnector".into(),
+        "io.confluent.connect.jdbc.JdbcSinkConnector".into(),
+        debezium("jdbc.JdbcSink"),
+        file("Sink"),
+    ];
+    let sources =
+        ["ferrule.DatagenConnector".into(), debezium("mariadb.MariaDb"), debezium("mysql.MySql"), file("Source")];
+    assert_eq!(listed, [sinks, sources].concat());
     assert!(!worker.path("cache").exists());
 
     worker.create("orders", json!({ "connector.class": "Datagen", "topic": "t", "count": 1 }));

@@ -44,6 +44,12 @@ pub fn checks_host_name(settings: &Settings) -> bool {
     settings.get("ssl.endpoint.identification.algorithm").is_none_or(|value| !trim(value).is_empty())
 }
 
+/// A JKS or PKCS#12 store's key and chain if it is an `identity`, and otherwise its certificates.
+pub fn store_as_pem(store: &[u8], password: Option<&str>, identity: bool) -> Result<String, String> {
+    let store = Store::from_java(store, password, identity.then(|| password.unwrap_or_default()))?;
+    if identity { store.into_identity().map(|Identity { chain, key }| chain + &key) } else { store.into_roots() }
+}
+
 impl Certificates {
     /// Takes Kafka's `ssl.*` settings, and refuses those that cannot be honoured. Reads the files that they name.
     pub fn load(settings: &Settings) -> Result<Self, Problem> {

@@ -34,11 +34,18 @@ impl Store {
             false => Err(std::io::Error::other(format!("not a regular file of at most {MAX_FILE_BYTES} bytes"))),
         });
         read.map_err(|error| error.to_string())?;
-        // Under either of the two types, Java reads both.
+        match is_pem {
+            true => Self::from_pem(&String::from_utf8_lossy(&bytes), key_password),
+            false => Self::from_java(&bytes, password, key_password),
+        }
+    }
+
+    /// Under either of its two types, Java reads both.
+    pub fn from_java(bytes: &[u8], password: Option<&str>, key_password: Option<&str>) -> Result<Self, String> {
         match bytes.starts_with(&jks::MAGIC) {
-            _ if is_pem => Self::from_pem(&String::from_utf8_lossy(&bytes), key_password),
-            true => jks::read(&bytes, password, key_password),
-            false => Self::from_pkcs12(&bytes, password.unwrap_or_default()),
+            _ if bytes.len() as u64 > MAX_FILE_BYTES => Err(format!("it has over {MAX_FILE_BYTES} bytes")),
+            true => jks::read(bytes, password, key_password),
+            false => Self::from_pkcs12(bytes, password.unwrap_or_default()),
         }
     }
 

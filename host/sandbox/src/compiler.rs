@@ -73,7 +73,8 @@ impl Runtime {
     fn compile(&self, bytes: &[u8]) -> wasmtime::Result<Component> {
         let mut settings = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut settings);
-        let path = self.cache_dir.join(format!("{:x}-{:016x}.cwasm", Sha256::digest(bytes), settings.finish()));
+        let path =
+            self.cache_dir.join(format!("{}-{:016x}.cwasm", hex::encode(Sha256::digest(bytes)), settings.finish()));
         // SAFETY: the file is this engine's output, renamed into place whole and never changed. No
         // plugin is granted cache.dir, which the operator must guard like the binary.
         let cached = || unsafe { Component::deserialize_file(&self.engine, &path) };

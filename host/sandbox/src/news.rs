@@ -23,6 +23,10 @@ impl News {
         self.changed.notify_waiters();
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(SeqCst)
+    }
+
     /// Call before looking at what the news could be about, so that none is missed.
     pub fn clear(&self) {
         self.unread.store(false, SeqCst);

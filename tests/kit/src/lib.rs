@@ -1,5 +1,6 @@
 //! Starts Ferrule, Kafka and Kafka Connect on loopback, for tests and benchmarks.
 
+mod database;
 mod kafka;
 mod pki;
 mod process;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+pub use database::{Database, Engine};
 pub use kafka::Kafka;
 pub use pki::Pki;
 pub use process::{Process, Usage};
@@ -19,7 +21,7 @@ pub use rustix::process::Signal;
 pub use worker::{Program, Worker};
 
 /// Long enough for a busy machine; only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(80);
 
 /// Polls until `check` gives a value.
 #[track_caller]

@@ -113,7 +113,7 @@ impl Rest {
     /// Waits until the first task has failed, and checks its trace.
     #[track_caller]
     pub fn await_failure(&self, name: &str, words: &str) -> String {
-        let failed = || Some(self.status(name)["tasks"][0].take()).filter(|task| task["state"] == "FAILED");
+        let failed = || Some(self.status(name)["tasks"][0].clone()).filter(|task| task["state"] == "FAILED");
         let trace = wait_for(&format!("{name} to fail"), failed)["trace"].as_str().unwrap().to_owned();
         assert!(trace.contains(words), "the trace of {name} lacks {words:?}: {trace}");
         trace
@@ -126,10 +126,10 @@ impl Rest {
         all["offsets"].as_array_mut().unwrap().iter_mut().map(|entry| entry["offset"].take()).collect()
     }
 
-    /// Of the first task.
+    /// Of the first task. Null while there is none.
     #[track_caller]
     pub fn progress(&self, name: &str) -> Value {
-        self.get(&format!("/ferrule/v1/connectors/{name}/progress"))["tasks"][0].take()
+        self.get(&format!("/ferrule/v1/connectors/{name}/progress"))["tasks"][0].clone()
     }
 
     /// Empty while the topic does not exist.

@@ -40,6 +40,16 @@ impl Host for State {
         STARTED.elapsed().as_nanos() as u64
     }
 
+    fn random(&mut self, len: u16) -> Vec<u8> {
+        let mut bytes = vec![0; len.into()];
+        getrandom::fill(&mut bytes).expect("the kernel has random bytes");
+        bytes
+    }
+
+    fn is_stopping(&mut self) -> bool {
+        self.news.as_ref().is_some_and(|(news, _)| news.is_stopping())
+    }
+
     async fn wait(&mut self, ms: u32) {
         let _ = self.patience(ms, Waiting::Idle).run::<()>("wait", std::future::pending()).await;
     }

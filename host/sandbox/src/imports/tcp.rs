@@ -7,12 +7,13 @@ use tokio::net::TcpStream;
 use wasmtime::component::Resource;
 
 use super::files::too_many_open;
-use super::{IoError, IoErrorKind, IoResult, Waiting, tls};
+use super::{IoError, IoErrorKind, IoResult, Waiting, blocking, tls};
 use crate::Grants;
 use crate::bindings::host::tcp::{Host, HostConnection, TlsOptions};
 use crate::instance::State;
 
 const MAX_READ_BYTES: u32 = 1 << 20;
+const KEY_STORE_TIMEOUT_MS: u32 = 30_000;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
@@ -48,7 +49,20 @@ async fn connect(addresses: &[SocketAddr]) -> std::io::Result<TcpStream> {
     Ok(stream)
 }
 
-impl Host for State {}
+impl Host for State {
+    async fn read_key_store(
+        &mut self,
+        store: Vec<u8>,
+        password: Option<String>,
+        identity: bool,
+    ) -> wasmtime::Result<IoResult<String>> {
+        let read = move || {
+            ferrule_credentials::store_as_pem(&store, password.as_deref(), identity)
+                .map_err(|why| IoError::new(IoErrorKind::Other, why))
+        };
+        Ok(self.patience(KEY_STORE_TIMEOUT_MS, Waiting::Busy).run("the key store", blocking(read)).await)
+    }
+}
 
 impl HostConnection for State {
     async fn connect(

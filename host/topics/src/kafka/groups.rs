@@ -4,25 +4,31 @@ use std::ffi::{CStr, CString};
 use std::ptr::null;
 
 use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::types::{RDKafka, RDKafkaErrorCode as Code, RDKafkaEvent, RDKafkaQueue};
 use rdkafka::{Offset, bindings as sys};
 
 use super::admin::{Admin, TIMEOUT};
-use super::partition_list;
-use crate::{Result, TopicsError, group_has_members};
+use super::context::Context;
+use super::{client_config, partition_list};
+use crate::{Client, Result, TopicsError, group_has_members};
 
 /// A request that finds no coordinator, as on a new cluster, is not sent again by librdkafka. All can be repeated.
 const ATTEMPT_MS: i32 = 3000;
 
-pub fn offsets(admin: &Admin, group: &str) -> Result<Offsets> {
+pub fn offsets(admin: &Admin, client: &Client, group: &str) -> Result<Offsets> {
     let name = c_name(group)?;
+    // When the coordinator has moved, librdkafka tells the client's own group, and crashes if there is none. It never joins.
+    let mut config = client_config(client.native()?);
+    let member: BaseConsumer<Context<()>> =
+        config.set("group.id", group).set("enable.auto.commit", "false").create_with_context(Context::new(client))?;
     // SAFETY: librdkafka copies the request, which is destroyed once.
     let send = |client, queue| unsafe {
         let mut request = sys::rd_kafka_ListConsumerGroupOffsets_new(name.as_ptr(), null());
         sys::rd_kafka_ListConsumerGroupOffsets(client, &mut request, 1, null(), queue);
         sys::rd_kafka_ListConsumerGroupOffsets_destroy(request);
     };
-    let answer = exchange(admin, send, sys::rd_kafka_ListConsumerGroupOffsets_result_groups);
+    let answer = exchange(member.client(), send, sys::rd_kafka_ListConsumerGroupOffsets_result_groups);
     unless_missing(answer).map_err(|code| explain(admin, group, code))
 }
 
@@ -38,7 +44,7 @@ pub fn alter(admin: &Admin, group: &str, changes: &OffsetChanges) -> Result<()> 
             sys::rd_kafka_AlterConsumerGroupOffsets(client, &mut request, 1, null(), queue);
             sys::rd_kafka_AlterConsumerGroupOffsets_destroy(request);
         };
-        exchange(admin, send, sys::rd_kafka_AlterConsumerGroupOffsets_result_groups)
+        exchange(admin.client(), send, sys::rd_kafka_AlterConsumerGroupOffsets_result_groups)
             .map_err(|code| explain(admin, group, code))?;
     }
     if forgotten.count() > 0 {
@@ -48,7 +54,7 @@ pub fn alter(admin: &Admin, group: &str, changes: &OffsetChanges) -> Result<()> 
             sys::rd_kafka_DeleteConsumerGroupOffsets(client, &mut request, 1, null(), queue);
             sys::rd_kafka_DeleteConsumerGroupOffsets_destroy(request);
         };
-        unless_missing(exchange(admin, send, sys::rd_kafka_DeleteConsumerGroupOffsets_result_groups))
+        unless_missing(exchange(admin.client(), send, sys::rd_kafka_DeleteConsumerGroupOffsets_result_groups))
             .map_err(|code| explain(admin, group, code))?;
     }
     Ok(())
@@ -62,7 +68,7 @@ pub fn delete(admin: &Admin, group: &str) -> Result<()> {
         sys::rd_kafka_DeleteGroups(client, &mut request, 1, null(), queue);
         sys::rd_kafka_DeleteGroup_destroy(request);
     };
-    let answer = exchange(admin, send, sys::rd_kafka_DeleteGroups_result_groups);
+    let answer = exchange(admin.client(), send, sys::rd_kafka_DeleteGroups_result_groups);
     unless_missing(answer).map(drop).map_err(|code| explain(admin, group, code))
 }
 
@@ -87,8 +93,12 @@ fn explain(admin: &Admin, group: &str, code: Code) -> TopicsError {
 type ResultGroups = unsafe extern "C" fn(*const RDKafkaEvent, *mut usize) -> *mut *const sys::rd_kafka_group_result_t;
 
 /// Sends one request about one group. `groups` must be the accessor for that kind of request.
-fn exchange(admin: &Admin, send: impl Fn(*mut RDKafka, *mut RDKafkaQueue), groups: ResultGroups) -> Answer {
-    let (client, started) = (admin.client().native_ptr(), std::time::Instant::now());
+fn exchange(
+    client: &rdkafka::client::Client<Context<()>>,
+    send: impl Fn(*mut RDKafka, *mut RDKafkaQueue),
+    groups: ResultGroups,
+) -> Answer {
+    let (client, started) = (client.native_ptr(), std::time::Instant::now());
     loop {
         // SAFETY: the queue and the event are made, read and destroyed here, while the client lives.
         let answer = unsafe {

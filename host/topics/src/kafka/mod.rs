@@ -88,9 +88,9 @@ impl Topics for Kafka {
         self.with_admin(client.clone(), move |admin| browse::browse(admin, &client, &topic, selection)).await
     }
 
-    async fn group_offsets(&self, admin: Client, group: &str) -> Result<Offsets> {
+    async fn group_offsets(&self, client: Client, group: &str) -> Result<Offsets> {
         let group = group.to_owned();
-        self.with_admin(admin, move |admin| groups::offsets(admin, &group)).await
+        self.with_admin(client.clone(), move |admin| groups::offsets(admin, &client, &group)).await
     }
 
     async fn alter_group_offsets(&self, admin: Client, group: &str, changes: OffsetChanges) -> Result<()> {

@@ -52,7 +52,7 @@ impl Positions {
     }
 }
 
-/// One instance. It is never told that anything is durable, since it might then release what a later run needs.
+/// One instance. Only checkpoints before its first record become durable, or it might release what a later run needs.
 struct Run {
     guest: SourceGuest,
     news: Arc<News>,
@@ -74,10 +74,12 @@ impl Run {
         let deadline = Instant::now() + patience;
         while Instant::now() < deadline {
             self.news.clear();
-            let mut poll = std::pin::pin!(self.guest.poll(POLL_RECORDS, &self.news));
-            let polled = match tokio::time::timeout_at(deadline, &mut poll).await {
-                Ok(polled) => polled,
-                Err(_) => (self.news.tell(), poll.await).1,
+            let polled = {
+                let mut poll = std::pin::pin!(self.guest.poll(POLL_RECORDS, &self.news));
+                match tokio::time::timeout_at(deadline, &mut poll).await {
+                    Ok(polled) => polled,
+                    Err(_) => (self.news.tell(), poll.await).1,
+                }
             };
             let Polled { batch, mut checkpoints } = match polled {
                 Ok(polled) if !polled.batch.is_empty() || !polled.checkpoints.is_empty() => polled,
@@ -89,6 +91,11 @@ impl Run {
             };
             checkpoints::check(&mut checkpoints).map_err(Verdict::Failed)?;
             let before = self.records.len() as u32;
+            let first = checkpoints.iter().filter(|at| before + at.records == 0);
+            let durable: BTreeMap<_, _> = first.map(|at| (at.partition.clone(), at.offset.clone())).collect();
+            if !durable.is_empty() {
+                self.guest.durable(durable).await?;
+            }
             self.checkpoints
                 .extend(checkpoints.into_iter().map(|at| Checkpoint { records: before + at.records, ..at }));
             for record in batch.iter() {

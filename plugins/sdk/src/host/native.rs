@@ -15,6 +15,8 @@ use super::runtime::Level;
 use super::tcp::TlsOptions;
 use super::{IoError, IoErrorKind, IoResult};
 
+const NO_TLS: &str = "TLS is done by the worker, so a native test cannot use it";
+
 #[derive(Default)]
 pub(crate) struct World {
     pub(crate) positions: BTreeMap<String, Position>,
@@ -64,6 +66,14 @@ pub(crate) fn monotonic_ns() -> u64 {
 
 pub(crate) fn wait(ms: u32) {
     WORLD.with_borrow_mut(|world| world.waited_ms += u64::from(ms));
+}
+
+pub(crate) fn is_stopping() -> bool {
+    false
+}
+
+pub(crate) fn read_key_store(_store: &[u8], _password: Option<&str>, _identity: bool) -> io::Result<String> {
+    Err(io::Error::other(NO_TLS))
 }
 
 pub(crate) fn send(request: &Request, _timeout_ms: u32) -> IoResult<Response> {
@@ -147,7 +157,7 @@ impl Connection {
     }
 
     pub(crate) fn start_tls(&self, _options: &TlsOptions, _timeout_ms: u32) -> io::Result<()> {
-        Err(io::Error::other("TLS is done by the worker, so a native test cannot use it"))
+        Err(io::Error::other(NO_TLS))
     }
 
     pub(crate) fn read(&self, len: u32, timeout_ms: u32) -> io::Result<Vec<u8>> {

@@ -39,7 +39,18 @@ pub fn monotonic() -> Duration {
     Duration::from_nanos(backend::monotonic_ns())
 }
 
+/// Bytes that are fit for keys and nonces. Natively, libraries have the system's.
+#[cfg(target_arch = "wasm32")]
+pub fn random(len: u16) -> Vec<u8> {
+    backend::random(len)
+}
+
 /// Returns early when the worker has news for the task. A native test does not wait.
 pub fn wait(duration: Duration) {
     backend::wait(millis(duration));
+}
+
+/// The source is being stopped, so everything that waits is interrupted from now on.
+pub fn is_stopping() -> bool {
+    backend::is_stopping()
 }

@@ -24,6 +24,11 @@ pub struct TlsOptions {
     pub identity: Option<String>,
 }
 
+/// Turns a JKS or PKCS#12 store into PEM: with `identity` its key and chain, and otherwise its certificates.
+pub fn read_key_store(store: &[u8], password: Option<&str>, identity: bool) -> IoResult<String> {
+    Ok(backend::read_key_store(store, password, identity)?)
+}
+
 pub struct Connection(backend::Connection);
 
 impl Connection {

@@ -9,8 +9,8 @@ use crate::guest::bindings::ferrule::plugin as wit;
 pub(crate) use wit::console;
 pub(crate) use wit::files::{File, status, wait_for_change};
 pub(crate) use wit::http::send;
-pub(crate) use wit::runtime::{count, monotonic_ns, now_ms, wait};
-pub(crate) use wit::tcp::Connection;
+pub(crate) use wit::runtime::{count, is_stopping, monotonic_ns, now_ms, random, wait};
+pub(crate) use wit::tcp::{Connection, read_key_store};
 
 mirror!(enum IoErrorKind, wit::io::IoErrorKind { Denied NotFound TimedOut Interrupted Unavailable Other });
 mirror!(struct IoError, wit::io::IoError { kind message });

@@ -1,0 +1,206 @@
+//! Changes as records: envelopes, tombstones and key changes.
+
+use std::rc::Rc;
+
+use ferrule_sdk::NewRecord;
+use ferrule_sdk::model::msgpack::{Item, NIL};
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
+
+use super::transactions::Transactions;
+use super::{Row, Rules, Source, Table, put, put_struct};
+use crate::tally;
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Read(&'a Row),
+    Create(&'a Row),
+    Update { before: &'a Row, after: &'a Row },
+    Delete(&'a Row),
+    Truncate,
+}
+
+pub struct Events {
+    pub rules: Rc<Rules>,
+    pub source: Source,
+    /// What was sent before a restart is only counted, so that a transaction's metadata comes out the same.
+    pub is_repeating: bool,
+    context: Context,
+    transactions: Option<Transactions>,
+    /// The envelope's last three fields.
+    now: Vec<u8>,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+/// The headers that say which connector a record is from.
+struct Context {
+    schema: SchemaRef,
+    headers: Vec<(String, String)>,
+}
+
+impl Context {
+    fn new(rules: &Rules) -> Self {
+        let mut random = [0; 10];
+        getrandom::fill(&mut random).expect("the worker has random bytes");
+        let run = uuid::Builder::from_unix_timestamp_millis(runtime::now_ms() as u64, &random).into_uuid().to_string();
+        let headers = [
+            ("connectorLogicalName", rules.prefix.as_str()),
+            ("taskId", "0"),
+            ("connectorName", rules.connector),
+            ("runId", &run),
+        ];
+        let headers = headers
+            .into_iter()
+            .filter(|_| rules.has_context_headers)
+            .map(|(name, value)| (format!("__debezium.context.{name}"), value.into()));
+        Self { schema: Schema::new(Type::String).into(), headers: headers.collect() }
+    }
+
+    #[inline]
+    fn add_to(&self, record: NewRecord<'_>) -> Result<()> {
+        self.headers
+            .iter()
+            .try_fold(record, |record, (name, value)| record.header(name, Datum::text(value).with_schema(&self.schema)))
+            .map(drop)
+    }
+}
+
+fn pack_key<'a>(table: &'a Table, row: Option<&Row>, out: &'a mut Vec<u8>) -> Datum<'a> {
+    let Some((schema, row)) = table.key_schema.as_ref().zip(row) else { return Datum::NULL };
+    out.clear();
+    put_struct(out, row.key.len());
+    row.key.iter().for_each(|part| out.extend_from_slice(part));
+    Datum::msgpack(out).with_schema(schema)
+}
+
+impl Events {
+    pub fn new(rules: Rc<Rules>, source_fields: Vec<(&str, Schema)>) -> Self {
+        let (source, context, transactions) = (
+            Source::new(&rules, source_fields),
+            Context::new(&rules),
+            rules.transaction_topic.clone().map(Transactions::new),
+        );
+        Self {
+            rules,
+            source,
+            is_repeating: false,
+            context,
+            transactions,
+            now: Vec::new(),
+            key: Vec::new(),
+            value: Vec::new(),
+        }
+    }
+
+    /// Takes the time of processing for the events that follow. Call it after each wait.
+    pub fn read_clock(&mut self) {
+        let now = runtime::now_ms();
+        self.now.clear();
+        [now, now * 1000, now * 1_000_000].into_iter().for_each(|time| put(&mut self.now, Item::Int64(time)));
+    }
+
+    pub fn reports_transactions(&self) -> bool {
+        self.transactions.is_some()
+    }
+
+    pub fn begin_transaction(&mut self, out: &mut SourceBatch, id: impl FnOnce() -> String, micros: i64) -> Result<()> {
+        let Some(transactions) = &mut self.transactions else { return Ok(()) };
+        transactions.begin(id());
+        if self.is_repeating { Ok(()) } else { transactions.report(out, false, micros) }
+    }
+
+    pub fn end_transaction(&mut self, out: &mut SourceBatch, micros: i64) -> Result<()> {
+        let Some(transactions) = &mut self.transactions else { return Ok(()) };
+        transactions.report(out, true, micros).map(|()| transactions.end())
+    }
+
+    /// After a lost connection.
+    pub fn forget_transaction(&mut self) {
+        self.is_repeating = false;
+        self.transactions.iter_mut().for_each(Transactions::end);
+    }
+
+    pub(super) fn add_context(&self, record: NewRecord<'_>) -> Result<()> {
+        self.context.add_to(record)
+    }
+
+    /// `source` is the block, in parts. A checkpoint must not come between the records of one change.
+    pub fn send(&mut self, out: &mut SourceBatch, table: &Table, change: Change<'_>, source: &[&[u8]]) -> Result<()> {
+        match change {
+            Change::Update { .. } if self.skips("u") => Ok(()),
+            Change::Update { before, after } if before.key != after.key => {
+                self.send_one(out, table, Change::Delete(before), source, Some(("__debezium.newkey", after)))?;
+                self.send_one(out, table, Change::Create(after), source, Some(("__debezium.oldkey", before)))
+            }
+            Change::Update { before, after } if self.rules.skips_unchanged && before.value == after.value => {
+                self.note_skipped("unchanged_skipped", "an update changed none of the columns that are sent");
+                Ok(())
+            }
+            _ => self.send_one(out, table, change, source, None),
+        }
+    }
+
+    fn note_skipped(&self, counter: &'static str, reason: impl std::fmt::Display) {
+        if !self.is_repeating {
+            tally::add(counter, 1, Level::Info, reason);
+        }
+    }
+
+    /// Counts it if so.
+    pub fn skips(&self, op: &str) -> bool {
+        let is_skipped = self.rules.skipped.iter().any(|skipped| skipped == op);
+        if is_skipped {
+            self.note_skipped(
+                "operations_skipped",
+                format_args!("skipped.operations leaves out an event with op={op}"),
+            );
+        }
+        is_skipped
+    }
+
+    fn send_one(
+        &mut self,
+        out: &mut SourceBatch,
+        table: &Table,
+        change: Change<'_>,
+        source: &[&[u8]],
+        other_key: Option<(&str, &Row)>,
+    ) -> Result<()> {
+        let (op, before, after) = match change {
+            Change::Read(row) => ("r", None, Some(row)),
+            Change::Create(row) => ("c", None, Some(row)),
+            Change::Update { before, after } => ("u", Some(before), Some(after)),
+            Change::Delete(row) => ("d", Some(row), None),
+            Change::Truncate => ("t", None, None),
+        };
+        if self.skips(op) {
+            return Ok(());
+        }
+        let value = &mut self.value;
+        value.clear();
+        put_struct(value, table.envelope.fields().len());
+        [before, after].iter().for_each(|row| value.extend_from_slice(row.map_or(&[NIL], |row| &row.value)));
+        source.iter().for_each(|part| value.extend_from_slice(part));
+        match &mut self.transactions {
+            Some(transactions) => transactions.put_block(&table.name, value),
+            None => value.push(NIL),
+        }
+        put(value, Item::String(op));
+        value.extend_from_slice(&self.now);
+        if self.is_repeating {
+            return Ok(());
+        }
+        let (key, envelope) =
+            (pack_key(table, after.or(before), &mut self.key), Datum::msgpack(value).with_schema(&table.envelope));
+        let tombstone = (matches!(change, Change::Delete(_)) && self.rules.tombstones).then_some(Datum::NULL);
+        for value in [envelope].into_iter().chain(tombstone) {
+            let mut record = out.push(&table.topic, key, value)?;
+            if let Some((name, row)) = other_key {
+                record = record.header(name, pack_key(table, Some(row), &mut Vec::new()))?;
+            }
+            self.context.add_to(record)?;
+        }
+        Ok(())
+    }
+}

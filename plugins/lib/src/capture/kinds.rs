@@ -1,0 +1,225 @@
+//! What a column holds, and how the handling modes turn that into Connect's types.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
+use ferrule_sdk::model::Decimal;
+use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::prelude::*;
+use jiff::civil::DateTime;
+
+use super::temporal::{self, Temporal, TimeMode};
+use super::{logical, optional, put, put_struct};
+use crate::settings::Read;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Boolean,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    /// Its cells hold the same bits as a signed number.
+    UInt64,
+    Year,
+    Float32,
+    Float64,
+    Decimal {
+        precision: u32,
+        scale: i32,
+    },
+    Text,
+    Json,
+    /// Each with its labels, joined by commas.
+    Enum(String),
+    Set(String),
+    Bytes,
+    /// With their number, which is at most 64.
+    Bits(u32),
+    Temporal(Temporal),
+    Geometry,
+    Point,
+    FloatVector,
+}
+
+/// A column's value in one row.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell<'a> {
+    Null,
+    /// There is no value to be had, as with a zero date. It is null, or else the default, or else the type's zero.
+    Absent,
+    Int(i64),
+    Float(f64),
+    /// With no exponent.
+    Decimal(Cow<'a, str>),
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+    /// A date is at midnight, and an instant in UTC.
+    DateTime(DateTime),
+    Micros(i64),
+    Geometry {
+        srid: i32,
+        wkb: &'a [u8],
+    },
+    Floats(Vec<f32>),
+}
+
+/// Why a value cannot be represented. It never quotes the value.
+pub type Unfit = &'static str;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum DecimalMode {
+    Precise,
+    String,
+    Double,
+}
+
+#[derive(Clone, Copy)]
+pub struct Modes {
+    decimal: DecimalMode,
+    /// `None` sends bytes as they are.
+    binary: Option<fn(&[u8]) -> String>,
+    time: TimeMode,
+}
+
+impl Modes {
+    pub fn read(config: &Config) -> Self {
+        let decimal = match config.chosen("decimal.handling.mode").as_str() {
+            "string" => DecimalMode::String,
+            "double" => DecimalMode::Double,
+            _ => DecimalMode::Precise,
+        };
+        let binary: Option<fn(&[u8]) -> String> = match config.chosen("binary.handling.mode").as_str() {
+            "base64" => Some(|bytes| BASE64_STANDARD.encode(bytes)),
+            "base64-url-safe" => Some(|bytes| BASE64_URL_SAFE.encode(bytes)),
+            "hex" => Some(|bytes| hex::encode(bytes)),
+            _ => None,
+        };
+        Self { decimal, binary, time: TimeMode::named(&config.chosen("time.precision.mode")) }
+    }
+}
+
+impl Kind {
+    pub(super) fn schema(&self, modes: Modes) -> Schema {
+        let named = |name, ty| logical(name, Schema::new(ty));
+        let decimal = |precision: u32, scale| {
+            Schema::of(Logical::Decimal { scale }).with_parameter("connect.decimal.precision", precision.to_string())
+        };
+        match self {
+            Self::Boolean => Schema::new(Type::Boolean),
+            Self::Int8 => Schema::new(Type::Int8),
+            Self::Int16 => Schema::new(Type::Int16),
+            Self::Int32 => Schema::new(Type::Int32),
+            Self::Int64 => Schema::new(Type::Int64),
+            Self::UInt64 => decimal(20, 0),
+            Self::Year => named("time.Year", Type::Int32),
+            Self::Float32 => Schema::new(Type::Float32),
+            Self::Float64 => Schema::new(Type::Float64),
+            Self::Decimal { precision, scale } => match modes.decimal {
+                DecimalMode::Precise => decimal(*precision, *scale),
+                DecimalMode::String => Schema::new(Type::String),
+                DecimalMode::Double => Schema::new(Type::Float64),
+            },
+            Self::Text => Schema::new(Type::String),
+            Self::Json => named("data.Json", Type::String),
+            Self::Enum(labels) => named("data.Enum", Type::String).with_parameter("allowed", labels),
+            Self::Set(labels) => named("data.EnumSet", Type::String).with_parameter("allowed", labels),
+            Self::Bytes => Schema::new(if modes.binary.is_some() { Type::String } else { Type::Bytes }),
+            Self::Bits(length) => named("data.Bits", Type::Bytes).with_parameter("length", length.to_string()),
+            Self::Temporal(temporal) => temporal.schema(modes.time),
+            Self::Geometry => {
+                let extensions = Type::Map(Schema::new(Type::String).into(), Schema::new(Type::String).into());
+                let fields = [
+                    ("wkb", Schema::new(Type::Bytes)),
+                    ("srid", optional(Type::Int32)),
+                    ("extensions", optional(extensions)),
+                ];
+                logical("data.geometry.Geometry", Schema::structure(fields)).with_version(2).with_doc("Geometry")
+            }
+            Self::Point => {
+                let [x, y] = ["x", "y"].map(|axis| (axis, Schema::new(Type::Float64)));
+                let fields = [x, y, ("wkb", optional(Type::Bytes)), ("srid", optional(Type::Int32))];
+                logical("data.geometry.Point", Schema::structure(fields)).with_doc("Geometry (POINT)")
+            }
+            Self::FloatVector => named("data.FloatVector", Type::Array(Schema::new(Type::Float32).into())),
+        }
+    }
+
+    pub(super) fn zero(&self) -> Cell<'static> {
+        match self {
+            Self::Float32 | Self::Float64 => Cell::Float(0.0),
+            Self::Decimal { .. } => Cell::Decimal("0".into()),
+            Self::Text | Self::Enum(_) | Self::Set(_) => Cell::Text("".into()),
+            Self::Json => Cell::Text("{}".into()),
+            Self::Bytes => Cell::Bytes(Vec::new().into()),
+            Self::Temporal(Temporal::Time(_)) => Cell::Micros(0),
+            Self::Temporal(_) => Cell::DateTime(temporal::EPOCH),
+            Self::FloatVector => Cell::Floats(Vec::new()),
+            _ => Cell::Int(0),
+        }
+    }
+
+    /// Adds nothing if it fails.
+    #[inline]
+    pub(super) fn pack(&self, modes: Modes, cell: &Cell<'_>, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let srid = |srid: i32| if srid == 0 { Item::Null } else { Item::Int32(srid) };
+        match (self, cell) {
+            (Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 | Self::Year, Cell::Int(n)) => {
+                put(out, Item::Int64(*n))
+            }
+            (Self::Text | Self::Json | Self::Enum(_) | Self::Set(_), Cell::Text(text)) => put(out, Item::String(text)),
+            (Self::Boolean, Cell::Int(n)) => put(out, Item::Boolean(*n != 0)),
+            (Self::UInt64, Cell::Int(bits)) => put_unscaled((*bits as u64).into(), out),
+            (Self::Float32, Cell::Float(n)) => put(out, Item::Float32(*n as f32)),
+            (Self::Float64, Cell::Float(n)) => put(out, Item::Float64(*n)),
+            (Self::Decimal { scale, .. }, Cell::Decimal(text)) => match modes.decimal {
+                DecimalMode::Precise => put_decimal(text, *scale, out).ok_or("it has more digits than its column")?,
+                DecimalMode::String => put(out, Item::String(text)),
+                DecimalMode::Double => put(out, Item::Float64(text.parse().map_err(|_| "it is no number")?)),
+            },
+            (Self::Bytes, Cell::Bytes(bytes)) => match modes.binary {
+                Some(encode) => put(out, Item::String(&encode(bytes))),
+                None => put(out, Item::Bytes(bytes)),
+            },
+            (Self::Bits(length), Cell::Int(bits)) => {
+                put(out, Item::Bytes(&bits.to_le_bytes()[..length.div_ceil(8).min(8) as usize]))
+            }
+            (Self::Temporal(temporal), _) => temporal.pack(modes.time, cell, out)?,
+            (Self::Geometry, Cell::Geometry { srid: id, wkb }) => {
+                put_struct(out, 3);
+                [Item::Bytes(wkb), srid(*id), Item::Null].into_iter().for_each(|item| put(out, item));
+            }
+            // Little-endian, of type 1.
+            (Self::Point, Cell::Geometry { srid: id, wkb: wkb @ [1, 1, 0, 0, 0, axes @ ..] }) if axes.len() == 16 => {
+                put_struct(out, 4);
+                axes.as_chunks().0.iter().for_each(|axis| put(out, Item::Float64(f64::from_le_bytes(*axis))));
+                [Item::Bytes(wkb), srid(*id)].into_iter().for_each(|item| put(out, item));
+            }
+            (Self::FloatVector, Cell::Floats(numbers)) => {
+                put_struct(out, numbers.len());
+                numbers.iter().for_each(|number| put(out, Item::Float32(*number)));
+            }
+            _ => return Err("it is not of its column's type"),
+        }
+        Ok(())
+    }
+}
+
+/// In as few bytes as Java writes.
+fn put_unscaled(number: i128, out: &mut Vec<u8>) {
+    let sign_bits = if number < 0 { number.leading_ones() } else { number.leading_zeros() };
+    put(out, Item::Bytes(&number.to_be_bytes()[(sign_bits as usize - 1) / 8..]));
+}
+
+fn put_decimal(text: &str, scale: i32, out: &mut Vec<u8>) -> Option<()> {
+    let fraction_len = text.bytes().rev().position(|byte| byte == b'.').unwrap_or(0);
+    if text.len() <= 18 && fraction_len as i32 == scale {
+        let magnitude =
+            text.bytes().filter(u8::is_ascii_digit).fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+        put_unscaled(if text.starts_with('-') { -magnitude } else { magnitude }.into(), out);
+    } else {
+        put(out, Item::Bytes(&text.parse::<Decimal>().ok()?.rescale(scale)?.unscaled));
+    }
+    Some(())
+}

@@ -1,0 +1,73 @@
+//! The `source` block. Its first fields are the same for all databases, and each connector adds its own.
+
+use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::prelude::*;
+
+use super::{Rules, logical, optional, put, put_struct};
+
+/// The release whose events these are. Consumers choose their parser by it.
+const VERSION: &str = "3.7.1.Final";
+
+/// Where in a snapshot a record stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Marker {
+    Within,
+    First,
+    FirstInTable,
+    LastInTable,
+    Last,
+}
+
+impl Marker {
+    pub const ALL: [Self; 5] = [Self::Within, Self::First, Self::FirstInTable, Self::LastInTable, Self::Last];
+    const NAMES: [&str; 5] = ["true", "first", "first_in_data_collection", "last_in_data_collection", "last"];
+}
+
+pub struct Source {
+    pub(super) schema: SchemaRef,
+    /// Up to the first time.
+    start: Vec<u8>,
+}
+
+impl Source {
+    pub fn new(rules: &Rules, own_fields: Vec<(&str, Schema)>) -> Self {
+        let markers = logical("data.Enum", optional(Type::String))
+            .with_parameter("allowed", Marker::NAMES.join(",") + ",false,incremental");
+        let shared = [
+            ("version", Schema::new(Type::String)),
+            ("connector", Schema::new(Type::String)),
+            ("name", Schema::new(Type::String)),
+            ("ts_ms", Schema::new(Type::Int64)),
+            ("snapshot", markers.with_default(&"false".into()).expect("a string fits")),
+            ("db", Schema::new(Type::String)),
+            ("sequence", optional(Type::String)),
+            ("ts_us", optional(Type::Int64)),
+            ("ts_ns", optional(Type::Int64)),
+        ];
+        let schema = logical(
+            &format!("connector.{}.Source", rules.connector),
+            Schema::structure(shared.into_iter().chain(own_fields)),
+        );
+        let mut start = Vec::new();
+        put_struct(&mut start, schema.fields().len());
+        [VERSION, rules.connector, &rules.prefix].into_iter().for_each(|text| put(&mut start, Item::String(text)));
+        Self { schema: schema.into(), start }
+    }
+
+    /// The shared fields, after which the connector must put its own.
+    pub fn begin(&self, database: &str, micros: i64, marker: Option<Marker>) -> Vec<u8> {
+        let mut block = Vec::with_capacity(256);
+        block.extend_from_slice(&self.start);
+        let marker = marker.map_or(Item::Null, |marker| Item::String(Marker::NAMES[marker as usize]));
+        let items = [
+            Item::Int64(micros / 1000),
+            marker,
+            Item::String(database),
+            Item::Null,
+            Item::Int64(micros),
+            Item::Int64(micros.saturating_mul(1000)),
+        ];
+        items.into_iter().for_each(|item| put(&mut block, item));
+        block
+    }
+}

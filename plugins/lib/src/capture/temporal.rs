@@ -1,0 +1,169 @@
+//! Dates and times under each `time.precision.mode`.
+
+use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::prelude::*;
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+
+use super::{Cell, Unfit, logical, optional, put, put_struct};
+
+pub const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+const DAY_MICROS: i64 = 86_400_000_000;
+
+/// Each but the first with the digits of its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Temporal {
+    Date,
+    /// It may be negative, or longer than a day.
+    Time(u8),
+    Local(u8),
+    Instant(u8),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TimeMode {
+    AdaptiveMicroseconds,
+    Connect,
+    Iso,
+    Microseconds,
+    Nanoseconds,
+    Structured,
+}
+
+impl TimeMode {
+    pub(super) fn named(mode: &str) -> Self {
+        match mode {
+            "connect" => Self::Connect,
+            "isostring" => Self::Iso,
+            "microseconds" => Self::Microseconds,
+            "nanoseconds" => Self::Nanoseconds,
+            "structured" => Self::Structured,
+            _ => Self::AdaptiveMicroseconds,
+        }
+    }
+}
+
+fn structured(temporal: Temporal) -> Schema {
+    let (name, fields) = match temporal {
+        Temporal::Date => ("Date", "year month day specialValue"),
+        Temporal::Time(_) => ("Duration", "years months days hours minutes seconds nanos precision"),
+        Temporal::Local(_) => ("Timestamp", "year month day hour minute second nanos specialValue precision"),
+        Temporal::Instant(_) => {
+            ("ZonedTimestamp", "year month day hour minute second nanos offsetSeconds zoneId specialValue precision")
+        }
+    };
+    let ty = |field| match field {
+        "month" | "day" | "hour" | "minute" | "second" => Type::Int8,
+        "seconds" => Type::Int64,
+        "zoneId" | "specialValue" => Type::String,
+        _ => Type::Int32,
+    };
+    logical(
+        &format!("time.Structured{name}"),
+        Schema::structure(fields.split(' ').map(|field| (field, optional(ty(field))))),
+    )
+}
+
+fn put_structured(numbers: &[i64], rest: &[Item<'_>], out: &mut Vec<u8>) {
+    put_struct(out, numbers.len() + rest.len());
+    numbers.iter().map(|number| Item::Int64(*number)).chain(rest.iter().copied()).for_each(|item| put(out, item));
+}
+
+#[inline]
+fn micros_since_epoch(at: DateTime) -> i64 {
+    let since = at.duration_since(EPOCH);
+    since.as_secs() * 1_000_000 + i64::from(since.subsec_micros())
+}
+
+impl Temporal {
+    pub(super) fn schema(self, mode: TimeMode) -> Schema {
+        let (name, ty) = match (self, mode) {
+            (_, TimeMode::Structured) => return structured(self),
+            (Self::Instant(_), _) => ("ZonedTimestamp", Type::String),
+            (Self::Date, TimeMode::Connect) => return Schema::of(Logical::Date),
+            (Self::Time(_), TimeMode::Connect) => return Schema::of(Logical::Time),
+            (Self::Local(_), TimeMode::Connect) => return Schema::of(Logical::Timestamp),
+            (Self::Date, TimeMode::Iso) => ("IsoDate", Type::String),
+            (Self::Time(_), TimeMode::Iso) => ("IsoTime", Type::String),
+            (Self::Local(_), TimeMode::Iso) => ("IsoTimestamp", Type::String),
+            (Self::Date, _) => ("Date", Type::Int32),
+            (Self::Time(_), TimeMode::Nanoseconds) => ("NanoTime", Type::Int64),
+            (Self::Time(_), _) => ("MicroTime", Type::Int64),
+            (Self::Local(_), TimeMode::Nanoseconds) => ("NanoTimestamp", Type::Int64),
+            (Self::Local(..=3), TimeMode::AdaptiveMicroseconds) => ("Timestamp", Type::Int64),
+            (Self::Local(_), _) => ("MicroTimestamp", Type::Int64),
+        };
+        logical(&format!("time.{name}"), Schema::new(ty))
+    }
+
+    pub(super) fn pack(self, mode: TimeMode, cell: &Cell<'_>, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        match (self, cell) {
+            (Self::Time(digits), Cell::Micros(micros)) => pack_time(mode, *micros, digits, out),
+            (Self::Date | Self::Local(_) | Self::Instant(_), Cell::DateTime(at)) => self.pack_date_time(mode, *at, out),
+            _ => Err("it is not of its column's type"),
+        }
+    }
+
+    fn pack_date_time(self, mode: TimeMode, at: DateTime, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let parts = || {
+            [
+                at.year().into(),
+                at.month().into(),
+                at.day().into(),
+                at.hour().into(),
+                at.minute().into(),
+                at.second().into(),
+                at.subsec_nanosecond().into(),
+            ]
+        };
+        match (self, mode) {
+            (Self::Date, TimeMode::Structured) => put_structured(&parts()[..3], &[Item::Null], out),
+            (Self::Local(digits), TimeMode::Structured) => {
+                put_structured(&parts(), &[Item::Null, Item::Int32(digits.into())], out)
+            }
+            (Self::Instant(digits), TimeMode::Structured) => {
+                put_structured(
+                    &parts(),
+                    &[Item::Int32(0), Item::String("Z"), Item::Null, Item::Int32(digits.into())],
+                    out,
+                );
+            }
+            (Self::Instant(digits @ 1..), _) => put(out, Item::String(&format!("{at:.*}Z", digits.into()))),
+            (Self::Instant(_), _) | (Self::Local(_), TimeMode::Iso) => put(out, Item::String(&format!("{at}Z"))),
+            (Self::Date, TimeMode::Iso) => put(out, Item::String(&format!("{}Z", at.date()))),
+            (Self::Date, _) => put(out, Item::Int64(micros_since_epoch(at).div_euclid(DAY_MICROS))),
+            (_, TimeMode::Connect) | (Self::Local(..=3), TimeMode::AdaptiveMicroseconds) => {
+                put(out, Item::Int64(micros_since_epoch(at).div_euclid(1000)))
+            }
+            (_, TimeMode::Nanoseconds) => {
+                put(
+                    out,
+                    Item::Int64(
+                        micros_since_epoch(at).checked_mul(1000).ok_or("nanoseconds reach only from 1677 to 2262")?,
+                    ),
+                );
+            }
+            _ => put(out, Item::Int64(micros_since_epoch(at))),
+        }
+        Ok(())
+    }
+}
+
+fn pack_time(mode: TimeMode, micros: i64, digits: u8, out: &mut Vec<u8>) -> Result<(), Unfit> {
+    let seconds = micros / 1_000_000;
+    match mode {
+        TimeMode::Connect | TimeMode::Iso if !(0..DAY_MICROS).contains(&micros) => {
+            return Err("this time.precision.mode has only times of the day");
+        }
+        TimeMode::Connect => put(out, Item::Int64(micros / 1000)),
+        TimeMode::Iso => put(out, Item::String(&format!("{}Z", (EPOCH + SignedDuration::from_micros(micros)).time()))),
+        TimeMode::Nanoseconds => put(out, Item::Int64(micros * 1000)),
+        TimeMode::Structured => put_structured(
+            &[0, 0, 0, seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000 * 1000, digits.into()],
+            &[],
+            out,
+        ),
+        _ => put(out, Item::Int64(micros)),
+    }
+    Ok(())
+}

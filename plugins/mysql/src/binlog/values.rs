@@ -1,0 +1,261 @@
+//! Values as the binlog stores them.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use ferrule_plugin_lib::capture::temporal::EPOCH;
+use ferrule_plugin_lib::capture::{Cell, Unfit};
+use jiff::SignedDuration;
+
+use super::json;
+use crate::charsets::Charset;
+use crate::columns::{self, Typing};
+use crate::definition::{Column, Family};
+use crate::wire::{Input, Malformed, Parsed, big, integer, little};
+
+const DAMAGED: Unfit = "its bytes do not fit its type";
+/// For up to nine decimal digits.
+const DIGIT_BYTES: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// Each with its bytes.
+    Integer(u8),
+    Enum(u8),
+    Set(u8),
+    Year,
+    Float,
+    Double,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Date,
+    /// Each with the digits of its fraction.
+    Time(u8),
+    DateTime(u8),
+    Timestamp(u8),
+    Bits(u8),
+    /// Each with the bytes of its length.
+    String(u8),
+    Json(u8),
+    Geometry(u8),
+    /// Such as the times of MySQL 5.5, or MariaDB's compressed columns.
+    Unknown,
+}
+
+impl Storage {
+    pub fn read(code: u8, details: &mut Input<'_>) -> Parsed<Self> {
+        let prefixed = |longest: u64| Self::String(if longest > 255 { 2 } else { 1 });
+        let mut at_most =
+            |limit: u8| details.byte().and_then(|number| if number <= limit { Ok(number) } else { Err(Malformed) });
+        Ok(match code {
+            1 | 2 => Self::Integer(code),
+            9 => Self::Integer(3),
+            3 => Self::Integer(4),
+            8 => Self::Integer(8),
+            4 => at_most(4).map(|_| Self::Float)?,
+            5 => at_most(8).map(|_| Self::Double)?,
+            10 | 14 => Self::Date,
+            13 => Self::Year,
+            15 | 253 => prefixed(details.number(2)?),
+            16 => Self::Bits(at_most(7)? + 8 * at_most(8)?),
+            17 => Self::Timestamp(at_most(6)?),
+            18 => Self::DateTime(at_most(6)?),
+            19 => Self::Time(at_most(6)?),
+            242 | 252 => Self::String(at_most(4)?),
+            245 => Self::Json(at_most(4)?),
+            246 => at_most(65).and_then(|precision| Ok(Self::Decimal { precision, scale: at_most(precision)? }))?,
+            254 => match (details.byte()?, details.byte()?) {
+                (247, len @ ..=2) => Self::Enum(len),
+                (248, len @ ..=8) => Self::Set(len),
+                // Two bits of the length are kept, inverted, in the type's byte.
+                (real, len) => prefixed(u64::from(!real & 0x30) << 4 | u64::from(len)),
+            },
+            255 => Self::Geometry(at_most(4)?),
+            _ => Self::Unknown,
+        })
+    }
+
+    #[inline]
+    pub fn take<'a>(self, input: &mut Input<'a>) -> Parsed<&'a [u8]> {
+        let len = match self {
+            Self::Integer(len) | Self::Enum(len) | Self::Set(len) => len.into(),
+            Self::Year => 1,
+            Self::Date => 3,
+            Self::Float => 4,
+            Self::Double => 8,
+            Self::Decimal { precision, scale } => [precision - scale, scale]
+                .iter()
+                .map(|digits| usize::from(digits / 9) * 4 + DIGIT_BYTES[usize::from(digits % 9)])
+                .sum(),
+            Self::Time(digits) => 3 + usize::from(digits).div_ceil(2),
+            Self::Timestamp(digits) => 4 + usize::from(digits).div_ceil(2),
+            Self::DateTime(digits) => 5 + usize::from(digits).div_ceil(2),
+            Self::Bits(bits) => usize::from(bits).div_ceil(8),
+            Self::String(prefix) | Self::Json(prefix) | Self::Geometry(prefix) => return input.counted(prefix.into()),
+            Self::Unknown => return Err(Malformed),
+        };
+        input.take(len)
+    }
+}
+
+/// Groups of nine digits, with what is left over at both outer ends. The first bit is set unless it is negative, and
+/// then all others are inverted.
+pub fn decimal(bytes: &[u8], precision: u8, scale: u8) -> Parsed<String> {
+    let (whole, scale) = (usize::from(precision.checked_sub(scale).ok_or(Malformed)?), usize::from(scale));
+    let is_negative = bytes.first().ok_or(Malformed)? & 0x80 == 0;
+    let groups = [whole % 9]
+        .into_iter()
+        .chain(std::iter::repeat_n(9, whole / 9 + scale / 9))
+        .chain([scale % 9])
+        .filter(|digits| *digits > 0);
+    let (mut input, mut digits) = (Input(bytes), Vec::with_capacity(whole + scale + 3));
+    // Room for a sign and a zero.
+    digits.extend(b"00");
+    for (at, len) in groups.enumerate() {
+        let bits = 8 * DIGIT_BYTES[len];
+        let flipped = if is_negative { (1 << bits) - 1 } else { 0 } ^ if at == 0 { 1 << (bits - 1) } else { 0 };
+        let (mut number, start) = ((big(input.take(bits / 8)?) ^ flipped) as u32, digits.len());
+        digits.resize(start + len, 0);
+        for digit in digits[start..].iter_mut().rev() {
+            (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+        }
+    }
+    let first = digits[..whole + 1].iter().position(|digit| *digit != b'0').unwrap_or(whole + 1);
+    if scale > 0 {
+        digits.insert(whole + 2, b'.');
+    }
+    digits[first - 1] = b'-';
+    digits.drain(..first - usize::from(is_negative));
+    String::from_utf8(digits).map_err(|_| Malformed)
+}
+
+/// From the server's packed form, without the fraction.
+pub fn date_time_parts(packed: u64, micros: u32) -> [u32; 7] {
+    let months = (packed >> 22) as u32;
+    let [day, hour, minute, second] =
+        [(17, 31), (12, 31), (6, 63), (0, 63)].map(|(shift, mask)| (packed >> shift) as u32 & mask);
+    [months / 13, months % 13, day, hour, minute, second, micros]
+}
+
+/// Each byte holds two digits.
+fn micros(fraction: u64, bytes: usize) -> u32 {
+    fraction as u32 * [1_000_000, 10_000, 100, 1][bytes]
+}
+
+fn time(bytes: &[u8]) -> i64 {
+    let fraction_bits = 8 * (bytes.len() - 3);
+    let signed = big(bytes) as i64 - (0x80_0000 << fraction_bits);
+    let (clock, fraction) = (signed.abs() >> fraction_bits, signed.unsigned_abs() & ((1 << fraction_bits) - 1));
+    let seconds = (clock >> 12) * 3600 + (clock >> 6 & 63) * 60 + (clock & 63);
+    signed.signum() * (seconds * 1_000_000 + i64::from(micros(fraction, bytes.len() - 3)))
+}
+
+/// The log leaves out the padding of a value of fixed length.
+fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))
+}
+
+#[inline]
+pub fn cell<'a>(
+    storage: Storage,
+    bytes: &'a [u8],
+    column: &'a Column,
+    charset: &Charset,
+    typing: &Typing,
+) -> Result<Cell<'a>, Unfit> {
+    Ok(match (storage, column.family) {
+        (Storage::Integer(_), _) => Cell::Int(integer(bytes, column.is_unsigned)),
+        (Storage::Year, _) => Cell::Int(if bytes[0] == 0 { 0 } else { 1900 + i64::from(bytes[0]) }),
+        (Storage::Bits(_), _) => Cell::Int(big(bytes) as i64),
+        (Storage::Float, _) => Cell::Float(f32::from_bits(little(bytes) as u32).into()),
+        (Storage::Double, _) => Cell::Float(f64::from_bits(little(bytes))),
+        (Storage::Decimal { precision, scale }, _) => {
+            Cell::Decimal(decimal(bytes, precision, scale).map_err(|_| DAMAGED)?.into())
+        }
+        (Storage::Date, _) => {
+            let packed = little(bytes) as u32;
+            typing.date_time([packed >> 9, packed >> 5 & 15, packed & 31, 0, 0, 0, 0])?
+        }
+        (Storage::DateTime(_), _) => typing
+            .date_time(date_time_parts(big(&bytes[..5]) & !(1 << 39), micros(big(&bytes[5..]), bytes.len() - 5)))?,
+        (Storage::Timestamp(_), _) if big(bytes) == 0 => Cell::Absent,
+        (Storage::Timestamp(_), _) => Cell::DateTime(
+            EPOCH
+                + SignedDuration::from_micros(
+                    big(&bytes[..4]) as i64 * 1_000_000 + i64::from(micros(big(&bytes[4..]), bytes.len() - 4)),
+                ),
+        ),
+        (Storage::Time(_), _) => Cell::Micros(time(bytes)),
+        (Storage::Enum(_), _) => match (little(bytes) as usize).checked_sub(1) {
+            Some(index) => {
+                Cell::Text(column.labels.get(index).ok_or("its label is not in the column's definition")?.into())
+            }
+            None => Cell::Text("".into()),
+        },
+        (Storage::Set(_), _) => {
+            let labels = (0..64)
+                .filter(|index| little(bytes) >> index & 1 == 1)
+                .map(|index| column.labels.get(index).map(String::as_str));
+            Cell::Text(
+                labels.collect::<Option<Vec<_>>>().ok_or("a label is not in the column's definition")?.join(",").into(),
+            )
+        }
+        (Storage::Json(_), _) => Cell::Text(json::text(bytes).map_err(|_| DAMAGED)?.into()),
+        (Storage::Geometry(_), _) => columns::geometry(bytes)?,
+        (_, Family::Vector) => columns::vector(bytes),
+        (_, Family::Uuid) => Cell::Text(uuid::Uuid::from_bytes(padded(bytes)).to_string().into()),
+        (_, Family::Address(4)) => Cell::Text(Ipv4Addr::from(padded::<4>(bytes)).to_string().into()),
+        (_, Family::Address(_)) => Cell::Text(Ipv6Addr::from(padded::<16>(bytes)).to_string().into()),
+        (_, Family::Char) if column.is_binary() => {
+            Cell::Bytes(padded::<255>(bytes)[..column.length.unwrap_or(1).min(255) as usize].to_vec().into())
+        }
+        _ if column.is_binary() => Cell::Bytes(bytes.into()),
+        _ => Cell::Text(charset.decode(bytes)?),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn encode(digits: &str, whole: usize, is_negative: bool) -> Vec<u8> {
+        let (head, tail) = digits.as_bytes().split_at(whole);
+        let groups = head.rchunks(9).rev().chain(tail.chunks(9));
+        let group = |group: &[u8]| {
+            str::from_utf8(group).unwrap().parse::<u32>().unwrap().to_be_bytes()[4 - DIGIT_BYTES[group.len()]..]
+                .to_vec()
+        };
+        let mut bytes: Vec<_> = groups.flat_map(group).map(|byte| if is_negative { !byte } else { byte }).collect();
+        bytes[0] ^= 0x80;
+        bytes
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_decimal_comes_back_with_all_its_digits(head in "0{0,12}[0-9]{0,23}", tail in "[0-9]{0,30}", is_negative: bool) {
+            prop_assume!(head.len() + tail.len() > 0);
+            let bytes = encode(&(head.clone() + &tail), head.len(), is_negative);
+            let (precision, scale) = ((head.len() + tail.len()) as u8, tail.len() as u8);
+            prop_assert_eq!(Storage::Decimal { precision, scale }.take(&mut Input(&bytes)), Ok(&bytes[..]));
+            let expected = format!("{}{:0>1}.{tail}", if is_negative { "-" } else { "" }, head.trim_start_matches('0'));
+            prop_assert_eq!(decimal(&bytes, precision, scale), Ok(expected.trim_end_matches('.').into()));
+        }
+
+        #[test]
+        fn a_value_takes_no_more_than_its_bytes_whatever_they_are(code: u8, details: [u8; 2], small: bool, bytes: Vec<u8>) {
+            let details = details.map(|detail| if small { detail % 7 } else { detail });
+            let mut input = Input(&bytes);
+            if let Ok(storage) = Storage::read(code, &mut Input(&details)) && let Ok(value) = storage.take(&mut input) {
+                let typing = Typing { unsigned_is_precise: false, adjusts_years: true, booleans: Vec::new() };
+                let _ = cell(storage, value, &Column::default(), &Charset::Utf8, &typing);
+                prop_assert!(value.len() + input.0.len() <= bytes.len());
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What a task keeps through all its phases.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use ferrule_plugin_lib::capture::schema_changes::SchemaChanges;
+use ferrule_plugin_lib::capture::{Events, Marker, Table, optional, put};
+use ferrule_plugin_lib::tally;
+use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
+
+use crate::charsets::Charsets;
+use crate::definition::{Definition, TableId};
+use crate::gtids::Gtid;
+use crate::history::History;
+use crate::offset::{Offset, Place};
+use crate::settings::{ON_BAD_EVENT, ON_BAD_SCHEMA, Settings};
+
+pub const NEW_SNAPSHOT: &str = "stop the connector, delete its offsets and resume it, which takes a new snapshot";
+
+pub struct Capture {
+    pub settings: Rc<Settings>,
+    pub events: Events,
+    pub schema_changes: SchemaChanges,
+    /// As far as records have been handed over. `None` before the first snapshot.
+    pub offset: Option<Offset>,
+    /// At that offset.
+    pub history: History,
+    /// Tables whose definitions were asked of the server since the last DDL, each with why it gave none.
+    pub recovered: BTreeMap<TableId, String>,
+    pub charsets: Charsets,
+    pub is_mariadb: bool,
+    pub folds_names: bool,
+}
+
+/// What the `source` block says.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub place: &'a Place,
+    pub micros: i64,
+    pub marker: Option<Marker>,
+    pub server_id: u32,
+    pub gtid: Option<Gtid>,
+    pub thread: Option<u32>,
+    pub query: Option<&'a str>,
+}
+
+/// The block before the row's number, and after it.
+pub struct SourceBlock(pub Vec<u8>, pub Vec<u8>);
+
+impl SourceBlock {
+    pub fn for_first_row(self) -> Vec<u8> {
+        let Self(mut block, end) = self;
+        put(&mut block, Item::Int32(0));
+        [block, end].concat()
+    }
+}
+
+impl Capture {
+    pub fn new(settings: Settings) -> Self {
+        let source_fields = vec![
+            ("table", optional(Type::String)),
+            ("server_id", Schema::new(Type::Int64)),
+            ("gtid", optional(Type::String)),
+            ("file", Schema::new(Type::String)),
+            ("pos", Schema::new(Type::Int64)),
+            ("row", Schema::new(Type::Int32)),
+            ("thread", optional(Type::Int64)),
+            ("query", optional(Type::String)),
+        ];
+        let events = Events::new(settings.rules.clone(), source_fields);
+        Self {
+            settings: settings.into(),
+            schema_changes: SchemaChanges::new(&events),
+            events,
+            offset: None,
+            history: History::default(),
+            recovered: BTreeMap::new(),
+            charsets: Charsets::default(),
+            is_mariadb: false,
+            folds_names: false,
+        }
+    }
+
+    pub fn table(&self, id: &TableId, definition: &Definition) -> Result<Table> {
+        let columns = definition.columns.iter().map(|column| self.settings.typing.column(id, column)).collect();
+        Table::new(&self.events, &id.database, &id.table, columns, &definition.key)
+    }
+
+    pub fn source(&self, database: &str, table: Option<&str>, origin: Origin<'_>) -> SourceBlock {
+        let (mut start, mut end, gtid) = (
+            self.events.source.begin(database, origin.micros, origin.marker),
+            Vec::new(),
+            origin.gtid.map(|gtid| gtid.to_string()),
+        );
+        let [table, gtid, query] =
+            [table, gtid.as_deref(), origin.query].map(|text| text.map_or(Item::Null, Item::String));
+        let Place { file, position } = origin.place;
+        [table, Item::Int64(origin.server_id.into()), gtid, Item::String(file), Item::Int64(*position as i64)]
+            .into_iter()
+            .for_each(|item| put(&mut start, item));
+        [origin.thread.map_or(Item::Null, |thread| Item::Int64(thread.into())), query]
+            .into_iter()
+            .for_each(|item| put(&mut end, item));
+        SourceBlock(start, end)
+    }
+
+    /// Changes that the log does not show for certain.
+    pub fn bad_event(&self, place: &Place, what: &str) -> Result<()> {
+        stop_or_count(self.settings.stops_at_bad_event, ON_BAD_EVENT, "events_lost", format!("at {place}, {what}"))
+    }
+
+    pub fn bad_schema(&self, id: &TableId, reason: &str) -> Result<()> {
+        let what = format!("the rows of {id} cannot be decoded for certain: {reason}");
+        stop_or_count(self.settings.stops_at_bad_schema, ON_BAD_SCHEMA, "events_undecodable", what)
+    }
+}
+
+fn stop_or_count(stops: bool, key: &str, counter: &'static str, what: String) -> Result<()> {
+    if stops {
+        return Err(Error::fatal(format!(
+            "{what}. To lose nothing, {NEW_SNAPSHOT}. To go on without these changes, set {key}=warn"
+        )));
+    }
+    tally::add(counter, 1, Level::Warn, what);
+    Ok(())
+}

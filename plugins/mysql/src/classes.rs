@@ -1,0 +1,95 @@
+//! The two connector classes.
+
+use std::marker::PhantomData;
+
+use ferrule_sdk::prelude::*;
+
+use crate::capture::Capture;
+use crate::catalogue::Catalogue;
+use crate::offset::Offset;
+use crate::server::Server;
+use crate::settings::{HOST, Settings};
+use crate::task::Task;
+
+pub trait Class: 'static {
+    const NAME: &str;
+    /// As events name it.
+    const CONNECTOR: &str;
+    const DEFAULT_TLS: &str;
+}
+
+pub struct MySql;
+pub struct MariaDb;
+
+impl Class for MySql {
+    const NAME: &str = "io.debezium.connector.mysql.MySqlConnector";
+    const CONNECTOR: &str = "mysql";
+    const DEFAULT_TLS: &str = "preferred";
+}
+
+impl Class for MariaDb {
+    const NAME: &str = "io.debezium.connector.mariadb.MariaDbConnector";
+    const CONNECTOR: &str = "mariadb";
+    const DEFAULT_TLS: &str = "disable";
+}
+
+pub struct Connector<C>(Task, PhantomData<C>);
+
+fn objections(settings: Settings) -> Result<Vec<Problem>> {
+    let mut server = Server::connect(&settings)?;
+    let problems = [server.wrong_settings(&settings), server.missing_grants(&settings)?].concat();
+    if problems.is_empty() && settings.rules.has_masks() {
+        // Building a table logs what its masks leave open.
+        let (catalogue, capture) = (Catalogue::read(&mut server, |id| settings.captures(id))?, Capture::new(settings));
+        for (id, definition) in catalogue.definitions().filter(|(id, _)| capture.settings.captures(id)) {
+            capture.table(id, definition)?;
+        }
+    }
+    Ok(problems)
+}
+
+impl<C: Class> Plugin for Connector<C> {
+    const CLASS: &str = C::NAME;
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    fn keys() -> Vec<Key> {
+        Settings::keys(C::DEFAULT_TLS)
+    }
+
+    fn validate(config: &Config) -> Vec<Problem> {
+        match Settings::new(C::CONNECTOR, config) {
+            Ok(settings) => objections(settings)
+                .unwrap_or_else(|error| vec![Problem::new(HOST, format!("Unable to connect: {error}"))]),
+            Err(problem) => vec![problem],
+        }
+    }
+}
+
+impl<C: Class> Source for Connector<C> {
+    fn start(config: &Config) -> Result<Self> {
+        let settings = Settings::new(C::CONNECTOR, config).map_err(|problem| Error::bad_config(problem.message))?;
+        Ok(Self(Task::start(settings)?, PhantomData))
+    }
+
+    fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
+        self.0.poll(out)
+    }
+
+    fn durable(&mut self, _: &Json, offset: &Json) -> Result<()> {
+        self.0.durable(offset);
+        Ok(())
+    }
+
+    fn alter_offsets(config: &Config, changes: &[OffsetChange]) -> Result<bool> {
+        let own = json!({ "server": config.text("topic.prefix") });
+        for (partition, offset) in
+            changes.iter().filter_map(|change| Some((&change.partition, change.offset.as_ref()?)))
+        {
+            if partition.as_ref() != Some(&own) {
+                return Err(Error::bad_config(format!("the partition must be {own}")));
+            }
+            Offset::parse(offset)?;
+        }
+        Ok(true)
+    }
+}

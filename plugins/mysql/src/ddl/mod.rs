@@ -1,0 +1,120 @@
+//! Follows DDL as far as it bears on columns and keys.
+//!
+//! A statement that is not understood for certain makes its table unknown, which matters only if a captured row follows.
+
+mod alter;
+mod column;
+mod statement;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod types;
+
+use std::rc::Rc;
+
+use ferrule_sdk::runtime::{self, Level};
+use jiff::tz::TimeZone;
+
+pub use statement::{Action, Statement};
+pub use tokens::Tokens;
+
+use crate::definition::{Definition, TableId};
+use crate::history::History;
+
+/// The settings under which a statement ran.
+#[derive(Clone)]
+pub struct Session {
+    pub database: String,
+    pub sql_mode: u64,
+    pub server_charset: Option<String>,
+    pub zone: TimeZone,
+    pub folds_names: bool,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self { database: String::new(), sql_mode: 0, server_charset: None, zone: TimeZone::UTC, folds_names: false }
+    }
+}
+
+/// Why a statement is not understood.
+type Parsed<T> = Result<T, String>;
+
+/// From the answer to `SHOW CREATE TABLE`.
+pub fn definition(ddl: &str, database_charset: Option<&str>) -> Parsed<Definition> {
+    let (session, tokens) = (Session::default(), Tokens::new(ddl, 0));
+    match Statement::parse(&tokens, &session) {
+        Statement::Changes(ref changes) if let [(Action::CreateTable { body, .. }, _)] = &changes[..] => {
+            table::create(*body, database_charset, &session)
+        }
+        _ => Err("it does not create a table".into()),
+    }
+}
+
+fn settle(history: &mut History, id: &TableId, definition: Parsed<Rc<Definition>>) {
+    let is_news = !history.has(id) || history.get(id).is_some();
+    let definition = definition.inspect_err(|reason| {
+        runtime::log(
+            if is_news { Level::Info } else { Level::Debug },
+            format!("the definition of {id} will be read from the server if it is needed: {reason}"),
+        )
+    });
+    history.set(id, definition.ok());
+}
+
+/// Returns whether the action may have changed a definition.
+pub fn apply(history: &mut History, action: &Action<'_>, session: &Session) -> bool {
+    let known =
+        |history: &History, id: &TableId| history.get(id).cloned().ok_or_else(|| format!("that of {id} was not known"));
+    match action {
+        Action::CreateDatabase { name, if_missing: true, .. } if history.charset(name).is_some() => return false,
+        Action::CreateDatabase { name, options, .. } => {
+            history.drop_database(name);
+            history.set_charset(name, table::charset_option(*options).flatten().or(session.server_charset.clone()));
+        }
+        Action::AlterDatabase { name, options } => match table::charset_option(*options) {
+            Some(charset) => history.set_charset(name, charset.or(session.server_charset.clone())),
+            None => return false,
+        },
+        Action::DropDatabase(name) => history.drop_database(name),
+        Action::CreateTable { id, if_missing: true, .. } | Action::CopyTable { id, if_missing: true, .. }
+            if history.has(id) =>
+        {
+            return false;
+        }
+        Action::CreateTable { id, body, .. } => {
+            settle(history, id, table::create(*body, history.charset(&id.database), session).map(Rc::new))
+        }
+        Action::CopyTable { id, model, .. } => settle(history, id, known(history, model)),
+        Action::AlterTable { id, clauses, renamed } => {
+            let altered =
+                known(history, id).and_then(|old| alter::alter(&old, *clauses, history.charset(&id.database), session));
+            settle(history, id, altered.map(Rc::new));
+            if let Some(to) = renamed {
+                apply(history, &Action::Rename { from: id.clone(), to: to.clone() }, session);
+            }
+        }
+        Action::Index { id, is_unique: true, columns } => {
+            let old = known(history, id);
+            let new = old.clone().and_then(|old| table::with_unique_key(&old, *columns)).map(Rc::new);
+            if new == old {
+                return false;
+            }
+            settle(history, id, new);
+        }
+        Action::DropPrimaryKey(id) => settle(
+            history,
+            id,
+            known(history, id)
+                .map(|old| Definition { key: Vec::new(), has_primary_key: false, ..(*old).clone() }.into()),
+        ),
+        Action::Rename { from, to } => {
+            let moved = history.remove(from);
+            history.set(to, moved);
+        }
+        Action::DropTable(id) => _ = history.remove(id),
+        Action::Index { .. } | Action::Truncate(_) | Action::Other => return false,
+    }
+    true
+}

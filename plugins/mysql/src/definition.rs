@@ -1,0 +1,127 @@
+//! What DDL says about a table. These types are stored, so a field may be added but never renamed.
+
+use std::fmt;
+
+use ferrule_plugin_lib::sql::Dialect;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableId {
+    pub database: String,
+    pub table: String,
+}
+
+impl TableId {
+    pub fn quoted(&self) -> String {
+        format!("{}.{}", Dialect::MySql.name(&self.database), Dialect::MySql.name(&self.table))
+    }
+}
+
+impl fmt::Display for TableId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Definition {
+    pub columns: Vec<Column>,
+    /// The primary key, or else the first unique one.
+    pub key: Vec<String>,
+    pub has_primary_key: bool,
+    pub charset: String,
+    pub comment: Option<String>,
+    /// Unique keys too long for an index, for each of which MariaDB logs a hidden column.
+    pub hashed_keys: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Family {
+    /// With its bytes.
+    Integer(u8),
+    Boolean,
+    Year,
+    Float,
+    Double,
+    Decimal,
+    Date,
+    Time,
+    DateTime,
+    Timestamp,
+    Bit,
+    /// Of a fixed length. Like the next, it holds bytes if its character set is `binary`.
+    Char,
+    #[default]
+    Text,
+    Enum,
+    Set,
+    Json,
+    Point,
+    Geometry,
+    Vector,
+    Uuid,
+    /// With its bytes.
+    Address(u8),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Column {
+    pub name: String,
+    /// As it was written, in capitals.
+    pub type_name: String,
+    pub jdbc_type: i32,
+    pub family: Family,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_unsigned: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub length: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scale: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub charset: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_required: bool,
+    /// By AUTO_INCREMENT or ON UPDATE.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_automatic: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub default: Option<Literal>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Literal {
+    /// A string, a number or a truth value.
+    Text(String),
+    Bits(String),
+    Hex(String),
+    /// A TIMESTAMP's, with the seconds by which its session was ahead of UTC.
+    Zoned(String, i32),
+    Now,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Columns are named in any letter case.
+pub fn is_same_name(a: &str, b: &str) -> bool {
+    a == b || a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+impl Definition {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| is_same_name(&column.name, name))
+    }
+}
+
+impl Column {
+    pub fn is_binary(&self) -> bool {
+        matches!(self.family, Family::Char | Family::Text) && self.charset.as_deref() == Some("binary")
+    }
+}

@@ -1,0 +1,25 @@
+//! Change capture from MySQL and MariaDB, with the keys and events of Debezium's connectors.
+
+mod binlog;
+mod capture;
+mod catalogue;
+mod charsets;
+mod classes;
+mod columns;
+mod ddl;
+mod definition;
+mod gtids;
+mod history;
+mod notices;
+mod offset;
+mod recovery;
+mod server;
+mod settings;
+mod snapshot;
+mod stream;
+mod task;
+mod wire;
+
+use classes::{Connector, MariaDb, MySql};
+
+ferrule_sdk::export!(source Connector<MySql>, source Connector<MariaDb>);

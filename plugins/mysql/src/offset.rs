@@ -1,0 +1,132 @@
+//! Where in the binlog the connector stands, in Debezium's form.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::rc::Rc;
+
+use ferrule_sdk::prelude::*;
+
+use crate::gtids::Gtids;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub file: Rc<str>,
+    pub position: u64,
+}
+
+/// How much of the transaction at the offset's place has been sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sent {
+    /// Counting from its BEGIN.
+    pub events: u64,
+    /// Of the event after those.
+    pub rows: u64,
+    /// Debezium counts a compressed transaction as one event, so ours are kept under keys that it ignores.
+    pub is_compressed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Offset {
+    pub place: Place,
+    /// Every transaction before the place, if each had one.
+    pub gtids: Option<Gtids>,
+    pub sent: Sent,
+    pub server_id: u32,
+    pub seconds: i64,
+    /// A snapshot has begun and not ended. Rows that were sent may be as old as this offset.
+    pub is_in_snapshot: bool,
+}
+
+impl Place {
+    /// A file's number outgrows its six digits.
+    pub fn order(&self, other: &Self) -> Ordering {
+        (self.file.len(), &self.file, self.position).cmp(&(other.file.len(), &other.file, other.position))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.position)
+    }
+}
+
+impl Offset {
+    pub fn parse(json: &Json) -> Result<Self> {
+        let number = |key: &str| match &json[key] {
+            Json::Null => Ok(0),
+            value => (value.as_u64().or_else(|| value.as_str()?.parse().ok()))
+                .ok_or_else(|| Error::bad_config(format!("the offset's {key} must be a whole number"))),
+        };
+        let file = json["file"]
+            .as_str()
+            .ok_or_else(|| Error::bad_config("the offset must name a binlog 'file', and its 'pos'"))?;
+        let is_compressed = !json["payload_event"].is_null();
+        let [events, rows] = sent_keys(is_compressed).map(number);
+        let snapshot =
+            json["snapshot"].as_str().map_or(json["snapshot"] == true, |kind| matches!(kind, "INITIAL" | "true"));
+        Ok(Self {
+            place: Place { file: file.into(), position: number("pos")?.max(4) },
+            gtids: json["gtids"].as_str().and_then(Gtids::parse),
+            sent: Sent { events: events?, rows: rows?, is_compressed },
+            server_id: number("server_id")? as u32,
+            seconds: number("ts_sec")? as i64,
+            is_in_snapshot: snapshot && json["snapshot_completed"] != true,
+        })
+    }
+
+    pub fn to_json(&self) -> Json {
+        let mut json = json!({ "ts_sec": self.seconds, "file": *self.place.file, "pos": self.place.position });
+        let [events, rows] = sent_keys(self.sent.is_compressed);
+        for (key, number) in [(events, self.sent.events), (rows, self.sent.rows), ("server_id", self.server_id.into())]
+        {
+            if number > 0 {
+                json[key] = number.into();
+            }
+        }
+        if let Some(gtids) = &self.gtids {
+            json["gtids"] = gtids.to_string().into();
+        }
+        if self.is_in_snapshot {
+            json["snapshot"] = "INITIAL".into();
+        }
+        json
+    }
+}
+
+fn sent_keys(is_compressed: bool) -> [&'static str; 2] {
+    if is_compressed { ["payload_event", "payload_row"] } else { ["event", "row"] }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn an_offset_comes_back_as_it_was_stored(position in 4..u64::MAX, events in 1..9u64, rows in 0..3u64, flags: [bool; 3]) {
+            let offset = Offset {
+                place: Place { file: "binlog.000001".into(), position },
+                gtids: Gtids::parse("0-1-5,1-2-3").filter(|_| flags[0]),
+                sent: Sent { events, rows, is_compressed: flags[1] },
+                is_in_snapshot: flags[2],
+                ..Offset::default()
+            };
+            prop_assert_eq!(Offset::parse(&offset.to_json()), Ok(offset));
+        }
+    }
+
+    #[test]
+    fn each_of_debeziums_marks_for_an_unfinished_snapshot_is_known() {
+        let is_unfinished =
+            |mark: Json| Offset::parse(&json!({ "file": "b.1", "snapshot": mark })).unwrap().is_in_snapshot;
+        assert_eq!(
+            [json!("INITIAL"), json!(true), json!("true"), json!("INCREMENTAL"), json!(null)].map(is_unfinished),
+            [true, true, true, false, false]
+        );
+    }
+}

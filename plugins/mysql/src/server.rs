@@ -1,0 +1,181 @@
+//! A session on the server, and what it is asked about itself.
+
+use std::collections::HashMap;
+
+use ferrule_plugin_lib::sql::{Client, MySql, SqlResult};
+use ferrule_sdk::prelude::*;
+
+use crate::gtids::Gtids;
+use crate::offset::{Offset, Place};
+use crate::settings::{HOST, Locking, SERVER_ID, Settings, USER};
+
+/// A task that is paused or held back stops reading, which must not end its snapshot.
+const SESSION: &str = "SET net_write_timeout = 31536000, wait_timeout = 31536000, sql_quote_show_create = 1, sql_select_limit = DEFAULT, \
+                       sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')";
+/// Each with the value that it must have, if the server has it.
+const NEEDED: [(&str, &str); 5] = [
+    ("log_bin", "ON"),
+    ("binlog_format", "ROW"),
+    ("binlog_row_image", "FULL"),
+    ("binlog_row_value_options", ""),
+    ("binlog_alter_two_phase", "OFF"),
+];
+
+pub struct Server {
+    pub client: MySql,
+    pub is_mariadb: bool,
+    variables: HashMap<String, String>,
+}
+
+impl Server {
+    pub fn connect(settings: &Settings) -> SqlResult<Self> {
+        let mut server =
+            Self { client: settings.endpoint.connect_to_mysql()?, is_mariadb: false, variables: HashMap::new() };
+        for sql in [SESSION].into_iter().chain(settings.initial_statements.iter().map(String::as_str)) {
+            server.client.query(sql)?;
+        }
+        let names = NEEDED.map(|(name, _)| name).join("','");
+        let sql = format!(
+            "SHOW GLOBAL VARIABLES WHERE variable_name IN ('{names}', 'version', 'server_id', 'gtid_mode', 'binlog_checksum', 'lower_case_table_names', 'character_set_server', 'collation_server')"
+        );
+        server.variables = server.rows(&sql)?.into_iter().map(|[name, value]| (name, value)).collect();
+        server.is_mariadb = server.variable("version").contains("MariaDB");
+        Ok(server)
+    }
+
+    /// The first columns. A null or missing one is empty.
+    pub fn rows<const N: usize>(&mut self, sql: &str) -> SqlResult<Vec<[String; N]>> {
+        let first = |mut row: Vec<Option<String>>| {
+            std::array::from_fn(|at| row.get_mut(at).and_then(Option::take).unwrap_or_default())
+        };
+        Ok(self.client.query(sql)?.into_iter().map(first).collect())
+    }
+
+    pub fn value(&mut self, sql: &str) -> SqlResult<String> {
+        Ok(self.rows(sql)?.pop().map(|[value]| value).unwrap_or_default())
+    }
+
+    pub fn variable(&self, name: &str) -> &str {
+        self.variables.get(name).map_or("", String::as_str)
+    }
+
+    pub fn folds_names(&self) -> bool {
+        self.variable("lower_case_table_names") != "0"
+    }
+
+    pub fn wrong_settings(&self, settings: &Settings) -> Vec<Problem> {
+        let wrong = |(name, needed): (&str, &str)| {
+            let found = self.variables.get(name).filter(|found| !found.eq_ignore_ascii_case(needed))?;
+            Some(Problem::new(
+                HOST,
+                format!("The server has {name}={found}. Set {name}='{needed}' in its configuration"),
+            ))
+        };
+        let mut problems: Vec<_> = NEEDED.into_iter().filter_map(wrong).collect();
+        if self.variable("server_id") == settings.server_id.to_string() {
+            problems.push(Problem::new(
+                SERVER_ID,
+                format!("The server itself has the id {}. Choose another {SERVER_ID}", settings.server_id),
+            ));
+        }
+        problems
+    }
+
+    pub fn missing_grants(&mut self, settings: &Settings) -> SqlResult<Vec<Problem>> {
+        let grants = self.rows("SHOW GRANTS")?;
+        let has = |privileges: &[&str], place: &str| {
+            let mut lists = grants.iter().filter_map(|[grant]| grant.strip_prefix("GRANT ")?.split_once(place));
+            lists.any(|(list, _)| {
+                list == "ALL PRIVILEGES" || privileges.iter().any(|privilege| list.contains(privilege))
+            })
+        };
+        let (everywhere, mode) = (" ON *.* ", settings.snapshot.mode);
+        let needs_lock = settings.locking != Locking::None && mode.sends_definitions;
+        let checks = [
+            ("REPLICATION SLAVE", !mode.streams || has(&["REPLICATION SLAVE"], everywhere)),
+            ("REPLICATION CLIENT", has(&["REPLICATION CLIENT", "BINLOG MONITOR", "SUPER"], everywhere)),
+            ("SELECT", has(&["SELECT"], " ON ")),
+            ("RELOAD", !needs_lock || has(&["RELOAD", "FLUSH_TABLES"], everywhere) || has(&["LOCK TABLES"], " ON ")),
+        ];
+        let missing: Vec<_> =
+            checks.into_iter().filter(|(_, is_met)| !is_met).map(|(privilege, _)| privilege).collect();
+        if missing.is_empty() {
+            return Ok(Vec::new());
+        }
+        let account = self.value("SELECT CURRENT_USER()")?;
+        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+        Ok(vec![Problem::new(
+            USER,
+            format!("The user lacks privileges. Run: GRANT {} ON *.* TO '{user}'@'{host}'", missing.join(", ")),
+        )])
+    }
+
+    /// The end of the log.
+    pub fn now(&mut self) -> Result<Offset> {
+        let version: Vec<u32> =
+            self.variable("version").split('.').take(2).filter_map(|part| part.parse().ok()).collect();
+        let sql = if self.is_mariadb || version < vec![8, 2] { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" };
+        let [file, position, _, _, gtids] =
+            self.rows(sql)?.pop().ok_or_else(|| Error::fatal("the server keeps no binlog. Start it with log_bin"))?;
+        self.offset_at(file, &position, &gtids)
+    }
+
+    /// Where the open transaction's view of the data stands, if the server can say so.
+    pub fn view(&mut self) -> Result<Option<Offset>> {
+        let status: HashMap<_, _> = self
+            .rows("SHOW STATUS LIKE 'binlog\\_snapshot\\_%'")?
+            .into_iter()
+            .map(|[name, value]| (name.to_lowercase(), value))
+            .collect();
+        let get = |name: &str| status.get(&format!("binlog_snapshot_{name}")).map_or("", String::as_str);
+        (!get("file").is_empty())
+            .then(|| self.offset_at(get("file").into(), get("position"), get("gtid_executed")))
+            .transpose()
+    }
+
+    fn offset_at(&mut self, file: String, position: &str, executed: &str) -> Result<Offset> {
+        let place = Place { position: position.parse().map_err(Error::fatal)?, file: file.into() };
+        let gtids = match self.is_mariadb {
+            true => self.mariadb_gtids(&place)?,
+            false => Gtids::parse(executed).filter(|_| self.variable("gtid_mode") == "ON"),
+        };
+        Ok(Offset { place, gtids, seconds: runtime::now_ms() / 1000, ..Offset::default() })
+    }
+
+    fn mariadb_gtids(&mut self, Place { file, position }: &Place) -> SqlResult<Option<Gtids>> {
+        let file = ferrule_plugin_lib::sql::Dialect::MySql.text(file);
+        Ok(Gtids::parse(&self.value(&format!("SELECT BINLOG_GTID_POS({file}, {position})"))?))
+    }
+
+    /// The offset's GTIDs, if the log is to be found by them.
+    pub fn usable_gtids(&mut self, settings: &Settings, offset: &Offset) -> SqlResult<Option<Gtids>> {
+        Ok(match offset.gtids.clone().filter(|_| !settings.ignores_gtids) {
+            Some(gtids @ Gtids::MariaDb(_)) if self.is_mariadb => Some(gtids),
+            Some(mut gtids @ Gtids::MySql(_)) if self.variable("gtid_mode") == "ON" => {
+                // Debezium's offsets leave out the sources that it filters.
+                if let Some(purged) = Gtids::parse(&self.value("SELECT @@global.gtid_purged")?) {
+                    gtids.adopt(&purged, |source| !settings.gtid_sources.keeps(source));
+                }
+                Some(gtids)
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether the log reaches back to the offset.
+    pub fn has(&mut self, settings: &Settings, offset: &Offset) -> SqlResult<bool> {
+        let logs = self.rows("SHOW BINARY LOGS")?;
+        let Some(gtids) = self.usable_gtids(settings, offset)? else {
+            return Ok(logs.iter().any(|[file, size]| {
+                **file == *offset.place.file && size.parse().is_ok_and(|size: u64| size >= offset.place.position)
+            }));
+        };
+        let purged = match logs.first() {
+            Some([oldest, _]) if self.is_mariadb => {
+                self.mariadb_gtids(&Place { file: oldest.as_str().into(), position: 4 })?
+            }
+            _ => Gtids::parse(&self.value("SELECT @@global.gtid_purged")?),
+        };
+        Ok(purged.is_none_or(|purged| gtids.covers(&purged)))
+    }
+}

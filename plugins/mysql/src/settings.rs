@@ -1,0 +1,260 @@
+//! The connector's config.
+
+use std::rc::Rc;
+
+use ferrule_plugin_lib::capture::{Filter, Rules, SnapshotRules};
+use ferrule_plugin_lib::settings::{Read, choice, flag, millis, text, time_zone};
+use ferrule_plugin_lib::sql::{Dialect, Endpoint, Keys, Timeouts, Tls, is_weighty};
+use ferrule_sdk::prelude::*;
+use jiff::tz::TimeZone;
+
+use crate::columns::{BooleanConverter, Typing};
+use crate::definition::TableId;
+
+pub const HOST: &str = "database.hostname";
+pub const USER: &str = "database.user";
+pub const SERVER_ID: &str = "database.server.id";
+pub const ON_BAD_EVENT: &str = "event.processing.failure.handling.mode";
+pub const ON_BAD_SCHEMA: &str = "inconsistent.schema.handling.mode";
+const TLS_MODE: &str = "database.ssl.mode";
+const ONLY_TABLES: &str = "schema.history.internal.store.only.captured.tables.ddl";
+const BUILT_IN: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Locking {
+    /// Until the position and the definitions are read.
+    Minimal,
+    /// Until the rows are read too.
+    Extended,
+    None,
+}
+
+pub struct Settings {
+    pub rules: Rc<Rules>,
+    pub snapshot: SnapshotRules,
+    pub typing: Typing,
+    pub endpoint: Endpoint,
+    pub server_id: u32,
+    pub initial_statements: Vec<String>,
+    /// Of the sessions that leave it to the server.
+    pub server_zone: TimeZone,
+    pub locking: Locking,
+    pub lock_timeout: Duration,
+    pub sends_schema_changes: bool,
+    /// Other tables are left out of a snapshot's definitions, and of the schema-change topic.
+    pub describes_only_captured: bool,
+    pub includes_query: bool,
+    pub heartbeat_query: Option<String>,
+    /// The servers whose row changes are sent.
+    pub gtid_sources: Filter,
+    pub filters_by_gtid: bool,
+    pub ignores_gtids: bool,
+    pub stops_at_bad_event: bool,
+    pub stops_at_bad_schema: bool,
+    pub max_retries: Option<u32>,
+    databases: Filter,
+    ignores_built_in: bool,
+}
+
+impl Settings {
+    pub fn keys(default_tls: &str) -> Vec<Key> {
+        let secret = |name, about| Key::new(name, KeyType::Password, about);
+        let tls_modes = [
+            "disabled",
+            "preferred",
+            "required",
+            "verify_ca",
+            "verify_identity",
+            "disable",
+            "trust",
+            "verify-ca",
+            "verify-full",
+        ];
+        let time_modes =
+            ["adaptive_time_microseconds", "connect", "isostring", "microseconds", "nanoseconds", "structured"];
+        let locking = ["minimal", "extended", "none", "minimal_percona", "minimal_percona_no_table_locks"];
+        let on_failure = ["fail", "warn", "skip", "ignore"];
+        let own = vec![
+            text(HOST, "The server's name or address.")
+                .required()
+                .non_empty()
+                .grants(Grant::Host("database.port".into())),
+            Key::new("database.port", KeyType::Int, "The server's port.").default(3306).between(1, 65_535),
+            text(USER, "Needs SELECT, RELOAD, REPLICATION SLAVE and REPLICATION CLIENT.").required(),
+            secret("database.password", "The user's password.").importance(Importance::High),
+            Key::new(SERVER_ID, KeyType::Long, "A number that no server and no other replica has.")
+                .required()
+                .between(1, u32::MAX.into()),
+            choice(TLS_MODE, &tls_modes, "Whether the connection is encrypted, and what is verified.")
+                .default(default_tls),
+            text("database.ssl.truststore", "A JKS or PKCS#12 file with the certificates to trust.")
+                .grants(Grant::ReadPath),
+            secret("database.ssl.truststore.password", "Its password."),
+            text("database.ssl.keystore", "A JKS or PKCS#12 file with the client's key.").grants(Grant::ReadPath),
+            secret("database.ssl.keystore.password", "Its password."),
+            text(
+                "database.initial.statements",
+                "Statements for each new connection, between semicolons. Two stand for one.",
+            ),
+            millis("connect.timeout.ms", 30_000, "For connecting and logging in."),
+            millis(
+                "database.query.timeout.ms",
+                600_000,
+                "How long the server may be silent after a query. 0 is no limit.",
+            ),
+            text("database.include.list", "Regular expressions for the databases to capture.")
+                .importance(Importance::High),
+            text("database.exclude.list", "Likewise, for the databases not to capture."),
+            flag("table.ignore.builtin", true, "Whether the server's own databases are left out."),
+            flag("include.schema.changes", true, "Whether DDL is sent to the topic that has the prefix as its name."),
+            flag(ONLY_TABLES, false, "Whether the DDL of tables that are not captured is left out."),
+            flag("include.query", false, "Whether events have the statement, where the server logs it."),
+            choice("time.precision.mode", &time_modes, "How dates and times are sent."),
+            choice(
+                "bigint.unsigned.handling.mode",
+                &["long", "precise"],
+                "With long, values from 2^63 wrap to negative.",
+            ),
+            flag("enable.time.adjuster", true, "Whether the years 0 to 99 stand for 1970 to 2069."),
+            Key::new("converters", KeyType::List, "Names, each with a NAME.type that is TinyIntOneToBooleanConverter."),
+            choice("snapshot.locking.mode", &locking, "How long writes wait for a snapshot."),
+            millis("snapshot.lock.timeout.ms", 10_000, "How long a snapshot waits for its lock."),
+            text(
+                "gtid.source.includes",
+                "Regular expressions for the UUIDs of the servers whose row changes are sent.",
+            ),
+            text("gtid.source.excludes", "Likewise, for those whose row changes are not."),
+            flag("gtid.source.filter.dml.events", true, "Whether those two lists apply to row changes."),
+            flag(
+                "gtid.ignore.on.recovery",
+                false,
+                "Whether to resume by file and position although the offset has GTIDs.",
+            ),
+            choice(
+                ON_BAD_EVENT,
+                &on_failure,
+                "Whether a change that cannot be captured stops the task, or is counted and lost.",
+            ),
+            choice(ON_BAD_SCHEMA, &on_failure, "Likewise, for a row whose table's definition is not certain."),
+            Key::new(
+                "errors.max.retries",
+                KeyType::Int,
+                "Attempts to reconnect before the task fails. -1 is no limit.",
+            )
+            .default(-1)
+            .at_least(-1),
+        ];
+        [own, Rules::keys(), SnapshotRules::keys()].concat()
+    }
+
+    pub fn new(connector: &'static str, config: &Config) -> Result<Self, Problem> {
+        let statements = config.given("database.initial.statements").unwrap_or_default().replace(";;", "\0");
+        let zone = ["connectionTimeZone", "serverTimezone", "timezone"]
+            .into_iter()
+            .find_map(|name| driver_parameter(config, name));
+        let zone = zone.filter(|zone| !["server", "local", "auto"].contains(&zone.to_ascii_lowercase().as_str()));
+        let gtid_sources = Filter::read(config, "gtid.source.includes", "gtid.source.excludes")?;
+        Ok(Self {
+            rules: Rules::new(connector, config)?.into(),
+            snapshot: SnapshotRules::new(config)?,
+            typing: Typing {
+                unsigned_is_precise: config.is("bigint.unsigned.handling.mode", "precise"),
+                adjusts_years: config.is_on("enable.time.adjuster"),
+                booleans: config
+                    .list("converters")
+                    .iter()
+                    .map(|name| BooleanConverter::new(config, name))
+                    .collect::<Result<_, _>>()?,
+            },
+            endpoint: endpoint(config)?,
+            server_id: config.get(SERVER_ID).unwrap_or_default(),
+            initial_statements: statements
+                .split(';')
+                .filter(|sql| !sql.trim().is_empty())
+                .map(|sql| sql.replace('\0', ";"))
+                .collect(),
+            server_zone: time_zone("database.connectionTimeZone", zone)?,
+            locking: match config.chosen("snapshot.locking.mode").as_str() {
+                "extended" => Locking::Extended,
+                "none" => Locking::None,
+                _ => Locking::Minimal,
+            },
+            lock_timeout: config.duration("snapshot.lock.timeout.ms"),
+            sends_schema_changes: config.is_on("include.schema.changes"),
+            describes_only_captured: config.is_on(ONLY_TABLES),
+            includes_query: config.is_on("include.query"),
+            heartbeat_query: config.given("heartbeat.action.query").map(Into::into),
+
+            filters_by_gtid: config.is_on("gtid.source.filter.dml.events") && !gtid_sources.is_empty(),
+            gtid_sources,
+            ignores_gtids: config.is_on("gtid.ignore.on.recovery"),
+            stops_at_bad_event: config.is(ON_BAD_EVENT, "fail"),
+            stops_at_bad_schema: config.is(ON_BAD_SCHEMA, "fail"),
+            max_retries: config.get("errors.max.retries").ok(),
+            databases: Filter::read(config, "database.include.list", "database.exclude.list")?,
+            ignores_built_in: config.is_on("table.ignore.builtin"),
+        })
+    }
+
+    pub fn captures_database(&self, database: &str) -> bool {
+        !(self.ignores_built_in && BUILT_IN.contains(&database)) && self.databases.keeps(database)
+    }
+
+    pub fn captures(&self, id: &TableId) -> bool {
+        self.captures_database(&id.database) && self.rules.tables.keeps(&id.to_string())
+    }
+
+    /// Whether its definition is read at a snapshot, and its DDL sent.
+    pub fn describes(&self, id: &TableId) -> bool {
+        if self.describes_only_captured { self.captures(id) } else { self.captures_database(&id.database) }
+    }
+}
+
+/// Debezium hands these to its JDBC driver.
+fn driver_parameter<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
+    ["database", "driver"].into_iter().find_map(|prefix| config.given(&format!("{prefix}.{name}")))
+}
+
+fn endpoint(config: &Config) -> Result<Endpoint, Problem> {
+    let known = Settings::keys("");
+    let is_for_driver = |key: &str| {
+        known.iter().all(|known| known.name != key) && (key.starts_with("database.") || key.starts_with("driver."))
+    };
+    // It says what the mode does anyway.
+    let is_idle = |key: &str| {
+        key.ends_with(".useSSL")
+            && config.is(key, "false")
+            && !["required", "trust"].contains(&config.chosen(TLS_MODE).as_str())
+    };
+    let is_refused =
+        |key: &&String| is_for_driver(key) && !key.starts_with("database.history") && is_weighty(key) && !is_idle(key);
+    if let Some(key) = config.settings().keys().find(is_refused) {
+        return Err(Problem::new(
+            key,
+            format!(
+                "{key} is not supported. For TLS use {TLS_MODE}, database.ssl.truststore and database.ssl.keystore"
+            ),
+        ));
+    }
+    let store = |kind: &str| {
+        let path = config.given(&format!("database.ssl.{kind}"))?.into();
+        Some(Keys::JavaStore { path, password: config.given(&format!("database.ssl.{kind}.password")).map(Into::into) })
+    };
+    let limit = |key| {
+        Some(config.duration(key)).filter(|limit| !limit.is_zero()).unwrap_or(Duration::from_secs(u32::MAX.into()))
+    };
+    Ok(Endpoint {
+        dialect: Dialect::MySql,
+        ignored: Vec::new(),
+        hosts: vec![(config.given(HOST).unwrap_or_default().into(), config.get("database.port").unwrap_or_default())],
+        database: String::new(),
+        user: config.given(USER).unwrap_or_default().into(),
+        password: config.text("database.password").unwrap_or_default().into(),
+        tls: Tls::new(&config.chosen(TLS_MODE), store("truststore"), store("keystore"))
+            .expect("the key's rule has checked it"),
+        timeouts: Timeouts { login: limit("connect.timeout.ms"), query: limit("database.query.timeout.ms") },
+        may_fetch_key: driver_parameter(config, "allowPublicKeyRetrieval")
+            .is_some_and(|value| value.eq_ignore_ascii_case("true")),
+        session: Vec::new(),
+    })
+}

@@ -1,0 +1,168 @@
+//! Reads the tables as they stand at one place in the log.
+//!
+//! That place is stored before any row is sent. If the snapshot is cut short, the next one first sends what the log has
+//! from there to its own place, so a row that was sent and then deleted is deleted downstream too.
+
+mod scan;
+mod view;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use ferrule_plugin_lib::capture::{Marker, Row, SnapshotWriter};
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
+
+use self::scan::{Scan, Scanned};
+use self::view::View;
+use crate::capture::{Capture, Origin};
+use crate::definition::{Definition, TableId};
+use crate::notices::Notice;
+use crate::offset::Offset;
+use crate::server::Server;
+use crate::stream::{IDLE, Pause, Stream};
+
+const TABLES_PER_POLL: usize = 100;
+
+enum Step {
+    CatchingUp(Box<Stream>),
+    Starting,
+    /// The offset that must become durable.
+    Storing(Json),
+    Sending,
+}
+
+pub struct Snapshot {
+    view: View,
+    step: Step,
+    notices: VecDeque<Notice>,
+    tables: VecDeque<(TableId, Rc<Definition>)>,
+    estimated_rows: u64,
+    scan: Option<Scan>,
+    writer: SnapshotWriter,
+    row: Row,
+}
+
+fn origin(at: &Offset, marker: Marker) -> Origin<'_> {
+    Origin {
+        place: &at.place,
+        micros: at.seconds * 1_000_000,
+        marker: Some(marker),
+        server_id: 0,
+        gtid: None,
+        thread: None,
+        query: None,
+    }
+}
+
+impl Snapshot {
+    pub fn begin(capture: &mut Capture, server: Server) -> Result<Self> {
+        let settings = capture.settings.clone();
+        let view = View::open(server, &settings)?;
+        let mut ranked = Vec::new();
+        for (id, entry) in view.catalogue.tables.iter().filter(|(id, _)| settings.captures(id)) {
+            match (settings.snapshot.rank(&settings.rules, &id.to_string(), entry.estimated_rows), &entry.definition) {
+                (Some(rank), Ok(definition)) => {
+                    ranked.push((rank, id.clone(), definition.clone(), entry.estimated_rows))
+                }
+                (Some(_), Err(reason)) => capture.bad_schema(id, reason)?,
+                (None, _) => {}
+            }
+        }
+        ranked.sort_by(|a, b| a.0.cmp(&b.0));
+        if !view.catalogue.tables.keys().any(|id| settings.captures(id)) {
+            runtime::log(
+                Level::Warn,
+                "no table is captured yet. Check the include lists, and that the user may SELECT",
+            );
+        }
+        runtime::log(Level::Info, format!("taking a snapshot of {} tables at {}", ranked.len(), view.at.place));
+        let notices = (settings.sends_schema_changes && settings.snapshot.mode.sends_definitions)
+            .then(|| Notice::for_snapshot(&settings, &view.server, &view.catalogue));
+        let step = match capture.offset.clone() {
+            Some(earlier) => Step::CatchingUp(Stream::open(capture, &earlier, Some(view.at.clone()))?.into()),
+            None => Step::Starting,
+        };
+        Ok(Self {
+            estimated_rows: ranked.iter().map(|(.., rows)| rows).sum(),
+            tables: ranked.into_iter().map(|(_, id, definition, _)| (id, definition)).collect(),
+            notices: notices.unwrap_or_default().into(),
+            view,
+            step,
+            scan: None,
+            writer: SnapshotWriter::default(),
+            row: Row::default(),
+        })
+    }
+
+    /// Whether it waits for a checkpoint, which must be made even if nothing has changed.
+    pub fn is_storing(&self) -> bool {
+        matches!(self.step, Step::Storing(_))
+    }
+
+    pub fn durable(&mut self, offset: &Json) {
+        if matches!(&self.step, Step::Storing(awaited) if awaited == offset) {
+            self.step = Step::Sending;
+        }
+    }
+
+    /// It is at its goal when it is complete.
+    pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<Pause> {
+        self.writer.report(self.estimated_rows);
+        match &mut self.step {
+            Step::CatchingUp(stream) => match stream.poll(capture, out, IDLE)? {
+                Pause::AtGoal => self.step = Step::Starting,
+                pause => return Ok(pause),
+            },
+            Step::Starting => {
+                capture.history.clear();
+                self.view.catalogue.complete(&mut capture.history);
+                capture.events.forget_transaction();
+                self.step = Step::Storing(
+                    capture.offset.insert(Offset { is_in_snapshot: true, ..self.view.at.clone() }).to_json(),
+                );
+            }
+            Step::Storing(_) => runtime::wait(IDLE),
+            Step::Sending => return self.send(capture, out),
+        }
+        Ok(Pause::Yield)
+    }
+
+    fn send(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<Pause> {
+        capture.events.read_clock();
+        while !out.is_full() {
+            if let Some(notice) = self.notices.pop_front() {
+                notice.send(capture, out, origin(&self.view.at, Marker::Within))?;
+            } else if let Some(scan) = &mut self.scan {
+                let wait = if out.is_empty() { IDLE } else { Duration::ZERO };
+                match scan.next(&mut self.view.server, &capture.settings.typing, &mut self.row, wait)? {
+                    Scanned::Row => self.writer.add(&mut capture.events, out, &mut self.row)?,
+                    Scanned::End => self.scan = None,
+                    Scanned::Nothing => break,
+                }
+            } else if let Some((id, definition)) = self.tables.pop_front() {
+                let table = Rc::new(capture.table(&id, &definition)?);
+                self.writer.begin_table(table.clone(), |marker| {
+                    capture.source(&id.database, Some(&id.table), origin(&self.view.at, marker)).for_first_row()
+                });
+                self.scan = Some(Scan::begin(
+                    &mut self.view.server,
+                    capture.settings.snapshot.own_query(&table.name),
+                    &id,
+                    definition,
+                    table.clone(),
+                )?);
+                // Many empty tables must not make one long call.
+                if self.tables.len().is_multiple_of(TABLES_PER_POLL) {
+                    break;
+                }
+            } else {
+                self.writer.finish(&mut capture.events, out)?;
+                capture.offset = Some(self.view.at.clone());
+                runtime::log(Level::Info, "the snapshot is complete");
+                return Ok(Pause::AtGoal);
+            }
+        }
+        Ok(Pause::Yield)
+    }
+}

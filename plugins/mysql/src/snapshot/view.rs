@@ -1,0 +1,67 @@
+//! A transaction that sees the data, and a catalogue that has the tables, as of one place in the log.
+
+use ferrule_plugin_lib::sql::{Client, Fault, SqlError};
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
+
+use crate::catalogue::{Catalogue, list_tables};
+use crate::definition::TableId;
+use crate::offset::Offset;
+use crate::server::Server;
+use crate::settings::{Locking, Settings};
+
+pub struct View {
+    pub server: Server,
+    pub at: Offset,
+    pub catalogue: Catalogue,
+    _lock: Option<Lock>,
+}
+
+/// On a connection of its own, so that letting it go does not end the transaction.
+struct Lock {
+    _holder: Server,
+    /// `None` for all.
+    tables: Option<Vec<TableId>>,
+}
+
+fn lock(settings: &Settings) -> Result<Lock> {
+    let mut holder = Server::connect(settings)?;
+    holder.client.run(&format!("SET lock_wait_timeout = {}", settings.lock_timeout.as_secs().max(1)))?;
+    match holder.client.run("FLUSH TABLES WITH READ LOCK") {
+        Err(SqlError { fault: Fault::Denied, .. }) => {
+            runtime::log(Level::Info, "the global lock is refused, so the captured tables are locked instead")
+        }
+        locked => return Ok(locked.map(|_| Lock { _holder: holder, tables: None })?),
+    }
+    let tables: Vec<_> = list_tables(&mut holder)?.into_keys().filter(|id| settings.captures(id)).collect();
+    if !tables.is_empty() {
+        let list: Vec<_> = tables.iter().map(|id| id.quoted() + " READ").collect();
+        holder.client.run(&format!("LOCK TABLES {}", list.join(", "))).map_err(|error| match error.fault {
+            Fault::Denied => Error::fatal(format!(
+                "{}. Grant the user RELOAD or LOCK TABLES, or set snapshot.locking.mode=none",
+                error.message
+            )),
+            _ => error.into(),
+        })?;
+    }
+    Ok(Lock { _holder: holder, tables: Some(tables) })
+}
+
+impl View {
+    pub fn open(mut server: Server, settings: &Settings) -> Result<Self> {
+        let is_locked = settings.locking != Locking::None && settings.snapshot.mode.sends_definitions;
+        let lock = is_locked.then(|| lock(settings)).transpose()?;
+        // Without a lock, changes from here to the transaction's start come twice. The other order would lose them.
+        let before = server.now()?;
+        server.client.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        server.client.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")?;
+        let at = if is_locked { before } else { server.view()?.unwrap_or(before) };
+        let catalogue = Catalogue::read(&mut server, |id| settings.describes(id))?;
+        if let Some(Lock { tables: Some(locked), .. }) = &lock
+            && !catalogue.tables.keys().filter(|id| settings.captures(id)).eq(locked)
+        {
+            return Err(Error::retriable("a table was created while the others were being locked"));
+        }
+        Ok(Self { server, at, catalogue, _lock: lock.filter(|_| settings.locking == Locking::Extended) })
+    }
+}

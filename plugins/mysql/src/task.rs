@@ -1,0 +1,203 @@
+//! Decides what comes next: a snapshot, a search for definitions, or the stream. After a lost connection it decides anew.
+
+use ferrule_plugin_lib::capture::Heartbeat;
+use ferrule_plugin_lib::sql::Client;
+use ferrule_sdk::model::ErrorKind;
+use ferrule_sdk::model::plugin::Progress;
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
+
+use crate::capture::{Capture, NEW_SNAPSHOT};
+use crate::history::History;
+use crate::offset::{Offset, Sent};
+use crate::recovery::Recovery;
+use crate::server::Server;
+use crate::settings::Settings;
+use crate::snapshot::Snapshot;
+use crate::stream::{IDLE, Pause, Stream};
+
+enum Phase {
+    Planning,
+    Recovering(Box<Recovery>),
+    Snapshot(Box<Snapshot>),
+    Streaming(Box<Stream>),
+    Finished,
+}
+
+pub struct Task {
+    capture: Capture,
+    phase: Phase,
+    /// The offset of the last checkpoint.
+    checkpointed: Option<Offset>,
+    has_history: bool,
+    /// Although one has been completed before.
+    wants_snapshot: bool,
+    not_before: Duration,
+    /// In a row.
+    failures: u32,
+    heartbeat: Option<Heartbeat>,
+    heartbeat_session: Option<Server>,
+}
+
+impl Task {
+    pub fn start(settings: Settings) -> Result<Self> {
+        let stored = position(&settings.rules.partition())?;
+        let history = stored
+            .as_ref()
+            .filter(|stored| !stored.stale)
+            .map(|stored| History::load(&stored.state))
+            .transpose()?
+            .flatten();
+        let mut offset = stored.map(|stored| Offset::parse(&stored.offset)).transpose()?;
+        if let Some(offset) = offset.as_mut().filter(|_| history.is_none()) {
+            // Another writer may count a transaction's events differently. Sending it whole loses nothing.
+            offset.sent = Sent::default();
+        }
+        let (heartbeat, wants_snapshot) = (Heartbeat::new(&settings.rules), settings.snapshot.mode.is_repeated);
+        let is_snapshot_due = wants_snapshot || offset.as_ref().is_none_or(|offset| offset.is_in_snapshot);
+        let not_before = runtime::monotonic() + if is_snapshot_due { settings.snapshot.delay } else { Duration::ZERO };
+        let has_history = history.is_some();
+        let capture =
+            Capture { offset: offset.clone(), history: history.unwrap_or_default(), ..Capture::new(settings) };
+        Ok(Self {
+            capture,
+            phase: Phase::Planning,
+            checkpointed: offset,
+            has_history,
+            wants_snapshot,
+            not_before,
+            failures: 0,
+            heartbeat,
+            heartbeat_session: None,
+        })
+    }
+
+    pub fn durable(&mut self, offset: &Json) {
+        if let Phase::Snapshot(snapshot) = &mut self.phase {
+            snapshot.durable(offset);
+        }
+    }
+
+    pub fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
+        let polled = self.advance(out);
+        let Capture { offset, history, settings, .. } = &mut self.capture;
+        if let Some(at) =
+            offset.as_ref().filter(|_| self.has_history && (*offset != self.checkpointed || history.has_changes()))
+        {
+            history.store_changes(out.checkpoint(&settings.rules.partition(), &at.to_json()));
+            self.checkpointed.clone_from(offset);
+            self.failures = 0;
+        }
+        let Err(error) = polled else { return Ok(()) };
+        (self.phase, self.heartbeat_session, self.failures) = (Phase::Planning, None, self.failures.saturating_add(1));
+        match settings.max_retries {
+            Some(limit) if error.kind == ErrorKind::Retriable && self.failures > limit => {
+                Err(Error::fatal(format!("{error}. errors.max.retries is used up")))
+            }
+            _ => Err(error),
+        }
+    }
+
+    fn advance(&mut self, out: &mut SourceBatch) -> Result<()> {
+        let (capture, delay) = (&mut self.capture, self.not_before.saturating_sub(runtime::monotonic()));
+        let pause = match &mut self.phase {
+            _ if !delay.is_zero() => (runtime::wait(delay), Pause::Yield).1,
+            Phase::Finished => (runtime::wait(IDLE), Pause::Yield).1,
+            Phase::Planning => return self.plan().map(|phase| self.phase = phase),
+            Phase::Recovering(recovery) => {
+                if recovery.poll(capture)? {
+                    Pause::AtGoal
+                } else {
+                    Pause::Yield
+                }
+            }
+            Phase::Snapshot(snapshot) => {
+                let (was_storing, pause) = (snapshot.is_storing(), snapshot.poll(capture, out)?);
+                if snapshot.is_storing() && !was_storing {
+                    (self.has_history, self.checkpointed) = (true, None);
+                } else if matches!(pause, Pause::AtGoal) {
+                    (self.wants_snapshot, self.not_before) =
+                        (false, runtime::monotonic() + capture.settings.snapshot.streaming_delay);
+                }
+                pause
+            }
+            Phase::Streaming(stream) => {
+                let pause = stream.poll(
+                    capture,
+                    out,
+                    self.heartbeat.as_ref().map_or(IDLE, |heartbeat| heartbeat.due_in().max(Duration::from_millis(1))),
+                )?;
+                let lag = if stream.is_caught_up { 0 } else { runtime::now_ms() - stream.reader.offset.seconds * 1000 };
+                runtime::report(Progress {
+                    phase: "streaming".into(),
+                    lag_ms: Some(lag.max(0) as u64),
+                    ..Progress::default()
+                });
+                self.failures = 0;
+                self.beat(out)?;
+                pause
+            }
+        };
+        match (pause, &self.capture.offset) {
+            (Pause::AtGoal, _) => (self.phase, self.has_history) = (Phase::Planning, true),
+            (Pause::Undefined(id), Some(offset)) => {
+                // The server lets one connection have our id.
+                self.phase = Phase::Planning;
+                self.phase = Phase::Recovering(Recovery::begin(&self.capture, offset, Some(id))?.into());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn beat(&mut self, out: &mut SourceBatch) -> Result<()> {
+        let Some(heartbeat) = self.heartbeat.as_mut().filter(|heartbeat| heartbeat.due_in().is_zero()) else {
+            return Ok(());
+        };
+        heartbeat.send(out)?;
+        if let Some(sql) = &self.capture.settings.heartbeat_query {
+            let session = self.heartbeat_session.take().map_or_else(|| Server::connect(&self.capture.settings), Ok)?;
+            self.heartbeat_session.insert(session).client.query(sql)?;
+        }
+        Ok(())
+    }
+
+    fn plan(&mut self) -> Result<Phase> {
+        let (settings, capture) = (self.capture.settings.clone(), &mut self.capture);
+        let (mode, mut server) = (settings.snapshot.mode, Server::connect(&settings)?);
+        if let Some(problem) = server.wrong_settings(&settings).first() {
+            return Err(Error::bad_config(&problem.message));
+        }
+        (capture.is_mariadb, capture.folds_names) = (server.is_mariadb, server.folds_names());
+        capture.charsets.learn_collations(&mut server)?;
+        let Some(offset) = capture.offset.clone() else {
+            return match mode.is_recovery {
+                true => Err(Error::bad_config("there is no offset to recover. Choose another snapshot.mode")),
+                false => Ok(Phase::Snapshot(Snapshot::begin(capture, server)?.into())),
+            };
+        };
+        let is_snapshot_due = self.wants_snapshot || offset.is_in_snapshot;
+        if !is_snapshot_due && !mode.streams {
+            runtime::report(Progress { phase: "finished".into(), ..Progress::default() });
+            return Ok(Phase::Finished);
+        } else if !server.has(&settings, &offset)? {
+            let lost = format!("the server's binlog no longer reaches back to the offset {}", offset.to_json());
+            if !mode.replaces_lost_log {
+                return Err(Error::fatal(format!(
+                    "{lost}. Keep the binlog for longer. Then set snapshot.mode=when_needed, or {NEW_SNAPSHOT}"
+                )));
+            }
+            runtime::log(
+                Level::Warn,
+                format!("{lost}, so a new snapshot is taken. Rows that were deleted in between get no event"),
+            );
+            capture.offset = None;
+            return Ok(Phase::Snapshot(Snapshot::begin(capture, server)?.into()));
+        }
+        Ok(match (self.has_history, is_snapshot_due) {
+            (false, _) => Phase::Recovering(Recovery::begin(capture, &offset, None)?.into()),
+            (true, true) => Phase::Snapshot(Snapshot::begin(capture, server)?.into()),
+            (true, false) => Phase::Streaming(Stream::open(capture, &offset, None)?.into()),
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! Reading the server's bytes, any of which may be missing.
+
+use ferrule_sdk::prelude::*;
+
+/// The bytes are not what their format says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+pub type Parsed<T> = Result<T, Malformed>;
+
+impl From<Malformed> for Error {
+    fn from(_: Malformed) -> Self {
+        Self::fatal("the server sent bytes that do not fit their format. Check the binlog with mysqlbinlog")
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Input<'a>(pub &'a [u8]);
+
+#[inline]
+pub fn little(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+#[inline]
+pub fn big(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+/// Little-endian, of one to eight bytes.
+#[inline]
+pub fn integer(bytes: &[u8], is_unsigned: bool) -> i64 {
+    let unused = if is_unsigned { 0 } else { 64 - 8 * bytes.len() };
+    (little(bytes) << unused) as i64 >> unused
+}
+
+#[inline]
+pub fn bit(bitmap: &[u8], index: usize) -> bool {
+    bitmap[index / 8] >> (index % 8) & 1 == 1
+}
+
+impl<'a> Input<'a> {
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Parsed<&'a [u8]> {
+        self.0.split_off(..len).ok_or(Malformed)
+    }
+
+    #[inline]
+    pub fn byte(&mut self) -> Parsed<u8> {
+        self.0.split_off_first().copied().ok_or(Malformed)
+    }
+
+    /// Little-endian.
+    #[inline]
+    pub fn number(&mut self, len: usize) -> Parsed<u64> {
+        self.take(len).map(little)
+    }
+
+    /// The protocol's length-encoded integer.
+    #[inline]
+    pub fn packed(&mut self) -> Parsed<u64> {
+        match self.byte()? {
+            0xfc => self.number(2),
+            0xfd => self.number(3),
+            0xfe => self.number(8),
+            small => Ok(small.into()),
+        }
+    }
+
+    /// After a length of `prefix` bytes.
+    #[inline]
+    pub fn counted(&mut self, prefix: usize) -> Parsed<&'a [u8]> {
+        let len = self.number(prefix)?;
+        self.take(len.try_into().map_err(|_| Malformed)?)
+    }
+
+    #[inline]
+    pub fn packed_bytes(&mut self) -> Parsed<&'a [u8]> {
+        let len = self.packed()?;
+        self.take(len.try_into().map_err(|_| Malformed)?)
+    }
+}

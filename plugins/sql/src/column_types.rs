@@ -1,0 +1,173 @@
+//! The column that is created for a field: the one that Debezium's sink, or Confluent's, creates.
+
+use ferrule_plugin_lib::sql::Dialect;
+use ferrule_sdk::prelude::*;
+
+use crate::kinds::{Kind, logical_name};
+use crate::rows::{Flavour, RowRules};
+
+/// PostgreSQL's types that arrive as text, and are known only by `column.propagate.source.type`.
+const KEPT_BY_POSTGRES: [&str; 16] = [
+    "bigserial",
+    "cidr",
+    "citext",
+    "daterange",
+    "inet",
+    "int4range",
+    "int8range",
+    "macaddr",
+    "money",
+    "numrange",
+    "oid",
+    "serial",
+    "smallserial",
+    "tsrange",
+    "tstzrange",
+    "xml",
+];
+const MYSQL_KEY_LENGTH: u32 = 255;
+
+/// What the source has said about its own column.
+struct Source {
+    ty: String,
+    length: Option<u32>,
+    scale: Option<u32>,
+}
+
+impl Source {
+    fn of(schema: &Schema) -> Self {
+        let get = |name: &str| schema.parameter(&format!("__debezium.source.column.{name}"));
+        let number = |name| get(name)?.parse().ok();
+        Self {
+            ty: get("type").unwrap_or_default().to_ascii_lowercase(),
+            length: number("length").filter(|n| *n > 0),
+            scale: number("scale"),
+        }
+    }
+
+    fn sized(&self, name: &str) -> String {
+        self.length.map_or(name.into(), |length| format!("{name}({length})"))
+    }
+
+    fn precision(&self) -> u32 {
+        self.scale.or(self.length).filter(|digits| (1..=6).contains(digits)).unwrap_or(6)
+    }
+}
+
+/// `None` if the dialect has no column for it.
+pub fn column_type(dialect: Dialect, rules: &RowRules, schema: &Schema, is_key: bool) -> Option<String> {
+    match (rules.flavour, schema.ty()) {
+        (_, Type::Array(items)) if Kind::of(schema, rules.flavour) == Kind::Plain && dialect == Dialect::Postgres => {
+            Some(column_type(dialect, rules, items, is_key)? + "[]")
+        }
+        (Flavour::Confluent, _) => confluent(dialect, schema, is_key),
+        (Flavour::Debezium, _) => debezium(dialect, rules, schema, is_key),
+    }
+}
+
+fn number(dialect: Dialect, ty: &Type) -> Option<&'static str> {
+    Some(match ty {
+        Type::Boolean => "boolean",
+        Type::Int8 => dialect.pick("smallint", "tinyint"),
+        Type::Int16 => "smallint",
+        Type::Int32 => "integer",
+        Type::Int64 => "bigint",
+        Type::Float32 => dialect.pick("real", "float"),
+        Type::Float64 => "double precision",
+        _ => return None,
+    })
+}
+
+fn confluent(dialect: Dialect, schema: &Schema, is_key: bool) -> Option<String> {
+    Some(match (schema.logical(), schema.ty()) {
+        (Some(Logical::Decimal { scale }), _) => {
+            dialect.pick("decimal".into(), format!("decimal(65,{})", scale.max(0)))
+        }
+        (Some(Logical::Date), _) => "date".into(),
+        (Some(Logical::Time), _) => dialect.pick("time", "time(3)").into(),
+        (Some(Logical::Timestamp), _) => dialect.pick("timestamp", "datetime(3)").into(),
+        (_, Type::Boolean) => dialect.pick("boolean", "tinyint").into(),
+        (_, Type::String) => dialect.pick("text", if is_key { "varchar(256)" } else { "text" }).into(),
+        (_, Type::Bytes) => dialect.pick("bytea", "varbinary(1024)").into(),
+        (_, ty) => number(dialect, ty)?.into(),
+    })
+}
+
+fn debezium(dialect: Dialect, rules: &RowRules, schema: &Schema, is_key: bool) -> Option<String> {
+    let (source, name, is_postgres) =
+        (Source::of(schema), logical_name(schema, rules.flavour), dialect == Dialect::Postgres);
+    let either = |postgres: &str, mysql: &str| dialect.pick(postgres, mysql).to_owned();
+    let precise = |postgres, mysql| format!("{}({})", either(postgres, mysql), source.precision());
+    let labels = || {
+        schema
+            .parameter("allowed")
+            .map(|all| all.split(',').map(|label| dialect.text(label)).collect::<Vec<_>>().join(","))
+    };
+    Some(match (Kind::of(schema, rules.flavour), name, schema.logical()) {
+        (Kind::Date, ..) => "date".into(),
+        (Kind::Time(_), ..) => precise("time", "time"),
+        (Kind::Timestamp(_) | Kind::Instant, ..) => precise("timestamp", "datetime"),
+        (Kind::ZonedTimestamp, ..) => precise("timestamptz", "timestamp"),
+        (Kind::ZonedTime, ..) => precise("timetz", "timestamp"),
+        (Kind::Duration, ..) => either("interval", "bigint"),
+        (Kind::Bits, ..) => match schema.parameter("length")?.parse::<i32>().ok()? {
+            i32::MAX if is_postgres => "varbit".into(),
+            length => format!("{}({length})", if is_postgres && source.ty == "varbit" { "varbit" } else { "bit" }),
+        },
+        (Kind::VariableDecimal, ..) => "double precision".into(),
+        (Kind::Point, ..) => "point".into(),
+        (Kind::Geometry, ..) if is_postgres => {
+            format!("{}.{}", dialect.name(&rules.postgis_schema), name.rsplit('.').next()?)
+        }
+        (Kind::Geometry, ..) => "geometry".into(),
+        (Kind::Vector, ..) => {
+            source.sized(if is_postgres && name == "data.FloatVector" { "halfvec" } else { "vector" })
+        }
+        (Kind::SparseVector, ..) => is_postgres.then(|| source.sized("sparsevec"))?,
+        (.., Some(Logical::Decimal { scale })) => {
+            let precision = schema
+                .parameter("connect.decimal.precision")
+                .and_then(|text| text.parse::<u32>().ok())
+                .filter(|n| *n > 0);
+            format!("decimal({},{})", precision.unwrap_or(38).min(dialect.pick(1000, 65)), scale.max(0))
+        }
+        (_, "data.Json", _) if is_postgres && matches!(source.ty.as_str(), "jsonb" | "hstore") => source.ty,
+        (_, "data.Json", _) => "json".into(),
+        (_, "data.Uuid" | "data.Xml" | "data.Ltree", _) if is_postgres => name["data.".len()..].into(),
+        (_, "data.Enum", _) if !is_postgres => format!("enum({})", labels()?),
+        (_, "data.EnumSet", _) if !is_postgres => format!("set({})", labels()?),
+        (_, "time.Year", _) if !is_postgres => "year".into(),
+        _ if is_postgres && KEPT_BY_POSTGRES.contains(&source.ty.as_str()) => source.ty,
+        _ if !is_postgres
+            && matches!(source.ty.as_str(), "tinyint" | "mediumint")
+            && !matches!(schema.ty(), Type::Boolean) =>
+        {
+            source.sized(&source.ty)
+        }
+        _ => match schema.ty() {
+            Type::String => text(dialect, &source, is_key),
+            Type::Bytes if is_postgres => "bytea".into(),
+            Type::Bytes if matches!(source.ty.as_str(), "tinyblob" | "blob" | "mediumblob") && !is_key => source.ty,
+            Type::Bytes => source
+                .length
+                .or(is_key.then_some(MYSQL_KEY_LENGTH))
+                .filter(|length| *length < 65_000)
+                .map_or("longblob".into(), |length| format!("varbinary({length})")),
+            Type::Map(..) => either("hstore", "json"),
+            other => number(dialect, other)?.into(),
+        },
+    })
+}
+
+fn text(dialect: Dialect, source: &Source, is_key: bool) -> String {
+    let (name, length) = match source.ty.as_str() {
+        "char" | "character" | "bpchar" | "nchar" => ("char", source.length.or(Some(1))),
+        "varchar" | "varchar2" | "character varying" | "nvarchar" | "nvarchar2" => ("varchar", source.length),
+        _ => ("varchar", None),
+    };
+    let length = match dialect {
+        Dialect::MySql if is_key => Some(length.unwrap_or(MYSQL_KEY_LENGTH).min(MYSQL_KEY_LENGTH)),
+        _ => length.filter(|length| *length <= dialect.pick(10_485_760, if name == "char" { 255 } else { 16_383 })),
+    };
+    length.map_or(dialect.pick("text", "longtext").into(), |length| format!("{name}({length})"))
+}

@@ -1,0 +1,75 @@
+//! The keys of Confluent's JDBC sink.
+
+use ferrule_plugin_lib::settings::{Read, choice, flag, time_zone};
+use ferrule_plugin_lib::sql::Dialect;
+use ferrule_sdk::prelude::*;
+
+use crate::classes::{Class, exactly_once_key};
+use crate::delivery::Mapping;
+use crate::rows::{FieldFilter, Flavour, KeyMode, RowRules, Rows};
+use crate::statements::Verb;
+
+pub struct Confluent;
+
+/// Keys that would change what is written, or who logs in.
+const REFUSED: [&str; 3] = ["jdbc.credentials.provider.class", "timestamp.fields.list", "timestamp.precision.mode"];
+
+impl Class for Confluent {
+    const NAME: &str = "io.confluent.connect.jdbc.JdbcSinkConnector";
+    const USER_KEY: &str = "connection.user";
+
+    fn keys() -> Vec<Key> {
+        vec![
+            choice(
+                "insert.mode",
+                &["insert", "upsert", "update"],
+                "How a row is written. Only upsert and update are safe to repeat.",
+            ),
+            choice("pk.mode", &["none", "kafka", "record_key", "record_value"], "Where the key's columns come from."),
+            Key::new(
+                "pk.fields",
+                KeyType::List,
+                "Narrows the key's columns, or names those for a plain key or Kafka's coordinates.",
+            ),
+            flag("delete.enabled", false, "Whether a tombstone deletes the row. Needs record_key."),
+            flag("auto.create", false, "Whether missing tables are created."),
+            flag("auto.evolve", false, "Whether missing columns are added."),
+            Key::new("table.name.format", KeyType::String, "The table, with ${topic} filled in.").default("${topic}"),
+            choice("quote.sql.identifiers", &["always", "never"], "Whether names keep their letter case."),
+            Key::new("fields.whitelist", KeyType::List, "The only fields to write besides the key's."),
+            Key::new("db.timezone", KeyType::String, "The zone in which a timestamp is written.").default("UTC"),
+            exactly_once_key(),
+        ]
+    }
+
+    fn mapping(config: &Config, dialect: Dialect, _: &str) -> Result<Box<dyn Mapping>, Problem> {
+        // Confluent hands any other `connection.` key to the driver.
+        let is_for_driver = |key: &str| {
+            key.strip_prefix("connection.")
+                .is_some_and(|name| !["url", "user", "password", "attempts", "backoff.ms"].contains(&name))
+        };
+        if let Some(key) = config.settings().keys().find(|key| REFUSED.contains(&key.as_str()) || is_for_driver(key)) {
+            return Err(Problem::new(
+                key,
+                format!("{key} is not supported. A driver's parameters go into connection.url"),
+            ));
+        }
+        let rules = RowRules {
+            flavour: Flavour::Confluent,
+            verb: Verb::named(config.text("insert.mode")),
+            key_mode: KeyMode::named(config.text("pk.mode")),
+            key_fields: config.list("pk.fields"),
+            deletes: config.is_on("delete.enabled"),
+            truncates: false,
+            creates_tables: config.is_on("auto.create"),
+            adds_columns: config.is_on("auto.evolve"),
+            table_format: config.text("table.name.format").unwrap_or_default().into(),
+            keeps_case: config.is("quote.sql.identifiers", "always"),
+            filter: FieldFilter { include: config.list("fields.whitelist"), exclude: Vec::new() },
+            zone: time_zone("db.timezone", config.text("db.timezone"))?,
+            postgis_schema: String::new(),
+            reduces: false,
+        };
+        Ok(Box::new(Rows::new(rules, dialect)?))
+    }
+}

@@ -1,0 +1,75 @@
+//! Looking into a value without unpacking all of it.
+
+use ferrule_plugin_lib::sql::{Fault, SqlError, SqlResult};
+use ferrule_sdk::model::json::Writer;
+use ferrule_sdk::model::msgpack::{Item, Reader};
+use ferrule_sdk::prelude::*;
+
+/// The record cannot be a row, as the database would say too.
+pub fn unfit(reason: impl ToString) -> SqlError {
+    SqlError::new(Fault::Row, reason)
+}
+
+pub fn item(datum: Datum<'_>) -> SqlResult<Item<'_>> {
+    Reader::new(datum).next(datum.schema(), 0).map_err(unfit)
+}
+
+/// A struct's values, an array's items, or a map's keys and values in turn. Empty for anything else.
+pub fn children(datum: Datum<'_>) -> SqlResult<Vec<Datum<'_>>> {
+    let mut reader = Reader::new(datum);
+    let count = match reader.next(datum.schema(), 0).map_err(unfit)? {
+        Item::Struct(fields) => fields.len(),
+        Item::Array { len, .. } => len,
+        Item::Map { len, .. } => len.saturating_mul(2),
+        _ => 0,
+    };
+    let schema = |at: usize| match datum.schema()?.ty() {
+        Type::Struct(fields) => Some(fields[at].schema()),
+        Type::Map(keys, values) => Some([keys, values][at % 2]),
+        Type::Array(items) => Some(items),
+        _ => None,
+    };
+    (0..count).map(|at| Ok(Datum { schema: schema(at), ..reader.packed(1).map_err(unfit)? })).collect()
+}
+
+/// Of a struct, or of a map whose keys are strings.
+pub struct Members<'a>(pub Vec<(&'a str, Datum<'a>)>);
+
+impl<'a> Members<'a> {
+    pub fn of(datum: Datum<'a>) -> SqlResult<Self> {
+        let children = children(datum)?;
+        let named =
+            |pair: &[Datum<'a>]| if let Ok(Item::String(name)) = item(pair[0]) { Some((name, pair[1])) } else { None };
+        Ok(Self(match item(datum)? {
+            Item::Struct(fields) => fields.iter().map(|field| field.name()).zip(children).collect(),
+            Item::Map { .. } => children.chunks(2).filter_map(named).collect(),
+            _ => Vec::new(),
+        }))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(known, _)| *known == name)
+    }
+
+    /// Null if it is missing.
+    pub fn get(&self, name: &str) -> Datum<'a> {
+        self.0.iter().find(|(known, _)| *known == name).map_or(Datum::NULL, |(_, value)| *value)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&'a str> {
+        if let Ok(Item::String(text)) = item(self.get(name)) { Some(text) } else { None }
+    }
+}
+
+pub fn json(datum: Datum<'_>) -> SqlResult<String> {
+    let (writer, mut out) = (Writer { numeric_decimals: true, replace_null_with_default: false }, Vec::new());
+    writer.write(datum, datum.schema(), &mut out).map_err(unfit)?;
+    String::from_utf8(out).map_err(unfit)
+}
+
+/// A string as it is, and a number as Java spells it.
+pub fn plain_text(datum: Datum<'_>) -> SqlResult<String> {
+    let mut out = Vec::new();
+    ferrule_sdk::model::text::write(datum, &mut out).map_err(unfit)?;
+    String::from_utf8(out).map_err(unfit)
+}

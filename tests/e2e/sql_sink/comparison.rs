@@ -1,0 +1,69 @@
+//! The same captured events through Debezium's sink and through Ferrule's.
+
+use std::collections::BTreeMap;
+
+use crate::capture::comparison::SCRIPTS;
+use crate::comparison::{Answers, assert_agree, real_debezium, recorded};
+use crate::databases::*;
+use crate::support::*;
+
+const TABLES: [&str; 3] = ["types", "defaults", "pairs"];
+const PREFIXES: [&str; 2] = ["plain", "propagated"];
+
+/// By engine, table and column: its definition, and its values.
+fn write_all(worker: &Worker, origin: &Schema<'_>) -> Answers {
+    let mut answers = Answers::new();
+    for engine in [Engine::Postgres, Engine::MySql, Engine::MariaDb] {
+        let db = Schema::shared(engine, "");
+        let topics = PREFIXES.map(|prefix| TABLES.map(|table| format!("{prefix}.{}.{table}", origin.name))).concat();
+        // The first needs PostGIS.
+        let settings = json!({ "collection.name.format": "${source.name}_${source.table}", "quote.identifiers": true, "field.exclude.list": "shape" });
+        worker.create(&db.name, db.sink(JDBC_SINK, &topics.join(","), upserting(settings)));
+        wait_until("every record", || {
+            assert!(worker.status(&db.name)["tasks"][0]["trace"].is_null(), "{}", worker.status(&db.name));
+            worker.offsets(&db.name).iter().filter_map(|offset| offset["kafka_offset"].as_u64()).sum::<u64>()
+                == 2 * (5 + 1 + 2)
+        });
+        worker.on("DELETE", &db.name, "", NONE).expect(204);
+        let columns = match engine {
+            Engine::Postgres => {
+                "SELECT relname, attname, attnum, format_type(atttypid, atttypmod), attnotnull, pg_get_expr(adbin, adrelid), attnum = ANY (indkey) \
+                 FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid JOIN pg_index ON indrelid = attrelid \
+                 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE relnamespace = 'public'::regnamespace AND attnum > 0"
+            }
+            _ => {
+                "SELECT table_name, column_name, ordinal_position, column_type, is_nullable, column_default, column_key FROM information_schema.columns WHERE table_schema = DATABASE()"
+            }
+        };
+        for line in db.sql(columns).lines() {
+            let [table, column, definition] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            let is_binary = ["binary", "blob", "bit", "point"].iter().any(|word| definition.contains(word));
+            let value = if engine == Engine::Postgres {
+                format!("\"{column}\"")
+            } else if is_binary {
+                format!("HEX(`{column}`)")
+            } else {
+                format!("`{column}`")
+            };
+            let values = db.sql(&format!(
+                "SELECT {value} FROM {table} ORDER BY {}",
+                if table.ends_with("pairs") { "a" } else { "id" }
+            ));
+            answers.insert(format!("{engine:?} {table} {column}"), json!([definition.replace('\t', " "), values]));
+        }
+    }
+    answers
+}
+
+#[test]
+fn the_tables_agree_with_those_of_debeziums_sink() {
+    let origin = Schema::shared(Engine::MySql, SCRIPTS[0].split_once("USE shop;").unwrap().1);
+    let ours = ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started();
+    for prefix in PREFIXES {
+        let settings = json!({ "topic.prefix": prefix, "snapshot.mode": "initial_only", "column.propagate.source.type": if prefix == "plain" { "" } else { ".*" } });
+        ours.create(prefix, origin.source(merged(json_converters(true), settings)));
+        await_events(&ours, prefix, &format!("{prefix}.{}.types", origin.name), 5);
+    }
+    let theirs = recorded("jdbc", || write_all(&real_debezium(), &origin));
+    assert_agree(&theirs, &write_all(&ours, &origin), &BTreeMap::new());
+}
