@@ -1,9 +1,11 @@
 //! Runs Ferrule, Kafka Connect as installed and Kafka Connect tuned, one after another, and prints ratios.
 
 mod contender;
+mod databases;
 mod files;
 mod footprint;
 mod report;
+mod rounds;
 mod transforms;
 
 use std::process::ExitCode;
@@ -14,10 +16,13 @@ use crate::report::Report;
 
 type Workload = fn(&Kafka, &mut Report);
 
-const WORKLOADS: [(&str, Workload); 5] = [
+const WORKLOADS: [(&str, Workload); 8] = [
     ("file-source", files::source),
     ("file-sink", files::sink),
     ("transforms", transforms::transforms),
+    ("mysql-snapshot", databases::mysql_snapshot),
+    ("mysql-stream", databases::mysql_stream),
+    ("sql-sink", databases::sql_sink),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),
 ];

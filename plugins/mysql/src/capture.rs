@@ -42,20 +42,14 @@ pub struct Origin<'a> {
     pub marker: Option<Marker>,
     pub server_id: u32,
     pub gtid: Option<Gtid>,
+    /// For a record that is no row, Debezium repeats the number of the last.
+    pub row: u64,
     pub thread: Option<u32>,
     pub query: Option<&'a str>,
 }
 
 /// The block before the row's number, and after it.
 pub struct SourceBlock(pub Vec<u8>, pub Vec<u8>);
-
-impl SourceBlock {
-    pub fn for_first_row(self) -> Vec<u8> {
-        let Self(mut block, end) = self;
-        put(&mut block, Item::Int32(0));
-        [block, end].concat()
-    }
-}
 
 impl Capture {
     pub fn new(settings: Settings) -> Self {
@@ -104,6 +98,12 @@ impl Capture {
             .into_iter()
             .for_each(|item| put(&mut end, item));
         SourceBlock(start, end)
+    }
+
+    pub fn whole_source(&self, database: &str, table: Option<&str>, origin: Origin<'_>) -> Vec<u8> {
+        let SourceBlock(mut block, end) = self.source(database, table, origin);
+        put(&mut block, Item::Int64(origin.row as i64));
+        [block, end].concat()
     }
 
     /// Changes that the log does not show for certain.

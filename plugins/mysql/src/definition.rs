@@ -85,9 +85,11 @@ pub struct Column {
     pub labels: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub is_required: bool,
-    /// By AUTO_INCREMENT or ON UPDATE.
+
     #[serde(skip_serializing_if = "is_default")]
-    pub is_automatic: bool,
+    pub auto_increments: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_on_update: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub default: Option<Literal>,
     #[serde(skip_serializing_if = "is_default")]

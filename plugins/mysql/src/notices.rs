@@ -22,7 +22,7 @@ pub struct Notice {
     change: Option<(&'static str, TableId, Option<Rc<Definition>>)>,
 }
 
-fn describe_column(column: &Column) -> ColumnDescription {
+fn describe_column(column: &Column, is_mariadb: bool) -> ColumnDescription {
     ColumnDescription {
         name: column.name.clone(),
         jdbc_type: column.jdbc_type,
@@ -31,7 +31,7 @@ fn describe_column(column: &Column) -> ColumnDescription {
         length: column.length,
         scale: column.scale,
         is_optional: !column.is_required,
-        is_generated: column.is_automatic,
+        is_generated: column.auto_increments || (column.has_on_update && !is_mariadb),
         comment: column.comment.clone(),
         default: column.default.clone().map(|literal| match literal {
             Literal::Text(text) | Literal::Bits(text) | Literal::Zoned(text, _) => text,
@@ -106,12 +106,12 @@ impl Notice {
         named.dedup();
         let notice = |(action, ddl, changed): &(&Action<'_>, &str, bool)| {
             let (database, settings) = (action.database().unwrap_or(current_database), &capture.settings);
-            let is_wanted = match action.table() {
-                Some(id) => settings.describes(id) && !matches!(action, Action::Truncate(_)),
-                None => {
-                    (database.is_empty() || settings.captures_database(database))
-                        && (action.database().is_some() || !settings.describes_only_captured)
+            let is_wanted = match action {
+                Action::CreateDatabase { .. } | Action::DropDatabase(_) => settings.captures_database(database),
+                _ if let Some(id) = action.table().filter(|_| is_about_table(action, *changed)) => {
+                    settings.describes(id)
                 }
+                _ => !settings.describes_only_captured && (database.is_empty() || settings.captures_database(database)),
             };
             let change = action.table().filter(|_| is_about_table(action, *changed)).and_then(|id| match action {
                 Action::DropTable(_) => Some(("DROP", id.clone(), None)),
@@ -136,7 +136,7 @@ impl Notice {
         let describe = |table: Rc<Definition>| TableDescription {
             charset: Some(table.charset.clone()),
             key: table.key.clone(),
-            columns: table.columns.iter().map(describe_column).collect(),
+            columns: table.columns.iter().map(|column| describe_column(column, capture.is_mariadb)).collect(),
             comment: table.comment.clone(),
         };
         let change = self.change.map(|(verb, TableId { database, table }, definition)| TableChange {
@@ -144,7 +144,7 @@ impl Notice {
             id: format!("{}.{}", Dialect::Postgres.name(&database), Dialect::Postgres.name(&table)),
             table: definition.map(describe),
         });
-        let source = capture.source(&self.database, self.tables.as_deref(), origin).for_first_row();
+        let source = capture.whole_source(&self.database, self.tables.as_deref(), origin);
         capture.schema_changes.send(&capture.events, out, &source, &self.database, &self.ddl, change)
     }
 }

@@ -55,6 +55,7 @@ pub struct Stream {
     tables: HashMap<u64, (Vec<u8>, Mapped)>,
     rows: Option<Rows>,
     images: [Row; 2],
+    last_row: u64,
     query: Option<String>,
     /// Counting the open transaction's events.
     last_change: Option<u64>,
@@ -71,6 +72,7 @@ impl Stream {
             tables: HashMap::new(),
             rows: None,
             images: Default::default(),
+            last_row: 0,
             query: None,
             last_change: None,
             savepoints: HashMap::new(),
@@ -121,6 +123,7 @@ impl Stream {
             marker: None,
             server_id: reader.header.server_id,
             gtid: reader.gtid,
+            row: self.last_row,
             thread,
             query: self.query.as_deref(),
         }
@@ -293,7 +296,7 @@ impl Stream {
             capture.events.is_repeating = self.reader.is_repeated_row(rows.next);
             capture.events.send(out, &rows.decoder.table, change, &[&rows.source.0, &number, &rows.source.1])?;
             self.reader.row_done(rows.next);
-            rows.next += 1;
+            (self.last_row, rows.next) = (rows.next, rows.next + 1);
         }
         rows.bytes.advance(rows.bytes.len() - input.0.len());
         self.rows = Some(rows).filter(|rows| !rows.bytes.is_empty());
@@ -350,9 +353,11 @@ impl Stream {
         match (capture.history.get(id), capture.recovered.get(id)) {
             _ if !capture.settings.captures(id) || capture.events.skips("t") => {}
             (Some(definition), _) => {
-                let (table, source) =
-                    (capture.table(id, definition)?, capture.source(&id.database, Some(&id.table), self.origin()));
-                capture.events.send(out, &table, Change::Truncate, &[&source.for_first_row()])?;
+                let (table, source) = (
+                    capture.table(id, definition)?,
+                    capture.whole_source(&id.database, Some(&id.table), self.origin()),
+                );
+                capture.events.send(out, &table, Change::Truncate, &[&source])?;
             }
             (None, Some(reason)) => capture.bad_schema(id, reason)?,
             (None, None) => return Ok(Some(id.clone())),

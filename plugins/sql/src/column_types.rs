@@ -137,6 +137,7 @@ fn debezium(dialect: Dialect, rules: &RowRules, schema: &Schema, is_key: bool) -
         (_, "data.Enum", _) if !is_postgres => format!("enum({})", labels()?),
         (_, "data.EnumSet", _) if !is_postgres => format!("set({})", labels()?),
         (_, "time.Year", _) if !is_postgres => "year".into(),
+        _ if is_postgres && source.ty == "bit" && matches!(schema.ty(), Type::Boolean) => "bit".into(),
         _ if is_postgres && KEPT_BY_POSTGRES.contains(&source.ty.as_str()) => source.ty,
         _ if !is_postgres
             && matches!(source.ty.as_str(), "tinyint" | "mediumint")

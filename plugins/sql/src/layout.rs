@@ -149,15 +149,25 @@ impl Field {
             ))
         };
         let ty = column_type(dialect, rules, &self.schema, self.is_key).ok_or_else(unknown)?;
-        // A serial has its own, and MySQL allows none for large values.
-        let takes_default = !ty.ends_with("serial")
-            && (dialect == Dialect::Postgres
-                || !["text", "blob", "json", "geometry", "point"].iter().any(|end| ty.ends_with(end)));
+        // A serial has its own, MySQL allows none for large values, and Debezium gives none to bits and short binaries.
+        let has_none: &[_] =
+            dialect.pick(&["serial", "bit"], &["text", "blob", "json", "geometry", "point", "varbinary"]);
         let base = ty.split('(').next().unwrap_or_default().replace("timestamptz", "timestamp with time zone");
-        let default = self
-            .default(renderer, &base)?
-            .filter(|_| takes_default)
-            .map(|cell| format!(" DEFAULT {}", dialect.pick(dialect.text(&cell), cell)));
+        // Debezium gives the start of 1970 for "now", which MySQL's TIMESTAMP cannot hold.
+        let is_usable = |cell: &String| {
+            !has_none.iter().any(|end| base.ends_with(end))
+                && (dialect, base.as_str(), cell.as_str()) != (Dialect::MySql, "timestamp", "'1970-01-01 00:00:00'")
+        };
+        let is_numeric =
+            ["smallint", "integer", "bigint", "real", "double precision", "decimal"].contains(&base.as_str());
+        let is_number =
+            |cell: &str| is_numeric && cell.bytes().all(|byte| byte.is_ascii_digit() || b"-.E".contains(&byte));
+        let default = self.default(renderer, &base)?.filter(is_usable).map(|cell| {
+            format!(
+                " DEFAULT {}",
+                if dialect == Dialect::MySql || is_number(&cell) { cell } else { dialect.text(&cell) }
+            )
+        });
         let null = if self.schema.is_optional() && !self.is_key { "NULL" } else { "NOT NULL" };
         Ok(format!("{} {ty}{} {null}", dialect.name(&self.column(rules, dialect)), default.unwrap_or_default()))
     }

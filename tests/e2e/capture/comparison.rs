@@ -35,7 +35,7 @@ fn handling_modes() -> Vec<Value> {
             json!({
                 "column.mask.hash.SHA-256.with.salt.pepper": "shop.pairs.secret", "column.mask.with.3.chars": "shop.pairs.b",
                 "column.mask.hash.v2.MD5.with.salt.pepper": "shop.types.body", "message.key.columns": "shop.keyless:n;shop.types:tiny,id",
-                "column.exclude.list": r"shop\.types\.(?!id|price|lump|body).*", "decimal.handling.mode": "double", "binary.handling.mode": "base64-url-safe",
+                "column.exclude.list": r"shop\.types\.(?!id|tiny$|price|lump|body).*", "decimal.handling.mode": "double", "binary.handling.mode": "base64-url-safe",
                 "schema.name.adjustment.mode": "avro_unicode", "field.name.adjustment.mode": "avro_unicode", "tombstones.on.delete": false,
                 "skip.messages.without.change": true, "datatype.propagate.source.type": r".+\.DECIMAL", "extended.headers.enabled": false,
             }),
@@ -94,9 +94,13 @@ fn capture(worker: &Worker, tag: &str, reader: &Worker, engine: Engine, flags: &
         }
     };
     await_end(1);
-    [SCRIPTS[1], SCRIPTS[2], "INSERT INTO shop.the_end VALUES (2)"]
-        .into_iter()
-        .for_each(|script| _ = server.sql("", script));
+    // Debezium's parser for MariaDB ignores what is in a versioned comment.
+    let ddl = if engine == Engine::MySql {
+        SCRIPTS[2].into()
+    } else {
+        SCRIPTS[2].replace("/*!50600 DEFAULT 'b' */", "DEFAULT 'b'")
+    };
+    [SCRIPTS[1], &ddl, "INSERT INTO shop.the_end VALUES (2)"].into_iter().for_each(|script| _ = server.sql("", script));
     await_end(2);
     for prefix in prefixes
         .iter()

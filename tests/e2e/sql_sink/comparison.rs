@@ -8,6 +8,8 @@ use crate::databases::*;
 use crate::support::*;
 
 const TABLES: [&str; 3] = ["types", "defaults", "pairs"];
+/// Debezium's sink fails on these.
+const UNWRITABLE: &str = "shape,spot,clock,bit9,zoned,zoned3,huge";
 const PREFIXES: [&str; 2] = ["plain", "propagated"];
 
 /// By engine, table and column: its definition, and its values.
@@ -16,8 +18,8 @@ fn write_all(worker: &Worker, origin: &Schema<'_>) -> Answers {
     for engine in [Engine::Postgres, Engine::MySql, Engine::MariaDb] {
         let db = Schema::shared(engine, "");
         let topics = PREFIXES.map(|prefix| TABLES.map(|table| format!("{prefix}.{}.{table}", origin.name))).concat();
-        // The first needs PostGIS.
-        let settings = json!({ "collection.name.format": "${source.name}_${source.table}", "quote.identifiers": true, "field.exclude.list": "shape" });
+        let unwritable = if engine == Engine::MariaDb { format!("{UNWRITABLE},doc") } else { UNWRITABLE.into() };
+        let settings = json!({ "collection.name.format": "${source.name}_${source.table}", "quote.identifiers": true, "field.exclude.list": unwritable });
         worker.create(&db.name, db.sink(JDBC_SINK, &topics.join(","), upserting(settings)));
         wait_until("every record", || {
             assert!(worker.status(&db.name)["tasks"][0]["trace"].is_null(), "{}", worker.status(&db.name));
@@ -65,5 +67,35 @@ fn the_tables_agree_with_those_of_debeziums_sink() {
         await_events(&ours, prefix, &format!("{prefix}.{}.types", origin.name), 5);
     }
     let theirs = recorded("jdbc", || write_all(&real_debezium(), &origin));
-    assert_agree(&theirs, &write_all(&ours, &origin), &BTreeMap::new());
+    let is_bits = |label: &&String| label.ends_with("bit12") || label.ends_with("bit64");
+    let differences: BTreeMap<_, _> =
+        theirs.keys().filter(is_bits).map(|label| (label.clone(), "bit-order".into())).collect();
+    assert_agree(&theirs, &write_all(&ours, &origin), &differences);
+
+    // What the comparison leaves out arrives as it was.
+    let fields = "id,shape,spot,clock,bit9,bit12,bit64,zoned,huge,doc";
+    let topics = ["types", "defaults"].map(|table| format!("plain.{}.{table}", origin.name)).join(",");
+    let [mysql, mariadb, postgres] = [Engine::MySql, Engine::MariaDb, Engine::Postgres].map(|engine| {
+        let (db, fields) = (
+            Schema::shared(engine, ""),
+            if engine == Engine::Postgres { fields.replace("shape,", "") } else { fields.into() },
+        );
+        ours.create(
+            &db.name,
+            db.sink(
+                JDBC_SINK,
+                &topics,
+                upserting(json!({ "collection.name.format": "${source.table}", "field.include.list": fields })),
+            ),
+        );
+        db
+    });
+    let query = "SELECT HEX(shape), HEX(spot), clock + 0e0, bit12 + 0, HEX(bit64), FLOOR(UNIX_TIMESTAMP(zoned)), huge, doc FROM types WHERE id < 3 ORDER BY id; \
+                 SELECT bit9 + 0, clock + 0e0 FROM defaults";
+    let expected = origin.sql(query).replace('\t', "|").replace('\n', ";");
+    [mysql, mariadb].iter().for_each(|db| db.await_rows(query, &expected));
+    postgres.await_rows(
+        "SELECT spot, clock, bit12, zoned, huge FROM types WHERE id = 2",
+        "(1.5,-2)|23:59:59|101000000001|2038-01-19 03:14:07+00|12345678901234567890.000000000000000000000000000001",
+    );
 }

@@ -10,7 +10,7 @@ const POSITION: &str = "SELECT next_offset FROM ferrule_positions";
 fn only_a_rejected_row_is_a_dead_letter(engine: Engine) {
     let rig = Rig::new(Database::shared(engine), TABLE);
     let (name, long) = (&rig.db.name, "x".repeat(2000));
-rig.send(&[row(1, "a"), row(2, &long), row(3, "c"), row(100, "d"), row(3, "dup"), row(4, "e")]);
+    rig.send(&[row(1, "a"), row(2, &long), row(3, "c"), row(100, "d"), row(3, "dup"), row(4, "e")]);
     rig.start(JDBC_SINK, json!({ "exactly.once.enabled": true }));
     rig.worker.await_failure(name, "too long");
     assert_eq!([rig.db.sql("SELECT id FROM t"), rig.db.sql(POSITION)], ["1", "1"]);

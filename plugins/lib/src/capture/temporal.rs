@@ -64,6 +64,10 @@ fn structured(temporal: Temporal) -> Schema {
     )
 }
 
+fn precision(digits: u8) -> Item<'static> {
+    if digits == 0 { Item::Null } else { Item::Int32(digits.into()) }
+}
+
 fn put_structured(numbers: &[i64], rest: &[Item<'_>], out: &mut Vec<u8>) {
     put_struct(out, numbers.len() + rest.len());
     numbers.iter().map(|number| Item::Int64(*number)).chain(rest.iter().copied()).for_each(|item| put(out, item));
@@ -119,14 +123,10 @@ impl Temporal {
         match (self, mode) {
             (Self::Date, TimeMode::Structured) => put_structured(&parts()[..3], &[Item::Null], out),
             (Self::Local(digits), TimeMode::Structured) => {
-                put_structured(&parts(), &[Item::Null, Item::Int32(digits.into())], out)
+                put_structured(&parts(), &[Item::Null, precision(digits)], out)
             }
             (Self::Instant(digits), TimeMode::Structured) => {
-                put_structured(
-                    &parts(),
-                    &[Item::Int32(0), Item::String("Z"), Item::Null, Item::Int32(digits.into())],
-                    out,
-                );
+                put_structured(&parts(), &[Item::Int32(0), Item::String("Z"), Item::Null, precision(digits)], out);
             }
             (Self::Instant(digits @ 1..), _) => put(out, Item::String(&format!("{at:.*}Z", digits.into()))),
             (Self::Instant(_), _) | (Self::Local(_), TimeMode::Iso) => put(out, Item::String(&format!("{at}Z"))),
@@ -159,8 +159,8 @@ fn pack_time(mode: TimeMode, micros: i64, digits: u8, out: &mut Vec<u8>) -> Resu
         TimeMode::Iso => put(out, Item::String(&format!("{}Z", (EPOCH + SignedDuration::from_micros(micros)).time()))),
         TimeMode::Nanoseconds => put(out, Item::Int64(micros * 1000)),
         TimeMode::Structured => put_structured(
-            &[0, 0, 0, seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000 * 1000, digits.into()],
-            &[],
+            &[0, 0, 0, seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000 * 1000],
+            &[precision(digits)],
             out,
         ),
         _ => put(out, Item::Int64(micros)),

@@ -1,5 +1,6 @@
 //! Transaction metadata: the records on its topic, and the block in each event.
 
+use ferrule_sdk::model::json::hash_spread;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
@@ -81,9 +82,13 @@ impl Transactions {
 
     pub fn report(&self, out: &mut SourceBatch, is_end: bool, micros: i64) -> Result<()> {
         let Some(id) = self.id.as_deref() else { return Ok(()) };
+        // In the order of Java's hash map.
+        let (mut counts, buckets) =
+            (Vec::from_iter(&self.counts), (self.counts.len() * 4).div_ceil(3).next_power_of_two().max(16));
+        counts.sort_by_key(|(table, _)| hash_spread(table) as usize % buckets);
         let counts = || {
             Value::Array(
-                self.counts
+                counts
                     .iter()
                     .map(|(table, count)| Value::Struct(vec![table.as_str().into(), (*count).into()]))
                     .collect(),

@@ -53,11 +53,13 @@ pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> Parsed<Dec
         } else if at.eat("NULL") {
             column.is_required = false;
         } else if at.eat("SERIAL DEFAULT VALUE") {
-            (column.is_required, column.is_automatic, declared.is_unique) = (true, true, true);
+            (column.is_required, column.auto_increments, declared.is_unique) = (true, true, true);
         } else if at.eat("DEFAULT") {
             column.default = default(&mut at, column.family, session);
-        } else if at.eat("AUTO_INCREMENT") || at.eat("ON UPDATE") {
-            column.is_automatic = true;
+        } else if at.eat("AUTO_INCREMENT") {
+            column.auto_increments = true;
+        } else if at.eat("ON UPDATE") {
+            column.has_on_update = true;
         } else if at.eat("UNIQUE") {
             declared.is_unique = (at.eat("KEY"), true).1;
         } else if at.eat("KEY") {

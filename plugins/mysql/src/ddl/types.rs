@@ -92,7 +92,7 @@ pub fn parse(at: &mut Cursor<'_>, session: &Session) -> Parsed<Column> {
     }
     match (spelling, family, jdbc_type) {
         ("SERIAL", ..) => {
-            (column.type_name, column.is_unsigned, column.is_automatic) = ("BIGINT UNSIGNED".into(), true, true)
+            (column.type_name, column.is_unsigned, column.auto_increments) = ("BIGINT UNSIGNED".into(), true, true)
         }
         ("REAL", ..) if session.sql_mode & REAL_AS_FLOAT != 0 => column.family = Family::Float,
         (_, Family::Float, _) if column.scale.is_none() && column.length > Some(24) => column.family = Family::Double,

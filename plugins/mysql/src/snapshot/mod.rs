@@ -50,6 +50,7 @@ fn origin(at: &Offset, marker: Marker) -> Origin<'_> {
         marker: Some(marker),
         server_id: 0,
         gtid: None,
+        row: 0,
         thread: None,
         query: None,
     }
@@ -143,7 +144,7 @@ impl Snapshot {
             } else if let Some((id, definition)) = self.tables.pop_front() {
                 let table = Rc::new(capture.table(&id, &definition)?);
                 self.writer.begin_table(table.clone(), |marker| {
-                    capture.source(&id.database, Some(&id.table), origin(&self.view.at, marker)).for_first_row()
+                    capture.whole_source(&id.database, Some(&id.table), origin(&self.view.at, marker))
                 });
                 self.scan = Some(Scan::begin(
                     &mut self.view.server,

@@ -1,0 +1,173 @@
+//! Capture from MySQL, and writing to PostgreSQL, beside Debezium.
+
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use ferrule_testkit::{Database, Engine, Kafka, Worker, wait_until};
+use rdkafka::Message;
+use serde_json::{Value, json};
+
+use crate::contender::Contender;
+use crate::report::Report;
+use crate::rounds::{Round, compare, end_offset, measure, reader, sample};
+
+const ROWS: u64 = 300_000;
+const SINK_ROWS: u64 = 60_000;
+const COLUMNS: &str = "id BIGINT PRIMARY KEY, quantity INT, code VARCHAR(16), price DECIMAL(12,2), status SMALLINT, \
+                       weight DOUBLE PRECISION, created TIMESTAMP(6), due DATE, email VARCHAR(64), note TEXT";
+
+fn with(mut config: Value, more: Value) -> Value {
+    config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    config
+}
+
+fn converters(with_schemas: bool) -> Value {
+    let class = "org.apache.kafka.connect.json.JsonConverter";
+    json!({ "key.converter": class, "value.converter": class, "key.converter.schemas.enable": with_schemas, "value.converter.schemas.enable": with_schemas })
+}
+
+fn mysql() -> Database {
+    // Only filling the table is quicker for these.
+    let server = Database::start(Engine::MySql, &["--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2"]);
+    server.sql(
+        "",
+        &format!("CREATE DATABASE shop; CREATE TABLE shop.orders ({})", COLUMNS.replace("TIMESTAMP", "DATETIME")),
+    );
+    server
+}
+
+/// In transactions of 100 rows.
+fn fill(server: &Database, rows: u64) {
+    let insert = |first: u64| {
+        format!(
+            "INSERT INTO orders WITH RECURSIVE ids (n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM ids WHERE n < {first} + 99) \
+             SELECT n, n % 1000, CONCAT('SKU-', n), n / 7, n % 5, n / 3e0, TIMESTAMP '2024-01-01 00:00:00' + INTERVAL n * 1000003 MICROSECOND, \
+             DATE '2024-01-01' + INTERVAL n % 365 DAY, CONCAT('customer', n, '@example.com'), CONCAT(REPEAT('text, ', 16), 'ok') FROM ids;\n"
+        )
+    };
+    server.sql("shop", &(1..=rows).step_by(100).map(insert).collect::<String>());
+    std::process::Command::new("sync").status().unwrap();
+}
+
+fn source(contender: Contender, kafka: &Kafka, server: &Database, name: &str) -> Value {
+    let config = json!({
+        "connector.class": "io.debezium.connector.mysql.MySqlConnector", "topic.prefix": name, "database.hostname": "127.0.0.1",
+        "database.port": server.port, "database.user": Database::USER, "database.password": Database::PASSWORD, "database.server.id": 7,
+        "database.include.list": "shop", "schema.history.internal.kafka.bootstrap.servers": kafka.address,
+        "schema.history.internal.kafka.topic": format!("{name}-history"),
+    });
+    let tuning = json!({ "max.batch.size": 8192, "max.queue.size": 32768, "poll.interval.ms": 5 });
+    with(with(config, converters(false)), if contender == Contender::Tuned { tuning } else { json!({}) })
+}
+
+/// `run` leaves this many events on the topic that it is given. A sample of them must be the same in every round.
+fn capture(
+    kafka: &Kafka,
+    report: &mut Report,
+    required: [f64; 3],
+    events: u64,
+    run: impl Fn(Contender, &mut Worker, &str, &dyn Fn() -> u64) -> Round,
+) {
+    let mut first_sample = None;
+    compare(kafka, report, "debezium", required, |contender, worker, name| {
+        let (topic, reader) = (format!("{name}.shop.orders"), reader(kafka));
+        kafka.create_topic(&topic, 1);
+        let round = run(contender, worker, name, &|| end_offset(&reader, &topic));
+        assert_eq!(end_offset(&reader, &topic), events);
+        let messages = [0, events / 2, events - 1000].into_iter().flat_map(|start| sample(&reader, &topic, start));
+        let parse = |bytes: Option<&[u8]>| serde_json::from_slice::<Value>(bytes.unwrap()).unwrap();
+        let rows: Vec<_> =
+            messages.map(|message| [parse(message.key()), parse(message.payload())["after"].take()]).collect();
+        assert!(
+            *first_sample.get_or_insert(rows.clone()) == rows,
+            "the events of {name} differ from the first round's"
+        );
+        drop(reader);
+        kafka.delete_topic(&topic);
+        round
+    });
+}
+
+/// The broker has a JIT too, and whoever ran first would pay for it.
+fn warm_broker(kafka: &Kafka, server: &Database) {
+    let (mut worker, reader) = (Contender::Ferrule.worker(Some(kafka)).started(), reader(kafka));
+    for number in 0..3 {
+        let name = format!("warm-up-{}-{number}", worker.port);
+        let topic = format!("{name}.shop.orders");
+        kafka.create_topic(&topic, 1);
+        measure(&mut worker, &name, source(Contender::Ferrule, kafka, server, &name), ROWS, ROWS, |_| {
+            end_offset(&reader, &topic)
+        });
+        kafka.delete_topic(&topic);
+    }
+}
+
+pub fn mysql_snapshot(kafka: &Kafka, report: &mut Report) {
+    let server = mysql();
+    fill(&server, ROWS);
+    warm_broker(kafka, &server);
+    capture(kafka, report, [2.0, 3.0, 5.0], ROWS, |contender, worker, name, sent| {
+        measure(worker, name, source(contender, kafka, &server, name), ROWS, ROWS, |_| sent())
+    });
+}
+
+pub fn mysql_stream(kafka: &Kafka, report: &mut Report) {
+    let server = mysql();
+    capture(kafka, report, [2.0, 4.0, 5.0], ROWS + 1, |contender, worker, name, sent| {
+        // This row's event gives the connector an offset.
+        server.sql("shop", "TRUNCATE orders; INSERT INTO orders (id) VALUES (0)");
+        worker.create(name, source(contender, kafka, &server, name));
+        wait_until("the snapshot", || sent() == 1);
+        worker.order(name, "stop");
+        wait_until("its offset", || {
+            worker.states(name) == ["STOPPED"]
+                && worker.offsets(name).first().is_some_and(|offset| offset["snapshot"].is_null())
+        });
+        fill(&server, ROWS);
+        measure(worker, name, Value::Null, ROWS, ROWS, |_| sent() - 1)
+    });
+}
+
+pub fn sql_sink(kafka: &Kafka, report: &mut Report) {
+    let (topic, origin) = ("events.shop.orders", mysql());
+    fill(&origin, SINK_ROWS);
+    kafka.create_topic(topic, 1);
+    let (mut filler, reader) = (Contender::Ferrule.worker(Some(kafka)).started(), reader(kafka));
+    let config = with(source(Contender::Ferrule, kafka, &origin, "events"), converters(true));
+    measure(&mut filler, "fill", config, SINK_ROWS, SINK_ROWS, |_| end_offset(&reader, topic));
+    drop((filler, reader, origin));
+
+    let (server, mut first_digest) = (Database::start(Engine::Postgres, &[]), None);
+    // One client for all polls, since starting one each time would take much of a core.
+    let mut client = server.client("").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let pipes = RefCell::new((client.stdin.take().unwrap(), BufReader::new(client.stdout.take().unwrap()).lines()));
+    let written = |_: &Worker| {
+        let (input, lines) = &mut *pipes.borrow_mut();
+        writeln!(input, "SELECT coalesce(max(id), 0) FROM orders;").unwrap();
+        lines.next().unwrap().unwrap().parse().unwrap()
+    };
+    compare(kafka, report, "debezium", [2.0, 4.0, 4.0], |contender, worker, name| {
+        server.sql("", &format!("DROP TABLE IF EXISTS orders; CREATE TABLE orders ({COLUMNS}); CHECKPOINT"));
+        let (batch, parameters) = if contender == Contender::Tuned {
+            (json!({ "batch.size": 5000 }), "?reWriteBatchedInserts=true")
+        } else {
+            (json!({}), "")
+        };
+        let config = json!({
+            "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "topics": topic, "connection.url": server.url("postgres") + parameters,
+            "connection.username": Database::USER, "connection.password": Database::PASSWORD, "insert.mode": "upsert",
+            "primary.key.mode": "record_key", "collection.name.format": "orders",
+        });
+        let round = measure(worker, name, with(with(config, converters(true)), batch), SINK_ROWS, SINK_ROWS, written);
+        let digest = server.sql("", "SELECT count(*), md5(string_agg(orders::text, '' ORDER BY id)) FROM orders");
+        assert!(
+            digest.starts_with(&format!("{SINK_ROWS}\t")) && *first_digest.get_or_insert(digest.clone()) == digest,
+            "the rows of {name} are wrong"
+        );
+        round
+    });
+    drop(pipes);
+    client.wait().unwrap();
+    kafka.delete_topic(topic);
+}
