@@ -1,18 +1,23 @@
 //! Counting what is not passed on.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use ferrule_sdk::runtime::{self, Level};
 
-thread_local!(static EXPLAINED: RefCell<Vec<&'static str>> = RefCell::default());
+const LOG_EVERY: Duration = Duration::from_secs(60);
 
-/// Each counter's first reason is logged at `level`, and later ones at debug level.
+thread_local!(static NEXT_LINE: RefCell<BTreeMap<&'static str, Duration>> = RefCell::default());
+
+/// For what may happen to every row, so each counter gets a line only now and then.
 pub fn add(counter: &'static str, amount: u64, level: Level, reason: impl std::fmt::Display) {
     runtime::count(counter, amount);
-    let is_first =
-        EXPLAINED.with_borrow_mut(|explained| !explained.contains(&counter) && (explained.push(counter), true).1);
-    runtime::log(
-        if is_first { level } else { Level::Debug },
-        format!("{reason}. This and the like count as {counter}"),
-    );
+    NEXT_LINE.with_borrow_mut(|all| {
+        let (next, now) = (all.entry(counter).or_default(), runtime::monotonic());
+        if now >= *next {
+            *next = now + LOG_EVERY;
+            runtime::log(level, format!("{reason}. This and the like count as {counter}"));
+        }
+    });
 }

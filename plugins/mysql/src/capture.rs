@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use ferrule_plugin_lib::capture::schema_changes::SchemaChanges;
 use ferrule_plugin_lib::capture::{Events, Marker, Table, optional, put};
-use ferrule_plugin_lib::tally;
+
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
@@ -123,6 +123,7 @@ fn stop_or_count(stops: bool, key: &str, counter: &'static str, what: String) ->
             "{what}. To lose nothing, {NEW_SNAPSHOT}. To go on without these changes, set {key}=warn"
         )));
     }
-    tally::add(counter, 1, Level::Warn, what);
+    runtime::count(counter, 1);
+    runtime::log(Level::Warn, what);
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use ferrule_plugin_lib::capture::Unfit;
-use ferrule_plugin_lib::sql::Client;
+use ferrule_plugin_lib::sql::{Client, Dialect};
 use ferrule_sdk::prelude::*;
 
 use crate::server::Server;
@@ -58,11 +58,11 @@ impl Charsets {
 }
 
 fn load(server: &mut Server, name: &str) -> Result<Charset> {
-    let quoted = ferrule_plugin_lib::sql::Dialect::MySql.name(name);
+    let quoted = Dialect::MySql.name(name);
     let longest: usize = server
         .value(&format!(
             "SELECT maxlen FROM information_schema.character_sets WHERE character_set_name = {}",
-            ferrule_plugin_lib::sql::Dialect::MySql.text(name)
+            Dialect::MySql.text(name)
         ))?
         .parse()
         .map_err(|_| Error::fatal(format!("the server has no character set {name}")))?;

@@ -32,6 +32,7 @@ impl Recovery {
         catalogue.tables.retain(|id, _| only.is_none() || is_wanted(id));
         // After the catalogue, so that DDL during its reading is seen too.
         let now = server.now()?;
+        let now = server.with_gtids(now)?;
         Ok(Self {
             reader: Reader::open(&capture.settings, offset, Some(now))?,
             catalogue,

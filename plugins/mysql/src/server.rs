@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ferrule_plugin_lib::sql::{Client, MySql, SqlResult};
+use ferrule_plugin_lib::sql::{Client, Dialect, MySql, SqlResult};
 use ferrule_sdk::prelude::*;
 
 use crate::gtids::Gtids;
@@ -11,7 +11,8 @@ use crate::settings::{HOST, Locking, SERVER_ID, Settings, USER};
 
 /// A task that is paused or held back stops reading, which must not end its snapshot.
 const SESSION: &str = "SET net_write_timeout = 31536000, wait_timeout = 31536000, sql_quote_show_create = 1, sql_select_limit = DEFAULT, \
-                       sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')";
+                       sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '') \
+                       /*!50708 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */";
 /// Each with the value that it must have, if the server has it.
 const NEEDED: [(&str, &str); 5] = [
     ("log_bin", "ON"),
@@ -110,7 +111,7 @@ impl Server {
         )])
     }
 
-    /// The end of the log.
+    /// The end of the log, without MariaDB's GTIDs.
     pub fn now(&mut self) -> Result<Offset> {
         let version: Vec<u32> =
             self.variable("version").split('.').take(2).filter_map(|part| part.parse().ok()).collect();
@@ -133,18 +134,20 @@ impl Server {
             .transpose()
     }
 
-    fn offset_at(&mut self, file: String, position: &str, executed: &str) -> Result<Offset> {
+    fn offset_at(&self, file: String, position: &str, executed: &str) -> Result<Offset> {
         let place = Place { position: position.parse().map_err(Error::fatal)?, file: file.into() };
-        let gtids = match self.is_mariadb {
-            true => self.mariadb_gtids(&place)?,
-            false => Gtids::parse(executed).filter(|_| self.variable("gtid_mode") == "ON"),
-        };
+        let gtids = Gtids::parse(executed).filter(|_| self.variable("gtid_mode") == "ON");
         Ok(Offset { place, gtids, seconds: runtime::now_ms() / 1000, ..Offset::default() })
     }
 
-    fn mariadb_gtids(&mut self, Place { file, position }: &Place) -> SqlResult<Option<Gtids>> {
-        let file = ferrule_plugin_lib::sql::Dialect::MySql.text(file);
-        Ok(Gtids::parse(&self.value(&format!("SELECT BINLOG_GTID_POS({file}, {position})"))?))
+    /// MariaDB reads its log up to the place to answer, so no lock should be held meanwhile.
+    pub fn with_gtids(&mut self, offset: Offset) -> SqlResult<Offset> {
+        Ok(Offset { gtids: self.mariadb_gtids(&offset.place)?.or(offset.gtids), ..offset })
+    }
+
+    pub fn mariadb_gtids(&mut self, Place { file, position }: &Place) -> SqlResult<Option<Gtids>> {
+        let sql = format!("SELECT BINLOG_GTID_POS({}, {position})", Dialect::MySql.text(file));
+        Ok(self.is_mariadb.then(|| self.value(&sql)).transpose()?.and_then(|state| Gtids::parse(&state)))
     }
 
     /// The offset's GTIDs, if the log is to be found by them.

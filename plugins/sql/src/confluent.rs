@@ -38,6 +38,7 @@ impl Class for Confluent {
             choice("quote.sql.identifiers", &["always", "never"], "Whether names keep their letter case."),
             Key::new("fields.whitelist", KeyType::List, "The only fields to write besides the key's."),
             Key::new("db.timezone", KeyType::String, "The zone in which a timestamp is written.").default("UTC"),
+            flag("replace.null.with.default", true, "Whether a null is written as its field's default."),
             exactly_once_key(),
         ]
     }
@@ -69,6 +70,7 @@ impl Class for Confluent {
             zone: time_zone("db.timezone", config.text("db.timezone"))?,
             postgis_schema: String::new(),
             reduces: false,
+            fills_defaults: config.is_on("replace.null.with.default"),
         };
         Ok(Box::new(Rows::new(rules, dialect)?))
     }

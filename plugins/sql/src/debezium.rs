@@ -94,6 +94,7 @@ impl Class for Debezium {
             },
             zone: time_zone("use.time.zone", either("use.time.zone", "database.time_zone"))?,
             postgis_schema: config.text("dialect.postgres.postgis.schema").unwrap_or_default().into(),
+            fills_defaults: false,
             reduces: config.is_on("use.reduction.buffer"),
         };
         Ok(Box::new(Rows::new(rules, dialect)?))

@@ -31,7 +31,7 @@ pub enum Origin {
 pub struct FieldLayout {
     pub origin: Origin,
     pub kind: Kind,
-    /// What a null becomes, in a field that is not optional.
+    /// What a null becomes.
     pub default: Cell,
 }
 
@@ -249,7 +249,8 @@ impl Layout {
             .map(|(name, ty)| (dialect.name(name), ty.clone()))
             .collect();
         let layout = |(field, (_, ty)): (&Field, &(_, String))| {
-            let default = if field.schema.is_optional() { None } else { field.default(renderer, ty)? };
+            let default =
+                if field.schema.is_optional() && !rules.fills_defaults { None } else { field.default(renderer, ty)? };
             Ok(FieldLayout { origin: field.origin, kind: Kind::of(&field.schema, rules.flavour), default })
         };
         let fields = fields.iter().zip(&columns).map(layout).collect::<SqlResult<_>>()?;

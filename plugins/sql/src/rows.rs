@@ -75,6 +75,8 @@ pub struct RowRules {
     pub zone: TimeZone,
     pub postgis_schema: String,
     pub reduces: bool,
+    /// Whether a null becomes its field's default although the field is optional.
+    pub fills_defaults: bool,
 }
 
 /// The config and the records do not fit together, which is not one row's fault.

@@ -21,7 +21,7 @@ pub use rustix::process::Signal;
 pub use worker::{Program, Worker};
 
 /// Long enough for a busy machine; only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(80);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Polls until `check` gives a value.
 #[track_caller]

@@ -15,6 +15,7 @@ use super::{Client, Endpoint, Fault, Row, SqlError, SqlResult, Statement};
 /// A packet of this size is continued by the next.
 const FULL_PACKET: usize = 0xff_ffff;
 const UTF8MB4: u8 = 45;
+const COM_QUIT: u8 = 1;
 const COM_QUERY: u8 = 3;
 const OK: u8 = 0;
 const MORE_DATA: u8 = 1;
@@ -202,6 +203,13 @@ impl MySql {
                 packet => packets.push(packet),
             }
         }
+    }
+}
+
+/// Or the server would log an aborted connection.
+impl Drop for MySql {
+    fn drop(&mut self) {
+        let _ = self.send(COM_QUIT, &[]);
     }
 }
 

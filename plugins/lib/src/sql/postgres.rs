@@ -155,6 +155,12 @@ impl Postgres {
     }
 }
 
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        let _ = self.send(|out| (frontend::terminate(out), Ok(())).1);
+    }
+}
+
 fn write_statement(Statement { sql, arrays }: &Statement<'_>, out: &mut BytesMut) -> std::io::Result<()> {
     frontend::parse("", sql, arrays.iter().map(|_| TEXT_ARRAY), out)?;
     let write_array = |texts: &Vec<Option<&str>>, out: &mut BytesMut| {

@@ -1,7 +1,7 @@
 //! Follows the log's transactions, and keeps the offset from which exactly the rest would be read.
 
 use bytes::Bytes;
-use ferrule_plugin_lib::tally;
+
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 use uuid::Uuid;
@@ -75,13 +75,14 @@ pub struct Reader {
 impl Reader {
     pub fn open(settings: &Settings, offset: &Offset, goal: Option<Offset>) -> Result<Self> {
         let mut server = Server::connect(settings)?;
-        let (gtids, is_mariadb) = (server.usable_gtids(settings, offset)?, server.is_mariadb);
-        let log = Log::open(server, settings, &offset.place, gtids.as_ref())?;
+        let gtids = server.usable_gtids(settings, offset)?;
+
         // By its file, MySQL may start after a transaction's GTID. The next file names them all again.
-        let gtids = gtids.or(offset.gtids.clone().filter(|_| is_mariadb));
+        let known = if gtids.is_some() { gtids.clone() } else { server.mariadb_gtids(&offset.place)? };
+        let log = Log::open(server, settings, &offset.place, gtids.as_ref())?;
         Ok(Self {
             log,
-            offset: Offset { gtids, ..offset.clone() },
+            offset: Offset { gtids: known, ..offset.clone() },
             goal,
             header: Header::default(),
             gtid: None,
@@ -197,9 +198,7 @@ impl Reader {
         (self.is_in_group, self.gtid, self.committed_micros) = (true, None, None);
         if kind != 33 {
             if self.offset.gtids.take().is_some() {
-                tally::add(
-                    "gtid_sets_given_up",
-                    1,
+                runtime::log(
                     Level::Warn,
                     "a transaction has a tagged GTID or none, so the offset is a file and a position again",
                 );

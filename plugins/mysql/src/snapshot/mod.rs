@@ -117,6 +117,7 @@ impl Snapshot {
             },
             Step::Starting => {
                 capture.history.clear();
+                capture.recovered.clear();
                 self.view.catalogue.complete(&mut capture.history);
                 capture.events.forget_transaction();
                 self.step = Step::Storing(

@@ -1,6 +1,6 @@
 //! A transaction that sees the data, and a catalogue that has the tables, as of one place in the log.
 
-use ferrule_plugin_lib::sql::{Client, Fault, SqlError};
+use ferrule_plugin_lib::sql::{Client, Fault};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
@@ -27,16 +27,16 @@ struct Lock {
 fn lock(settings: &Settings) -> Result<Lock> {
     let mut holder = Server::connect(settings)?;
     holder.client.run(&format!("SET lock_wait_timeout = {}", settings.lock_timeout.as_secs().max(1)))?;
-    match holder.client.run("FLUSH TABLES WITH READ LOCK") {
-        Err(SqlError { fault: Fault::Denied, .. }) => {
-            runtime::log(Level::Info, "the global lock is refused, so the captured tables are locked instead")
-        }
-        locked => return Ok(locked.map(|_| Lock { _holder: holder, tables: None })?),
-    }
+    // One long query on any table holds up the global lock.
+    let Err(refusal) = holder.client.run("FLUSH TABLES WITH READ LOCK") else {
+        return Ok(Lock { _holder: holder, tables: None });
+    };
+    runtime::log(Level::Info, format!("the captured tables are locked instead of the server: {}", refusal.message));
     let tables: Vec<_> = list_tables(&mut holder)?.into_keys().filter(|id| settings.captures(id)).collect();
     if !tables.is_empty() {
         let list: Vec<_> = tables.iter().map(|id| id.quoted() + " READ").collect();
         holder.client.run(&format!("LOCK TABLES {}", list.join(", "))).map_err(|error| match error.fault {
+            Fault::Denied if refusal.fault == Fault::Outage => refusal.into(),
             Fault::Denied => Error::fatal(format!(
                 "{}. Grant the user RELOAD or LOCK TABLES, or set snapshot.locking.mode=none",
                 error.message
@@ -62,6 +62,7 @@ impl View {
         {
             return Err(Error::retriable("a table was created while the others were being locked"));
         }
-        Ok(Self { server, at, catalogue, _lock: lock.filter(|_| settings.locking == Locking::Extended) })
+        let _lock = lock.filter(|_| settings.locking == Locking::Extended);
+        Ok(Self { at: server.with_gtids(at)?, server, catalogue, _lock })
     }
 }
