@@ -76,6 +76,8 @@ macro_rules! mirror_contract {
     mirror!(enum model::PluginKind, plugin::PluginKind { Source Sink Transform });
     mirror!(struct model::Description, plugin::Description { class kind version [keys] });
     mirror!(struct model::Progress, runtime::Progress { phase done total lag_ms });
+    mirror!(struct model::Part, runtime::Part { name state done total });
+    mirror!(struct model::HandBackPlan, $exports::handover::HandBackPlan { settings first_start started_topic });
     mirror!(struct model::Position, positions::Position { offset state stale });
     mirror!(struct model::StateChange, source::StateChange { key value });
     mirror!(enum model::Boundary, source::Boundary { None Commit Abort });

@@ -65,6 +65,12 @@ pub struct Problem {
     pub message: String,
 }
 
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::bad_config(problem.message)
+    }
+}
+
 impl Problem {
     pub fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
         Self { key: key.into(), message: message.into() }

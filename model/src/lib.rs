@@ -11,6 +11,7 @@ mod error;
 pub mod json;
 pub mod msgpack;
 pub mod plugin;
+mod replacement;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub mod wire;
 pub use batch::{Batch, Datum};
 pub use decimal::Decimal;
 pub use error::{DataError, Error, ErrorKind};
+pub use replacement::Replacement;
 pub use schema::{Field, Logical, Schema, SchemaRef, Type};
 pub use value::Value;
 

@@ -106,3 +106,21 @@ pub struct Progress {
     pub total: Option<u64>,
     pub lag_ms: Option<u64>,
 }
+
+/// One piece of a task's work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Part {
+    pub name: String,
+    pub state: String,
+    pub done: u64,
+    pub total: Option<u64>,
+}
+
+/// What a Java connector needs to go on from a plugin's offsets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HandBackPlan {
+    pub settings: Vec<(String, String)>,
+    /// They hold until the connector has written to `started_topic`.
+    pub first_start: Vec<(String, String)>,
+    pub started_topic: Option<String>,
+}

@@ -14,6 +14,8 @@ mod progress;
 mod protocol;
 mod root;
 mod server;
+mod signals;
+mod takeover;
 
 use std::sync::Arc;
 
@@ -33,7 +35,7 @@ type Shared = axum::extract::State<Arc<Worker>>;
 
 /// The routes of the main listeners, or of the admin ones. The last layer is the first to see a request.
 fn router(worker: &Arc<Worker>, is_admin: bool, headers: &ResponseHeaders) -> Router {
-    let own = [own::routes(), dead_letters::routes(), progress::routes()];
+    let own = [own::routes(), dead_letters::routes(), progress::routes(), signals::routes(), takeover::routes()];
     let main = [root::routes(), connectors::routes(), plugins::routes()].into_iter().chain(own).filter(|_| !is_admin);
     let admin = (is_admin || worker.config.rest.admin_listeners.is_none()).then(loggers::routes);
     let json =

@@ -28,6 +28,10 @@ fn task_json(id: usize, task: TaskProgress) -> Value {
         .lag_by_partition
         .iter()
         .map(|(at, lag)| json!({ "topic": at.topic, "partition": at.partition, "records": lag }));
+    let parts = task
+        .parts
+        .iter()
+        .map(|part| json!({ "name": part.name, "state": part.state, "done": part.done, "total": part.total }));
     let rounded = |rate: f64| (rate * 10.0).round() / 10.0;
     json!({
         "id": id,
@@ -42,6 +46,7 @@ fn task_json(id: usize, task: TaskProgress) -> Value {
         "plugin_cpu_ms": task.plugin_cpu.as_millis() as u64,
         "plugin_memory_bytes": task.plugin_memory_bytes,
         "reported": task.reported.map(|at| json!({ "phase": at.phase, "done": at.done, "total": at.total })),
+        "parts": parts.collect::<Value>(),
     })
 }
 

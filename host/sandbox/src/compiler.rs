@@ -35,6 +35,8 @@ pub struct Code {
     pub source: Option<guest::source::GuestIndices>,
     pub sink: Option<guest::sink::GuestIndices>,
     pub transform: Option<guest::transform::GuestIndices>,
+    pub signals: Option<guest::signals::GuestIndices>,
+    pub handover: Option<guest::handover::GuestIndices>,
 }
 
 impl Runtime {
@@ -66,6 +68,8 @@ impl Runtime {
             source: guest::source::GuestIndices::new(&pre).ok(),
             sink: guest::sink::GuestIndices::new(&pre).ok(),
             transform: guest::transform::GuestIndices::new(&pre).ok(),
+            signals: guest::signals::GuestIndices::new(&pre).ok(),
+            handover: guest::handover::GuestIndices::new(&pre).ok(),
             pre,
         })
     }

@@ -85,18 +85,24 @@ impl Deployment {
             .await
     }
 
-    /// What the connector's plugin and its transforms' find wrong with their settings.
-    pub async fn objections(&self, worker: &Worker) -> Result<Vec<Problem>, Fault> {
-        let mut problems = self.instantiate(worker).await?.validate(&self.guest_config).await?;
+    /// The connector's plugin and its transforms', each with the prefix of its keys and its settings.
+    pub async fn instantiate_all(&self, worker: &Worker) -> Result<Vec<(&str, Instance, Settings)>, Fault> {
+        let mut all = vec![("", self.instantiate(worker).await?, self.guest_config.clone())];
         for (spec, grants) in &self.transforms {
             if let TransformKind::Plugin(plugin) = &spec.kind {
                 let environment = self.environment(worker, plugin, grants, Arc::default(), self.span());
-                let own = plugin.instantiate(environment).await?.validate(&spec.guest_settings()).await?;
-                problems.extend(
-                    own.into_iter()
-                        .map(|Problem { key, message }| Problem::new(format!("{}{key}", spec.prefix), message)),
-                );
+                all.push((&spec.prefix, plugin.instantiate(environment).await?, spec.guest_settings()));
             }
+        }
+        Ok(all)
+    }
+
+    /// What those plugins find wrong with their settings.
+    pub async fn objections(&self, worker: &Worker) -> Result<Vec<Problem>, Fault> {
+        let mut problems = Vec::new();
+        for (prefix, mut instance, settings) in self.instantiate_all(worker).await? {
+            let own = instance.validate(&settings).await?.into_iter();
+            problems.extend(own.map(|Problem { key, message }| Problem::new(format!("{prefix}{key}"), message)));
         }
         problems.iter_mut().for_each(|problem| problem.message = self.redact(&problem.message));
         Ok(problems)

@@ -81,10 +81,7 @@ impl Worker {
             )));
         }
         let verb = if entries.is_some() { "altered" } else { "reset" };
-        let resolved = self.resolved(&view).await?;
-        let invalid = |text: String| WorkerError::Invalid(resolved.secrets.redact(&text));
-        let plugin = self.plugin_for_offsets(&resolved.settings).await.map_err(|error| invalid(error.to_string()))?;
-        let deployment = self.deploy(plugin, resolved.clone()).await.map_err(|problem| invalid(problem.message))?;
+        let deployment = self.deployment_of(&self.resolved(&view).await?).await?;
         let complete = detached(async move {
             let changed = match deployment.plugin.kind {
                 PluginKind::Sink => turn.worker.change_sink_offsets(&deployment, entries).await,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use ferrule_model::plugin::{Offsets, PluginKind, Progress};
+use ferrule_model::plugin::{Offsets, Part, PluginKind, Progress};
 use futures_util::future::join_all;
 
 use crate::task::{Counter, Task, Wait};
@@ -29,6 +29,7 @@ pub struct TaskProgress {
     pub plugin_memory_bytes: u64,
     pub plugin_counters: BTreeMap<String, u64>,
     pub reported: Option<Progress>,
+    pub parts: Vec<Part>,
 }
 
 impl Worker {
@@ -49,6 +50,8 @@ async fn progress(task: &Task) -> TaskProgress {
             (in_flight, Offsets::new(), reported.as_ref().and_then(|at| at.lag_ms))
         }
     };
+    let redacted =
+        |part: &Part| Part { name: deployment.redact(&part.name), state: deployment.redact(&part.state), ..*part };
     let status = task.status();
     let waiting_on = match status.state {
         State::Failed => Some((Wait::Restart, status.trace)),
@@ -72,6 +75,7 @@ async fn progress(task: &Task) -> TaskProgress {
         plugin_memory_bytes: monitor.usage.memory_bytes.load(Relaxed),
         plugin_counters: monitor.usage.counters.lock().clone(),
         reported,
+        parts: monitor.usage.parts.lock().values().map(redacted).collect(),
     }
 }
 

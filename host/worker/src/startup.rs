@@ -14,7 +14,7 @@ use futures_util::future::join_all;
 use crate::backoff::Backoff;
 use crate::config::{NewConnector, RestConfig, WorkerConfig};
 use crate::lifecycle::Renew;
-use crate::{Loggers, Worker};
+use crate::{Loggers, Worker, java_offsets};
 
 const KAFKA: &str = "Kafka";
 const EMBEDDED: &str = "embedded";
@@ -59,12 +59,10 @@ impl Worker {
                 (kafka.clone(), Some(kafka))
             }
         };
-        let java_offsets = config.settings.get("offset.storage.file.filename").map(|file| Path::new(trim(file)));
-        if let Some(file) = java_offsets.filter(|file| known_cluster.is_none() && file.is_file()) {
-            tracing::warn!(
-                "{} is not read, so sources start afresh. Set their offsets through the REST API",
-                file.display()
-            );
+        // The cluster is recorded after this, and before any task starts.
+        let java_file = config.settings.get("offset.storage.file.filename").filter(|_| known_cluster.is_none());
+        if let Some(file) = java_file {
+            java_offsets::import(Path::new(trim(file)), &store).await.map_err(unusable)?;
         }
         let stored = store.connectors().await.map_err(unusable)?;
         let connectors = stored.into_iter().map(|stored| (stored.name.clone(), Arc::new(stored.into())));

@@ -1,6 +1,7 @@
-//! What the database connectors share.
+//! What the database connectors and their transforms share.
 
 pub mod capture;
+pub mod parts;
 pub mod settings;
 pub mod sql;
 pub mod tally;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ferrule_plugin_lib::capture::schema_changes::SchemaChanges;
-use ferrule_plugin_lib::capture::{Events, Marker, Table, optional, put};
+use ferrule_plugin_lib::capture::{Events, Marker, NEW_SNAPSHOT, Table, optional, put};
 
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
@@ -16,8 +16,6 @@ use crate::gtids::Gtid;
 use crate::history::History;
 use crate::offset::{Offset, Place};
 use crate::settings::{ON_BAD_EVENT, ON_BAD_SCHEMA, Settings};
-
-pub const NEW_SNAPSHOT: &str = "stop the connector, delete its offsets and resume it, which takes a new snapshot";
 
 pub struct Capture {
     pub settings: Rc<Settings>,
@@ -46,6 +44,12 @@ pub struct Origin<'a> {
     pub row: u64,
     pub thread: Option<u32>,
     pub query: Option<&'a str>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn of_snapshot(place: &'a Place, micros: i64, marker: Marker) -> Self {
+        Self { place, micros, marker: Some(marker), server_id: 0, gtid: None, row: 0, thread: None, query: None }
+    }
 }
 
 /// The block before the row's number, and after it.
@@ -83,11 +87,9 @@ impl Capture {
     }
 
     pub fn source(&self, database: &str, table: Option<&str>, origin: Origin<'_>) -> SourceBlock {
-        let (mut start, mut end, gtid) = (
-            self.events.source.begin(database, origin.micros, origin.marker),
-            Vec::new(),
-            origin.gtid.map(|gtid| gtid.to_string()),
-        );
+        let (mut start, mut end, gtid) =
+            (Vec::with_capacity(256), Vec::new(), origin.gtid.map(|gtid| gtid.to_string()));
+        self.events.source.begin(&mut start, database, origin.micros, origin.marker, None);
         let [table, gtid, query] =
             [table, gtid.as_deref(), origin.query].map(|text| text.map_or(Item::Null, Item::String));
         let Place { file, position } = origin.place;

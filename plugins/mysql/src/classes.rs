@@ -2,13 +2,16 @@
 
 use std::marker::PhantomData;
 
+use ferrule_plugin_lib::capture::{HOST, check_offsets};
+use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
 
 use crate::capture::Capture;
 use crate::catalogue::Catalogue;
+use crate::handover;
 use crate::offset::Offset;
 use crate::server::Server;
-use crate::settings::{HOST, Settings};
+use crate::settings::Settings;
 use crate::task::Task;
 
 pub trait Class: 'static {
@@ -63,12 +66,19 @@ impl<C: Class> Plugin for Connector<C> {
             Err(problem) => vec![problem],
         }
     }
+
+    fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
+        handover::differences(&Settings::new(C::CONNECTOR, config)?, version)
+    }
+
+    fn hand_back(config: &Config) -> Result<HandBackPlan> {
+        handover::hand_back(&Settings::new(C::CONNECTOR, config)?, config)
+    }
 }
 
 impl<C: Class> Source for Connector<C> {
     fn start(config: &Config) -> Result<Self> {
-        let settings = Settings::new(C::CONNECTOR, config).map_err(|problem| Error::bad_config(problem.message))?;
-        Ok(Self(Task::start(settings)?, PhantomData))
+        Ok(Self(Task::start(Settings::new(C::CONNECTOR, config)?)?, PhantomData))
     }
 
     fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
@@ -80,16 +90,11 @@ impl<C: Class> Source for Connector<C> {
         Ok(())
     }
 
+    fn signal(&mut self, signal: &Json) -> Result<()> {
+        self.0.signal(signal)
+    }
+
     fn alter_offsets(config: &Config, changes: &[OffsetChange]) -> Result<bool> {
-        let own = json!({ "server": config.text("topic.prefix") });
-        for (partition, offset) in
-            changes.iter().filter_map(|change| Some((&change.partition, change.offset.as_ref()?)))
-        {
-            if partition.as_ref() != Some(&own) {
-                return Err(Error::bad_config(format!("the partition must be {own}")));
-            }
-            Offset::parse(offset)?;
-        }
-        Ok(true)
+        check_offsets(config, changes, Offset::parse)
     }
 }

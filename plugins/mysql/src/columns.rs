@@ -116,7 +116,7 @@ impl Typing {
             (Family::Float, _) if column.scale.is_none() => Kind::Float32,
             (Family::Float | Family::Double, _) => Kind::Float64,
             (Family::Decimal, _) => {
-                Kind::Decimal { precision: column.length.unwrap_or(10), scale: column.scale.unwrap_or(0) as i32 }
+                Kind::Decimal { precision: column.length.or(Some(10)), scale: column.scale.unwrap_or(0) as i32 }
             }
             (Family::Date, _) => Kind::Temporal(Temporal::Date),
             (Family::Time, _) => Kind::Temporal(Temporal::Time(digits)),

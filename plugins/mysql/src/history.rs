@@ -34,7 +34,7 @@ impl History {
             Some(_) => {}
         }
         let mut history = Self { is_stored: true, ..Self::default() };
-        for (key, value) in state.iter().filter(|(key, _)| *key != FORMAT_KEY) {
+        for (key, value) in state.iter().filter(|(key, _)| key.starts_with('[')) {
             match serde_json::from_str::<Vec<String>>(key).as_deref() {
                 Ok([database]) => _ = history.databases.insert(database.clone(), String::from_utf8_lossy(value).into()),
                 Ok([database, table]) => {
@@ -78,6 +78,10 @@ impl History {
             None => self.databases.remove(database),
         };
         self.changed_databases.insert(database.into());
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &TableId> {
+        self.tables.keys()
     }
 
     pub fn has(&self, id: &TableId) -> bool {

@@ -74,6 +74,14 @@ impl Offset {
         })
     }
 
+    /// Whether all that is before `other` is before this one too.
+    pub fn covers(&self, other: &Self) -> bool {
+        match (&self.gtids, &other.gtids) {
+            (Some(own), Some(wanted)) => own.covers(wanted),
+            _ => self.place.order(&other.place).is_ge(),
+        }
+    }
+
     pub fn to_json(&self) -> Json {
         let mut json = json!({ "ts_sec": self.seconds, "file": *self.place.file, "pos": self.place.position });
         let [events, rows] = sent_keys(self.sent.is_compressed);

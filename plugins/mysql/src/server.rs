@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use ferrule_plugin_lib::capture::{HOST, USER};
 use ferrule_plugin_lib::sql::{Client, Dialect, MySql, SqlResult};
 use ferrule_sdk::prelude::*;
 
 use crate::gtids::Gtids;
 use crate::offset::{Offset, Place};
-use crate::settings::{HOST, Locking, SERVER_ID, Settings, USER};
+use crate::settings::{Locking, SERVER_ID, Settings};
 
 /// A task that is paused or held back stops reading, which must not end its snapshot.
 const SESSION: &str = "SET net_write_timeout = 31536000, wait_timeout = 31536000, sql_quote_show_create = 1, sql_select_limit = DEFAULT, \
@@ -30,9 +31,12 @@ pub struct Server {
 
 impl Server {
     pub fn connect(settings: &Settings) -> SqlResult<Self> {
-        let mut server =
-            Self { client: settings.endpoint.connect_to_mysql()?, is_mariadb: false, variables: HashMap::new() };
-        for sql in [SESSION].into_iter().chain(settings.initial_statements.iter().map(String::as_str)) {
+        let mut server = Self {
+            client: settings.connection.endpoint.connect_to_mysql()?,
+            is_mariadb: false,
+            variables: HashMap::new(),
+        };
+        for sql in [SESSION].into_iter().chain(settings.connection.initial_statements.iter().map(String::as_str)) {
             server.client.query(sql)?;
         }
         let names = NEEDED.map(|(name, _)| name).join("','");
@@ -44,16 +48,18 @@ impl Server {
         Ok(server)
     }
 
-    /// The first columns. A null or missing one is empty.
     pub fn rows<const N: usize>(&mut self, sql: &str) -> SqlResult<Vec<[String; N]>> {
-        let first = |mut row: Vec<Option<String>>| {
-            std::array::from_fn(|at| row.get_mut(at).and_then(Option::take).unwrap_or_default())
-        };
-        Ok(self.client.query(sql)?.into_iter().map(first).collect())
+        self.client.rows(sql)
     }
 
     pub fn value(&mut self, sql: &str) -> SqlResult<String> {
-        Ok(self.rows(sql)?.pop().map(|[value]| value).unwrap_or_default())
+        self.client.value(sql)
+    }
+
+    /// The session that `slot` keeps from call to call.
+    pub fn kept<'a>(slot: &'a mut Option<Self>, settings: &Settings) -> SqlResult<&'a mut Self> {
+        let server = slot.take().map_or_else(|| Self::connect(settings), Ok)?;
+        Ok(slot.insert(server))
     }
 
     pub fn variable(&self, name: &str) -> &str {

@@ -2,17 +2,15 @@
 
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::{Filter, Rules, SnapshotRules};
+use ferrule_plugin_lib::capture::{Connection, Filter, Rules, SnapshotRules, driver_parameter};
 use ferrule_plugin_lib::settings::{Read, choice, flag, millis, text, time_zone};
-use ferrule_plugin_lib::sql::{Dialect, Endpoint, Keys, Timeouts, Tls, is_weighty};
+use ferrule_plugin_lib::sql::{Dialect, Keys, Tls};
 use ferrule_sdk::prelude::*;
 use jiff::tz::TimeZone;
 
 use crate::columns::{BooleanConverter, Typing};
 use crate::definition::TableId;
 
-pub const HOST: &str = "database.hostname";
-pub const USER: &str = "database.user";
 pub const SERVER_ID: &str = "database.server.id";
 pub const ON_BAD_EVENT: &str = "event.processing.failure.handling.mode";
 pub const ON_BAD_SCHEMA: &str = "inconsistent.schema.handling.mode";
@@ -33,9 +31,9 @@ pub struct Settings {
     pub rules: Rc<Rules>,
     pub snapshot: SnapshotRules,
     pub typing: Typing,
-    pub endpoint: Endpoint,
+    pub connection: Connection,
     pub server_id: u32,
-    pub initial_statements: Vec<String>,
+
     /// Of the sessions that leave it to the server.
     pub server_zone: TimeZone,
     pub locking: Locking,
@@ -44,14 +42,14 @@ pub struct Settings {
     /// Other tables are left out of a snapshot's definitions, and of the schema-change topic.
     pub describes_only_captured: bool,
     pub includes_query: bool,
-    pub heartbeat_query: Option<String>,
+
     /// The servers whose row changes are sent.
     pub gtid_sources: Filter,
     pub filters_by_gtid: bool,
     pub ignores_gtids: bool,
     pub stops_at_bad_event: bool,
     pub stops_at_bad_schema: bool,
-    pub max_retries: Option<u32>,
+
     databases: Filter,
     ignores_built_in: bool,
 }
@@ -75,13 +73,6 @@ impl Settings {
         let locking = ["minimal", "extended", "none", "minimal_percona", "minimal_percona_no_table_locks"];
         let on_failure = ["fail", "warn", "skip", "ignore"];
         let own = vec![
-            text(HOST, "The server's name or address.")
-                .required()
-                .non_empty()
-                .grants(Grant::Host("database.port".into())),
-            Key::new("database.port", KeyType::Int, "The server's port.").default(3306).between(1, 65_535),
-            text(USER, "Needs SELECT, RELOAD, REPLICATION SLAVE and REPLICATION CLIENT.").required(),
-            secret("database.password", "The user's password.").importance(Importance::High),
             Key::new(SERVER_ID, KeyType::Long, "A number that no server and no other replica has.")
                 .required()
                 .between(1, u32::MAX.into()),
@@ -92,16 +83,6 @@ impl Settings {
             secret("database.ssl.truststore.password", "Its password."),
             text("database.ssl.keystore", "A JKS or PKCS#12 file with the client's key.").grants(Grant::ReadPath),
             secret("database.ssl.keystore.password", "Its password."),
-            text(
-                "database.initial.statements",
-                "Statements for each new connection, between semicolons. Two stand for one.",
-            ),
-            millis("connect.timeout.ms", 30_000, "For connecting and logging in."),
-            millis(
-                "database.query.timeout.ms",
-                600_000,
-                "How long the server may be silent after a query. 0 is no limit.",
-            ),
             text("database.include.list", "Regular expressions for the databases to capture.")
                 .importance(Importance::High),
             text("database.exclude.list", "Likewise, for the databases not to capture."),
@@ -136,19 +117,17 @@ impl Settings {
                 "Whether a change that cannot be captured stops the task, or is counted and lost.",
             ),
             choice(ON_BAD_SCHEMA, &on_failure, "Likewise, for a row whose table's definition is not certain."),
-            Key::new(
-                "errors.max.retries",
-                KeyType::Int,
-                "Attempts to reconnect before the task fails. -1 is no limit.",
-            )
-            .default(-1)
-            .at_least(-1),
         ];
-        [own, Rules::keys(), SnapshotRules::keys()].concat()
+        [
+            Connection::keys(3306, "SELECT, RELOAD, REPLICATION SLAVE and REPLICATION CLIENT"),
+            own,
+            Rules::keys(),
+            SnapshotRules::keys(),
+        ]
+        .concat()
     }
 
     pub fn new(connector: &'static str, config: &Config) -> Result<Self, Problem> {
-        let statements = config.given("database.initial.statements").unwrap_or_default().replace(";;", "\0");
         let zone = ["connectionTimeZone", "serverTimezone", "timezone"]
             .into_iter()
             .find_map(|name| driver_parameter(config, name));
@@ -166,13 +145,9 @@ impl Settings {
                     .map(|name| BooleanConverter::new(config, name))
                     .collect::<Result<_, _>>()?,
             },
-            endpoint: endpoint(config)?,
+            connection: connection(config)?,
             server_id: config.get(SERVER_ID).unwrap_or_default(),
-            initial_statements: statements
-                .split(';')
-                .filter(|sql| !sql.trim().is_empty())
-                .map(|sql| sql.replace('\0', ";"))
-                .collect(),
+
             server_zone: time_zone("database.connectionTimeZone", zone)?,
             locking: match config.chosen("snapshot.locking.mode").as_str() {
                 "extended" => Locking::Extended,
@@ -183,14 +158,13 @@ impl Settings {
             sends_schema_changes: config.is_on("include.schema.changes"),
             describes_only_captured: config.is_on(ONLY_TABLES),
             includes_query: config.is_on("include.query"),
-            heartbeat_query: config.given("heartbeat.action.query").map(Into::into),
 
             filters_by_gtid: config.is_on("gtid.source.filter.dml.events") && !gtid_sources.is_empty(),
             gtid_sources,
             ignores_gtids: config.is_on("gtid.ignore.on.recovery"),
             stops_at_bad_event: config.is(ON_BAD_EVENT, "fail"),
             stops_at_bad_schema: config.is(ON_BAD_SCHEMA, "fail"),
-            max_retries: config.get("errors.max.retries").ok(),
+
             databases: Filter::read(config, "database.include.list", "database.exclude.list")?,
             ignores_built_in: config.is_on("table.ignore.builtin"),
         })
@@ -201,60 +175,30 @@ impl Settings {
     }
 
     pub fn captures(&self, id: &TableId) -> bool {
-        self.captures_database(&id.database) && self.rules.tables.keeps(&id.to_string())
+        self.captures_name(&id.database, &id.to_string())
+    }
+
+    /// `name` is qualified.
+    pub fn captures_name(&self, database: &str, name: &str) -> bool {
+        (self.captures_database(database) && self.rules.tables.keeps(name)) || self.rules.signals.is_table(name)
     }
 
     /// Whether its definition is read at a snapshot, and its DDL sent.
     pub fn describes(&self, id: &TableId) -> bool {
-        if self.describes_only_captured { self.captures(id) } else { self.captures_database(&id.database) }
+        self.captures(id) || (!self.describes_only_captured && self.captures_database(&id.database))
     }
 }
 
-/// Debezium hands these to its JDBC driver.
-fn driver_parameter<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
-    ["database", "driver"].into_iter().find_map(|prefix| config.given(&format!("{prefix}.{name}")))
-}
-
-fn endpoint(config: &Config) -> Result<Endpoint, Problem> {
-    let known = Settings::keys("");
-    let is_for_driver = |key: &str| {
-        known.iter().all(|known| known.name != key) && (key.starts_with("database.") || key.starts_with("driver."))
-    };
+fn connection(config: &Config) -> Result<Connection, Problem> {
+    let (known, mode) = (Settings::keys(""), config.chosen(TLS_MODE));
     // It says what the mode does anyway.
     let is_idle = |key: &str| {
-        key.ends_with(".useSSL")
-            && config.is(key, "false")
-            && !["required", "trust"].contains(&config.chosen(TLS_MODE).as_str())
+        key.ends_with(".useSSL") && config.is(key, "false") && !["required", "trust"].contains(&mode.as_str())
     };
-    let is_refused =
-        |key: &&String| is_for_driver(key) && !key.starts_with("database.history") && is_weighty(key) && !is_idle(key);
-    if let Some(key) = config.settings().keys().find(is_refused) {
-        return Err(Problem::new(
-            key,
-            format!(
-                "{key} is not supported. For TLS use {TLS_MODE}, database.ssl.truststore and database.ssl.keystore"
-            ),
-        ));
-    }
     let store = |kind: &str| {
         let path = config.given(&format!("database.ssl.{kind}"))?.into();
         Some(Keys::JavaStore { path, password: config.given(&format!("database.ssl.{kind}.password")).map(Into::into) })
     };
-    let limit = |key| {
-        Some(config.duration(key)).filter(|limit| !limit.is_zero()).unwrap_or(Duration::from_secs(u32::MAX.into()))
-    };
-    Ok(Endpoint {
-        dialect: Dialect::MySql,
-        ignored: Vec::new(),
-        hosts: vec![(config.given(HOST).unwrap_or_default().into(), config.get("database.port").unwrap_or_default())],
-        database: String::new(),
-        user: config.given(USER).unwrap_or_default().into(),
-        password: config.text("database.password").unwrap_or_default().into(),
-        tls: Tls::new(&config.chosen(TLS_MODE), store("truststore"), store("keystore"))
-            .expect("the key's rule has checked it"),
-        timeouts: Timeouts { login: limit("connect.timeout.ms"), query: limit("database.query.timeout.ms") },
-        may_fetch_key: driver_parameter(config, "allowPublicKeyRetrieval")
-            .is_some_and(|value| value.eq_ignore_ascii_case("true")),
-        session: Vec::new(),
-    })
+    let tls = Tls::new(&mode, store("truststore"), store("keystore")).expect("the key's rule has checked it");
+    Connection::new(config, Dialect::MySql, tls, |key| is_idle(key) || known.iter().any(|known| known.name == key))
 }

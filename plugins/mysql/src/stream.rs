@@ -196,7 +196,10 @@ impl Stream {
             definition.as_ref().and_then(|definition| Decoder::misfit(definition, &layout, capture.is_mariadb));
         let mapped = match (definition, misfit, capture.recovered.get(&id)) {
             _ if !capture.settings.captures(&id) => Mapped::Ignored,
-            (Some(definition), None, _) => Mapped::Captured(Decoder::new(capture, id, definition, layout)?.into()),
+            (Some(definition), None, _) => {
+                capture.events.queue.remember(&id.to_string(), &[]);
+                Mapped::Captured(Decoder::new(capture, id, definition, layout)?.into())
+            }
             (None, _, None) => return Ok(Some(id)),
             (None, _, Some(reason)) => {
                 Mapped::Undecodable(id, format!("its definition is not in the history, and {reason}"))
@@ -336,6 +339,7 @@ impl Stream {
                 if applied.iter().any(|(.., changed)| *changed) {
                     self.tables.clear();
                     capture.recovered.clear();
+                    capture.events.forget_chunk(|_| true);
                 }
                 let origin = Origin { micros: self.reader.micros() / 1000 * 1000, ..self.origin() };
                 let notices = capture
@@ -350,6 +354,7 @@ impl Stream {
     }
 
     fn truncate(&self, capture: &mut Capture, out: &mut SourceBatch, id: &TableId) -> Result<Option<TableId>> {
+        capture.events.forget_chunk(|table| table == id.to_string());
         match (capture.history.get(id), capture.recovered.get(id)) {
             _ if !capture.settings.captures(id) || capture.events.skips("t") => {}
             (Some(definition), _) => {

@@ -1,13 +1,14 @@
 //! Decides what comes next: a snapshot, a search for definitions, or the stream. After a lost connection it decides anew.
 
-use ferrule_plugin_lib::capture::Heartbeat;
+use ferrule_plugin_lib::capture::{Events, Heartbeat, Incremental, NEW_SNAPSHOT, Queue};
 use ferrule_plugin_lib::sql::Client;
-use ferrule_sdk::model::ErrorKind;
+
 use ferrule_sdk::model::plugin::Progress;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use crate::capture::{Capture, NEW_SNAPSHOT};
+use crate::capture::Capture;
+use crate::chunks::{Chunker, Chunks, captured_tables};
 use crate::history::History;
 use crate::offset::{Offset, Sent};
 use crate::recovery::Recovery;
@@ -20,8 +21,38 @@ enum Phase {
     Planning,
     Recovering(Box<Recovery>),
     Snapshot(Box<Snapshot>),
-    Streaming(Box<Stream>),
+    Streaming(Box<Streaming>),
     Finished,
+}
+
+struct Streaming {
+    stream: Stream,
+    incremental: Incremental<Offset>,
+    chunker: Chunker,
+}
+
+impl Streaming {
+    fn open(capture: &mut Capture, offset: &Offset) -> Result<Self> {
+        let (stream, captured, settings) =
+            (Stream::open(capture, offset, None)?, captured_tables(capture), &capture.settings);
+        let is_captured = |name: &str| name.match_indices('.').any(|(at, _)| settings.captures_name(&name[..at], name));
+        Ok(Self {
+            stream,
+            incremental: Incremental::new(&mut capture.events, captured, is_captured),
+            chunker: Chunker::default(),
+        })
+    }
+
+    fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch, longest_wait: Duration) -> Result<Pause> {
+        let Self { stream, incremental, chunker } = self;
+        let Some(wait) = incremental.poll(&mut Chunks { capture, chunker, offset: &stream.reader.offset }, out)? else {
+            return Ok(Pause::Yield);
+        };
+        let pause = stream.poll(capture, out, wait.min(longest_wait))?;
+        let lag = if stream.is_caught_up { 0 } else { runtime::now_ms() - stream.reader.offset.seconds * 1000 };
+        runtime::report(Progress { phase: "streaming".into(), lag_ms: Some(lag.max(0) as u64), ..Progress::default() });
+        Ok(pause)
+    }
 }
 
 pub struct Task {
@@ -48,6 +79,7 @@ impl Task {
             .map(|stored| History::load(&stored.state))
             .transpose()?
             .flatten();
+        let queue = Queue::load(stored.as_ref())?;
         let mut offset = stored.map(|stored| Offset::parse(&stored.offset)).transpose()?;
         if let Some(offset) = offset.as_mut().filter(|_| history.is_none()) {
             // Another writer may count a transaction's events differently. Sending it whole loses nothing.
@@ -57,8 +89,9 @@ impl Task {
         let is_snapshot_due = wants_snapshot || offset.as_ref().is_none_or(|offset| offset.is_in_snapshot);
         let not_before = runtime::monotonic() + if is_snapshot_due { settings.snapshot.delay } else { Duration::ZERO };
         let has_history = history.is_some();
-        let capture =
+        let mut capture =
             Capture { offset: offset.clone(), history: history.unwrap_or_default(), ..Capture::new(settings) };
+        capture.events.queue = queue;
         Ok(Self {
             capture,
             phase: Phase::Planning,
@@ -78,24 +111,25 @@ impl Task {
         }
     }
 
+    pub fn signal(&mut self, signal: &Json) -> Result<()> {
+        self.capture.settings.snapshot.check_streams()?;
+        self.capture.events.queue.signal(signal)
+    }
+
     pub fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
         let polled = self.advance(out);
-        let Capture { offset, history, settings, .. } = &mut self.capture;
-        if let Some(at) =
-            offset.as_ref().filter(|_| self.has_history && (*offset != self.checkpointed || history.has_changes()))
-        {
-            history.store_changes(out.checkpoint(&settings.rules.partition(), &at.to_json()));
+        let Capture { offset, history, settings, events: Events { queue, .. }, .. } = &mut self.capture;
+        if let Some(at) = offset.as_ref().filter(|_| {
+            self.has_history && (*offset != self.checkpointed || history.has_changes() || queue.has_changes())
+        }) {
+            let checkpoint = out.checkpoint(&settings.rules.partition(), &queue.mark(at.to_json()));
+            history.store_changes(queue.store_changes(checkpoint));
             self.checkpointed.clone_from(offset);
             self.failures = 0;
         }
         let Err(error) = polled else { return Ok(()) };
         (self.phase, self.heartbeat_session, self.failures) = (Phase::Planning, None, self.failures.saturating_add(1));
-        match settings.max_retries {
-            Some(limit) if error.kind == ErrorKind::Retriable && self.failures > limit => {
-                Err(Error::fatal(format!("{error}. errors.max.retries is used up")))
-            }
-            _ => Err(error),
-        }
+        Err(settings.connection.verdict(error, self.failures))
     }
 
     fn advance(&mut self, out: &mut SourceBatch) -> Result<()> {
@@ -121,18 +155,9 @@ impl Task {
                 }
                 pause
             }
-            Phase::Streaming(stream) => {
-                let pause = stream.poll(
-                    capture,
-                    out,
-                    self.heartbeat.as_ref().map_or(IDLE, |heartbeat| heartbeat.due_in().max(Duration::from_millis(1))),
-                )?;
-                let lag = if stream.is_caught_up { 0 } else { runtime::now_ms() - stream.reader.offset.seconds * 1000 };
-                runtime::report(Progress {
-                    phase: "streaming".into(),
-                    lag_ms: Some(lag.max(0) as u64),
-                    ..Progress::default()
-                });
+            Phase::Streaming(_) if capture.events.queue.blocking().is_some() => Pause::AtGoal,
+            Phase::Streaming(streaming) => {
+                let pause = streaming.poll(capture, out, Heartbeat::patience(self.heartbeat.as_ref(), IDLE))?;
                 self.failures = 0;
                 self.beat(out)?;
                 pause
@@ -155,9 +180,8 @@ impl Task {
             return Ok(());
         };
         heartbeat.send(out)?;
-        if let Some(sql) = &self.capture.settings.heartbeat_query {
-            let session = self.heartbeat_session.take().map_or_else(|| Server::connect(&self.capture.settings), Ok)?;
-            self.heartbeat_session.insert(session).client.query(sql)?;
+        if let Some(sql) = &self.capture.settings.rules.heartbeat_query {
+            Server::kept(&mut self.heartbeat_session, &self.capture.settings)?.client.query(sql)?;
         }
         Ok(())
     }
@@ -173,7 +197,7 @@ impl Task {
         let Some(offset) = capture.offset.clone() else {
             return match mode.is_recovery {
                 true => Err(Error::bad_config("there is no offset to recover. Choose another snapshot.mode")),
-                false => Ok(Phase::Snapshot(Snapshot::begin(capture, server)?.into())),
+                false => Ok(Phase::Snapshot(Snapshot::begin(capture, server, None)?.into())),
             };
         };
         let is_snapshot_due = self.wants_snapshot || offset.is_in_snapshot;
@@ -192,12 +216,15 @@ impl Task {
                 format!("{lost}, so a new snapshot is taken. Rows that were deleted in between get no event"),
             );
             capture.offset = None;
-            return Ok(Phase::Snapshot(Snapshot::begin(capture, server)?.into()));
+            return Ok(Phase::Snapshot(Snapshot::begin(capture, server, None)?.into()));
         }
         Ok(match (self.has_history, is_snapshot_due) {
             (false, _) => Phase::Recovering(Recovery::begin(capture, &offset, None)?.into()),
-            (true, true) => Phase::Snapshot(Snapshot::begin(capture, server)?.into()),
-            (true, false) => Phase::Streaming(Stream::open(capture, &offset, None)?.into()),
+            (true, true) => Phase::Snapshot(Snapshot::begin(capture, server, None)?.into()),
+            (true, false) => match capture.events.queue.blocking().cloned() {
+                request @ Some(_) => Phase::Snapshot(Snapshot::begin(capture, server, request)?.into()),
+                None => Phase::Streaming(Streaming::open(capture, &offset)?.into()),
+            },
         })
     }
 }

@@ -4,12 +4,14 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use ferrule_model::config::{Config, Key, Problem, Settings};
-use ferrule_model::plugin::{Description, OffsetChanges, Offsets, Origin, PluginKind, Rejection, TopicPartition};
+use ferrule_model::plugin::{
+    Description, HandBackPlan, OffsetChanges, Offsets, Origin, PluginKind, Rejection, TopicPartition,
+};
 use ferrule_model::{Batch, Error, wire};
 
 use self::bindings::exports::ferrule::plugin as exports;
 use self::bindings::ferrule::plugin as imports;
-use self::exports::{plugin, sink, source, transform};
+use self::exports::{handover, plugin, signals, sink, source, transform};
 use self::imports::{config, records, runtime, types};
 use crate::source::{Running, parse};
 use crate::transform::Transformed;
@@ -39,9 +41,12 @@ pub struct Entry {
     version: &'static str,
     keys: fn() -> Vec<Key>,
     validate: fn(&Config) -> Vec<Problem>,
+    differences: Differences,
+    hand_back: fn(&Config) -> Result<HandBackPlan>,
     role: Role,
 }
 
+type Differences = fn(&Config, Option<&str>) -> Result<Vec<String>>;
 type Split = fn(Settings, u32) -> Result<Vec<Settings>>;
 
 enum Role {
@@ -51,7 +56,15 @@ enum Role {
 }
 
 const fn entry<P: Plugin>(role: Role) -> Entry {
-    Entry { class: P::CLASS, version: P::VERSION, keys: P::keys, validate: P::validate, role }
+    Entry {
+        class: P::CLASS,
+        version: P::VERSION,
+        keys: P::keys,
+        validate: P::validate,
+        differences: P::differences,
+        hand_back: P::hand_back,
+        role,
+    }
 }
 
 pub const fn source<S: Source>() -> Entry {
@@ -77,6 +90,7 @@ impl Entry {
 trait SourceTask {
     fn poll(&mut self, out: &mut SourceBatch) -> Result<()>;
     fn durable(&mut self, partition: &str, offset: &str) -> Result<()>;
+    fn signal(&mut self, signal: &str) -> Result<()>;
     fn keep_alive(&mut self) -> Result<()>;
     fn stop(self: Box<Self>);
 }
@@ -90,6 +104,9 @@ impl<S: Source> SourceTask for Running<S> {
     }
     fn keep_alive(&mut self) -> Result<()> {
         self.source.keep_alive()
+    }
+    fn signal(&mut self, signal: &str) -> Result<()> {
+        self.source.signal(&parse(signal)?)
     }
     fn stop(self: Box<Self>) {
         self.source.stop();
@@ -256,6 +273,24 @@ impl<P: Plugins> source::Guest for Component<P> {
         let changes = (changes.into_iter())
             .map(|change| Ok(OffsetChange { partition: parse(change.partition)?, offset: parse(change.offset)? }));
         Ok(alter(&entry.config(config)?, &changes.collect::<Result<Vec<_>>>()?)?)
+    }
+}
+
+impl<P: Plugins> signals::Guest for Component<P> {
+    fn signal(signal: String) -> WitResult<()> {
+        Ok(with_task!(Source(task) => task.signal(&signal))?)
+    }
+}
+
+impl<P: Plugins> handover::Guest for Component<P> {
+    fn differences(class: String, config: Pairs, version: Option<String>) -> WitResult<Vec<String>> {
+        let entry = Self::entry(&class)?;
+        Ok((entry.differences)(&entry.config(config)?, version.as_deref())?)
+    }
+
+    fn hand_back(class: String, config: Pairs) -> WitResult<handover::HandBackPlan> {
+        let entry = Self::entry(&class)?;
+        Ok((entry.hand_back)(&entry.config(config)?)?.into())
     }
 }
 

@@ -32,6 +32,11 @@ pub trait Source: Plugin + Sized + 'static {
         Ok(())
     }
 
+    /// An operator's order. The next checkpoint should hold what is left to do for it.
+    fn signal(&mut self, _signal: &Json) -> Result<()> {
+        Err(Error::bad_config("this connector takes no signals"))
+    }
+
     fn stop(self) {}
 
     /// May refuse an operator's change. True says that no offsets are kept elsewhere, or that they were changed too.

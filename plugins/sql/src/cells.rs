@@ -1,6 +1,8 @@
 //! A field's value, as the database is to read it.
 
-use ferrule_plugin_lib::sql::{Dialect, SqlResult};
+use ferrule_plugin_lib::capture::temporal::INFINITE_DAYS;
+use ferrule_plugin_lib::parts::{Members, children, item, json, plain_text};
+use ferrule_plugin_lib::sql::{Dialect, SqlResult, unfit};
 use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
@@ -9,7 +11,6 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::kinds::{Kind, MILLI};
-use crate::parts::{Members, children, item, json, plain_text, unfit};
 use crate::rows::Flavour;
 use crate::statements::Cell;
 
@@ -60,6 +61,9 @@ impl Renderer {
         Ok(Some(match (kind, item) {
             (_, Item::Null) => return Ok(None),
             (Kind::Plain, _) => self.plain(item, datum, column)?,
+            (Kind::Date, Item::Int32(days) | Item::Date(days)) if INFINITE_DAYS.contains(&days.into()) => {
+                self.infinity(days > 0)?
+            }
             (Kind::Date, _) => self.local(since_epoch(i128::from(whole(item)?) * 86_400 * SECOND)?, |_| String::new()),
             (Kind::Time(unit), _) => self.clock(i128::from(whole(item)?) * i128::from(unit)),
             (Kind::Timestamp(_), Item::Int64(count) | Item::Timestamp(count)) if count.unsigned_abs() >= INFINITE => {

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use ferrule_plugin_lib::capture::Placeholder;
 use ferrule_plugin_lib::settings::Read;
 use ferrule_plugin_lib::sql::{Dialect, Endpoint, url_grant};
 use ferrule_sdk::prelude::*;
@@ -63,6 +64,7 @@ impl<C: Class> Plugin for SqlSink<C> {
             Key::new("connection.password", KeyType::Password, "The user's password.").importance(Importance::High),
         ];
         keys.extend(C::keys());
+        keys.push(Placeholder::key());
         keys.push(
             Key::new(POSITIONS_TABLE, KeyType::String, "Where positions are stored. Created if missing.")
                 .default("ferrule_positions")
@@ -78,12 +80,11 @@ impl<C: Class> Plugin for SqlSink<C> {
 
 impl<C: Class> Sink for SqlSink<C> {
     fn start(config: &Config, group: &str) -> Result<Self> {
-        let refused = |problem: Problem| Error::bad_config(problem.message);
-        let endpoint = endpoint::<C>(config).map_err(refused)?;
+        let endpoint = endpoint::<C>(config)?;
         for name in &endpoint.ignored {
             runtime::log(Level::Warn, format!("the URL's parameter {name} has no effect"));
         }
-        let mapping = C::mapping(config, endpoint.dialect, group).map_err(refused)?;
+        let mapping = C::mapping(config, endpoint.dialect, group)?;
         let table: String = config.get(POSITIONS_TABLE)?;
         let positions = stores_positions::<C>(config).then(|| Positions::new(endpoint.dialect, &table, group));
         Ok(Self(Delivery::start(endpoint, mapping, positions)?, PhantomData))

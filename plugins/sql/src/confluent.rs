@@ -1,5 +1,6 @@
 //! The keys of Confluent's JDBC sink.
 
+use ferrule_plugin_lib::capture::Placeholder;
 use ferrule_plugin_lib::settings::{Read, choice, flag, time_zone};
 use ferrule_plugin_lib::sql::Dialect;
 use ferrule_sdk::prelude::*;
@@ -70,6 +71,7 @@ impl Class for Confluent {
             zone: time_zone("db.timezone", config.text("db.timezone"))?,
             postgis_schema: String::new(),
             reduces: false,
+            placeholder: Placeholder::new(config)?,
             fills_defaults: config.is_on("replace.null.with.default"),
         };
         Ok(Box::new(Rows::new(rules, dialect)?))

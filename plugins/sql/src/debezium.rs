@@ -1,5 +1,6 @@
 //! The keys of Debezium's JDBC sink.
 
+use ferrule_plugin_lib::capture::Placeholder;
 use ferrule_plugin_lib::settings::{Read, choice, flag, time_zone};
 use ferrule_plugin_lib::sql::Dialect;
 use ferrule_sdk::prelude::*;
@@ -94,6 +95,7 @@ impl Class for Debezium {
             },
             zone: time_zone("use.time.zone", either("use.time.zone", "database.time_zone"))?,
             postgis_schema: config.text("dialect.postgres.postgis.schema").unwrap_or_default().into(),
+            placeholder: Placeholder::new(config)?,
             fills_defaults: false,
             reduces: config.is_on("use.reduction.buffer"),
         };

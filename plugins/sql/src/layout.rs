@@ -1,18 +1,16 @@
 //! Matches the fields of one kind of record to a table, which is created or widened if the config allows it.
 
-use std::rc::Rc;
-
-use ferrule_plugin_lib::sql::{Client, Dialect, SqlResult};
+use ferrule_plugin_lib::sql::{Client, Dialect, SqlResult, unfit};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
 
 use crate::cells::Renderer;
 use crate::column_types::column_type;
 use crate::kinds::Kind;
-use crate::parts::unfit;
 use crate::rows::{Flavour, KeyMode, RowRules, mismatch};
 use crate::statements::{Cell, Target, Verb};
 use crate::tables::{Columns, TableName};
+use crate::unavailable::Targets;
 
 const COORDINATES: [&str; 3] = ["__connect_topic", "__connect_partition", "__connect_offset"];
 
@@ -36,7 +34,7 @@ pub struct FieldLayout {
 }
 
 pub struct Layout {
-    pub target: Rc<Target>,
+    pub targets: Targets,
     /// One for each of the target's columns.
     pub fields: Vec<FieldLayout>,
 }
@@ -256,7 +254,14 @@ impl Layout {
         let fields = fields.iter().zip(&columns).map(layout).collect::<SqlResult<_>>()?;
         let verb = if row.is_some() { rules.verb } else { Verb::Delete };
         Ok(Self {
-            target: Target { table: table.to_string(), verb, columns, key_len, reduces: rules.reduces }.into(),
+            targets: Targets::new(Target {
+                table: table.to_string(),
+                verb,
+                columns,
+                key_len,
+                reduces: rules.reduces,
+                kept: Vec::new(),
+            }),
             fields,
         })
     }

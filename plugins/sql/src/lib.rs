@@ -8,12 +8,13 @@ mod debezium;
 mod delivery;
 mod kinds;
 mod layout;
-mod parts;
+
 mod positions;
 mod projection;
 mod rows;
 mod statements;
 mod tables;
+mod unavailable;
 
 use classes::SqlSink;
 

@@ -1,18 +1,19 @@
 //! Keeps each row of one topic as a JSON document, under a named generation.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 
-use ferrule_plugin_lib::sql::{Client, Dialect, SqlResult};
+use ferrule_plugin_lib::capture::Placeholder;
+use ferrule_plugin_lib::parts::{Members, json, plain_text};
+use ferrule_plugin_lib::sql::{Client, Dialect, SqlResult, unfit};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
 
 use crate::classes::Class;
 use crate::delivery::{Action, Change, Mapping};
-use crate::parts::{Members, json, plain_text, unfit};
 use crate::rows::mismatch;
-use crate::statements::{Target, Verb, Write};
+use crate::statements::{Kept, Target, Verb, Write};
 use crate::tables::TableName;
+use crate::unavailable::Targets;
 
 const GENERATION: &str = "projection.generation";
 const TABLE: &str = "projection.table";
@@ -29,7 +30,8 @@ pub struct Projection {
     generation: String,
     group: String,
     topic: String,
-    target: Rc<Target>,
+    targets: Targets,
+    placeholder: Placeholder,
 }
 
 impl Class for Projection {
@@ -56,8 +58,14 @@ impl Class for Projection {
         let documents = TableName::new(dialect, table, true);
         let types = ["text", "text", "jsonb", "boolean", "integer", "bigint"];
         let columns = COLUMNS.iter().zip(types).map(|(name, ty)| (dialect.name(name), ty.into())).collect();
-        let target =
-            Target { table: documents.to_string(), verb: Verb::Upsert, columns, key_len: 2, reduces: false }.into();
+        let targets = Targets::new(Target {
+            table: documents.to_string(),
+            verb: Verb::Upsert,
+            columns,
+            key_len: 2,
+            reduces: false,
+            kept: Vec::new(),
+        });
         let bindings = TableName::new(dialect, &format!("{table}_bindings"), true);
         Ok(Box::new(Self {
             dialect,
@@ -66,7 +74,8 @@ impl Class for Projection {
             generation: generation.into(),
             group: group.into(),
             topic,
-            target,
+            targets,
+            placeholder: Placeholder::new(config)?,
         }))
     }
 }
@@ -167,11 +176,15 @@ impl Mapping for Projection {
             Some(_) => (members.get("after"), false),
             None => (value, value.is_null()),
         };
+        let unavailable = Members::of(document)?.0.into_iter().filter(|(_, value)| self.placeholder.matches(*value));
+        let names =
+            Some(Vec::from_iter(unavailable.map(|(name, _)| name.to_owned()))).filter(|names| !names.is_empty());
+        let target = self.targets.keeping(Vec::from_iter(names.map(|names| Kept::Members(DOCUMENT, names))));
         let document = (!document.is_null()).then(|| json(document)).transpose()?.map(|text| self.cell(&text));
         let [generation, id] = [self.generation.clone(), id(record.key())?].map(|text| Some(self.cell(&text)));
         let [deleted, partition, offset] =
             [is_deleted.into(), partition.into(), offset].map(|number: i64| Some(number.to_string()));
-        Ok(Action::Write(Write::Row(self.target.clone(), vec![generation, id, document, deleted, partition, offset])))
+        Ok(Action::Write(Write::Row(target, vec![generation, id, document, deleted, partition, offset])))
     }
 
     /// Offsets order changes only within a partition, so a document is changed only from the one that it came from.

@@ -1,10 +1,12 @@
 //! Records as rows: which table, which columns, and which of them are the key.
 
 use std::collections::HashMap;
-use std::rc::Rc;
+
 use std::sync::Arc;
 
-use ferrule_plugin_lib::sql::{Client, Dialect, Fault, SqlError, SqlResult};
+use ferrule_plugin_lib::capture::Placeholder;
+use ferrule_plugin_lib::parts::{Members, children, plain_text};
+use ferrule_plugin_lib::sql::{Client, Dialect, Fault, SqlError, SqlResult, unfit};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
 use jiff::tz::TimeZone;
@@ -12,8 +14,7 @@ use jiff::tz::TimeZone;
 use crate::cells::Renderer;
 use crate::delivery::{Action, Mapping};
 use crate::layout::{Layout, Origin};
-use crate::parts::{Members, children, plain_text, unfit};
-use crate::statements::{Verb, Write};
+use crate::statements::{Kept, Verb, Write};
 use crate::tables::TableName;
 
 const MAX_LAYOUTS: usize = 10_000;
@@ -77,6 +78,7 @@ pub struct RowRules {
     pub reduces: bool,
     /// Whether a null becomes its field's default although the field is optional.
     pub fills_defaults: bool,
+    pub placeholder: Placeholder,
 }
 
 /// The config and the records do not fit together, which is not one row's fault.
@@ -187,7 +189,7 @@ impl Mapping for Rows {
             schemas: [address(record.key()), row.map_or(usize::MAX, address)],
             headers: headers.map(|(name, value)| (name.into(), address(value))).collect(),
         };
-        let (layout, _) = match self.layouts.get(&signature) {
+        let (layout, _) = match self.layouts.get_mut(&signature) {
             Some(known) => known,
             None => {
                 let table = named(&signature.table);
@@ -207,7 +209,8 @@ impl Mapping for Rows {
         };
 
         let (keys, values) = (children(record.key())?, row.map(children).transpose()?.unwrap_or_default());
-        let cells = layout.fields.iter().zip(&layout.target.columns).map(|(field, (column, ty))| {
+        let (mut kept, whole) = (Vec::new(), &layout.targets.whole);
+        let cells = layout.fields.iter().zip(&whole.columns).enumerate().map(|(place, (field, (column, ty)))| {
             let datum = match field.origin {
                 Origin::Topic => Datum::text(record.topic()),
                 Origin::Partition => return Ok(Some(record.original_partition().to_string())),
@@ -217,6 +220,10 @@ impl Mapping for Rows {
                 Origin::Value(at) => values.get(at).copied().unwrap_or_default(),
                 Origin::Header(at) => record.headers().nth(at).unwrap_or_default().1,
             };
+            if place >= whole.key_len && self.rules.placeholder.matches(datum) {
+                kept.push(Kept::Column(place));
+                return Ok(None);
+            }
             let cell = self
                 .renderer
                 .cell(field.kind, datum, ty)
@@ -224,10 +231,10 @@ impl Mapping for Rows {
             Ok(cell.or_else(|| field.default.clone()))
         });
         let cells = cells.collect::<SqlResult<Vec<_>>>()?;
-        if cells[..layout.target.key_len].contains(&None) {
+        if cells[..whole.key_len].contains(&None) {
             return Err(unfit("a column of the key is null"));
         }
-        Ok(Action::Write(Write::Row(Rc::clone(&layout.target), cells)))
+        Ok(Action::Write(Write::Row(layout.targets.keeping(kept), cells)))
     }
 
     fn forget_tables(&mut self) {

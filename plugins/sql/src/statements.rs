@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use ferrule_plugin_lib::sql::{Dialect, Statement};
+use ferrule_sdk::prelude::json;
 
 /// Below MySQL's smallest default for `max_allowed_packet`.
 const MAX_STATEMENT_BYTES: usize = 2 << 20;
@@ -28,7 +29,16 @@ impl Verb {
     }
 }
 
+/// What a row keeps as it is stored, because its change has only a placeholder for it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Kept {
+    Column(usize),
+    /// Of the JSON object in a column.
+    Members(usize, Vec<String>),
+}
+
 /// One way to write to one table. Names are quoted.
+#[derive(Clone)]
 pub struct Target {
     pub table: String,
     pub verb: Verb,
@@ -37,6 +47,36 @@ pub struct Target {
     pub key_len: usize,
     /// Whether a change may replace an earlier one to its key.
     pub reduces: bool,
+    pub kept: Vec<Kept>,
+}
+
+impl Target {
+    /// `given` is the column's value in the change, and `matching` finds its row.
+    fn value(&self, dialect: Dialect, at: usize, given: String, matching: impl Fn() -> String) -> String {
+        let stored = || {
+            let query = format!(
+                "SELECT {} FROM {} {} WHERE {}",
+                self.columns[at].0,
+                self.table,
+                dialect.pick("AS stored", "AS kept"),
+                matching()
+            );
+            // MySQL reads the table that it changes only through a copy.
+            dialect.pick(format!("({query})"), format!("(SELECT * FROM ({query} LIMIT 1) AS copy)"))
+        };
+        let with_member = |document: String, name: &String| {
+            let (key, path) = (dialect.text(name), dialect.text(&format!("$.{}", json!(name))));
+            dialect.pick(
+                format!("{document} || jsonb_build_object({key}, {} -> {key})", stored()),
+                format!("JSON_SET({document}, {path}, JSON_EXTRACT({}, {path}))", stored()),
+            )
+        };
+        self.kept.iter().fold(given, |given, kept| match kept {
+            Kept::Column(column) if *column == at && self.key_len > 0 => stored(),
+            Kept::Members(column, names) if *column == at => names.iter().fold(given, with_member),
+            _ => given,
+        })
+    }
 }
 
 /// For PostgreSQL the value as text, and for MySQL an expression. `None` is null.
@@ -114,13 +154,17 @@ fn joined<T>(items: impl IntoIterator<Item = T>, separator: &str, show: impl FnM
 }
 
 /// Each column travels as one array of text, and is cast to its type on the server.
-fn postgres<'a>(Target { table, verb, columns, key_len, .. }: &Target, rows: Vec<&'a [Cell]>) -> Statement<'a> {
+fn postgres<'a>(
+    target @ Target { table, verb, columns, key_len, .. }: &Target,
+    rows: Vec<&'a [Cell]>,
+) -> Statement<'a> {
     let (all, keys, rest) = (0..columns.len(), 0..*key_len, *key_len..columns.len());
-    let (name, value) =
+    let (name, cast) =
         (|at: usize| columns[at].0.clone(), |at: usize| format!("CAST(given.c{at} AS {})", columns[at].1));
     let arrays = joined(all.clone(), ", ", |at| format!("${}", at + 1));
     let given = format!("unnest({arrays}) AS given({})", joined(all.clone(), ", ", |at| format!("c{at}")));
-    let matching = || joined(keys.clone(), " AND ", |at| format!("stored.{} = {}", name(at), value(at)));
+    let matching = || joined(keys.clone(), " AND ", |at| format!("stored.{} = {}", name(at), cast(at)));
+    let value = |at: usize| target.value(Dialect::Postgres, at, cast(at), matching);
     let insert = || {
         format!(
             "INSERT INTO {table} ({}) SELECT {} FROM {given}",
@@ -148,18 +192,17 @@ fn postgres<'a>(Target { table, verb, columns, key_len, .. }: &Target, rows: Vec
     Statement { sql, arrays: all.map(|at| rows.iter().map(|row| row[at].as_deref()).collect()).collect() }
 }
 
-fn mysql<'a>(Target { table, verb, columns, key_len, .. }: &Target, rows: Vec<&'a [Cell]>) -> Statement<'a> {
-    fn value(cell: &Cell) -> &str {
+fn mysql<'a>(target @ Target { table, verb, columns, key_len, .. }: &Target, rows: Vec<&'a [Cell]>) -> Statement<'a> {
+    fn given(cell: &Cell) -> &str {
         cell.as_deref().unwrap_or("NULL")
     }
     let (name, changed) =
         (|at: usize| columns[at].0.clone(), if *key_len < columns.len() { *key_len } else { 0 }..columns.len());
     let is_row = |row: &[Cell]| {
-        format!("({})", joined(0..*key_len, " AND ", |at| format!("{} = {}", name(at), value(&row[at]))))
+        format!("({})", joined(0..*key_len, " AND ", |at| format!("{} = {}", name(at), given(&row[at]))))
     };
-    let tuples = |len: usize| {
-        joined(&rows, ",", |row| format!("({})", row[..len].iter().map(value).collect::<Vec<_>>().join(",")))
-    };
+    let value = |row: &[Cell], at: usize| target.value(Dialect::MySql, at, given(&row[at]).into(), || is_row(row));
+    let tuples = |len: usize| joined(&rows, ",", |row| format!("({})", joined(0..len, ",", |at| value(row, at))));
     let matching = || format!("({}) IN ({})", joined(0..*key_len, ", ", name), tuples(*key_len));
     let insert =
         || format!("INSERT INTO {table} ({}) VALUES {}", joined(0..columns.len(), ", ", name), tuples(columns.len()));
@@ -171,7 +214,7 @@ fn mysql<'a>(Target { table, verb, columns, key_len, .. }: &Target, rows: Vec<&'
             joined(changed, ", ", |at| format!("{0} = VALUES({0})", name(at)))
         ),
         Verb::Update => {
-            let cases = |at: usize| joined(&rows, " ", |row| format!("WHEN {} THEN {}", is_row(row), value(&row[at])));
+            let cases = |at: usize| joined(&rows, " ", |row| format!("WHEN {} THEN {}", is_row(row), value(row, at)));
             format!(
                 "UPDATE {table} SET {} WHERE {}",
                 joined(changed, ", ", |at| format!("{} = CASE {} END", name(at), cases(at))),

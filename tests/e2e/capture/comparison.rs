@@ -6,8 +6,11 @@ use crate::comparison::{Answers, assert_agree, real_debezium, recorded};
 use crate::databases::*;
 use crate::support::*;
 
-pub const SCRIPTS: [&str; 3] =
-    [include_str!("../../sql/before.sql"), include_str!("../../sql/rows.sql"), include_str!("../../sql/ddl.sql")];
+pub const SCRIPTS: [&str; 3] = [
+    include_str!("../../sql/mysql/before.sql"),
+    include_str!("../../sql/mysql/rows.sql"),
+    include_str!("../../sql/mysql/ddl.sql"),
+];
 
 fn whole() -> Value {
     json!({ "table.exclude.list": "shop.ignored", "provide.transaction.metadata": true, "skipped.operations": "none" })

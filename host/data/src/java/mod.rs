@@ -2,7 +2,6 @@
 
 pub mod date_format;
 pub mod date_parse;
-pub mod replacement;
 
 use std::ops::Range;
 

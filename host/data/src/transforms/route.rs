@@ -4,10 +4,11 @@ use fancy_regex::Regex;
 use ferrule_model::config::{Config, Importance, Key, KeyType};
 use ferrule_model::{DataError, Error};
 
+use ferrule_model::Replacement;
+
 use super::record::{OpenRecord, Side};
 use super::{Built, Test, Transform, per_record};
 use crate::java::date_format::DateFormat;
-use crate::java::replacement::Replacement;
 
 /// The regex as it is, and as one that matches only a whole name.
 fn regexes(key: &str, config: &Config) -> Result<(Regex, Regex), Error> {
@@ -31,7 +32,7 @@ pub fn regex_keys() -> Vec<Key> {
 
 pub fn build_regex(config: &Config, _: Side) -> Built {
     let (regex, whole) = regexes("regex", config)?;
-    let replacement = Replacement::new(&config.get::<String>("replacement")?, &regex);
+    let replacement = Replacement::new(&config.get::<String>("replacement")?, &Vec::from_iter(regex.capture_names()));
     let replacement = replacement.map_err(|reason| Error::bad_config(format!("replacement: {reason}")))?;
     let mut last: Option<(String, String)> = None;
     per_record(move |record: &mut OpenRecord<'_>| {
@@ -43,7 +44,7 @@ pub fn build_regex(config: &Config, _: Side) -> Built {
             {
                 // The whole name matches, so the first match starts at its start, but it may end earlier.
                 routed.clear();
-                replacement.expand(&captures, &mut routed);
+                replacement.expand(|group| captures.get(group).map(|found| found.as_str()), &mut routed);
                 routed.push_str(&topic[captures.get(0).map_or(0, |first| first.end())..]);
             }
             last = Some((topic.into(), routed));

@@ -1,5 +1,6 @@
 //! An instance as a source, a sink or a transform: the calls of its world, with all that comes back checked.
 
+mod handover;
 mod sink;
 mod source;
 mod transform;

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::Checkpoint;
-use ferrule_model::{Batch, wire};
+use ferrule_model::{Batch, Error, wire};
 
 use super::not_exported;
 use crate::bindings::guest::source;
@@ -60,6 +60,13 @@ impl SourceGuest {
     pub async fn keep_alive(&mut self) -> Result<(), Fault> {
         let Instance { store, referee, .. } = &mut self.instance;
         referee.fallible("keep-alive", self.exports.call_keep_alive(store)).await
+    }
+
+    pub async fn signal(&mut self, signal: &str) -> Result<(), Fault> {
+        let Instance { store, referee, code, instance, .. } = &mut self.instance;
+        let indices = code.signals.as_ref().ok_or_else(|| Error::bad_config("this connector takes no signals"))?;
+        let exports = indices.load(&mut *store, instance).map_err(misfit)?;
+        referee.fallible("signal", exports.call_signal(store, signal)).await
     }
 
     pub async fn stop(mut self) -> Result<(), Fault> {

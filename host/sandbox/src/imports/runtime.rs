@@ -2,7 +2,7 @@ use std::sync::LazyLock;
 use std::time::{Instant, SystemTime};
 
 use super::Waiting;
-use crate::bindings::host::runtime::{Host, Level, Progress};
+use crate::bindings::host::runtime::{Host, Level, Part, Progress};
 use crate::instance::State;
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -30,6 +30,10 @@ impl Host for State {
     fn report(&mut self, mut progress: Progress) {
         progress.phase.truncate(progress.phase.floor_char_boundary(200));
         *self.environment.usage.progress.lock() = Some(progress.into());
+    }
+
+    fn report_part(&mut self, part: Part) {
+        self.environment.usage.report_part(part.into());
     }
 
     fn now_ms(&mut self) -> i64 {

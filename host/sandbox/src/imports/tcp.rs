@@ -1,6 +1,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rustix::net::sockopt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -105,7 +106,10 @@ impl HostConnection for State {
         let read = async {
             let len = len.clamp(1, MAX_READ_BYTES);
             let mut data = Vec::with_capacity(len as usize);
-            stream.take(len.into()).read_buf(&mut data).await.map_err(|error| IoError::from_os(&*peer, &error))?;
+            let mut limited = stream.take(len.into());
+            limited.read_buf(&mut data).await.map_err(|error| IoError::from_os(&*peer, &error))?;
+            // TLS gives a few records at a time. An error or the end shows again at the next read.
+            while let Some(Ok(1..)) = limited.read_buf(&mut data).now_or_never() {}
             Ok(data)
         };
         Ok(patience.run(peer, read).await)

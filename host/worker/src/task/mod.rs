@@ -8,6 +8,7 @@ pub mod letters;
 mod monitor;
 mod rate;
 mod sender;
+mod signals;
 mod sink;
 mod source;
 
@@ -17,11 +18,11 @@ use std::time::Duration;
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
 use ferrule_model::{Error, ErrorKind};
-use ferrule_sandbox::{Fault, Instance};
+use ferrule_sandbox::{Fault, Instance, News};
 use ferrule_topics::{Client, NewTopic, Role, TopicsError};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -30,6 +31,7 @@ pub use self::chain::Chain;
 pub use self::convert::Conversion;
 pub use self::monitor::{Counter, Monitor, Wait};
 pub use self::rate::RateLimit;
+pub use self::signals::Signal;
 pub use self::sink::{Replay, SinkPort};
 use crate::backoff::Backoff;
 use crate::config::keys;
@@ -58,6 +60,8 @@ pub struct Task {
     pub monitor: Arc<Monitor>,
     /// Alive while a sink's instance runs.
     sink: Mutex<Weak<SinkPort>>,
+    /// Of a source's latest instance.
+    signals: Mutex<Option<(mpsc::Sender<Signal>, Arc<News>)>>,
     running: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -141,6 +145,7 @@ impl Task {
             control: watch::Sender::new(control),
             monitor: Arc::default(),
             sink: Mutex::default(),
+            signals: Mutex::default(),
             running: Mutex::default(),
         });
         let span = tracing::info_span!(parent: None, "task", connector = deployment.name, task = id);
@@ -156,6 +161,14 @@ impl Task {
 
     pub fn sink(&self) -> Option<Arc<SinkPort>> {
         self.sink.lock().upgrade()
+    }
+
+    /// False if no source runs, or if too many signals wait for it.
+    pub fn signal(&self, signal: Signal) -> bool {
+        let Some((signals, news)) = self.signals.lock().clone() else { return false };
+        let is_sent = signals.try_send(signal).is_ok();
+        news.tell();
+        is_sent
     }
 
     /// With the keys that Connect shows in a task's config, but that never reach a plugin.

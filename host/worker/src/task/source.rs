@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use ferrule_sandbox::{News, Polled, SourceGuest};
+use ferrule_sandbox::{Fault, News, Polled, SourceGuest};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep};
@@ -16,6 +16,7 @@ use tracing::Instrument;
 
 use super::checkpoints::{CHECKPOINT_BYTES, Settled};
 use super::sender::{InFlight, Sender};
+use super::signals::{self, Receipts, Signal};
 use super::{Context, Control, Ending, KEEP_ALIVE, RateLimit, Wait, failures, internal_error, retriable, sleep_until};
 use crate::State;
 use crate::backoff::Backoff;
@@ -53,8 +54,12 @@ async fn run_guest(context: &Context, news: &Arc<News>) -> Result<(), Ending> {
     let ((to_sender, polled), (to_settler, sent)) = (mpsc::channel(1), mpsc::channel(BATCHES_IN_FLIGHT));
     let mut sending = AbortOnDropHandle::new(tokio::spawn(sender.run(polled, to_settler).in_current_span()));
     let durable = Durable::default();
-    let mut poller = Poller { context, guest, news, durable: &durable, control: context.task.control.subscribe() };
-    let mut settler = Settler { context, news, durable: &durable, settled: Settled::default(), stored_at: None };
+    let (to_poller, signals) = signals::channel();
+    *context.task.signals.lock() = Some((to_poller, news.clone()));
+    let (control, receipts) = (context.task.control.subscribe(), Receipts::default());
+    let mut poller = Poller { context, guest, news, durable: &durable, control, signals, receipts };
+    let mut settler =
+        Settler { context, news, durable: &durable, settled: Settled::default(), stored_at: None, batches: 0 };
 
     // When either part ends, the other gets a while to follow.
     let (polling_ended, settling_ended) = (CancellationToken::new(), CancellationToken::new());
@@ -97,6 +102,8 @@ async fn run_guest(context: &Context, news: &Arc<News>) -> Result<(), Ending> {
 #[derive(Default)]
 struct Durable {
     offsets: Mutex<BTreeMap<String, String>>,
+    /// Of those with checkpoints.
+    batches: AtomicU64,
     grown: Notify,
 }
 
@@ -106,6 +113,8 @@ struct Poller<'a> {
     news: &'a Arc<News>,
     durable: &'a Durable,
     control: watch::Receiver<Control>,
+    signals: mpsc::Receiver<Signal>,
+    receipts: Receipts,
 }
 
 impl Poller<'_> {
@@ -138,6 +147,10 @@ impl Poller<'_> {
                 () = abandoned.cancelled() => return Ok(()),
                 _ = self.control.changed() => continue,
                 () = self.durable.grown.notified() => continue,
+                Some(signal) = self.signals.recv() => {
+                    self.pass_on(signal).await?;
+                    continue;
+                }
                 Ok(room) = room, if control == Control::Run => room,
                 () = tokio::time::sleep_until(last_call + KEEP_ALIVE) => {
                     if let Err(reason) = retriable(self.guest.keep_alive().await)? {
@@ -160,6 +173,7 @@ impl Poller<'_> {
                 }
                 Ok(polled) => {
                     limit.inspect(|limit| limit.charge(polled.batch.len()));
+                    self.receipts.polled += u64::from(!polled.checkpoints.is_empty());
                     room.send(polled);
                     (retries, idling) = (Backoff::default(), quick);
                     None
@@ -175,7 +189,25 @@ impl Poller<'_> {
         }
     }
 
+    async fn pass_on(&mut self, Signal { json, accepted, stored }: Signal) -> Result<(), Ending> {
+        // Its sender has given up, and has told the operator so.
+        if accepted.is_closed() {
+            return Ok(());
+        }
+        let answer = match self.guest.signal(&json).await {
+            Ok(()) => {
+                self.receipts.add(stored);
+                Ok(())
+            }
+            Err(Fault::Plugin(refusal)) => Err(refusal),
+            Err(fault) => return Err(fault.into()),
+        };
+        let _ = accepted.send(answer);
+        Ok(())
+    }
+
     async fn tell_durable(&mut self) -> Result<(), Ending> {
+        self.receipts.send(self.durable.batches.load(Relaxed));
         let offsets = std::mem::take(&mut *self.durable.offsets.lock());
         if !offsets.is_empty()
             && let Err(reason) = retriable(self.guest.durable(offsets.clone()).await)?
@@ -205,6 +237,8 @@ struct Settler<'a> {
     durable: &'a Durable,
     settled: Settled,
     stored_at: Option<Instant>,
+    /// Those with checkpoints that are settled.
+    batches: u64,
 }
 
 impl Settler<'_> {
@@ -218,6 +252,7 @@ impl Settler<'_> {
             let InFlight { records, topics, checkpoints, failure, .. } = in_flight;
             monitor.in_flight.fetch_sub(records, Relaxed);
             monitor.progressed(records);
+            self.batches += u64::from(!checkpoints.is_empty() && failure.is_none());
             self.settled.add(checkpoints, failure.as_ref().map_or(u32::MAX, |failure| failure.input));
             if let Some(failure) = failure {
                 return Err(failures::ending(&failure, None));
@@ -254,6 +289,7 @@ impl Settler<'_> {
         stored.await.map_err(|error| Ending::Fail(format!("cannot store the offsets: {error}")))?;
         let offsets = std::mem::take(&mut self.settled).updates.into_iter().map(|(at, update)| (at, update.offset));
         self.durable.offsets.lock().extend(offsets);
+        self.durable.batches.store(self.batches, Relaxed);
         self.durable.grown.notify_one();
         self.news.tell();
         Ok(())

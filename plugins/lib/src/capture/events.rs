@@ -8,14 +8,21 @@ use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
 use super::transactions::Transactions;
-use super::{Row, Rules, Source, Table, put, put_struct};
+use super::window::Window;
+use super::{Queue, Row, Rules, Source, Table, put, put_struct};
+use crate::parts::{children, item};
 use crate::tally;
 
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
     Read(&'a Row),
     Create(&'a Row),
-    Update { before: &'a Row, after: &'a Row },
+    Update {
+        before: &'a Row,
+        after: &'a Row,
+    },
+    /// The database has not logged the old row, and its key is unchanged.
+    UpdateTo(&'a Row),
     Delete(&'a Row),
     Truncate,
 }
@@ -25,6 +32,8 @@ pub struct Events {
     pub source: Source,
     /// What was sent before a restart is only counted, so that a transaction's metadata comes out the same.
     pub is_repeating: bool,
+    pub queue: Queue,
+    pub(super) window: Option<Window>,
     context: Context,
     transactions: Option<Transactions>,
     /// The envelope's last three fields.
@@ -85,6 +94,8 @@ impl Events {
             rules,
             source,
             is_repeating: false,
+            queue: Queue::default(),
+            window: None,
             context,
             transactions,
             now: Vec::new(),
@@ -115,19 +126,57 @@ impl Events {
         transactions.report(out, true, micros).map(|()| transactions.end())
     }
 
+    /// PostgreSQL's ids hold the position of each event.
+    #[inline]
+    pub fn rename_transaction(&mut self, id: impl FnOnce() -> String) {
+        if let Some(transactions) = &mut self.transactions {
+            transactions.rename(id());
+        }
+    }
+
+    /// Counts an event that is no row, and appends its `transaction` block.
+    pub fn put_transaction_block(&mut self, collection: &str, out: &mut Vec<u8>) {
+        match &mut self.transactions {
+            Some(transactions) => transactions.put_block(collection, out),
+            None => out.push(NIL),
+        }
+    }
+
+    /// The table was emptied or altered, so a chunk of it that is held must be read again.
+    pub fn forget_chunk(&mut self, is_meant: impl Fn(&str) -> bool) {
+        self.window.take_if(|window| is_meant(&window.table));
+    }
+
+    /// Its first three columns are the id, the type and the data.
+    #[cold]
+    fn obey(&mut self, table: &Table, row: &Row) -> Result<()> {
+        let cells = children(Datum::msgpack(&row.value).with_schema(table.envelope.fields()[0].schema()))?;
+        let text = |at: usize| {
+            if let Some(Ok(Item::String(text))) = cells.get(at).map(|cell| item(*cell)) { text } else { "" }
+        };
+        if let Err(error) = self.queue.signal(&json!({ "type": text(1), "data": text(2) })) {
+            runtime::count("signals_refused", 1);
+            runtime::log(Level::Warn, format!("in the row {:.100} of {}, {error}", text(0), table.name));
+        }
+        Ok(())
+    }
+
     /// After a lost connection.
     pub fn forget_transaction(&mut self) {
         self.is_repeating = false;
         self.transactions.iter_mut().for_each(Transactions::end);
     }
 
-    pub(super) fn add_context(&self, record: NewRecord<'_>) -> Result<()> {
+    pub fn add_context(&self, record: NewRecord<'_>) -> Result<()> {
         self.context.add_to(record)
     }
 
     /// `source` is the block, in parts. A checkpoint must not come between the records of one change.
     pub fn send(&mut self, out: &mut SourceBatch, table: &Table, change: Change<'_>, source: &[&[u8]]) -> Result<()> {
         match change {
+            Change::Create(row) if table.holds_signals && !self.is_repeating => {
+                self.obey(table, row).and_then(|()| self.send_one(out, table, change, source, None))
+            }
             Change::Update { .. } if self.skips("u") => Ok(()),
             Change::Update { before, after } if before.key != after.key => {
                 self.send_one(out, table, Change::Delete(before), source, Some(("__debezium.newkey", after)))?;
@@ -171,6 +220,7 @@ impl Events {
             Change::Read(row) => ("r", None, Some(row)),
             Change::Create(row) => ("c", None, Some(row)),
             Change::Update { before, after } => ("u", Some(before), Some(after)),
+            Change::UpdateTo(row) => ("u", None, Some(row)),
             Change::Delete(row) => ("d", Some(row), None),
             Change::Truncate => ("t", None, None),
         };
@@ -183,13 +233,18 @@ impl Events {
         [before, after].iter().for_each(|row| value.extend_from_slice(row.map_or(&[NIL], |row| &row.value)));
         source.iter().for_each(|part| value.extend_from_slice(part));
         match &mut self.transactions {
-            Some(transactions) => transactions.put_block(&table.name, value),
-            None => value.push(NIL),
+            Some(transactions) if op != "r" => transactions.put_block(&table.name, value),
+            _ => value.push(NIL),
         }
         put(value, Item::String(op));
         value.extend_from_slice(&self.now);
-        if self.is_repeating {
+        if self.is_repeating && op != "r" {
             return Ok(());
+        }
+        if let Some((window, row)) =
+            self.window.as_mut().filter(|window| window.table == table.name).zip(after.or(before))
+        {
+            window.evict(row);
         }
         let (key, envelope) =
             (pack_key(table, after.or(before), &mut self.key), Datum::msgpack(value).with_schema(&table.envelope));

@@ -30,6 +30,11 @@ impl Heartbeat {
         })
     }
 
+    /// How long the stream may wait for its log.
+    pub fn patience(heartbeat: Option<&Self>, longest: Duration) -> Duration {
+        heartbeat.map_or(longest, |heartbeat| heartbeat.due_in().max(Duration::from_millis(1)).min(longest))
+    }
+
     pub fn due_in(&self) -> Duration {
         self.next.saturating_sub(runtime::monotonic())
     }

@@ -26,21 +26,29 @@ pub enum Kind {
     Float32,
     Float64,
     Decimal {
-        precision: u32,
+        precision: Option<u32>,
         scale: i32,
     },
+    /// Each value has its own scale.
+    VariableDecimal,
     Text,
     Json,
     /// Each with its labels, joined by commas.
     Enum(String),
     Set(String),
     Bytes,
-    /// With their number, which is at most 64.
+    /// With their number. A cell is an integer, or little-endian bytes.
     Bits(u32),
     Temporal(Temporal),
     Geometry,
     Point,
     FloatVector,
+    Array {
+        item: Box<Kind>,
+        has_nulls: bool,
+    },
+    /// One that no mode of ours changes. Its cells are text, or packed.
+    Fixed(SchemaRef),
 }
 
 /// A column's value in one row.
@@ -51,18 +59,25 @@ pub enum Cell<'a> {
     Absent,
     Int(i64),
     Float(f64),
-    /// With no exponent.
+    /// With no exponent, or else `NaN`, `Infinity` or `-Infinity`.
     Decimal(Cow<'a, str>),
     Text(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
     /// A date is at midnight, and an instant in UTC.
     DateTime(DateTime),
+    /// Outside the years 0 to 9999: it lies this many spans of 400 years after the given moment.
+    Distant(DateTime, i32),
+    /// A date or a moment, with whether it is the later one.
+    Infinite(bool),
     Micros(i64),
     Geometry {
         srid: i32,
         wkb: &'a [u8],
     },
     Floats(Vec<f32>),
+    Array(Vec<Cell<'a>>),
+    /// MessagePack that fits the column's schema.
+    Packed(Cow<'a, [u8]>),
 }
 
 /// Why a value cannot be represented. It never quotes the value.
@@ -103,8 +118,10 @@ impl Modes {
 impl Kind {
     pub(super) fn schema(&self, modes: Modes) -> Schema {
         let named = |name, ty| logical(name, Schema::new(ty));
-        let decimal = |precision: u32, scale| {
-            Schema::of(Logical::Decimal { scale }).with_parameter("connect.decimal.precision", precision.to_string())
+        let decimal = |precision: Option<u32>, scale| {
+            precision.into_iter().fold(Schema::of(Logical::Decimal { scale }), |schema, digits| {
+                schema.with_parameter("connect.decimal.precision", digits.to_string())
+            })
         };
         match self {
             Self::Boolean => Schema::new(Type::Boolean),
@@ -112,15 +129,24 @@ impl Kind {
             Self::Int16 => Schema::new(Type::Int16),
             Self::Int32 => Schema::new(Type::Int32),
             Self::Int64 => Schema::new(Type::Int64),
-            Self::UInt64 => decimal(20, 0),
+            Self::UInt64 => decimal(Some(20), 0),
             Self::Year => named("time.Year", Type::Int32),
             Self::Float32 => Schema::new(Type::Float32),
             Self::Float64 => Schema::new(Type::Float64),
-            Self::Decimal { precision, scale } => match modes.decimal {
-                DecimalMode::Precise => decimal(*precision, *scale),
-                DecimalMode::String => Schema::new(Type::String),
-                DecimalMode::Double => Schema::new(Type::Float64),
-            },
+            Self::Decimal { .. } | Self::VariableDecimal if modes.decimal == DecimalMode::String => {
+                Schema::new(Type::String)
+            }
+            Self::Decimal { .. } | Self::VariableDecimal if modes.decimal == DecimalMode::Double => {
+                Schema::new(Type::Float64)
+            }
+            Self::Decimal { precision, scale } => decimal(*precision, *scale),
+            Self::VariableDecimal => {
+                let fields = [("scale", Schema::new(Type::Int32)), ("value", Schema::new(Type::Bytes))];
+                logical("data.VariableScaleDecimal", Schema::structure(fields)).with_doc("Variable scaled decimal")
+            }
+            Self::Array { item, has_nulls: true } => Schema::new(Type::Array(item.schema(modes).optional().into())),
+            Self::Array { item, .. } => Schema::new(Type::Array(item.schema(modes).into())),
+            Self::Fixed(schema) => Schema::clone(schema),
             Self::Text => Schema::new(Type::String),
             Self::Json => named("data.Json", Type::String),
             Self::Enum(labels) => named("data.Enum", Type::String).with_parameter("allowed", labels),
@@ -168,16 +194,39 @@ impl Kind {
             (Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 | Self::Year, Cell::Int(n)) => {
                 put(out, Item::Int64(*n))
             }
-            (Self::Text | Self::Json | Self::Enum(_) | Self::Set(_), Cell::Text(text)) => put(out, Item::String(text)),
+            (Self::Text | Self::Json | Self::Enum(_) | Self::Set(_) | Self::Fixed(_), Cell::Text(text)) => {
+                put(out, Item::String(text))
+            }
             (Self::Boolean, Cell::Int(n)) => put(out, Item::Boolean(*n != 0)),
             (Self::UInt64, Cell::Int(bits)) => put_unscaled((*bits as u64).into(), out),
             (Self::Float32, Cell::Float(n)) => put(out, Item::Float32(*n as f32)),
             (Self::Float64, Cell::Float(n)) => put(out, Item::Float64(*n)),
-            (Self::Decimal { scale, .. }, Cell::Decimal(text)) => match modes.decimal {
-                DecimalMode::Precise => put_decimal(text, *scale, out).ok_or("it has more digits than its column")?,
-                DecimalMode::String => put(out, Item::String(text)),
-                DecimalMode::Double => put(out, Item::Float64(text.parse().map_err(|_| "it is no number")?)),
+            (Self::Decimal { .. } | Self::VariableDecimal, Cell::Decimal(text)) => match (modes.decimal, self) {
+                (DecimalMode::Double, _) => put(out, Item::Float64(text.parse().map_err(|_| "it is no number")?)),
+                (DecimalMode::String, _) => put(
+                    out,
+                    Item::String(match &**text {
+                        "NaN" => "NAN",
+                        "Infinity" => "POSITIVE_INFINITY",
+                        "-Infinity" => "NEGATIVE_INFINITY",
+                        number => number,
+                    }),
+                ),
+                _ if text.ends_with(['N', 'y']) => return Err("a precise decimal has no NaN or infinity"),
+                (_, Self::Decimal { scale, .. }) => {
+                    put_decimal(text, *scale, out).ok_or("it has more digits than its column")?
+                }
+                _ => {
+                    let shortest =
+                        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+                    let Decimal { unscaled, scale } = shortest.parse().map_err(|_| "it has too many digits")?;
+                    put_struct(out, 2);
+                    [Item::Int32(scale), Item::Bytes(&unscaled)].into_iter().for_each(|item| put(out, item));
+                }
             },
+            (_, Cell::Packed(packed)) => out.extend_from_slice(packed),
+            (Self::Bits(_), Cell::Bytes(bytes)) => put(out, Item::Bytes(bytes)),
+            (Self::Array { item, has_nulls }, Cell::Array(cells)) => item.pack_all(modes, cells, *has_nulls, out)?,
             (Self::Bytes, Cell::Bytes(bytes)) => match modes.binary {
                 Some(encode) => put(out, Item::String(&encode(bytes))),
                 None => put(out, Item::Bytes(bytes)),
@@ -203,6 +252,16 @@ impl Kind {
             _ => return Err("it is not of its column's type"),
         }
         Ok(())
+    }
+
+    fn pack_all(&self, modes: Modes, cells: &[Cell<'_>], has_nulls: bool, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let start = out.len();
+        put_struct(out, cells.len());
+        let packed = cells.iter().try_for_each(|cell| match cell {
+            Cell::Null if has_nulls => (put(out, Item::Null), Ok(())).1,
+            cell => self.pack(modes, cell, out),
+        });
+        packed.inspect_err(|_| out.truncate(start))
     }
 }
 

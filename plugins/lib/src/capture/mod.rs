@@ -1,27 +1,42 @@
 //! Debezium's events, for any database: a connector supplies tables and rows, and these make the records.
 
+mod chunks;
+mod connection;
 mod events;
 mod heartbeat;
+mod incremental;
 mod kinds;
 mod masks;
-mod names;
+pub mod names;
 mod patterns;
+mod placeholder;
+mod queue;
 mod rules;
 pub mod schema_changes;
+mod signals;
 mod snapshot;
 mod source;
 mod table;
 pub mod temporal;
 mod transactions;
+mod window;
 
+pub use chunks::{KeyColumn, KeyForm, Target};
+pub use connection::{Connection, HOST, USER, check_offsets, driver_parameter};
 pub use events::{Change, Events};
 pub use heartbeat::Heartbeat;
+pub use incremental::{Incremental, Tables};
 pub use kinds::{Cell, Kind, Unfit};
 pub use patterns::{Filter, Patterns};
+pub use placeholder::Placeholder;
+pub use queue::Queue;
 pub use rules::Rules;
-pub use snapshot::{SnapshotMode, SnapshotRules, SnapshotWriter};
+pub use signals::{Request, SignalRules};
+pub use snapshot::{Plan, Planned, SnapshotMode, SnapshotRules, SnapshotWriter};
 pub use source::{Marker, Source};
 pub use table::{Column, Row, Table};
+pub use transactions::block_schema;
+pub use window::Chunk;
 
 use ferrule_sdk::model::msgpack::{self, Item};
 use ferrule_sdk::prelude::*;
@@ -42,6 +57,14 @@ pub fn optional(ty: Type) -> Schema {
 }
 
 /// One of Debezium's named schemas, in its first version.
-fn logical(name: &str, schema: Schema) -> Schema {
+pub fn logical(name: &str, schema: Schema) -> Schema {
     schema.named(format!("io.debezium.{name}")).with_version(1)
+}
+
+pub const NEW_SNAPSHOT: &str = "stop the connector, delete its offsets and resume it, which takes a new snapshot";
+
+/// Whether Debezium's version is known to be before this one.
+pub fn is_before(version: Option<&str>, release: [u32; 2]) -> bool {
+    let numbers = version.unwrap_or_default().split('.').take(2).map(str::parse).collect::<Result<Vec<u32>, _>>();
+    numbers.is_ok_and(|numbers| *numbers < release[..])
 }

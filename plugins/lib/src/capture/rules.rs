@@ -2,7 +2,8 @@
 
 use ferrule_sdk::prelude::*;
 
-use super::kinds::Modes;
+use super::SignalRules;
+use super::kinds::{Cell, Kind, Modes};
 use super::masks::Masks;
 use super::names::{self, Adjustment};
 use super::patterns::{self, Filter, Patterns};
@@ -12,17 +13,19 @@ const PREFIX: &str = "topic.prefix";
 const KEY_COLUMNS: &str = "message.key.columns";
 const SKIPPED: &str = "skipped.operations";
 const NO_JAVA: &str = "Ferrule cannot run Java classes";
-const NO_SIGNALS: &str = "signals and incremental snapshots are not supported";
 
 /// Keys with the ends of the values whose behaviour is built in, and why any other is refused.
-const REFUSED: [(&str, &[&str], &str); 9] = [
+const REFUSED: [(&str, &[&str], &str); 8] = [
     ("topic.naming.strategy", &[".SchemaTopicNamingStrategy", ".DefaultTopicNamingStrategy"], NO_JAVA),
     ("transaction.metadata.factory", &[".DefaultTransactionMetadataFactory"], NO_JAVA),
-    ("sourceinfo.struct.maker", &[".MySqlSourceInfoStructMaker", ".MariaDbSourceInfoStructMaker"], NO_JAVA),
+    (
+        "sourceinfo.struct.maker",
+        &[".MySqlSourceInfoStructMaker", ".MariaDbSourceInfoStructMaker", ".PostgresSourceInfoStructMaker"],
+        NO_JAVA,
+    ),
     ("post.processors", &[], NO_JAVA),
     ("snapshot.query.mode", &["select_all"], NO_JAVA),
-    ("signal.data.collection", &[], NO_SIGNALS),
-    ("signal.enabled.channels", &["source"], NO_SIGNALS),
+    ("signal.enabled.channels", &["source"], "signal by the table, or by the worker's REST API"),
     ("notification.enabled.channels", &["log"], "ask the worker for the connector's progress instead"),
     ("guardrail.collections.limit.action", &["warn"], "narrow the include lists instead"),
 ];
@@ -32,10 +35,12 @@ pub struct Rules {
     pub connector: &'static str,
     pub prefix: String,
     pub tables: Filter,
+    pub signals: SignalRules,
     pub includes_comments: bool,
     pub heartbeat_interval: Duration,
-    pub(super) delimiter: String,
-    pub(super) heartbeat_topic: String,
+    pub heartbeat_query: Option<String>,
+    pub delimiter: String,
+    pub heartbeat_topic: String,
     /// If transactions are reported.
     pub(super) transaction_topic: Option<String>,
     pub(super) schema_names: Adjustment,
@@ -57,7 +62,7 @@ pub struct Rules {
 impl Rules {
     /// Besides `time.precision.mode`, whose choices depend on the database.
     pub fn keys() -> Vec<Key> {
-        vec![
+        let own = vec![
             text(PREFIX, "Starts the name of every topic, and names the offset.").required().non_empty(),
             text("table.include.list", "Regular expressions for the qualified names of the tables to capture.")
                 .importance(Importance::High),
@@ -103,12 +108,17 @@ impl Rules {
             text("topic.delimiter", "Joins the parts of a topic's name.").default("."),
             text("topic.heartbeat.prefix", "Starts the name of the heartbeat topic. By default __debezium-heartbeat."),
             text("topic.transaction", "Ends the name of the transaction topic.").default("transaction"),
-        ]
+        ];
+        [own, SignalRules::keys()].concat()
     }
 
     pub fn new(connector: &'static str, config: &Config) -> Result<Self, Problem> {
         for (key, built_in, reason) in REFUSED {
-            if let Some(value) = config.given(key).filter(|value| !built_in.iter().any(|end| value.ends_with(end))) {
+            if let Some(value) = config
+                .list(key)
+                .iter()
+                .find(|value| !value.is_empty() && !built_in.iter().any(|end| value.ends_with(end)))
+            {
                 return Err(Problem::invalid(key, value, format!("Remove the setting: {reason}")));
             }
         }
@@ -132,6 +142,8 @@ impl Rules {
         Ok(Self {
             connector,
             tables: Filter::read(config, "table.include.list", "table.exclude.list")?,
+            signals: SignalRules::new(config),
+            heartbeat_query: config.given("heartbeat.action.query").map(Into::into),
             includes_comments: config.is_on("include.schema.comments"),
             heartbeat_interval: config.duration("heartbeat.interval.ms"),
             heartbeat_topic: names::topic(&[&heartbeats, &prefix], &delimiter),
@@ -152,6 +164,33 @@ impl Rules {
             delimiter,
             skipped,
         })
+    }
+
+    /// As it is sent. `None` if it cannot be.
+    pub fn packed(&self, kind: &Kind, cell: &Cell<'_>) -> Option<Cell<'static>> {
+        let mut out = Vec::new();
+        kind.pack(self.modes, cell, &mut out).ok().map(|()| Cell::Packed(out.into()))
+    }
+
+    pub fn schema(&self, kind: &Kind) -> Schema {
+        kind.schema(self.modes)
+    }
+
+    /// What the consumers of an earlier release would notice.
+    pub fn differences(&self, version: Option<&str>) -> Vec<String> {
+        let notes = [
+            (version.is_none(), "the cluster does not tell Debezium's version. The events will be those of 3.7.1"),
+            (
+                super::is_before(version, [3, 1]),
+                "the events will be those of Debezium 3.7.1. Only the changes since 3.1 are listed",
+            ),
+            (super::is_before(version, [3, 7]), "source.version becomes 3.7.1.Final"),
+            (
+                super::is_before(version, [3, 7]) && self.has_context_headers,
+                "records get four __debezium.context headers, which Debezium 3.1 does not send. To leave them out, set extended.headers.enabled=false",
+            ),
+        ];
+        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect()
     }
 
     pub fn has_masks(&self) -> bool {

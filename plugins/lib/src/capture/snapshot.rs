@@ -1,13 +1,13 @@
 //! When a snapshot is taken, of which tables, and how its rows are marked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use ferrule_sdk::model::plugin::Progress;
+use ferrule_sdk::model::plugin::{Part, Progress};
 use ferrule_sdk::prelude::*;
 
 use super::patterns::Patterns;
-use super::{Change, Events, Marker, Row, Rules, Table};
+use super::{Change, Events, Marker, Request, Row, Rules, Table};
 use crate::settings::{Read, choice, flag, millis, text};
 
 const MODE: &str = "snapshot.mode";
@@ -114,20 +114,74 @@ impl SnapshotRules {
         })
     }
 
-    /// What to sort a captured table by, if its rows are read.
-    pub fn rank(&self, rules: &Rules, table: &str, estimated_rows: u64) -> Option<(i64, usize, String)> {
-        let is_read = self.mode.sends_rows && (self.collections.is_empty() || self.collections.matches(table));
-        Some((estimated_rows as i64 * self.size_order, rules.tables.rank(table).filter(|_| is_read)?, table.into()))
+    pub fn check_streams(&self) -> Result<()> {
+        self.mode.streams.then_some(()).ok_or_else(|| Error::bad_config(format!("signals need a {MODE} that streams")))
     }
 
-    pub fn own_query(&self, table: &str) -> Option<&str> {
-        self.overrides.get(table).map(String::as_str)
+    /// Takes the captured tables, each with its name, its estimated rows and whether it has a key. A `request` is for a blocking snapshot.
+    pub fn plan<T>(
+        &self,
+        rules: &Rules,
+        request: Option<&Request>,
+        tables: impl IntoIterator<Item = (T, String, u64, bool)>,
+    ) -> Plan<T> {
+        let (asked, mut ranked, mut chunked) = (request.map(Request::tables), Vec::new(), Vec::new());
+        for (table, name, rows, has_key) in tables {
+            let rank = match &asked {
+                Some(asked) => asked.position(&name),
+                None if self.mode.sends_rows && (self.collections.is_empty() || self.collections.matches(&name)) => {
+                    rules.tables.rank(&name).or(Some(usize::MAX))
+                }
+                None => None,
+            };
+            let query = request
+                .and_then(|request| request.filter(&name))
+                .or(self.overrides.get(&name).map(String::as_str))
+                .map(String::from);
+            let is_chunked = rules.signals.chunks_first_snapshot
+                && self.mode.streams
+                && request.is_none()
+                && has_key
+                && query.is_none();
+            match rank.map(|rank| (rows as i64 * self.size_order, rank, name.clone())) {
+                Some(rank) if is_chunked => chunked.push(rank),
+                Some(rank) => ranked.push((rank, Planned { table, name, estimated_rows: rows, query })),
+                None => {}
+            }
+        }
+        ranked.sort_by(|a, b| a.0.cmp(&b.0));
+        chunked.sort();
+        Plan {
+            tables: ranked.into_iter().map(|(_, planned)| planned).collect(),
+            chunked: chunked.into_iter().map(|(.., name)| name).collect(),
+        }
     }
+}
+
+pub struct Planned<T> {
+    pub table: T,
+    pub name: String,
+    pub estimated_rows: u64,
+    pub query: Option<String>,
+}
+
+pub struct Plan<T> {
+    /// In the order in which they are read.
+    pub tables: VecDeque<Planned<T>>,
+    /// Those that are left to incremental snapshots.
+    pub chunked: Vec<String>,
+}
+
+fn report_table(name: &str, state: &str, done: u64, total: u64) {
+    runtime::report_part(Part { name: name.into(), state: state.into(), done, total: Some(total.max(done)) });
 }
 
 /// A table with its `source` block under each marker.
 struct Section {
-    table: Rc<Table>,
+    name: String,
+    estimated_rows: u64,
+    /// The rows of earlier tables.
+    rows_before: u64,
     sources: [Vec<u8>; 5],
     is_first: bool,
 }
@@ -137,48 +191,65 @@ struct Section {
 pub struct SnapshotWriter {
     current: Option<Rc<Section>>,
     /// The held row's table, and whether it is the first there.
-    held: Option<(Rc<Section>, bool)>,
+    held: Option<(Rc<Section>, Rc<Table>, bool)>,
     row: Row,
     done: u64,
+    estimated_rows: u64,
 }
 
 impl SnapshotWriter {
-    pub fn begin_table(&mut self, table: Rc<Table>, source: impl Fn(Marker) -> Vec<u8>) {
-        self.current =
-            Some(Section { table, sources: Marker::ALL.map(source), is_first: self.current.is_none() }.into());
+    pub fn new<T>(plan: &Plan<T>) -> Self {
+        plan.tables.iter().for_each(|table| report_table(&table.name, "waiting", 0, table.estimated_rows));
+        Self { estimated_rows: plan.tables.iter().map(|table| table.estimated_rows).sum(), ..Self::default() }
+    }
+
+    pub fn begin_table<T>(&mut self, table: &Planned<T>, source: impl Fn(Marker) -> Vec<u8>) {
+        let (name, estimated_rows, is_first) = (table.name.clone(), table.estimated_rows, self.current.is_none());
+        self.end_table();
+        self.current = Some(
+            Section { name, estimated_rows, rows_before: self.done, sources: Marker::ALL.map(source), is_first }.into(),
+        );
+    }
+
+    fn end_table(&self) {
+        self.current.iter().for_each(|table| report_table(&table.name, "complete", self.done - table.rows_before, 0));
     }
 
     /// Leaves another row's buffers in `row`.
-    pub fn add(&mut self, events: &mut Events, out: &mut SourceBatch, row: &mut Row) -> Result<()> {
+    pub fn add(&mut self, events: &mut Events, out: &mut SourceBatch, table: &Rc<Table>, row: &mut Row) -> Result<()> {
         let current = self.current.clone().expect("a table was begun");
-        let is_same_table = self.held.as_ref().is_some_and(|(section, _)| Rc::ptr_eq(section, &current));
+        let is_same_table = self.held.as_ref().is_some_and(|(section, ..)| Rc::ptr_eq(section, &current));
         self.release(events, out, if is_same_table { Marker::Within } else { Marker::LastInTable })?;
         std::mem::swap(&mut self.row, row);
-        self.held = Some((current, !is_same_table));
+        (self.held, self.done) = (Some((current, table.clone(), !is_same_table)), self.done + 1);
         Ok(())
     }
 
     pub fn finish(&mut self, events: &mut Events, out: &mut SourceBatch) -> Result<()> {
+        self.end_table();
         self.release(events, out, Marker::Last)
     }
 
-    pub fn report(&self, estimated_total: u64) {
+    pub fn report(&self) {
+        self.current.iter().for_each(|table| {
+            report_table(&table.name, "running", self.done - table.rows_before, table.estimated_rows)
+        });
         runtime::report(Progress {
             phase: "snapshot".into(),
             done: Some(self.done),
-            total: Some(estimated_total.max(self.done)),
+            total: Some(self.estimated_rows.max(self.done)),
             lag_ms: None,
         });
     }
 
     fn release(&mut self, events: &mut Events, out: &mut SourceBatch, by_what_follows: Marker) -> Result<()> {
-        let Some((section, is_first)) = self.held.take() else { return Ok(()) };
+        let Some((section, table, is_first)) = self.held.take() else { return Ok(()) };
         let marker = match by_what_follows {
             Marker::Within | Marker::LastInTable if is_first && section.is_first => Marker::First,
             Marker::Within if is_first => Marker::FirstInTable,
             marker => marker,
         };
-        self.done += 1;
-        events.send(out, &section.table, Change::Read(&self.row), &[&section.sources[marker as usize]])
+
+        events.send(out, &table, Change::Read(&self.row), &[&section.sources[marker as usize]])
     }
 }

@@ -16,15 +16,18 @@ pub enum Marker {
     FirstInTable,
     LastInTable,
     Last,
+    Incremental,
 }
 
 impl Marker {
+    /// But for the incremental one.
     pub const ALL: [Self; 5] = [Self::Within, Self::First, Self::FirstInTable, Self::LastInTable, Self::Last];
-    const NAMES: [&str; 5] = ["true", "first", "first_in_data_collection", "last_in_data_collection", "last"];
+    const NAMES: [&str; 6] =
+        ["true", "first", "first_in_data_collection", "last_in_data_collection", "last", "incremental"];
 }
 
 pub struct Source {
-    pub(super) schema: SchemaRef,
+    pub schema: SchemaRef,
     /// Up to the first time.
     start: Vec<u8>,
 }
@@ -32,7 +35,7 @@ pub struct Source {
 impl Source {
     pub fn new(rules: &Rules, own_fields: Vec<(&str, Schema)>) -> Self {
         let markers = logical("data.Enum", optional(Type::String))
-            .with_parameter("allowed", Marker::NAMES.join(",") + ",false,incremental");
+            .with_parameter("allowed", Marker::NAMES[..5].join(",") + ",false,incremental");
         let shared = [
             ("version", Schema::new(Type::String)),
             ("connector", Schema::new(Type::String)),
@@ -55,19 +58,25 @@ impl Source {
     }
 
     /// The shared fields, after which the connector must put its own.
-    pub fn begin(&self, database: &str, micros: i64, marker: Option<Marker>) -> Vec<u8> {
-        let mut block = Vec::with_capacity(256);
+    pub fn begin(
+        &self,
+        block: &mut Vec<u8>,
+        database: &str,
+        micros: i64,
+        marker: Option<Marker>,
+        sequence: Option<&str>,
+    ) {
+        block.clear();
         block.extend_from_slice(&self.start);
         let marker = marker.map_or(Item::Null, |marker| Item::String(Marker::NAMES[marker as usize]));
         let items = [
             Item::Int64(micros / 1000),
             marker,
             Item::String(database),
-            Item::Null,
+            sequence.map_or(Item::Null, Item::String),
             Item::Int64(micros),
             Item::Int64(micros.saturating_mul(1000)),
         ];
-        items.into_iter().for_each(|item| put(&mut block, item));
-        block
+        items.into_iter().for_each(|item| put(block, item));
     }
 }

@@ -30,6 +30,9 @@ pub struct Table {
     pub(super) topic: String,
     pub(super) key_schema: Option<SchemaRef>,
     pub(super) envelope: SchemaRef,
+    /// Whether its events' key is its own, and so tells its rows apart.
+    pub(super) has_unique_key: bool,
+    pub(super) holds_signals: bool,
     writers: Vec<Writer>,
     sent_len: usize,
     modes: Modes,
@@ -49,6 +52,12 @@ pub struct Row {
     pub(super) value: Vec<u8>,
     /// Never masked.
     pub(super) key: Vec<Vec<u8>>,
+}
+
+impl Row {
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
 }
 
 impl Column {
@@ -114,6 +123,9 @@ impl Table {
         let schema_name = |end: &str| rules.schema_names.schema(&format!("{topic}.{end}"));
         let field = |column: &Column, schema| Field::new(rules.field_names.field(&column.name), schema);
         let key = key_columns(rules, &name, &columns, own_key);
+        let has_unique_key =
+            !own_key.is_empty() && own_key.iter().all(|own| key.iter().any(|at| columns[*at].name == *own));
+        let holds_signals = rules.signals.is_table(&name);
         let key_fields = key.iter().map(|at| field(&columns[*at], columns[*at].schema(rules))).collect();
         let key_schema =
             (!key.is_empty()).then(|| Schema::new(Type::Struct(key_fields)).named(schema_name("Key")).into());
@@ -122,7 +134,10 @@ impl Table {
         for (at, column) in columns.into_iter().enumerate() {
             let (qualified, place_in_key) =
                 (format!("{name}.{}", column.name), key.iter().position(|part| *part == at));
-            let (is_sent, mask) = (rules.columns.keeps(&qualified), rules.masks.find(&qualified, &column));
+            let (is_sent, mask) = (
+                holds_signals || rules.columns.keeps(&qualified),
+                rules.masks.find(&qualified, &column).filter(|_| !holds_signals),
+            );
             let is_propagated = || {
                 rules.propagated_columns.matches(&qualified)
                     || rules.propagated_types.matches(&format!("{name}.{}", column.type_name))
@@ -174,6 +189,8 @@ impl Table {
             topic,
             key_schema,
             envelope,
+            has_unique_key,
+            holds_signals,
             writers,
             sent_len,
             modes: rules.modes,

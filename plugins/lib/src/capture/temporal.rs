@@ -8,7 +8,11 @@ use jiff::civil::DateTime;
 use super::{Cell, Unfit, logical, optional, put, put_struct};
 
 pub const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
-const DAY_MICROS: i64 = 86_400_000_000;
+pub const DAY_MICROS: i64 = 86_400_000_000;
+const DAYS_IN_400_YEARS: i64 = 146_097;
+/// What Debezium sends for PostgreSQL's infinities, the earlier one first.
+pub const INFINITE_DAYS: [i64; 2] = [-2_147_472_691, 2_146_033_979];
+const INFINITE_MILLIS: [i64; 2] = [-9_223_372_036_832_400_000, 9_223_372_036_825_200_000];
 
 /// Each but the first with the digits of its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +26,7 @@ pub enum Temporal {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum TimeMode {
+    Adaptive,
     AdaptiveMicroseconds,
     Connect,
     Iso,
@@ -33,6 +38,7 @@ pub(super) enum TimeMode {
 impl TimeMode {
     pub(super) fn named(mode: &str) -> Self {
         match mode {
+            "adaptive" => Self::Adaptive,
             "connect" => Self::Connect,
             "isostring" => Self::Iso,
             "microseconds" => Self::Microseconds,
@@ -92,9 +98,10 @@ impl Temporal {
             (Self::Local(_), TimeMode::Iso) => ("IsoTimestamp", Type::String),
             (Self::Date, _) => ("Date", Type::Int32),
             (Self::Time(_), TimeMode::Nanoseconds) => ("NanoTime", Type::Int64),
+            (Self::Time(..=3), TimeMode::Adaptive) => ("Time", Type::Int32),
             (Self::Time(_), _) => ("MicroTime", Type::Int64),
             (Self::Local(_), TimeMode::Nanoseconds) => ("NanoTimestamp", Type::Int64),
-            (Self::Local(..=3), TimeMode::AdaptiveMicroseconds) => ("Timestamp", Type::Int64),
+            (Self::Local(..=3), TimeMode::Adaptive | TimeMode::AdaptiveMicroseconds) => ("Timestamp", Type::Int64),
             (Self::Local(_), _) => ("MicroTimestamp", Type::Int64),
         };
         logical(&format!("time.{name}"), Schema::new(ty))
@@ -103,15 +110,55 @@ impl Temporal {
     pub(super) fn pack(self, mode: TimeMode, cell: &Cell<'_>, out: &mut Vec<u8>) -> Result<(), Unfit> {
         match (self, cell) {
             (Self::Time(digits), Cell::Micros(micros)) => pack_time(mode, *micros, digits, out),
-            (Self::Date | Self::Local(_) | Self::Instant(_), Cell::DateTime(at)) => self.pack_date_time(mode, *at, out),
+            (Self::Date | Self::Local(_) | Self::Instant(_), Cell::DateTime(at)) => {
+                self.pack_date_time(mode, *at, 0, out)
+            }
+            (Self::Date | Self::Local(_) | Self::Instant(_), Cell::Distant(at, spans)) => {
+                self.pack_date_time(mode, *at, (*spans).into(), out)
+            }
+            (Self::Date | Self::Local(_) | Self::Instant(_), Cell::Infinite(is_later)) => {
+                (self.pack_infinity(mode, (*is_later).into(), out), Ok(())).1
+            }
             _ => Err("it is not of its column's type"),
         }
     }
 
-    fn pack_date_time(self, mode: TimeMode, at: DateTime, out: &mut Vec<u8>) -> Result<(), Unfit> {
+    fn pack_infinity(self, mode: TimeMode, end: usize, out: &mut Vec<u8>) {
+        match (self, mode) {
+            (_, TimeMode::Structured) => {
+                let schema = structured(self);
+                let special = Item::String(["NEGATIVE_INFINITY", "POSITIVE_INFINITY"][end]);
+                put_structured(
+                    &[],
+                    &Vec::from_iter(
+                        schema
+                            .fields()
+                            .iter()
+                            .map(|field| if field.name() == "specialValue" { special } else { Item::Null }),
+                    ),
+                    out,
+                );
+            }
+            (Self::Instant(_), _) | (_, TimeMode::Iso) => put(out, Item::String(["-infinity", "infinity"][end])),
+            (Self::Date, _) => put(out, Item::Int64(INFINITE_DAYS[end])),
+            (_, TimeMode::Connect) | (Self::Local(..=3), TimeMode::Adaptive | TimeMode::AdaptiveMicroseconds) => {
+                put(out, Item::Int64(INFINITE_MILLIS[end]))
+            }
+            _ => put(out, Item::Int64([i64::MIN, i64::MAX][end])),
+        }
+    }
+
+    #[inline]
+    fn pack_date_time(self, mode: TimeMode, at: DateTime, spans: i64, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let (year, days_later) = (i64::from(at.year()) + spans * 400, spans * DAYS_IN_400_YEARS);
+        let micros = || days_later.checked_mul(DAY_MICROS)?.checked_add(micros_since_epoch(at));
+        // Java gives a sign to a year that four digits do not hold.
+        let put_text = |out: &mut Vec<u8>, text: String| {
+            put(out, Item::String(&if spans == 0 { text } else { format!("{year:+05}{}", &text[4..]) }))
+        };
         let parts = || {
             [
-                at.year().into(),
+                year,
                 at.month().into(),
                 at.day().into(),
                 at.hour().into(),
@@ -128,22 +175,24 @@ impl Temporal {
             (Self::Instant(digits), TimeMode::Structured) => {
                 put_structured(&parts(), &[Item::Int32(0), Item::String("Z"), Item::Null, precision(digits)], out);
             }
-            (Self::Instant(digits @ 1..), _) => put(out, Item::String(&format!("{at:.*}Z", digits.into()))),
-            (Self::Instant(_), _) | (Self::Local(_), TimeMode::Iso) => put(out, Item::String(&format!("{at}Z"))),
-            (Self::Date, TimeMode::Iso) => put(out, Item::String(&format!("{}Z", at.date()))),
-            (Self::Date, _) => put(out, Item::Int64(micros_since_epoch(at).div_euclid(DAY_MICROS))),
-            (_, TimeMode::Connect) | (Self::Local(..=3), TimeMode::AdaptiveMicroseconds) => {
-                put(out, Item::Int64(micros_since_epoch(at).div_euclid(1000)))
+            (Self::Instant(digits @ 1..), _) => put_text(out, format!("{at:.*}Z", digits.into())),
+            (Self::Instant(_), _) | (Self::Local(_), TimeMode::Iso) => put_text(out, format!("{at}Z")),
+            (Self::Date, TimeMode::Iso) => put_text(out, format!("{}Z", at.date())),
+            (Self::Date, _) => put(out, Item::Int64(micros_since_epoch(at).div_euclid(DAY_MICROS) + days_later)),
+            (_, TimeMode::Connect) | (Self::Local(..=3), TimeMode::Adaptive | TimeMode::AdaptiveMicroseconds) => {
+                put(out, Item::Int64(micros_since_epoch(at).div_euclid(1000) + days_later * 86_400_000))
             }
             (_, TimeMode::Nanoseconds) => {
                 put(
                     out,
                     Item::Int64(
-                        micros_since_epoch(at).checked_mul(1000).ok_or("nanoseconds reach only from 1677 to 2262")?,
+                        micros()
+                            .and_then(|micros| micros.checked_mul(1000))
+                            .ok_or("nanoseconds reach only from 1677 to 2262")?,
                     ),
                 );
             }
-            _ => put(out, Item::Int64(micros_since_epoch(at))),
+            _ => put(out, Item::Int64(micros().ok_or("microseconds reach only to the year 294247")?)),
         }
         Ok(())
     }
@@ -152,10 +201,13 @@ impl Temporal {
 fn pack_time(mode: TimeMode, micros: i64, digits: u8, out: &mut Vec<u8>) -> Result<(), Unfit> {
     let seconds = micros / 1_000_000;
     match mode {
-        TimeMode::Connect | TimeMode::Iso if !(0..DAY_MICROS).contains(&micros) => {
+        TimeMode::Connect | TimeMode::Iso
+            if !(0..DAY_MICROS + i64::from(mode == TimeMode::Connect)).contains(&micros) =>
+        {
             return Err("this time.precision.mode has only times of the day");
         }
         TimeMode::Connect => put(out, Item::Int64(micros / 1000)),
+        TimeMode::Adaptive if digits <= 3 => put(out, Item::Int64(micros / 1000)),
         TimeMode::Iso => put(out, Item::String(&format!("{}Z", (EPOCH + SignedDuration::from_micros(micros)).time()))),
         TimeMode::Nanoseconds => put(out, Item::Int64(micros * 1000)),
         TimeMode::Structured => put_structured(

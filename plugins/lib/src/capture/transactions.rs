@@ -60,6 +60,10 @@ impl Transactions {
         self.counts.clear();
     }
 
+    pub fn rename(&mut self, id: String) {
+        self.id = self.id.take().and(Some(id));
+    }
+
     pub fn end(&mut self) {
         self.id = None;
     }

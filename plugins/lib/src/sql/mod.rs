@@ -10,8 +10,9 @@ mod tls;
 pub use dialect::Dialect;
 pub use endpoint::{Endpoint, is_weighty, url_grant};
 use ferrule_sdk::IoError;
-use ferrule_sdk::model::{Error, ErrorKind};
+use ferrule_sdk::model::{DataError, Error, ErrorKind};
 pub use mysql::MySql;
+pub use postgres::Postgres;
 pub use stream::Timeouts;
 pub use tls::{Keys, Tls};
 
@@ -57,6 +58,17 @@ impl From<IoError> for SqlError {
     }
 }
 
+/// The record cannot be a row, as the database would say too.
+pub fn unfit(reason: impl ToString) -> SqlError {
+    SqlError::new(Fault::Row, reason)
+}
+
+impl From<DataError> for SqlError {
+    fn from(error: DataError) -> Self {
+        unfit(error)
+    }
+}
+
 impl From<SqlError> for Error {
     fn from(SqlError { fault, message }: SqlError) -> Self {
         if fault == Fault::Outage { Self::retriable(message) } else { Self::fatal(message) }
@@ -78,6 +90,19 @@ pub trait Client {
     /// Runs them in order, up to the first that fails. Returns how many rows the last one matched.
     fn execute(&mut self, statements: &[Statement<'_>]) -> SqlResult<u64>;
 
+    /// The first columns. A null or missing one is empty.
+    fn rows<const N: usize>(&mut self, sql: &str) -> SqlResult<Vec<[String; N]>>
+    where
+        Self: Sized,
+    {
+        let first = |mut row: Row| std::array::from_fn(|at| row.get_mut(at).and_then(Option::take).unwrap_or_default());
+        Ok(self.query(sql)?.into_iter().map(first).collect())
+    }
+
+    fn value(&mut self, sql: &str) -> SqlResult<String> {
+        Ok(self.query(sql)?.pop().and_then(|row| row.into_iter().next()?).unwrap_or_default())
+    }
+
     fn run(&mut self, sql: &str) -> SqlResult<u64> {
         self.execute(&[Statement { sql: sql.into(), arrays: Vec::new() }])
     }
@@ -88,6 +113,12 @@ impl Endpoint {
     pub fn connect_to_mysql(&self) -> SqlResult<MySql> {
         let (host, port) = &self.hosts[0];
         mysql::log_in(stream::Stream::connect(host, *port, self.timeouts)?, self)
+    }
+
+    /// Likewise.
+    pub fn connect_to_postgres(&self) -> SqlResult<Postgres> {
+        let (host, port) = &self.hosts[0];
+        postgres::log_in(stream::Stream::connect(host, *port, self.timeouts)?, self)
     }
 
     /// Tries each host in turn. The one that answers goes last, so that another is tried first after a failover.

@@ -1,6 +1,8 @@
 //! PostgreSQL's protocol.
 
-use bytes::BytesMut;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
 use fallible_iterator::FallibleIterator;
 use postgres_protocol::IsNull;
 use postgres_protocol::authentication::md5_hash;
@@ -123,10 +125,51 @@ impl Postgres {
         self.0.write(&out)
     }
 
-    fn next(&mut self) -> SqlResult<Message> {
+    /// Of the next message, whose first five bytes are there.
+    #[inline]
+    fn message_len(&self) -> usize {
+        (self.0.unread[1..5].iter().fold(0usize, |len, byte| len << 8 | usize::from(*byte))).saturating_add(1).max(5)
+    }
+
+    /// Its answer is then read message by message.
+    pub fn send_query(&mut self, sql: &str) -> SqlResult<()> {
+        self.send(|out| frontend::query(sql, out))
+    }
+
+    pub fn send_copy_data(&mut self, data: &[u8]) -> SqlResult<()> {
+        self.send(|out| frontend::CopyData::new(data).map(|message| message.write(out)))
+    }
+
+    /// A message's type and body. `None` after a silence of `wait`, or sooner. An error leaves the connection of no use.
+    #[inline]
+    pub fn try_read(&mut self, wait: Duration) -> SqlResult<Option<(u8, BytesMut)>> {
+        if !self.0.try_fill(5, wait)? || !self.0.try_fill(self.message_len(), wait)? {
+            return Ok(None);
+        }
+        let mut message = self.0.unread.split_to(self.message_len());
+        if message[0] == b'E'
+            && let Some(Message::ErrorResponse(body)) = Message::parse(&mut message)?
+        {
+            return Err(server_error(&body));
+        }
+        let kind = message[0];
+        message.advance(5);
+        Ok(Some((kind, message)))
+    }
+
+    /// As `try_read`, but it waits as long as for any answer.
+    pub fn read(&mut self) -> SqlResult<(u8, BytesMut)> {
+        self.await_message()?;
+        Ok(self.try_read(Duration::ZERO)?.expect("the message is there"))
+    }
+
+    fn await_message(&mut self) -> SqlResult<()> {
         self.0.fill(5)?;
-        let len = self.0.unread[1..5].iter().fold(0usize, |len, byte| len << 8 | usize::from(*byte));
-        self.0.fill(len.saturating_add(1))?;
+        self.0.fill(self.message_len())
+    }
+
+    fn next(&mut self) -> SqlResult<Message> {
+        self.await_message()?;
         Message::parse(&mut self.0.unread)?.ok_or_else(|| SqlError::protocol("a message is cut short"))
     }
 
@@ -177,7 +220,7 @@ fn write_statement(Statement { sql, arrays }: &Statement<'_>, out: &mut BytesMut
 
 impl Client for Postgres {
     fn query(&mut self, sql: &str) -> SqlResult<Vec<Row>> {
-        self.send(|out| frontend::query(sql, out))?;
+        self.send_query(sql)?;
         Ok(self.answers()?.0)
     }
 

@@ -1,5 +1,6 @@
 //! Whether a connection is encrypted, and whom it trusts.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ferrule_sdk::files::{File, Mode};
 use ferrule_sdk::tcp::{TlsOptions, Verification, read_key_store};
 
@@ -26,13 +27,21 @@ pub struct Tls {
     identity: Option<Keys>,
 }
 
+/// PostgreSQL's Java driver wants its key as PKCS#8 in DER, so that is what its users have.
+fn as_pem(file: &[u8]) -> String {
+    match file {
+        [0x30, 0x81.., ..] => {
+            format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", BASE64_STANDARD.encode(file))
+        }
+        text => String::from_utf8_lossy(text).into_owned() + "\n",
+    }
+}
+
 impl Keys {
     fn pem(&self, is_identity: bool) -> SqlResult<String> {
         let read = |path: &String| File::open(path, Mode::Read)?.read(0, MAX_FILE_BYTES);
         match self {
-            Self::PemFiles(paths) => {
-                paths.iter().map(|path| Ok(String::from_utf8_lossy(&read(path)?).into_owned() + "\n")).collect()
-            }
+            Self::PemFiles(paths) => paths.iter().map(|path| Ok(as_pem(&read(path)?))).collect(),
             Self::JavaStore { path, password } => read_key_store(&read(path)?, password.as_deref(), is_identity)
                 .map_err(|error| SqlError::new(Fault::Other, format!("{path}: {}", error.message))),
         }

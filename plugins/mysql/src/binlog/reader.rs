@@ -96,11 +96,7 @@ impl Reader {
     }
 
     pub fn has_reached_goal(&self) -> bool {
-        let is_reached = |goal: &Offset| match (&self.offset.gtids, &goal.gtids) {
-            (Some(own), Some(wanted)) => own.covers(wanted),
-            _ => self.offset.place.order(&goal.place).is_ge(),
-        };
-        !self.is_in_group && self.goal.as_ref().is_some_and(is_reached)
+        !self.is_in_group && self.goal.as_ref().is_some_and(|goal| self.offset.covers(goal))
     }
 
     pub fn micros(&self) -> i64 {

@@ -3,17 +3,17 @@
 //! That place is stored before any row is sent. If the snapshot is cut short, the next one first sends what the log has
 //! from there to its own place, so a row that was sent and then deleted is deleted downstream too.
 
-mod scan;
+pub mod scan;
 mod view;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::{Marker, Row, SnapshotWriter};
+use ferrule_plugin_lib::capture::{Marker, Plan, Request, Row, SnapshotWriter};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use self::scan::{Scan, Scanned};
+use self::scan::{Query, Scan, Scanned};
 use self::view::View;
 use crate::capture::{Capture, Origin};
 use crate::definition::{Definition, TableId};
@@ -36,62 +36,52 @@ pub struct Snapshot {
     view: View,
     step: Step,
     notices: VecDeque<Notice>,
-    tables: VecDeque<(TableId, Rc<Definition>)>,
-    estimated_rows: u64,
+    plan: Plan<(TableId, Result<Rc<Definition>, String>)>,
+    /// A signal has asked for it.
+    is_blocking: bool,
     scan: Option<Scan>,
     writer: SnapshotWriter,
     row: Row,
 }
 
 fn origin(at: &Offset, marker: Marker) -> Origin<'_> {
-    Origin {
-        place: &at.place,
-        micros: at.seconds * 1_000_000,
-        marker: Some(marker),
-        server_id: 0,
-        gtid: None,
-        row: 0,
-        thread: None,
-        query: None,
-    }
+    Origin::of_snapshot(&at.place, at.seconds * 1_000_000, marker)
 }
 
 impl Snapshot {
-    pub fn begin(capture: &mut Capture, server: Server) -> Result<Self> {
+    pub fn begin(capture: &mut Capture, server: Server, request: Option<Request>) -> Result<Self> {
         let settings = capture.settings.clone();
         let view = View::open(server, &settings)?;
-        let mut ranked = Vec::new();
-        for (id, entry) in view.catalogue.tables.iter().filter(|(id, _)| settings.captures(id)) {
-            match (settings.snapshot.rank(&settings.rules, &id.to_string(), entry.estimated_rows), &entry.definition) {
-                (Some(rank), Ok(definition)) => {
-                    ranked.push((rank, id.clone(), definition.clone(), entry.estimated_rows))
-                }
-                (Some(_), Err(reason)) => capture.bad_schema(id, reason)?,
-                (None, _) => {}
-            }
+        let tables = view.catalogue.tables.iter().filter(|(id, _)| settings.captures(id)).map(|(id, entry)| {
+            let has_key = entry.definition.as_ref().is_ok_and(|definition| definition.has_primary_key);
+            ((id.clone(), entry.definition.clone()), id.to_string(), entry.estimated_rows, has_key)
+        });
+        let plan = settings.snapshot.plan(&settings.rules, request.as_ref(), tables);
+        for (id, definition) in plan.tables.iter().map(|planned| &planned.table) {
+            definition.as_ref().map_or_else(|reason| capture.bad_schema(id, reason), |_| Ok(()))?;
         }
-        ranked.sort_by(|a, b| a.0.cmp(&b.0));
         if !view.catalogue.tables.keys().any(|id| settings.captures(id)) {
             runtime::log(
                 Level::Warn,
                 "no table is captured yet. Check the include lists, and that the user may SELECT",
             );
         }
-        runtime::log(Level::Info, format!("taking a snapshot of {} tables at {}", ranked.len(), view.at.place));
-        let notices = (settings.sends_schema_changes && settings.snapshot.mode.sends_definitions)
+        runtime::log(Level::Info, format!("taking a snapshot of {} tables at {}", plan.tables.len(), view.at.place));
+        let notices = (settings.sends_schema_changes && settings.snapshot.mode.sends_definitions && request.is_none())
             .then(|| Notice::for_snapshot(&settings, &view.server, &view.catalogue));
         let step = match capture.offset.clone() {
             Some(earlier) => Step::CatchingUp(Stream::open(capture, &earlier, Some(view.at.clone()))?.into()),
             None => Step::Starting,
         };
         Ok(Self {
-            estimated_rows: ranked.iter().map(|(.., rows)| rows).sum(),
-            tables: ranked.into_iter().map(|(_, id, definition, _)| (id, definition)).collect(),
+            writer: SnapshotWriter::new(&plan),
+            plan,
+            is_blocking: request.is_some(),
             notices: notices.unwrap_or_default().into(),
             view,
             step,
             scan: None,
-            writer: SnapshotWriter::default(),
+
             row: Row::default(),
         })
     }
@@ -102,19 +92,20 @@ impl Snapshot {
     }
 
     pub fn durable(&mut self, offset: &Json) {
-        if matches!(&self.step, Step::Storing(awaited) if awaited == offset) {
+        if matches!(&self.step, Step::Storing(awaited) if Offset::parse(awaited) == Offset::parse(offset)) {
             self.step = Step::Sending;
         }
     }
 
     /// It is at its goal when it is complete.
     pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<Pause> {
-        self.writer.report(self.estimated_rows);
+        self.writer.report();
         match &mut self.step {
             Step::CatchingUp(stream) => match stream.poll(capture, out, IDLE)? {
                 Pause::AtGoal => self.step = Step::Starting,
                 pause => return Ok(pause),
             },
+            Step::Starting if self.is_blocking => self.step = Step::Sending,
             Step::Starting => {
                 capture.history.clear();
                 capture.recovered.clear();
@@ -137,30 +128,33 @@ impl Snapshot {
                 notice.send(capture, out, origin(&self.view.at, Marker::Within))?;
             } else if let Some(scan) = &mut self.scan {
                 let wait = if out.is_empty() { IDLE } else { Duration::ZERO };
-                match scan.next(&mut self.view.server, &capture.settings.typing, &mut self.row, wait)? {
-                    Scanned::Row => self.writer.add(&mut capture.events, out, &mut self.row)?,
+                match scan.next(&mut self.view.server, &capture.settings.typing, &mut self.row, Some(wait))? {
+                    Scanned::Row => self.writer.add(&mut capture.events, out, &scan.table, &mut self.row)?,
                     Scanned::End => self.scan = None,
                     Scanned::Nothing => break,
                 }
-            } else if let Some((id, definition)) = self.tables.pop_front() {
-                let table = Rc::new(capture.table(&id, &definition)?);
-                self.writer.begin_table(table.clone(), |marker| {
+            } else if let Some(planned) = self.plan.tables.pop_front() {
+                let (id, Ok(definition)) = &planned.table else { continue };
+                let (table, query) =
+                    (Rc::new(capture.table(id, definition)?), planned.query.as_deref().map_or(Query::All, Query::Own));
+                self.writer.begin_table(&planned, |marker| {
                     capture.whole_source(&id.database, Some(&id.table), origin(&self.view.at, marker))
                 });
-                self.scan = Some(Scan::begin(
-                    &mut self.view.server,
-                    capture.settings.snapshot.own_query(&table.name),
-                    &id,
-                    definition,
-                    table.clone(),
-                )?);
+                self.scan = Some(Scan::begin(&mut self.view.server, query, id, definition.clone(), table)?);
                 // Many empty tables must not make one long call.
-                if self.tables.len().is_multiple_of(TABLES_PER_POLL) {
+                if self.plan.tables.len().is_multiple_of(TABLES_PER_POLL) {
                     break;
                 }
             } else {
                 self.writer.finish(&mut capture.events, out)?;
-                capture.offset = Some(self.view.at.clone());
+                if self.is_blocking {
+                    capture.events.queue.end_blocking();
+                } else {
+                    let tables = self.view.catalogue.tables.keys().filter(|id| capture.settings.captures(id));
+                    capture.events.queue.register(tables.map(ToString::to_string).collect(), |_| true);
+                    capture.events.queue.require(std::mem::take(&mut self.plan.chunked));
+                    capture.offset = Some(self.view.at.clone());
+                }
                 runtime::log(Level::Info, "the snapshot is complete");
                 return Ok(Pause::AtGoal);
             }

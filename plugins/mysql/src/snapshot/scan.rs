@@ -17,6 +17,13 @@ const COM_STMT_EXECUTE: u8 = 0x17;
 const COM_STMT_CLOSE: u8 = 0x19;
 const END: u8 = 0xfe;
 
+#[derive(Clone, Copy)]
+pub enum Query<'a> {
+    All,
+    Own(&'a str),
+    Where(&'a str),
+}
+
 pub enum Scanned {
     Row,
     End,
@@ -35,7 +42,7 @@ struct Field {
 pub struct Scan {
     statement: [u8; 4],
     definition: Rc<Definition>,
-    table: Rc<Table>,
+    pub table: Rc<Table>,
     fields: Vec<Field>,
     /// Each needed column, with its field if the query has one.
     needed: Vec<(usize, Option<usize>)>,
@@ -52,20 +59,23 @@ fn field(packet: &[u8]) -> Parsed<Field> {
 impl Scan {
     pub fn begin(
         server: &mut Server,
-        own_query: Option<&str>,
+        query: Query<'_>,
         id: &TableId,
         definition: Rc<Definition>,
         table: Rc<Table>,
     ) -> Result<Self> {
         let needed: Vec<_> = (0..definition.columns.len()).filter(|at| table.needs(*at)).collect();
         let names: Vec<_> = needed.iter().map(|at| Dialect::MySql.name(&definition.columns[*at].name)).collect();
-        let sql = own_query.map_or_else(
-            || format!("SELECT {} FROM {}", if names.is_empty() { "1".into() } else { names.join(", ") }, id.quoted()),
-            Into::into,
-        );
+        let select =
+            format!("SELECT {} FROM {}", if names.is_empty() { "1".into() } else { names.join(", ") }, id.quoted());
+        let sql = match query {
+            Query::All => select,
+            Query::Own(sql) => sql.into(),
+            Query::Where(clauses) => format!("{select} WHERE {clauses}"),
+        };
         let failed = |error: SqlError| match error.fault {
             // DDL came after the view was opened. The next attempt has the new definition.
-            Fault::Shape if own_query.is_none() => Error::retriable(error.message),
+            Fault::Shape if matches!(query, Query::All) => Error::retriable(error.message),
             _ => SqlError { message: format!("reading {id}: {}", error.message), ..error }.into(),
         };
         let client = &mut server.client;
@@ -97,8 +107,19 @@ impl Scan {
         Ok(Self { statement, definition, table, fields, needed })
     }
 
-    pub fn next(&mut self, server: &mut Server, typing: &Typing, row: &mut Row, wait: Duration) -> Result<Scanned> {
-        let Some(packet) = server.client.try_read(wait)? else { return Ok(Scanned::Nothing) };
+    /// With no `wait`, it waits as for any answer.
+    pub fn next(
+        &mut self,
+        server: &mut Server,
+        typing: &Typing,
+        row: &mut Row,
+        wait: Option<Duration>,
+    ) -> Result<Scanned> {
+        let packet = match wait {
+            Some(wait) => server.client.try_read(wait)?,
+            None => Some(server.client.read()?),
+        };
+        let Some(packet) = packet else { return Ok(Scanned::Nothing) };
         if packet.first() == Some(&END) {
             server.client.send(COM_STMT_CLOSE, &self.statement)?;
             return Ok(Scanned::End);

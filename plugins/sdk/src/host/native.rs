@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::{Duration, SystemTime};
 
-use ferrule_model::plugin::{Position, Progress};
+use ferrule_model::plugin::{Part, Position, Progress};
 
 use super::files::{FileStatus, Mode};
 use super::http::{Request, Response};
@@ -50,6 +50,10 @@ pub(crate) fn log(level: Level, message: &str) {
 
 pub(crate) fn count(name: &str, amount: u64) {
     WORLD.with_borrow_mut(|world| *world.counters.entry(name.into()).or_default() += amount);
+}
+
+pub(crate) fn report_part(part: Part) {
+    eprintln!("{part:?}");
 }
 
 pub(crate) fn report(progress: Progress) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub use ferrule_model::plugin::Progress;
+pub use ferrule_model::plugin::{Part, Progress};
 
 use super::{backend, millis};
 
@@ -27,6 +27,11 @@ pub fn count(name: &str, amount: u64) {
 
 pub fn report(progress: Progress) {
     backend::report(progress);
+}
+
+/// Replaces what was last reported under its name.
+pub fn report_part(part: Part) {
+    backend::report_part(part);
 }
 
 /// Milliseconds since 1970.

@@ -1,7 +1,7 @@
 //! The host calls as component imports.
 
 use ferrule_model::mirror;
-use ferrule_model::plugin::{Position, Progress};
+use ferrule_model::plugin::{Part, Position, Progress};
 
 use super::{IoError, IoErrorKind};
 use crate::guest::bindings::ferrule::plugin as wit;
@@ -24,6 +24,10 @@ mirror!(struct super::http::Response, wit::http::Response { status headers body 
 
 pub(crate) fn log(level: super::runtime::Level, message: &str) {
     wit::runtime::log(level.into(), message);
+}
+
+pub(crate) fn report_part(part: Part) {
+    wit::runtime::report_part(&part.into());
 }
 
 pub(crate) fn report(progress: Progress) {

@@ -1,23 +1,20 @@
 //! Looking into a value without unpacking all of it.
 
-use ferrule_plugin_lib::sql::{Fault, SqlError, SqlResult};
+use ferrule_sdk::model::DataError;
 use ferrule_sdk::model::json::Writer;
 use ferrule_sdk::model::msgpack::{Item, Reader};
 use ferrule_sdk::prelude::*;
 
-/// The record cannot be a row, as the database would say too.
-pub fn unfit(reason: impl ToString) -> SqlError {
-    SqlError::new(Fault::Row, reason)
-}
+type Parsed<T> = Result<T, DataError>;
 
-pub fn item(datum: Datum<'_>) -> SqlResult<Item<'_>> {
-    Reader::new(datum).next(datum.schema(), 0).map_err(unfit)
+pub fn item(datum: Datum<'_>) -> Parsed<Item<'_>> {
+    Reader::new(datum).next(datum.schema(), 0)
 }
 
 /// A struct's values, an array's items, or a map's keys and values in turn. Empty for anything else.
-pub fn children(datum: Datum<'_>) -> SqlResult<Vec<Datum<'_>>> {
+pub fn children(datum: Datum<'_>) -> Parsed<Vec<Datum<'_>>> {
     let mut reader = Reader::new(datum);
-    let count = match reader.next(datum.schema(), 0).map_err(unfit)? {
+    let count = match reader.next(datum.schema(), 0)? {
         Item::Struct(fields) => fields.len(),
         Item::Array { len, .. } => len,
         Item::Map { len, .. } => len.saturating_mul(2),
@@ -29,14 +26,14 @@ pub fn children(datum: Datum<'_>) -> SqlResult<Vec<Datum<'_>>> {
         Type::Array(items) => Some(items),
         _ => None,
     };
-    (0..count).map(|at| Ok(Datum { schema: schema(at), ..reader.packed(1).map_err(unfit)? })).collect()
+    (0..count).map(|at| Ok(Datum { schema: schema(at), ..reader.packed(1)? })).collect()
 }
 
 /// Of a struct, or of a map whose keys are strings.
 pub struct Members<'a>(pub Vec<(&'a str, Datum<'a>)>);
 
 impl<'a> Members<'a> {
-    pub fn of(datum: Datum<'a>) -> SqlResult<Self> {
+    pub fn of(datum: Datum<'a>) -> Parsed<Self> {
         let children = children(datum)?;
         let named =
             |pair: &[Datum<'a>]| if let Ok(Item::String(name)) = item(pair[0]) { Some((name, pair[1])) } else { None };
@@ -61,15 +58,15 @@ impl<'a> Members<'a> {
     }
 }
 
-pub fn json(datum: Datum<'_>) -> SqlResult<String> {
+pub fn json(datum: Datum<'_>) -> Parsed<String> {
     let (writer, mut out) = (Writer { numeric_decimals: true, replace_null_with_default: false }, Vec::new());
-    writer.write(datum, datum.schema(), &mut out).map_err(unfit)?;
-    String::from_utf8(out).map_err(unfit)
+    writer.write(datum, datum.schema(), &mut out)?;
+    Ok(String::from_utf8_lossy(&out).into())
 }
 
 /// A string as it is, and a number as Java spells it.
-pub fn plain_text(datum: Datum<'_>) -> SqlResult<String> {
+pub fn plain_text(datum: Datum<'_>) -> Parsed<String> {
     let mut out = Vec::new();
-    ferrule_sdk::model::text::write(datum, &mut out).map_err(unfit)?;
-    String::from_utf8(out).map_err(unfit)
+    ferrule_sdk::model::text::write(datum, &mut out)?;
+    Ok(String::from_utf8_lossy(&out).into())
 }

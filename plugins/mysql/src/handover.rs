@@ -1,0 +1,98 @@
+//! Taking over from Debezium, and handing back to it.
+
+use ferrule_plugin_lib::capture::{Kind, Queue, is_before};
+use ferrule_plugin_lib::settings::Read;
+use ferrule_sdk::model::plugin::HandBackPlan;
+use ferrule_sdk::prelude::*;
+
+use crate::catalogue::Catalogue;
+use crate::definition::{Column, Definition, Family};
+use crate::history::History;
+use crate::offset::Offset;
+use crate::server::Server;
+use crate::settings::Settings;
+
+const HISTORY: &str = "schema.history.internal";
+const MAX_NAMED_COLUMNS: usize = 20;
+
+fn read_catalogue(settings: &Settings) -> Result<Catalogue> {
+    Ok(Catalogue::read(&mut Server::connect(settings)?, |id| settings.captures(id))?)
+}
+
+pub fn differences(settings: &Settings, version: Option<&str>) -> Result<Vec<String>> {
+    let (catalogue, mut notes) = (read_catalogue(settings)?, settings.rules.differences(version));
+    let mut note = |applies: &dyn Fn(&Column, &Kind) -> bool, text: &str| {
+        let columns = catalogue
+            .definitions()
+            .flat_map(|(id, definition)| definition.columns.iter().map(move |column| (id, column)));
+        let affected = columns.filter(|(id, column)| applies(column, &settings.typing.column(id, column).kind));
+        let names = Vec::from_iter(affected.map(|(id, column)| format!("{id}.{}", column.name)));
+        let (shown, rest) = names.split_at(names.len().min(MAX_NAMED_COLUMNS));
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        notes.extend((!names.is_empty()).then(|| format!("{}{more}: {text}", shown.join(", "))));
+    };
+    note(
+        &|_, kind| *kind == Kind::Int8 && is_before(version, [3, 7]),
+        "TINYINT becomes int8, where Debezium 3.1 sends int16",
+    );
+    note(
+        &|column, kind| *kind == Kind::Int8 && column.length == Some(1),
+        "a BOOLEAN that Debezium learned from streamed DDL becomes int8, since the server calls it TINYINT(1). \
+         To keep it boolean, add TinyIntOneToBooleanConverter to converters",
+    );
+    note(
+        &|column, _| column.family == Family::Double,
+        "a REAL that Debezium learned from streamed DDL is float32 there, and becomes float64",
+    );
+    note(
+        &|column, _| {
+            column.labels.iter().any(|label| label.contains(['\'', '\\']))
+                || format!("{:?}", column.default).contains(['\'', '\\'])
+        },
+        "labels and defaults that Debezium learned from streamed DDL lose their escapes",
+    );
+    Ok(notes)
+}
+
+/// Debezium has no history for the time that it was away, and must read today's tables into a new topic.
+pub fn hand_back(settings: &Settings, config: &Config) -> Result<HandBackPlan> {
+    if config.given(&format!("{HISTORY}.kafka.bootstrap.servers")).is_none() && config.given(HISTORY).is_none() {
+        return Err(Error::bad_config(format!(
+            "Debezium needs {HISTORY}.kafka.bootstrap.servers. Add it to the config"
+        )));
+    } else if config.given(HISTORY).is_some_and(|class| !class.ends_with(".KafkaSchemaHistory")) {
+        return Err(Error::bad_config(format!(
+            "only a history in Kafka can be made anew. Remove {HISTORY} from the config"
+        )));
+    }
+    let pair = |key: &str, value: &str| (key.to_owned(), value.to_owned());
+    let mut plan = HandBackPlan::default();
+    plan.settings.push(pair(
+        &format!("{HISTORY}.kafka.topic"),
+        &format!("{}-history-{}", settings.rules.prefix, runtime::now_ms()),
+    ));
+    if !settings.snapshot.mode.sends_rows && !config.is("snapshot.mode", "configuration_based") {
+        plan.settings.push(pair("snapshot.mode", "no_data"));
+    }
+    let Some(stored) = position(&settings.rules.partition())? else { return Ok(plan) };
+    if Offset::parse(&stored.offset)?.is_in_snapshot || !Queue::load(Some(&stored))?.fits_in_offset() {
+        return Err(Error::bad_config("a snapshot is not complete. Let it finish first"));
+    }
+    let shape = |definition: &Definition| {
+        let family =
+            |column: &Column| if column.family == Family::Boolean { Family::Integer(1) } else { column.family };
+        Vec::from_iter(
+            definition.columns.iter().map(|column| (column.name.to_lowercase(), family(column), column.is_unsigned)),
+        )
+    };
+    let history = History::load(&stored.state)?.filter(|_| !stored.stale).unwrap_or_default();
+    for (id, today) in read_catalogue(settings)?.definitions() {
+        if history.get(id).is_some_and(|at_offset| shape(at_offset) != shape(today)) {
+            return Err(Error::bad_config(format!(
+                "{id} was altered after the offset. Let the connector catch up first"
+            )));
+        }
+    }
+    plan.first_start = vec![pair("snapshot.mode", "recovery"), pair("heartbeat.interval.ms", "1000")];
+    Ok(HandBackPlan { started_topic: Some(settings.rules.heartbeat_topic.clone()), ..plan })
+}
