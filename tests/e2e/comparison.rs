@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use crate::databases::parsed;
 use crate::support::*;
 
 /// Answers by a label that says what was asked.
@@ -75,4 +76,55 @@ fn find_differences(place: &str, theirs: &Value, ours: &Value, found: &mut Vec<S
             found.push(format!("{place}\n  Connect: {:.700}\n  Ferrule: {:.700}", theirs.to_string(), ours.to_string()))
         }
     }
+}
+
+/// Times, threads, places in the WAL and ids of runs differ, and only whether they are there is compared.
+fn mask(value: &mut Value) {
+    match value {
+        Value::Object(members) => members.iter_mut().for_each(|(name, member)| match name.as_str() {
+            "ts_ms" | "ts_us" | "ts_ns" | "thread" | "lsn" | "txId" => *member = member.is_number().into(),
+            "sequence" | "id"
+                if let Some(text) = member.as_str().filter(|text| {
+                    text.starts_with('[') || text.split(':').all(|part| part.parse::<u64>().is_ok())
+                }) =>
+            {
+                *member = text.replace(|character: char| character.is_ascii_digit(), "").into()
+            }
+            _ => mask(member),
+        }),
+        Value::Array(items) => items.iter_mut().for_each(mask),
+        Value::String(text) if text.len() == 36 && text.matches('-').count() == 4 && text.as_bytes()[14] == b'7' => {
+            *text = "UUID".into()
+        }
+        _ => {}
+    }
+}
+
+/// The records of each topic that starts with `tag`, which `neutral` must take out of any text.
+pub fn events_by_topic(reader: &Rest, tag: &str, neutral: impl Fn(&str) -> String) -> Answers {
+    let mut answers = Answers::new();
+    let topics = reader.get("/ferrule/v1/topics");
+    let names = topics.as_array().unwrap().iter().filter_map(|topic| topic["name"].as_str());
+    for topic in names.filter(|topic| topic.starts_with(tag)) {
+        let mut schemas = [NONE, NONE];
+        for (number, record) in reader.records(topic).iter().enumerate() {
+            let [mut key, mut value, headers] =
+                [parsed(&record["key"]), parsed(&record["value"]), record["headers"].clone()]
+                    .map(|part| parsed(&neutral(&part.to_string()).into()));
+            let label = format!("{} {number:02}", neutral(topic));
+            // A schema is written down when it changes.
+            for ((part, name), last) in [(&mut key, "key"), (&mut value, "value")].into_iter().zip(&mut schemas) {
+                if let Some(schema) =
+                    part.as_object_mut().and_then(|part| part.remove("schema")).filter(|schema| schema != last)
+                {
+                    answers.insert(format!("{label} {name} schema"), schema.clone());
+                    *last = schema;
+                }
+            }
+            let mut answer = json!([key, value, headers]);
+            mask(&mut answer);
+            answers.insert(label, answer);
+        }
+    }
+    answers
 }

@@ -52,7 +52,8 @@ impl<'a> Schema<'a> {
 
     /// Its prefix is the database's name too.
     pub fn source(&self, more: Value) -> Value {
-        source(self.server, &self.name, merged(json!({ "database.include.list": self.name }), more))
+        let key = if self.server.engine == Engine::Postgres { "database.dbname" } else { "database.include.list" };
+        source(self.server, &self.name, merged(json!({ key: self.name }), more))
     }
 
     pub fn sink(&self, class: &str, topics: &str, more: Value) -> Value {
@@ -64,8 +65,13 @@ impl<'a> Schema<'a> {
         merged(merged(config, json_converters(true)), more)
     }
 
+    /// As the include lists and signals name it.
+    pub fn table(&self, table: &str) -> String {
+        format!("{}.{table}", if self.server.engine == Engine::Postgres { "public" } else { &self.name })
+    }
+
     pub fn topic(&self, table: &str) -> String {
-        format!("{0}.{0}.{table}", self.name)
+        format!("{}.{}", self.name, self.table(table))
     }
 }
 
@@ -77,13 +83,19 @@ pub fn json_converters(with_schemas: bool) -> Value {
 
 /// It writes JSON without schemas.
 pub fn source(server: &Database, prefix: &str, more: Value) -> Value {
-    let class = if server.engine == Engine::MySql { "mysql.MySql" } else { "mariadb.MariaDb" };
+    let (class, own) = match server.engine {
+        Engine::MySql => ("mysql.MySql", json!({ "database.server.id": next_number() })),
+        Engine::MariaDb => ("mariadb.MariaDb", json!({ "database.server.id": next_number() })),
+        Engine::Postgres => (
+            "postgresql.Postgres",
+            json!({ "plugin.name": "pgoutput", "slot.name": prefix, "publication.name": prefix }),
+        ),
+    };
     let config = json!({
         "connector.class": format!("io.debezium.connector.{class}Connector"), "topic.prefix": prefix, "database.hostname": "localhost",
         "database.port": server.port, "database.user": Database::USER, "database.password": Database::PASSWORD,
-        "database.server.id": next_number(),
     });
-    merged(merged(config, json_converters(false)), more)
+    merged(merged(merged(config, own), json_converters(false)), more)
 }
 
 pub fn upserting(more: Value) -> Value {

@@ -14,6 +14,7 @@ mod errors;
 mod files;
 mod kafka;
 mod plugins;
+mod postgres;
 mod preview;
 mod progress;
 mod providers;

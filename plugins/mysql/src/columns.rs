@@ -53,7 +53,7 @@ impl BooleanConverter {
 /// From the server's own form: an SRID, then WKB.
 pub fn geometry(bytes: &[u8]) -> Result<Cell<'_>, Unfit> {
     let (srid, wkb) = bytes.split_at_checked(4).ok_or("it is an empty geometry")?;
-    Ok(Cell::Geometry { srid: little(srid) as i32, wkb })
+    Ok(Cell::Geometry { srid: little(srid) as i32, wkb: wkb.into() })
 }
 
 pub fn vector(bytes: &[u8]) -> Cell<'static> {

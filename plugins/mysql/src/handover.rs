@@ -1,6 +1,6 @@
 //! Taking over from Debezium, and handing back to it.
 
-use ferrule_plugin_lib::capture::{Kind, Queue, is_before};
+use ferrule_plugin_lib::capture::{Kind, Queue, is_before, note_columns};
 use ferrule_plugin_lib::settings::Read;
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
@@ -13,7 +13,6 @@ use crate::server::Server;
 use crate::settings::Settings;
 
 const HISTORY: &str = "schema.history.internal";
-const MAX_NAMED_COLUMNS: usize = 20;
 
 fn read_catalogue(settings: &Settings) -> Result<Catalogue> {
     Ok(Catalogue::read(&mut Server::connect(settings)?, |id| settings.captures(id))?)
@@ -26,10 +25,7 @@ pub fn differences(settings: &Settings, version: Option<&str>) -> Result<Vec<Str
             .definitions()
             .flat_map(|(id, definition)| definition.columns.iter().map(move |column| (id, column)));
         let affected = columns.filter(|(id, column)| applies(column, &settings.typing.column(id, column).kind));
-        let names = Vec::from_iter(affected.map(|(id, column)| format!("{id}.{}", column.name)));
-        let (shown, rest) = names.split_at(names.len().min(MAX_NAMED_COLUMNS));
-        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        notes.extend((!names.is_empty()).then(|| format!("{}{more}: {text}", shown.join(", "))));
+        notes.extend(note_columns(affected.map(|(id, column)| format!("{id}.{}", column.name)).collect(), text));
     };
     note(
         &|_, kind| *kind == Kind::Int8 && is_before(version, [3, 7]),

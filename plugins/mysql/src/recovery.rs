@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ferrule_plugin_lib::capture::NEW_SNAPSHOT;
 use ferrule_sdk::model::plugin::Progress;
 use ferrule_sdk::prelude::*;
 
 use crate::binlog::{Entry, Reader};
-use crate::capture::{Capture, NEW_SNAPSHOT};
+use crate::capture::Capture;
 use crate::catalogue::Catalogue;
 use crate::ddl::{Action, Statement, Tokens};
 use crate::definition::TableId;

@@ -107,7 +107,7 @@ impl Renderer {
             (Kind::SparseVector, _) => {
                 let members = Members::of(datum)?;
                 let parts =
-                    children(members.get("vector"))?.into_iter().map(plain_text).collect::<SqlResult<Vec<_>>>()?;
+                    children(members.get("vector"))?.into_iter().map(plain_text).collect::<Result<Vec<_>, _>>()?;
                 let entries: Vec<_> = parts.chunks(2).map(|entry| entry.join(":")).collect();
                 self.text(&format!("{{{}}}/{}", entries.join(","), plain_text(members.get("dimensions"))?))
             }

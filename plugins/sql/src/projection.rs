@@ -86,8 +86,8 @@ fn id(key: Datum<'_>) -> SqlResult<String> {
     members.sort_by_key(|(name, _)| *name);
     match members[..] {
         _ if key.is_null() => Err(unfit("the record has no key")),
-        [] => plain_text(key),
-        [(_, only)] => json(only).map(|json| if let Ok(Json::String(text)) = json.parse() { text } else { json }),
+        [] => Ok(plain_text(key)?),
+        [(_, only)] => Ok(json(only).map(|json| if let Ok(Json::String(text)) = json.parse() { text } else { json })?),
         _ => {
             let members = members.iter().map(|(name, value)| Ok(format!("{}:{}", Json::from(*name), json(*value)?)));
             Ok(format!("{{{}}}", members.collect::<SqlResult<Vec<_>>>()?.join(",")))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::comparison::{Answers, assert_agree, real_debezium, recorded};
+use crate::comparison::{Answers, assert_agree, events_by_topic, real_debezium, recorded};
 use crate::databases::*;
 use crate::support::*;
 
@@ -58,19 +58,6 @@ fn handling_modes() -> Vec<Value> {
     ]
 }
 
-/// Times, threads and ids of runs differ, and only whether they are there is compared.
-fn mask(value: &mut Value) {
-    match value {
-        Value::Object(members) => members.iter_mut().for_each(|(name, member)| match name.as_str() {
-            "ts_ms" | "ts_us" | "ts_ns" | "thread" => *member = member.is_number().into(),
-            _ => mask(member),
-        }),
-        Value::Array(items) => items.iter_mut().for_each(mask),
-        Value::String(text) if text.len() == 36 && text.matches('-').count() == 4 => *text = "UUID".into(),
-        _ => {}
-    }
-}
-
 /// `tag` starts each prefix.
 fn capture(worker: &Worker, tag: &str, reader: &Worker, engine: Engine, flags: &[&str], variants: &[Value]) -> Answers {
     let (server, kafka) = (Database::start(engine, flags), &Kafka::shared().address);
@@ -122,31 +109,7 @@ fn capture(worker: &Worker, tag: &str, reader: &Worker, engine: Engine, flags: &
 
     let uuid = server.try_sql("", "SELECT @@server_uuid").unwrap_or("none of MariaDB's".into());
     let neutral = |text: &str| text.replace(tag, "x").replace(&uuid, "SERVER");
-    let mut answers = Answers::new();
-    let topics = reader.get("/ferrule/v1/topics");
-    let names = topics.as_array().unwrap().iter().filter_map(|topic| topic["name"].as_str());
-    for topic in names.filter(|topic| topic.starts_with(tag)) {
-        let mut schemas = [NONE, NONE];
-        for (number, record) in reader.records(topic).iter().enumerate() {
-            let [mut key, mut value, headers] =
-                [parsed(&record["key"]), parsed(&record["value"]), record["headers"].clone()]
-                    .map(|part| parsed(&neutral(&part.to_string()).into()));
-            let label = format!("{} {number:02}", neutral(topic));
-            // A schema is written down when it changes.
-            for ((part, name), last) in [(&mut key, "key"), (&mut value, "value")].into_iter().zip(&mut schemas) {
-                if let Some(schema) =
-                    part.as_object_mut().and_then(|part| part.remove("schema")).filter(|schema| schema != last)
-                {
-                    answers.insert(format!("{label} {name} schema"), schema.clone());
-                    *last = schema;
-                }
-            }
-            let mut answer = json!([key, value, headers]);
-            mask(&mut answer);
-            answers.insert(label, answer);
-        }
-    }
-    answers
+    events_by_topic(reader, tag, neutral)
 }
 
 fn compare(name: &str, engine: Engine, flags: &[&str], variants: &[Value]) {

@@ -41,6 +41,8 @@ pub enum Kind {
     Bits(u32),
     Temporal(Temporal),
     Geometry,
+    /// Its cells are packed.
+    Geography,
     Point,
     FloatVector,
     Array {
@@ -72,12 +74,34 @@ pub enum Cell<'a> {
     Micros(i64),
     Geometry {
         srid: i32,
-        wkb: &'a [u8],
+        wkb: Cow<'a, [u8]>,
     },
     Floats(Vec<f32>),
     Array(Vec<Cell<'a>>),
     /// MessagePack that fits the column's schema.
     Packed(Cow<'a, [u8]>),
+}
+
+impl Cell<'_> {
+    pub fn into_owned(self) -> Cell<'static> {
+        match self {
+            Self::Null => Cell::Null,
+            Self::Absent => Cell::Absent,
+            Self::Int(number) => Cell::Int(number),
+            Self::Float(number) => Cell::Float(number),
+            Self::Decimal(text) => Cell::Decimal(text.into_owned().into()),
+            Self::Text(text) => Cell::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Cell::Bytes(bytes.into_owned().into()),
+            Self::DateTime(at) => Cell::DateTime(at),
+            Self::Distant(at, spans) => Cell::Distant(at, spans),
+            Self::Infinite(is_later) => Cell::Infinite(is_later),
+            Self::Micros(micros) => Cell::Micros(micros),
+            Self::Geometry { srid, wkb } => Cell::Geometry { srid, wkb: wkb.into_owned().into() },
+            Self::Floats(numbers) => Cell::Floats(numbers),
+            Self::Array(cells) => Cell::Array(cells.into_iter().map(Cell::into_owned).collect()),
+            Self::Packed(packed) => Cell::Packed(packed.into_owned().into()),
+        }
+    }
 }
 
 /// Why a value cannot be represented. It never quotes the value.
@@ -154,14 +178,21 @@ impl Kind {
             Self::Bytes => Schema::new(if modes.binary.is_some() { Type::String } else { Type::Bytes }),
             Self::Bits(length) => named("data.Bits", Type::Bytes).with_parameter("length", length.to_string()),
             Self::Temporal(temporal) => temporal.schema(modes.time),
-            Self::Geometry => {
+            Self::Geometry | Self::Geography => {
                 let extensions = Type::Map(Schema::new(Type::String).into(), Schema::new(Type::String).into());
                 let fields = [
                     ("wkb", Schema::new(Type::Bytes)),
                     ("srid", optional(Type::Int32)),
                     ("extensions", optional(extensions)),
                 ];
-                logical("data.geometry.Geometry", Schema::structure(fields)).with_version(2).with_doc("Geometry")
+                match self {
+                    Self::Geometry => logical("data.geometry.Geometry", Schema::structure(fields))
+                        .with_version(2)
+                        .with_doc("Geometry"),
+                    _ => logical("data.geometry.Geography", Schema::structure(fields))
+                        .with_version(2)
+                        .with_doc("Geography"),
+                }
             }
             Self::Point => {
                 let [x, y] = ["x", "y"].map(|axis| (axis, Schema::new(Type::Float64)));
@@ -240,7 +271,10 @@ impl Kind {
                 [Item::Bytes(wkb), srid(*id), Item::Null].into_iter().for_each(|item| put(out, item));
             }
             // Little-endian, of type 1.
-            (Self::Point, Cell::Geometry { srid: id, wkb: wkb @ [1, 1, 0, 0, 0, axes @ ..] }) if axes.len() == 16 => {
+            (Self::Point, Cell::Geometry { srid: id, wkb })
+                if let [1, 1, 0, 0, 0, axes @ ..] = &**wkb
+                    && axes.len() == 16 =>
+            {
                 put_struct(out, 4);
                 axes.as_chunks().0.iter().for_each(|axis| put(out, Item::Float64(f64::from_le_bytes(*axis))));
                 [Item::Bytes(wkb), srid(*id)].into_iter().for_each(|item| put(out, item));

@@ -68,3 +68,11 @@ pub fn is_before(version: Option<&str>, release: [u32; 2]) -> bool {
     let numbers = version.unwrap_or_default().split('.').take(2).map(str::parse).collect::<Result<Vec<u32>, _>>();
     numbers.is_ok_and(|numbers| *numbers < release[..])
 }
+
+/// What a migration's report says of these columns, if there are any.
+pub fn note_columns(names: Vec<String>, text: &str) -> Option<String> {
+    const MAX_NAMED: usize = 20;
+    let (shown, rest) = names.split_at(names.len().min(MAX_NAMED));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    (!names.is_empty()).then(|| format!("{}{more}: {text}", shown.join(", ")))
+}

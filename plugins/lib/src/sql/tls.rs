@@ -30,7 +30,7 @@ pub struct Tls {
 /// PostgreSQL's Java driver wants its key as PKCS#8 in DER, so that is what its users have.
 fn as_pem(file: &[u8]) -> String {
     match file {
-        [0x30, 0x81.., ..] => {
+        [0x30, 0x81..=0xff, ..] => {
             format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", BASE64_STANDARD.encode(file))
         }
         text => String::from_utf8_lossy(text).into_owned() + "\n",

@@ -1,0 +1,146 @@
+//! What a task keeps through all its phases.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use ferrule_plugin_lib::capture::{Events, Marker, NEW_SNAPSHOT, optional, put};
+use ferrule_plugin_lib::sql::SqlResult;
+use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
+
+use crate::catalogue::Listed;
+use crate::offset::{Lsn, Offset};
+use crate::server::Server;
+use crate::settings::{ON_BAD_EVENT, Settings};
+
+const MAX_RECENT_TRANSACTIONS: usize = 1 << 16;
+
+pub struct Capture {
+    pub settings: Rc<Settings>,
+    pub events: Events,
+    /// As far as records have been handed over. `None` before the first snapshot.
+    pub offset: Option<Offset>,
+    /// The slot may let go of what lies before it.
+    pub durable: Lsn,
+    /// For questions beside the stream.
+    pub session: Option<Server>,
+    /// Transactions from before this one may have changed a table before it was published.
+    pub horizon: u64,
+    /// Those that were streamed, and that may not be visible yet.
+    recent: VecDeque<u32>,
+}
+
+/// What the `source` block says.
+#[derive(Clone, Copy, Default)]
+pub struct Origin<'a> {
+    pub micros: i64,
+    pub marker: Option<Marker>,
+    pub xid: u64,
+    pub last_commit: Lsn,
+    pub lsn: Lsn,
+    pub xmin: Option<i64>,
+    /// Of a transaction that replication applied.
+    pub upstream: Option<(&'a str, Lsn)>,
+}
+
+impl Capture {
+    pub fn new(settings: Settings) -> Self {
+        let source_fields = vec![
+            ("schema", Schema::new(Type::String)),
+            ("table", Schema::new(Type::String)),
+            ("txId", optional(Type::Int64)),
+            ("lsn", optional(Type::Int64)),
+            ("xmin", optional(Type::Int64)),
+            ("origin", optional(Type::String)),
+            ("origin_lsn", optional(Type::Int64)),
+        ];
+        let events = Events::new(settings.rules.clone(), source_fields);
+        Self {
+            settings: settings.into(),
+            events,
+            offset: None,
+            durable: Lsn(0),
+            session: None,
+            horizon: 0,
+            recent: VecDeque::new(),
+        }
+    }
+
+    pub fn server(&mut self) -> SqlResult<&mut Server> {
+        Server::kept(&mut self.session, &self.settings)
+    }
+
+    pub fn note_streamed(&mut self, xid: u32) {
+        if self.recent.len() == MAX_RECENT_TRANSACTIONS {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(xid);
+    }
+
+    /// A commit is in the WAL before it is visible, and long before if it waits for a standby.
+    pub fn sees_all_that_was_streamed(&mut self) -> SqlResult<bool> {
+        let visibility = self.server()?.visibility()?;
+        self.recent.retain(|xid| !visibility.includes(*xid));
+        Ok(self.recent.is_empty())
+    }
+
+    /// With no table, for a message.
+    #[inline]
+    pub fn put_source(&self, block: &mut Vec<u8>, table: Option<&Listed>, origin: Origin<'_>) {
+        let mut sequence = String::with_capacity(48);
+        for (before, lsn) in [("[", origin.last_commit), (",", origin.lsn)] {
+            sequence.push_str(before);
+            if lsn.is_none() {
+                sequence.push_str("null")
+            } else {
+                sequence.extend(["\"", itoa::Buffer::new().format(lsn.0), "\""])
+            }
+        }
+        sequence.push(']');
+        self.events.source.begin(
+            block,
+            &self.settings.connection.endpoint.database,
+            origin.micros,
+            origin.marker,
+            Some(&sequence),
+        );
+        let (schema, table) = table.map_or(("", ""), |listed| (&listed.schema, &listed.table));
+        let (number, is_known) = (
+            |number: u64| if number == 0 { Item::Null } else { Item::Int64(number as i64) },
+            origin.marker != Some(Marker::Incremental),
+        );
+        let (xid, lsn) = if is_known { (number(origin.xid), number(origin.lsn.0)) } else { (Item::Null, Item::Null) };
+        let (name, upstream_lsn) = origin
+            .upstream
+            .map_or((Item::Null, Item::Null), |(name, lsn)| (Item::String(name), Item::Int64(lsn.0 as i64)));
+        let items = [
+            Item::String(schema),
+            Item::String(table),
+            xid,
+            lsn,
+            origin.xmin.map_or(Item::Null, Item::Int64),
+            name,
+            upstream_lsn,
+        ];
+        items.into_iter().for_each(|item| put(block, item));
+    }
+
+    pub fn source(&self, table: Option<&Listed>, origin: Origin<'_>) -> Vec<u8> {
+        let mut block = Vec::new();
+        self.put_source(&mut block, table, origin);
+        block
+    }
+
+    /// A change that the log does not show for certain.
+    pub fn bad_event(&self, what: String) -> Result<()> {
+        if self.settings.stops_at_bad_event {
+            return Err(Error::fatal(format!(
+                "{what}. Then, to lose nothing, {NEW_SNAPSHOT}. To go on without these changes, set {ON_BAD_EVENT}=warn"
+            )));
+        }
+        runtime::count("events_lost", 1);
+        runtime::log(Level::Warn, what);
+        Ok(())
+    }
+}

@@ -1,0 +1,22 @@
+//! Change capture from PostgreSQL, with the keys and events of Debezium's connector.
+
+mod capture;
+mod catalogue;
+mod chunks;
+mod classes;
+mod columns;
+mod decoder;
+mod handover;
+mod offset;
+mod publication;
+mod resumption;
+mod server;
+mod settings;
+mod slot;
+mod snapshot;
+mod stream;
+mod task;
+mod values;
+mod wire;
+
+ferrule_sdk::export!(source classes::Connector);

@@ -1,0 +1,174 @@
+//! Where in the WAL the connector stands, in Debezium's form.
+
+use std::fmt;
+
+use ferrule_plugin_lib::sql::{SqlError, SqlResult};
+use ferrule_sdk::prelude::*;
+
+/// Debezium's `lsn_commit` stays at the last commit. Ours moves on with the WAL, so that commit gets a key of its own.
+const LAST_COMMIT: &str = "lsn_previous_commit";
+
+/// Zero stands for none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lsn(pub u64);
+
+impl Lsn {
+    pub fn parse(text: &str) -> SqlResult<Self> {
+        let half = |digits| u32::from_str_radix(digits, 16).ok().map(u64::from);
+        let number = text.split_once('/').and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
+        number.map(Self).ok_or_else(|| SqlError::protocol(format!("{text:?} is no position in the WAL")))
+    }
+
+    pub fn is_none(self) -> bool {
+        self.0 == 0
+    }
+}
+
+impl fmt::Display for Lsn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:X}/{:X}", self.0 >> 32, self.0 as u32)
+    }
+}
+
+/// How much of a transaction has been sent. Its changes come in the order of their LSNs, and many may share one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sent {
+    pub lsn: Lsn,
+    /// Of those at that LSN.
+    pub changes: u64,
+}
+
+impl Sent {
+    #[inline]
+    pub fn add(&mut self, lsn: Lsn) {
+        *self = Self { lsn, changes: if lsn == self.lsn { self.changes + 1 } else { 1 } };
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offset {
+    /// Every transaction that commits before it has been sent. If Debezium has not said, the slot knows.
+    pub resume: Lsn,
+    /// For `source.sequence`.
+    pub last_commit: Lsn,
+    /// Of the last transaction that was begun.
+    pub xid: u64,
+    /// Unless that transaction has ended.
+    pub sent: Option<Sent>,
+    pub micros: i64,
+    /// A snapshot has begun and not ended. Rows that were sent may be as old as this offset.
+    pub is_in_snapshot: bool,
+}
+
+impl Offset {
+    pub fn at(resume: Lsn) -> Self {
+        Self { resume, micros: runtime::now_ms() * 1000, ..Self::default() }
+    }
+
+    pub fn parse(json: &Json) -> Result<Self> {
+        let number = |key: &str| match &json[key] {
+            Json::Null => Ok(None),
+            value => (value.as_u64().or_else(|| value.as_str()?.parse().ok()).map(Some))
+                .ok_or_else(|| Error::bad_config(format!("the offset's {key} must be a whole number"))),
+        };
+        let lsn =
+            number("lsn_proc")?.or(number("lsn")?).ok_or_else(|| Error::bad_config("the offset must have an 'lsn'"))?;
+        let (xid, has_ended) = (number("txId")?, json["messageType"] == "COMMIT");
+        // An operator who gives only an LSN means that place.
+        let commit = number("lsn_commit")?.or((xid.is_none() || has_ended).then_some(lsn));
+        let sent = Sent { lsn: Lsn(lsn), changes: number("lsn_events_processed")?.unwrap_or(0) };
+        let snapshot =
+            json["snapshot"].as_str().map_or(json["snapshot"] == true, |kind| matches!(kind, "INITIAL" | "true"));
+        Ok(Self {
+            resume: Lsn(commit.unwrap_or(0)),
+            last_commit: Lsn(number(LAST_COMMIT)?.or(number("lsn_commit")?).unwrap_or(0)),
+            xid: xid.unwrap_or(0),
+            sent: (xid.is_some() && !has_ended).then_some(sent),
+            micros: number("ts_usec")?.unwrap_or(0) as i64,
+            is_in_snapshot: snapshot && json["snapshot_completed"] != true && json["last_snapshot_record"] != true,
+        })
+    }
+
+    /// Of the last thing that was sent.
+    pub fn lsn(&self) -> Lsn {
+        self.sent.map_or(self.resume, |sent| sent.lsn)
+    }
+
+    pub fn to_json(self) -> Json {
+        let mut json = json!({
+            "lsn": self.lsn().0,
+            "lsn_proc": self.lsn().0,
+            "lsn_events_processed": self.sent.map_or(0, |sent| sent.changes),
+            // Debezium only asks whether it is a BEGIN or a COMMIT.
+            "messageType": if self.sent.is_some() { "UPDATE" } else { "COMMIT" },
+            "txId": self.xid,
+            "ts_usec": self.micros,
+        });
+        if !self.resume.is_none() {
+            json["lsn_commit"] = self.resume.0.into();
+        }
+        if self.last_commit != self.resume {
+            json[LAST_COMMIT] = self.last_commit.0.into();
+        }
+        if self.is_in_snapshot {
+            (json["snapshot"], json["snapshot_completed"]) = ("INITIAL".into(), false.into());
+        }
+        json
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn an_offset_comes_back_as_it_was_stored(resume in 1..u64::MAX, numbers: [u64; 4], flags: [bool; 3]) {
+            let offset = Offset {
+                resume: Lsn(resume),
+                last_commit: Lsn(if flags[0] { resume } else { numbers[0] }),
+                xid: numbers[1],
+                sent: flags[1].then_some(Sent { lsn: Lsn(numbers[2]), changes: numbers[3] }),
+                micros: 7,
+                is_in_snapshot: flags[2],
+            };
+            prop_assert_eq!(Offset::parse(&offset.to_json()), Ok(offset));
+            prop_assert_eq!(Lsn::parse(&offset.resume.to_string()).unwrap(), offset.resume);
+        }
+
+        #[test]
+        fn exactly_the_changes_that_were_sent_are_known_again(steps in prop::collection::vec(0..3u64, 1..40), cut in 0..40usize) {
+            let (mut lsn, mut sent) = (1, Sent::default());
+            let all = Vec::from_iter(steps.iter().map(|step| (lsn += step, sent.add(Lsn(lsn)), sent).2));
+            let cut = cut % all.len();
+            prop_assert_eq!(all.iter().filter(|change| **change <= all[cut]).count(), cut + 1);
+        }
+    }
+
+    #[test]
+    fn debeziums_offsets_say_where_to_resume() {
+        let resume = |json| {
+            Offset::parse(&json)
+                .map(|offset| (offset.resume.0, offset.sent.map(|sent| sent.lsn.0), offset.is_in_snapshot))
+        };
+        assert_eq!(
+            resume(json!({ "lsn": 9, "lsn_proc": 9, "lsn_commit": 12, "txId": 3, "messageType": "INSERT" })),
+            Ok((12, Some(9), false))
+        );
+        assert_eq!(
+            resume(json!({ "lsn": 9, "txId": 3, "snapshot": true, "last_snapshot_record": true })),
+            Ok((0, Some(9), false))
+        );
+        assert_eq!(
+            resume(json!({ "lsn": 9, "txId": 3, "snapshot": "INITIAL", "snapshot_completed": false })),
+            Ok((0, Some(9), true))
+        );
+        assert_eq!(resume(json!({ "lsn": "9" })), Ok((9, None, false)));
+        assert!(resume(json!({ "lsn": "0/16B3748" })).is_err());
+    }
+}

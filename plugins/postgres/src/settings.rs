@@ -1,0 +1,258 @@
+//! The connector's config.
+
+use std::rc::Rc;
+
+use ferrule_plugin_lib::capture::{Connection, Filter, Patterns, Placeholder, Rules, SnapshotRules};
+use ferrule_plugin_lib::settings::{Read, choice, flag, millis, text};
+use ferrule_plugin_lib::sql::{Dialect, Keys, Tls};
+use ferrule_sdk::prelude::*;
+
+use crate::columns::Typing;
+
+pub const SLOT: &str = "slot.name";
+pub const PLUGIN: &str = "plugin.name";
+pub const CREATION: &str = "publication.autocreate.mode";
+pub const ON_MISMATCH: &str = "offset.mismatch.strategy";
+pub const ON_BAD_EVENT: &str = "event.processing.failure.handling.mode";
+const IDENTITIES: &str = "replica.identity.autoset.values";
+const STREAM_PARAMETERS: &str = "slot.stream.params";
+const TLS_MODE: &str = "database.sslmode";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Creation {
+    AllTables,
+    Filtered,
+    NoTables,
+    Disabled,
+}
+
+pub struct Settings {
+    pub rules: Rc<Rules>,
+    pub snapshot: SnapshotRules,
+    pub typing: Typing,
+    pub placeholder: Placeholder,
+    pub connection: Connection,
+    pub slot: String,
+    pub slot_fails_over: bool,
+    pub drops_slot: bool,
+    pub confirms: bool,
+    /// If it has moved past the offset.
+    pub trusts_slot: bool,
+    pub status_interval: Duration,
+    pub xmin_interval: Duration,
+    /// Changes that replication applied are left out.
+    pub is_local_only: bool,
+    pub publication: String,
+    pub creation: Creation,
+    pub publishes_via_root: bool,
+    /// What follows REPLICA IDENTITY, for the tables that match.
+    pub identities: Vec<(Patterns, String)>,
+    pub message_prefixes: Filter,
+    pub locks_all_tables: bool,
+    pub lock_timeout: Duration,
+    pub stops_at_bad_event: bool,
+    schemas: Filter,
+}
+
+impl Settings {
+    pub fn keys() -> Vec<Key> {
+        let time_modes = [
+            "adaptive",
+            "adaptive_time_microseconds",
+            "connect",
+            "isostring",
+            "microseconds",
+            "nanoseconds",
+            "structured",
+        ];
+        let tls_modes = ["prefer", "disable", "allow", "require", "verify-ca", "verify-full"];
+        let isolation = ["serializable", "repeatable_read", "read_committed", "read_uncommitted"];
+        let own = vec![
+            text("database.dbname", "The database to capture.").required().non_empty(),
+            choice(TLS_MODE, &tls_modes, "Whether the connection is encrypted, and what is verified."),
+            text("database.sslrootcert", "A PEM file with the certificates to trust.").grants(Grant::ReadPath),
+            text("database.sslcert", "A PEM file with the client's certificate.").grants(Grant::ReadPath),
+            text("database.sslkey", "Its key as PEM or DER, or both in a PKCS#12 file.").grants(Grant::ReadPath),
+            Key::new("database.sslpassword", KeyType::Password, "The password of that PKCS#12 file."),
+            text(PLUGIN, "Only pgoutput is supported.").default("pgoutput"),
+            text(SLOT, "The replication slot, which is created if there is no offset.")
+                .default("debezium")
+                .importance(Importance::High),
+            flag("slot.failover", false, "Whether a new slot is synchronised to standbys, from PostgreSQL 17."),
+            flag("slot.drop.on.stop", false, "Whether the slot is dropped when the task stops. For tests only."),
+            text(STREAM_PARAMETERS, "With origin=none, changes that replication applied are left out."),
+            choice(
+                "lsn.flush.mode",
+                &["connector", "manual", "connector_and_driver"],
+                "With manual, the slot is never confirmed.",
+            ),
+            flag("flush.lsn.source", true, "False is the same as lsn.flush.mode=manual."),
+            choice(
+                ON_MISMATCH,
+                &["no_validation", "trust_offset", "trust_slot", "trust_greater_lsn"],
+                "With the last two, a slot that is past the offset does not stop the task.",
+            ),
+            millis("status.update.interval.ms", 10_000, "The longest time between two messages to the server."),
+            millis("xmin.fetch.interval.ms", 0, "How often source.xmin is read from the slot. 0 leaves it null."),
+            text("publication.name", "The publication whose tables are streamed.")
+                .default("dbz_publication")
+                .non_empty(),
+            choice(
+                CREATION,
+                &["all_tables", "filtered", "no_tables", "disabled"],
+                "What a missing publication is created for. With filtered, it follows the include lists.",
+            ),
+            flag(
+                "publish.via.partition.root",
+                false,
+                "Whether a new publication names the partitioned table, not the partition.",
+            ),
+            text(IDENTITIES, "Replica identities to set, as TABLE:FULL,TABLE:INDEX NAME, or with DEFAULT or NOTHING."),
+            text("schema.include.list", "Regular expressions for the schemas to capture.").importance(Importance::High),
+            text("schema.exclude.list", "Likewise, for the schemas not to capture."),
+            text(
+                "message.prefix.include.list",
+                "Regular expressions for the prefixes of the logical messages to send.",
+            ),
+            text("message.prefix.exclude.list", "Likewise, for those not to send."),
+            choice("time.precision.mode", &time_modes, "How dates and times are sent."),
+            choice("interval.handling.mode", &["numeric", "string"], "Whether an interval is microseconds or text."),
+            choice("hstore.handling.mode", &["json", "map"], "How an hstore is sent."),
+            Key::new("money.fraction.digits", KeyType::Short, "The scale of money.").default(2).between(0, 20),
+            flag(
+                "include.unknown.datatypes",
+                false,
+                "Whether a column of an unknown type is sent, as its text in binary.",
+            ),
+            Placeholder::key(),
+            choice("snapshot.isolation.mode", &isolation, "Whichever is set, a snapshot sees one moment."),
+            choice(
+                "snapshot.locking.mode",
+                &["none", "shared"],
+                "With shared, DDL on any of its tables waits for a snapshot.",
+            ),
+            millis("snapshot.lock.timeout.ms", 10_000, "How long a snapshot waits for a lock."),
+            choice(
+                ON_BAD_EVENT,
+                &["fail", "warn", "skip", "ignore"],
+                "Whether a change that cannot be captured stops the task, or is counted and lost.",
+            ),
+        ];
+        [Connection::keys(5432, "REPLICATION, and SELECT on the tables"), own, Rules::keys(), SnapshotRules::keys()]
+            .concat()
+    }
+
+    pub fn new(config: &Config) -> Result<Self, Problem> {
+        let refuse = |key: &str, reason: &str| Err(Problem::invalid(key, config.text(key).unwrap_or_default(), reason));
+        let (slot, parameters) =
+            (config.given(SLOT).unwrap_or_default(), config.chosen(STREAM_PARAMETERS).replace([' ', ';'], ""));
+        if !config.is(PLUGIN, "pgoutput") {
+            return refuse(PLUGIN, "Use pgoutput, which every PostgreSQL has, with a slot of its own");
+        } else if !(1..64).contains(&slot.len())
+            || !slot.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        {
+            return refuse(SLOT, "A slot's name has up to 63 lower-case letters, digits and underscores");
+        } else if !["", "origin=none", "origin=any"].contains(&parameters.as_str()) {
+            return refuse(STREAM_PARAMETERS, "Only origin=none and origin=any are supported");
+        } else if config.given("converters").is_some() {
+            return refuse("converters", "Remove the setting: Ferrule cannot run Java classes");
+        }
+        Ok(Self {
+            rules: Rules::new("postgresql", config)?.into(),
+            snapshot: SnapshotRules::new(config)?,
+            typing: Typing {
+                intervals_are_text: config.is("interval.handling.mode", "string"),
+                times_are_structured: config.is("time.precision.mode", "structured"),
+                hstores_are_maps: config.is("hstore.handling.mode", "map"),
+                includes_unknown: config.is_on("include.unknown.datatypes"),
+                money_scale: config.get("money.fraction.digits").unwrap_or_default(),
+            },
+            placeholder: Placeholder::new(config)?,
+            connection: connection(config)?,
+            slot: slot.into(),
+            slot_fails_over: config.is_on("slot.failover"),
+            drops_slot: config.is_on("slot.drop.on.stop"),
+            confirms: config.is_on("flush.lsn.source") && !config.is("lsn.flush.mode", "manual"),
+            trusts_slot: config.is(ON_MISMATCH, "trust_slot") || config.is(ON_MISMATCH, "trust_greater_lsn"),
+            status_interval: config
+                .duration("status.update.interval.ms")
+                .clamp(Duration::from_millis(100), Duration::from_secs(10)),
+            xmin_interval: config.duration("xmin.fetch.interval.ms"),
+            is_local_only: parameters == "origin=none",
+            publication: identifier(config.given("publication.name").unwrap_or_default()),
+            creation: match config.chosen(CREATION).as_str() {
+                "filtered" => Creation::Filtered,
+                "no_tables" => Creation::NoTables,
+                "disabled" => Creation::Disabled,
+                _ => Creation::AllTables,
+            },
+            publishes_via_root: config.is_on("publish.via.partition.root"),
+            identities: config
+                .list(IDENTITIES)
+                .iter()
+                .filter(|item| !item.is_empty())
+                .map(|item| identity(item))
+                .collect::<Result<_, _>>()?,
+            message_prefixes: Filter::read(config, "message.prefix.include.list", "message.prefix.exclude.list")?,
+            locks_all_tables: config.is("snapshot.locking.mode", "shared"),
+            lock_timeout: config.duration("snapshot.lock.timeout.ms"),
+            stops_at_bad_event: config.is(ON_BAD_EVENT, "fail"),
+            schemas: Filter::read(config, "schema.include.list", "schema.exclude.list")?,
+        })
+    }
+
+    /// `name` is qualified.
+    pub fn captures(&self, schema: &str, name: &str) -> bool {
+        let is_built_in =
+            schema.starts_with("pg_") || schema == "information_schema" || name.ends_with(".spatial_ref_sys");
+        (!is_built_in && self.schemas.keeps(schema) && self.rules.tables.keeps(name))
+            || self.rules.signals.is_table(name)
+    }
+}
+
+/// Debezium writes a name into its statements as it is, where the server folds it to lower case.
+fn identifier(given: &str) -> String {
+    given
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .map_or_else(|| given.to_ascii_lowercase(), Into::into)
+}
+
+fn identity(item: &str) -> Result<(Patterns, String), Problem> {
+    let wrong =
+        || Problem::invalid(IDENTITIES, item, "Write TABLE:DEFAULT, TABLE:FULL, TABLE:NOTHING or TABLE:INDEX NAME");
+    let (tables, identity) = item.rsplit_once(':').ok_or_else(wrong)?;
+    let clause = match Vec::from_iter(identity.split_whitespace())[..] {
+        [word] if ["DEFAULT", "FULL", "NOTHING"].contains(&word.to_ascii_uppercase().as_str()) => {
+            word.to_ascii_uppercase()
+        }
+        [word, index] if word.eq_ignore_ascii_case("index") => {
+            format!("USING INDEX {}", Dialect::Postgres.name(&identifier(index)))
+        }
+        _ => return Err(wrong()),
+    };
+    Ok((Patterns::new(IDENTITIES, [tables.trim()].into_iter())?, clause))
+}
+
+fn connection(config: &Config) -> Result<Connection, Problem> {
+    let given = |name: &str| config.given(&format!("database.ssl{name}")).map(String::from);
+    let files = |paths: Vec<String>| (!paths.is_empty()).then_some(Keys::PemFiles(paths));
+    let identity = match given("key") {
+        Some(path) if path.ends_with(".p12") || path.ends_with(".pfx") => {
+            Some(Keys::JavaStore { path, password: given("password") })
+        }
+        _ if given("password").is_some() => {
+            return Err(Problem::new(
+                "database.sslpassword",
+                "Only a .p12 or .pfx file may have a password. Convert or decrypt the key",
+            ));
+        }
+        key => files(given("cert").into_iter().chain(key).collect()),
+    };
+    let roots = files(Vec::from_iter(given("rootcert")));
+    // As in PostgreSQL's own clients.
+    let mode =
+        if config.is(TLS_MODE, "require") && roots.is_some() { "verify-ca".into() } else { config.chosen(TLS_MODE) };
+    let (tls, known) = (Tls::new(&mode, roots, identity).expect("the key's rule has checked it"), Settings::keys());
+    Connection::new(config, Dialect::Postgres, tls, |key| known.iter().any(|known| known.name == key))
+}

@@ -1,0 +1,134 @@
+//! Dates and times in the ISO style, and intervals in that of ISO 8601.
+
+use ferrule_plugin_lib::capture::temporal::{DAY_MICROS, EPOCH};
+use ferrule_plugin_lib::capture::{Cell, Unfit};
+use jiff::SignedDuration;
+use jiff::civil::Date;
+
+use super::MALFORMED;
+
+const SECOND: i64 = 1_000_000;
+/// A twelfth of 365.25 days.
+const MONTH: i64 = 2_629_800 * SECOND;
+
+/// Takes up to nine digits and what follows them, which is NUL at the end.
+#[inline]
+fn number(rest: &mut &[u8]) -> Option<(i64, usize, u8)> {
+    let len = rest.iter().take(9).take_while(|byte| byte.is_ascii_digit()).count();
+    let (value, next) =
+        (rest[..len].iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0')), rest.get(len).copied());
+    *rest = rest.get(len + 1..).unwrap_or_default();
+    (len > 0).then_some((value, len, next.unwrap_or(0)))
+}
+
+/// Hours, and any minutes, seconds and fraction, with what follows them.
+#[inline]
+fn span(rest: &mut &[u8]) -> Option<(i64, u8)> {
+    let (mut micros, mut next) = (0, b':');
+    for unit in [3600 * SECOND, 60 * SECOND, SECOND] {
+        if next == b':' {
+            let (value, _, after) = number(rest).filter(|(value, ..)| *value < 100)?;
+            (micros, next) = (micros + value * unit, after);
+        }
+    }
+    if next == b'.' {
+        let (value, len, after) = number(rest)?;
+        (micros, next) = (micros + value * 10i64.pow(6usize.checked_sub(len)? as u32), after);
+    }
+    Some((micros, next))
+}
+
+/// The time of day and its zone's offset, in microseconds.
+#[inline]
+pub fn clock(text: &str) -> Option<(i64, i64)> {
+    let mut rest = text.as_bytes();
+    Some(match span(&mut rest)? {
+        (micros, b'+') => (micros, span(&mut rest)?.0),
+        (micros, b'-') => (micros, -span(&mut rest)?.0),
+        (micros, _) => (micros, 0),
+    })
+}
+
+#[inline]
+pub fn moment(text: &str) -> Option<Cell<'static>> {
+    if text.ends_with("infinity") {
+        return Some(Cell::Infinite(!text.starts_with('-')));
+    }
+    let (text, is_before_christ) = text.strip_suffix(" BC").map_or((text, false), |rest| (rest, true));
+    let (day, time) = text.split_once(' ').unwrap_or((text, "0"));
+    let (mut rest, (micros, offset)) = (day.as_bytes(), clock(time)?);
+    let (year, month, day) = (number(&mut rest)?.0, number(&mut rest)?.0, number(&mut rest)?.0);
+    let year = if is_before_christ { 1 - year } else { year };
+    // The calendar repeats every 400 years.
+    let near = if (0..=9999).contains(&year) { year } else { 2000 + year.rem_euclid(400) };
+    let date = Date::new(near as i16, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+    let at = date.at(0, 0, 0, 0).checked_add(SignedDuration::from_micros(micros - offset)).ok()?;
+    Some(if near == year { Cell::DateTime(at) } else { Cell::Distant(at, ((year - near) / 400) as i32) })
+}
+
+/// In UTC.
+pub fn zoned_time(text: &str) -> Option<String> {
+    let (micros, offset) = clock(text)?;
+    Some(format!("{}Z", (EPOCH + SignedDuration::from_micros((micros - offset).rem_euclid(DAY_MICROS))).time()))
+}
+
+/// Years, months, days, hours, minutes and seconds, each with its own sign.
+fn interval(text: &str) -> Option<[&str; 6]> {
+    let (mut parts, rest) = (["0"; 6], text.strip_prefix('P')?);
+    let (days, time) = rest.split_once('T').unwrap_or((rest, ""));
+    for (half, units, first) in [(days, "YMD", 0), (time, "HMS", 3)] {
+        for part in half.split_inclusive(|character| units.contains(character)) {
+            let at = units.find(part.chars().last()?)?;
+            parts[first + at] = &part[..part.len() - 1];
+        }
+    }
+    Some(parts)
+}
+
+pub fn interval_text(text: &str) -> Option<String> {
+    if text.ends_with("infinity") {
+        return Some(text.into());
+    }
+    interval(text).map(|[years, months, days, hours, minutes, seconds]| {
+        format!("P{years}Y{months}M{days}DT{hours}H{minutes}M{seconds}S")
+    })
+}
+
+pub fn interval_micros(text: &str) -> Result<i64, Unfit> {
+    if text.ends_with("infinity") {
+        return Ok(if text.starts_with('-') { i64::MIN } else { i64::MAX });
+    }
+    let mut parts = interval(text).ok_or(MALFORMED)?;
+    let (whole, fraction) = parts[5].split_once('.').unwrap_or((parts[5], ""));
+    let micros = format!("{whole}{fraction:0<6}");
+    parts[5] = &micros;
+    let units = [12 * MONTH, MONTH, DAY_MICROS, 3600 * SECOND, 60 * SECOND, 1];
+    let each =
+        parts.iter().zip(units).map(|(part, unit)| Some(i128::from(part.parse::<i64>().ok()?) * i128::from(unit)));
+    each.sum::<Option<i128>>().ok_or(MALFORMED)?.try_into().map_err(|_| "microseconds reach only 292,000 years")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_moment_is_read_as_the_calendar_has_it(micros in -60_000_000_000 * SECOND..250_000_000_000 * SECOND, minutes in 0..900i64) {
+            let at = EPOCH + SignedDuration::from_micros(micros);
+            let text = format!("{} {}-{:02}:{:02}", at.date(), at.time(), minutes / 60, minutes % 60);
+            prop_assert_eq!(moment(&text), Some(Cell::DateTime(at + SignedDuration::from_mins(minutes))));
+        }
+
+        #[test]
+        fn an_interval_keeps_its_last_microsecond(days in -99_999..99_999i64, micros in 0..60 * SECOND) {
+            let text = format!("P1M{days}DT-{}.{:06}S", micros / SECOND, micros % SECOND);
+            prop_assert_eq!(interval_micros(&text), Ok(MONTH + days * DAY_MICROS - micros));
+        }
+    }
+}

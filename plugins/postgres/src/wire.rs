@@ -1,0 +1,107 @@
+//! The parts of PostgreSQL's messages that hold rows.
+
+use ferrule_plugin_lib::sql::{SqlError, SqlResult};
+
+use crate::offset::Lsn;
+
+/// The server's clock starts in 2000.
+pub const EPOCH_MICROS: i64 = 946_684_800_000_000;
+
+/// One column of one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field<'a> {
+    Null,
+    /// A large value that the update left alone.
+    Unchanged,
+    /// The row is an old one, of which only the replica identity is logged.
+    Unlogged,
+    Text(&'a [u8]),
+}
+
+pub type Tuple<'a> = Vec<Field<'a>>;
+
+pub struct Input<'a>(pub &'a [u8]);
+
+#[cold]
+fn cut_short() -> SqlError {
+    SqlError::protocol("a message is cut short")
+}
+
+impl<'a> Input<'a> {
+    #[inline]
+    pub fn take(&mut self, len: usize) -> SqlResult<&'a [u8]> {
+        self.0.split_off(..len).ok_or_else(cut_short)
+    }
+
+    #[inline]
+    fn array<const N: usize>(&mut self) -> SqlResult<[u8; N]> {
+        let (head, rest) = self.0.split_first_chunk().ok_or_else(cut_short)?;
+        self.0 = rest;
+        Ok(*head)
+    }
+
+    #[inline]
+    pub fn byte(&mut self) -> SqlResult<u8> {
+        self.array().map(u8::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn count(&mut self) -> SqlResult<usize> {
+        self.array().map(u16::from_be_bytes).map(usize::from)
+    }
+
+    #[inline]
+    pub fn number(&mut self) -> SqlResult<u32> {
+        self.array().map(u32::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn lsn(&mut self) -> SqlResult<Lsn> {
+        self.array().map(u64::from_be_bytes).map(Lsn)
+    }
+
+    /// In microseconds since 1970.
+    pub fn time(&mut self) -> SqlResult<i64> {
+        Ok(i64::from_be_bytes(self.array()?).saturating_add(EPOCH_MICROS))
+    }
+
+    #[inline]
+    pub fn sized(&mut self) -> SqlResult<&'a [u8]> {
+        self.number().and_then(|len| self.take(len as usize))
+    }
+
+    pub fn name(&mut self) -> SqlResult<&'a str> {
+        let len = self.0.iter().position(|byte| *byte == 0).ok_or_else(cut_short)?;
+        str::from_utf8(&self.take(len + 1)?[..len]).map_err(SqlError::protocol)
+    }
+
+    /// As `pgoutput` writes it.
+    #[inline]
+    pub fn tuple(&mut self) -> SqlResult<Tuple<'a>> {
+        self.fields(|input| match input.byte()? {
+            b'n' => Ok(Field::Null),
+            b'u' => Ok(Field::Unchanged),
+            b't' => input.sized().map(Field::Text),
+            _ => Err(SqlError::protocol("a value is not text")),
+        })
+    }
+
+    /// As a query's answer has it.
+    #[inline]
+    pub fn data_row(&mut self) -> SqlResult<Tuple<'a>> {
+        self.fields(|input| match input.number()? {
+            u32::MAX => Ok(Field::Null),
+            len => input.take(len as usize).map(Field::Text),
+        })
+    }
+
+    #[inline]
+    fn fields(&mut self, field: impl Fn(&mut Self) -> SqlResult<Field<'a>>) -> SqlResult<Tuple<'a>> {
+        let len = self.count()?;
+        let mut tuple = Tuple::with_capacity(len);
+        for _ in 0..len {
+            tuple.push(field(self)?);
+        }
+        Ok(tuple)
+    }
+}

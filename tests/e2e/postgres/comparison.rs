@@ -1,0 +1,94 @@
+//! The scripts in `tests/sql/postgres` through Debezium and through Ferrule.
+
+use std::collections::BTreeMap;
+
+use crate::comparison::{Answers, assert_agree, assert_documented, events_by_topic, real_debezium, recorded};
+use crate::databases::*;
+use crate::support::*;
+
+pub const SCRIPTS: [&str; 2] =
+    [include_str!("../../sql/postgres/before.sql"), include_str!("../../sql/postgres/rows.sql")];
+
+fn only(tables: &str, more: Value) -> Value {
+    let list: Vec<_> = tables.split(' ').chain(["the_end"]).map(|table| format!("public.{table}")).collect();
+    merged(
+        json!({ "table.include.list": list.join(","), "publication.autocreate.mode": "filtered", "message.prefix.exclude.list": ".*" }),
+        more,
+    )
+}
+
+fn variants() -> Vec<Value> {
+    let time = |mode: &str| json!({ "time.precision.mode": mode, "column.include.list": r"public\.\w+\.(id|days?|clock.*|local.*|zoned.*|span)" });
+    vec![
+        json!({ "provide.transaction.metadata": true, "skipped.operations": "none" }),
+        only(
+            "types arrays defaults required toasted",
+            json!({
+                "time.precision.mode": "connect", "decimal.handling.mode": "string", "binary.handling.mode": "hex", "hstore.handling.mode": "map",
+                "interval.handling.mode": "string", "include.unknown.datatypes": true, "column.propagate.source.type": ".*",
+                "unavailable.value.placeholder": "hex:6e2f61", "message.prefix.exclude.list": "inside",
+            }),
+        ),
+        only(
+            "types pairs parts",
+            json!({
+                "decimal.handling.mode": "double", "time.precision.mode": "adaptive_time_microseconds", "publish.via.partition.root": true,
+                "column.include.list": r"public\.types\.(id|price|loose|cash|clock3?|name),public\.(pairs|parts|the_end)\..*", "include.schema.comments": true,
+                "column.mask.hash.SHA-256.with.salt.pepper": "public.pairs.secret", "column.truncate.to.2.chars": "public.types.name",
+            }),
+        ),
+        only("types", time("isostring")),
+        only("types", time("structured")),
+    ]
+}
+
+/// `tag` starts each prefix.
+fn capture(worker: &Worker, tag: &str, reader: &Worker, variants: &[Value]) -> Answers {
+    let db = Schema::shared(Engine::Postgres, SCRIPTS[0]);
+    let prefixes: Vec<_> = (0..variants.len()).map(|number| format!("{tag}{number}")).collect();
+    for (prefix, variant) in prefixes.iter().zip(variants) {
+        let config = merged(merged(json_converters(true), json!({ "database.dbname": db.name })), variant.clone());
+        worker.create(prefix, source(db.server, prefix, config));
+    }
+    let await_record = |prefix: &str, topic: &str, count: usize, words: &str| {
+        wait_until(topic, || {
+            assert!(worker.status(prefix)["tasks"][0]["trace"].is_null(), "{}", worker.status(prefix));
+            let values = reader.values(&format!("{prefix}.{topic}"));
+            values.iter().filter(|value| value.to_string().contains(words)).count() == count
+        });
+    };
+    prefixes.iter().for_each(|prefix| await_record(prefix, "public.the_end", 1, ""));
+    db.sql(SCRIPTS[1]);
+    prefixes.iter().for_each(|prefix| await_record(prefix, "public.the_end", 2, ""));
+    if variants[0]["provide.transaction.metadata"] == true {
+        await_record(&prefixes[0], "transaction", 1, "public.the_end");
+    }
+    prefixes.iter().for_each(|prefix| _ = worker.on("DELETE", prefix, "", NONE).expect(204));
+    events_by_topic(reader, tag, |text| text.replace(tag, "x").replace(&db.name, "DATABASE"))
+}
+
+fn compare(name: &str, variants: &[Value], faults: &[(&str, &str, &str)]) {
+    let ours = ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started();
+    let mut theirs = recorded(name, || capture(&real_debezium(), &format!("theirs{name}"), &ours, variants));
+    let mut ours = capture(&ours, &format!("ours{name}"), &ours, variants);
+    std::fs::write(format!("/tmp/ours-{name}.json"), json!(ours).to_string()).unwrap();
+    for (id, label, pointer) in faults {
+        let [their_value, our_value] = [&mut theirs, &mut ours]
+            .map(|answers| answers.get_mut(*label).and_then(|answer| answer.pointer_mut(pointer)).map(Value::take));
+        assert_ne!(their_value, our_value, "{label} {pointer} no longer differs as `{id}`");
+        assert_documented(id);
+    }
+    assert_agree(&theirs, &ours, &BTreeMap::new());
+}
+
+#[test]
+fn events_agree_with_debezium() {
+    compare("postgres", &variants(), &[]);
+}
+
+#[test]
+fn events_under_full_replica_identity_agree_with_debezium() {
+    let variant =
+        only("types arrays required toasted pairs", json!({ "replica.identity.autoset.values": "public.*:FULL" }));
+    compare("identity", &[variant], &[]);
+}

@@ -1,0 +1,3 @@
+//! Change capture from PostgreSQL.
+
+mod comparison;
