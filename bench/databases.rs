@@ -1,4 +1,4 @@
-//! Capture from MySQL, and writing to PostgreSQL, beside Debezium.
+//! Capture from MySQL and PostgreSQL, and writing to PostgreSQL, beside Debezium.
 
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Write};
@@ -27,36 +27,64 @@ fn converters(with_schemas: bool) -> Value {
     json!({ "key.converter": class, "value.converter": class, "key.converter.schemas.enable": with_schemas, "value.converter.schemas.enable": with_schemas })
 }
 
-fn mysql() -> Database {
+/// With an empty table.
+pub fn server(engine: Engine) -> Database {
     // Only filling the table is quicker for these.
-    let server = Database::start(Engine::MySql, &["--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2"]);
-    server.sql(
-        "",
-        &format!("CREATE DATABASE shop; CREATE TABLE shop.orders ({})", COLUMNS.replace("TIMESTAMP", "DATETIME")),
-    );
+    let (flags, moment): (&[_], _) = match engine {
+        Engine::Postgres => (&["--autovacuum=off", "--max_wal_size=8GB"], "TIMESTAMP"),
+        _ => (&["--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2"], "DATETIME"),
+    };
+    let server = Database::start(engine, flags);
+    server.sql("", "CREATE DATABASE shop");
+    server.sql("shop", &format!("CREATE TABLE orders ({})", COLUMNS.replace("TIMESTAMP", moment)));
     server
+}
+
+pub fn topic(server: &Database, prefix: &str) -> String {
+    format!("{prefix}.{}.orders", if server.engine == Engine::Postgres { "public" } else { "shop" })
 }
 
 /// In transactions of 100 rows.
 fn fill(server: &Database, rows: u64) {
+    let times = match server.engine {
+        Engine::Postgres => "n * INTERVAL '1000003 microseconds', DATE '2024-01-01' + n % 365",
+        _ => "INTERVAL n * 1000003 MICROSECOND, DATE '2024-01-01' + INTERVAL n % 365 DAY",
+    };
     let insert = |first: u64| {
         format!(
             "INSERT INTO orders WITH RECURSIVE ids (n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM ids WHERE n < {first} + 99) \
-             SELECT n, n % 1000, CONCAT('SKU-', n), n / 7, n % 5, n / 3e0, TIMESTAMP '2024-01-01 00:00:00' + INTERVAL n * 1000003 MICROSECOND, \
-             DATE '2024-01-01' + INTERVAL n % 365 DAY, CONCAT('customer', n, '@example.com'), CONCAT(REPEAT('text, ', 16), 'ok') FROM ids;\n"
+             SELECT n, n % 1000, CONCAT('SKU-', n), n / 7.0, n % 5, n / 3e0, TIMESTAMP '2024-01-01 00:00:00' + {times}, \
+             CONCAT('customer', n, '@example.com'), CONCAT(REPEAT('text, ', 16), 'ok') FROM ids;\n"
         )
     };
     server.sql("shop", &(1..=rows).step_by(100).map(insert).collect::<String>());
     std::process::Command::new("sync").status().unwrap();
 }
 
-fn source(contender: Contender, kafka: &Kafka, server: &Database, name: &str) -> Value {
-    let config = json!({
-        "connector.class": "io.debezium.connector.mysql.MySqlConnector", "topic.prefix": name, "database.hostname": "127.0.0.1",
-        "database.port": server.port, "database.user": Database::USER, "database.password": Database::PASSWORD, "database.server.id": 7,
-        "database.include.list": "shop", "schema.history.internal.kafka.bootstrap.servers": kafka.address,
-        "schema.history.internal.kafka.topic": format!("{name}-history"),
+/// Earlier rounds' slots are dropped.
+pub fn source(contender: Contender, kafka: &Kafka, server: &Database, name: &str) -> Value {
+    let own = if server.engine == Engine::Postgres {
+        wait_until("the earlier slots", || {
+            server.try_sql("shop", "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots").is_ok()
+        });
+        json!({ "connector.class": "io.debezium.connector.postgresql.PostgresConnector", "database.dbname": "shop", "plugin.name": "pgoutput" })
+    } else {
+        json!({
+            "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+            "database.server.id": 7,
+            "database.include.list": "shop",
+            "schema.history.internal.kafka.bootstrap.servers": kafka.address,
+            "schema.history.internal.kafka.topic": format!("{name}-history"),
+        })
+    };
+    let login = json!({
+        "topic.prefix": name,
+        "database.hostname": "127.0.0.1",
+        "database.port": server.port,
+        "database.user": Database::USER,
+        "database.password": Database::PASSWORD,
     });
+    let config = with(own, login);
     let tuning = json!({ "max.batch.size": 8192, "max.queue.size": 32768, "poll.interval.ms": 5 });
     with(with(config, converters(false)), if contender == Contender::Tuned { tuning } else { json!({}) })
 }
@@ -65,13 +93,14 @@ fn source(contender: Contender, kafka: &Kafka, server: &Database, name: &str) ->
 fn capture(
     kafka: &Kafka,
     report: &mut Report,
+    server: &Database,
     required: [f64; 3],
     events: u64,
     run: impl Fn(Contender, &mut Worker, &str, &dyn Fn() -> u64) -> Round,
 ) {
     let mut first_sample = None;
     compare(kafka, report, "debezium", required, |contender, worker, name| {
-        let (topic, reader) = (format!("{name}.shop.orders"), reader(kafka));
+        let (topic, reader) = (topic(server, name), reader(kafka));
         kafka.create_topic(&topic, 1);
         let round = run(contender, worker, name, &|| end_offset(&reader, &topic));
         assert_eq!(end_offset(&reader, &topic), events);
@@ -94,7 +123,7 @@ fn warm_broker(kafka: &Kafka, server: &Database) {
     let (mut worker, reader) = (Contender::Ferrule.worker(Some(kafka)).started(), reader(kafka));
     for number in 0..3 {
         let name = format!("warm-up-{}-{number}", worker.port);
-        let topic = format!("{name}.shop.orders");
+        let topic = topic(server, &name);
         kafka.create_topic(&topic, 1);
         measure(&mut worker, &name, source(Contender::Ferrule, kafka, server, &name), ROWS, ROWS, |_| {
             end_offset(&reader, &topic)
@@ -103,18 +132,19 @@ fn warm_broker(kafka: &Kafka, server: &Database) {
     }
 }
 
-pub fn mysql_snapshot(kafka: &Kafka, report: &mut Report) {
-    let server = mysql();
+pub fn snapshot(engine: Engine, kafka: &Kafka, report: &mut Report) {
+    let server = server(engine);
     fill(&server, ROWS);
     warm_broker(kafka, &server);
-    capture(kafka, report, [2.0, 3.0, 5.0], ROWS, |contender, worker, name, sent| {
+    capture(kafka, report, &server, [2.0, 3.0, 5.0], ROWS, |contender, worker, name, sent| {
         measure(worker, name, source(contender, kafka, &server, name), ROWS, ROWS, |_| sent())
     });
 }
 
-pub fn mysql_stream(kafka: &Kafka, report: &mut Report) {
-    let server = mysql();
-    capture(kafka, report, [2.0, 4.0, 5.0], ROWS + 1, |contender, worker, name, sent| {
+pub fn stream(engine: Engine, kafka: &Kafka, report: &mut Report) {
+    let (server, required) =
+        (server(engine), if engine == Engine::Postgres { [1.3, 3.0, 5.0] } else { [2.0, 4.0, 5.0] });
+    capture(kafka, report, &server, required, ROWS + 1, |contender, worker, name, sent| {
         // This row's event gives the connector an offset.
         server.sql("shop", "TRUNCATE orders; INSERT INTO orders (id) VALUES (0)");
         worker.create(name, source(contender, kafka, &server, name));
@@ -122,7 +152,10 @@ pub fn mysql_stream(kafka: &Kafka, report: &mut Report) {
         worker.order(name, "stop");
         wait_until("its offset", || {
             worker.states(name) == ["STOPPED"]
-                && worker.offsets(name).first().is_some_and(|offset| offset["snapshot"].is_null())
+                && worker
+                    .offsets(name)
+                    .first()
+                    .is_some_and(|offset| offset["snapshot"].is_null() || offset["snapshot_completed"] == true)
         });
         fill(&server, ROWS);
         measure(worker, name, Value::Null, ROWS, ROWS, |_| sent() - 1)
@@ -130,7 +163,7 @@ pub fn mysql_stream(kafka: &Kafka, report: &mut Report) {
 }
 
 pub fn sql_sink(kafka: &Kafka, report: &mut Report) {
-    let (topic, origin) = ("events.shop.orders", mysql());
+    let (topic, origin) = ("events.shop.orders", server(Engine::MySql));
     fill(&origin, SINK_ROWS);
     kafka.create_topic(topic, 1);
     let (mut filler, reader) = (Contender::Ferrule.worker(Some(kafka)).started(), reader(kafka));

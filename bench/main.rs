@@ -4,24 +4,28 @@ mod contender;
 mod databases;
 mod files;
 mod footprint;
+mod latency;
 mod report;
 mod rounds;
 mod transforms;
 
 use std::process::ExitCode;
 
-use ferrule_testkit::Kafka;
+use ferrule_testkit::{Engine, Kafka};
 
 use crate::report::Report;
 
 type Workload = fn(&Kafka, &mut Report);
 
-const WORKLOADS: [(&str, Workload); 8] = [
+const WORKLOADS: [(&str, Workload); 11] = [
     ("file-source", files::source),
     ("file-sink", files::sink),
     ("transforms", transforms::transforms),
-    ("mysql-snapshot", databases::mysql_snapshot),
-    ("mysql-stream", databases::mysql_stream),
+    ("mysql-snapshot", |kafka, report| databases::snapshot(Engine::MySql, kafka, report)),
+    ("mysql-stream", |kafka, report| databases::stream(Engine::MySql, kafka, report)),
+    ("postgres-snapshot", |kafka, report| databases::snapshot(Engine::Postgres, kafka, report)),
+    ("postgres-stream", |kafka, report| databases::stream(Engine::Postgres, kafka, report)),
+    ("latency", latency::latency),
     ("sql-sink", databases::sql_sink),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod migrate;
 mod run;
 
 use std::path::PathBuf;
@@ -32,6 +33,10 @@ enum Command {
         #[arg(long, value_enum, default_value = "text")]
         log_format: LogFormat,
     },
+    /// Reports what of a Connect cluster would run on Ferrule, and moves connectors in either direction.
+    ///
+    /// Exits with 1 if a cluster cannot be read, or if --apply did not move every connector.
+    Migrate(migrate::Arguments),
     /// Works with plugins.
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -62,6 +67,7 @@ enum PluginCommand {
 fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format == LogFormat::Json),
+        Command::Migrate(arguments) => migrate::migrate(&arguments),
         Command::Plugin(PluginCommand::Check { file, connector_files, records }) => {
             check::check(&file, &connector_files, records.as_deref())
         }

@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
-const BUNDLED_PLUGINS: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+pub const BUNDLED_PLUGINS: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
 /// A message, and the exit code that goes with it.
 struct Exit(String, u8);

@@ -123,6 +123,11 @@ pub fn events_by_topic(reader: &Rest, tag: &str, neutral: impl Fn(&str) -> Strin
             }
             let mut answer = json!([key, value, headers]);
             mask(&mut answer);
+            // A time from before the test comes from the data.
+            answer
+                .as_array_mut()
+                .unwrap()
+                .extend(record["timestamp"].as_i64().filter(|time| *time < 1_500_000_000_000).map(Value::from));
             answers.insert(label, answer);
         }
     }

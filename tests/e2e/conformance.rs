@@ -39,7 +39,9 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
                 [Engine::MySql, Engine::MariaDb].map(|engine| Schema::shared(engine, script).source(json!({}))).into(),
             )
         }
-        "sql" => {
+        "postgres" => files(vec![Schema::shared(Engine::Postgres, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)").source(json!({}))]),
+"debezium" => files(Vec::from(["ByLogicalTable", "ToLogicalTopic"].map(|name| json!({ "connector.class": format!("{name}Router"), "topic.regex": ".*-(.*)", "topic.replacement": "$1" })))),
+"sql" => {
             let settings =
                 upserting(json!({ "pk.mode": "record_key", "auto.create": true, "projection.generation": "g" }));
             let classes = [JDBC_SINK, "io.confluent.connect.jdbc.JdbcSinkConnector", PROJECTION];

@@ -13,6 +13,7 @@ mod embedded;
 mod errors;
 mod files;
 mod kafka;
+mod migrate;
 mod plugins;
 mod postgres;
 mod preview;

@@ -47,7 +47,7 @@ pub struct Attribute {
     pub is_required: bool,
     /// An expression.
     pub default: Option<String>,
-    pub comment: Option<String>,
+
     /// In the rows that the server sends.
     #[serde(skip)]
     pub place: usize,
@@ -119,7 +119,7 @@ impl Server {
         };
         let mut attributes: Vec<Attribute> = self.select(&format!(
             "SELECT attname AS name, atttypid::int8 AS type_oid, atttypmod AS modifier, attnotnull OR typnotnull AS is_required, \
-               CASE WHEN attgenerated = '' THEN pg_get_expr(adbin, adrelid) END AS default, col_description(attrelid, attnum) AS comment \
+               CASE WHEN attgenerated = '' THEN pg_get_expr(adbin, adrelid) END AS default \
              FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum \
              WHERE attrelid = {} AND attnum > 0 AND NOT attisdropped AND CASE WHEN attgenerated = '' THEN true ELSE {is_published} END ORDER BY attnum",
             listed.oid

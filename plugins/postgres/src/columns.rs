@@ -1,7 +1,7 @@
 //! From PostgreSQL's types to Debezium's.
 
 use ferrule_plugin_lib::capture::temporal::{self, Temporal};
-use ferrule_plugin_lib::capture::{Cell, Column, Kind, Placeholder, logical, optional};
+use ferrule_plugin_lib::capture::{Cell, Column, Kind, Placeholder, Rules, logical, optional};
 use ferrule_sdk::prelude::*;
 
 use crate::catalogue::{Attribute, DataType};
@@ -24,6 +24,28 @@ fn named(name: &str, ty: Type) -> Kind {
 
 fn record<const N: usize>(name: &str, doc: &str, fields: [(&str, Schema); N]) -> Kind {
     Kind::Fixed(logical(name, Schema::structure(fields)).with_doc(doc).into())
+}
+
+fn structured(name: &str, fields: &str) -> Kind {
+    Kind::Fixed(temporal::structured_schema(name, fields).into())
+}
+
+/// The rest of its modifier says which fields it has.
+fn interval_digits(modifier: i32) -> u8 {
+    u8::try_from(modifier & 0xffff).unwrap_or(6)
+}
+
+/// A decimal, with all the digits of its column's scale.
+fn padded(kind: &Kind, cell: Cell<'static>) -> Cell<'static> {
+    match (kind, &cell) {
+        (Kind::Decimal { scale: scale @ 1.., .. }, Cell::Decimal(text))
+            if text.ends_with(|last: char| last.is_ascii_digit()) =>
+        {
+            let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+            Cell::Decimal(format!("{whole}.{fraction:0<0$}", *scale as usize).into())
+        }
+        _ => cell,
+    }
 }
 
 /// The scale has 11 bits, and a sign.
@@ -70,6 +92,17 @@ impl Typing {
             "bit" | "varbit" if modifier == 1 => (Kind::Boolean, Codec::Boolean),
             "bit" | "varbit" => (Kind::Bits(modifier.try_into().unwrap_or(UNLIMITED)), Codec::Bits),
             "date" => (Kind::Temporal(Temporal::Date), Codec::Moment),
+            "time" if self.times_are_structured => {
+                (structured("Time", "hour minute second nanos precision"), Codec::TimeParts { digits, has_zone: false })
+            }
+            "timetz" if self.times_are_structured => (
+                structured("ZonedTime", "hour minute second nanos offsetSeconds precision"),
+                Codec::TimeParts { digits, has_zone: true },
+            ),
+            "interval" if self.times_are_structured => (
+                structured("Duration", "years months days hours minutes seconds nanos precision"),
+                Codec::IntervalParts(interval_digits(modifier)),
+            ),
             "time" => (Kind::Temporal(Temporal::Time(digits)), Codec::Time),
             "timestamp" => (Kind::Temporal(Temporal::Local(digits)), Codec::Moment),
             "timestamptz" => (Kind::Temporal(Temporal::Instant(digits)), Codec::Moment),
@@ -95,7 +128,9 @@ impl Typing {
                 Codec::Shape(Shape::Line),
             ),
             "circle" => {
-                let center = Schema::structure(["x", "y"].map(|name| (name, double())));
+                let fields =
+                    [("x", double()), ("y", double()), ("wkb", optional(Type::Bytes)), ("srid", optional(Type::Int32))];
+                let center = logical("data.geometry.Point", Schema::structure(fields)).with_doc("Geometry (POINT)");
                 (
                     record("data.geometry.Circle", "Geometry (CIRCLE)", [("center", center), ("radius", double())]),
                     Codec::Shape(Shape::Circle),
@@ -122,7 +157,15 @@ impl Typing {
         let (data_type, modifier) = base(&attribute.data_type, attribute.modifier);
         let Some(item) = &data_type.item else { return self.scalar(data_type, modifier, money_scale) };
         match self.scalar(item, modifier, money_scale)? {
-            (_, Codec::Money(_) | Codec::Interval | Codec::IntervalText | Codec::Shape(_) | Codec::Bits) => None,
+            (
+                _,
+                Codec::Money(_)
+                | Codec::Interval
+                | Codec::IntervalText
+                | Codec::IntervalParts(_)
+                | Codec::Shape(_)
+                | Codec::Bits,
+            ) => None,
             (kind, codec) => {
                 let has_nulls = item.labels.is_none() || attribute.has_null_items;
                 Some((Kind::Array { item: kind.into(), has_nulls }, Codec::Array(codec.into())))
@@ -148,17 +191,17 @@ impl Typing {
             Some(Literal::Computed) => zero(&codec),
         };
         let (type_name, length, scale) = declaration(attribute);
-        let (name, comment) = (attribute.name.clone(), attribute.comment.clone());
+        let (name, default) = (attribute.name.clone(), padded(&kind, default));
         (
             Column {
                 name,
                 kind,
                 is_optional: !attribute.is_required,
                 default,
-                comment,
+                comment: None,
                 type_name,
                 length: Some(length),
-                scale: Some(scale),
+                scale,
             },
             codec,
         )
@@ -166,7 +209,7 @@ impl Typing {
 }
 
 /// The name, length and scale that Java's driver reports.
-fn declaration(attribute: &Attribute) -> (String, u32, u32) {
+fn declaration(attribute: &Attribute) -> (String, u32, Option<u32>) {
     let (data_type, modifier) = base(&attribute.data_type, attribute.modifier);
     let digits = u32::try_from(modifier).unwrap_or(6);
     let with_fraction = |length: u32| (length + digits + digits.min(1), digits);
@@ -177,11 +220,12 @@ fn declaration(attribute: &Attribute) -> (String, u32, u32) {
         "int8" => (19, 0),
         "float4" => (8, 8),
         "float8" => (17, 17),
+        "numeric" if modifier < 0 && data_type.item.is_some() => (131_089, 0),
         "numeric" => {
             precision_and_scale(modifier).map_or((0, 0), |(precision, scale)| (precision, scale.max(0) as u32))
         }
         "varchar" | "bpchar" if modifier >= 4 => (modifier as u32 - 4, 0),
-        "bit" | "varbit" if modifier >= 0 => (modifier as u32, 0),
+        "bit" | "varbit" | "vector" | "halfvec" | "sparsevec" if modifier >= 0 => (modifier as u32, 0),
         "date" => (13, 0),
         "time" => with_fraction(8),
         "timetz" => with_fraction(14),
@@ -197,7 +241,7 @@ fn declaration(attribute: &Attribute) -> (String, u32, u32) {
         "int8" if is_serial => "bigserial",
         name => name,
     };
-    (name.to_ascii_uppercase(), length, scale)
+    (name.to_ascii_uppercase(), length, (length > 0).then_some(scale))
 }
 
 #[derive(Debug, PartialEq)]
@@ -227,16 +271,27 @@ fn literal(expression: &str) -> Literal {
     if is_only_casts(rest) { value } else { Literal::Computed }
 }
 
-/// What Debezium puts in a required field whose value it does not have.
-pub fn zero(codec: &Codec) -> Cell<'static> {
+/// What Debezium puts in a required field whose value it does not have: the default, or else a zero.
+pub fn filler(rules: &Rules, column: &Column, codec: &Codec) -> Cell<'static> {
+    let unpadded = if let Kind::Temporal(Temporal::Instant(_)) = column.kind {
+        &Kind::Temporal(Temporal::Instant(0))
+    } else {
+        &column.kind
+    };
+    let filler =
+        rules.packed(&column.kind, &column.default).or_else(|| rules.packed(unpadded, &padded(unpadded, zero(codec))));
+    filler.filter(|_| !column.is_optional).unwrap_or(Cell::Null)
+}
+
+fn zero(codec: &Codec) -> Cell<'static> {
     let text = match codec {
         Codec::Moment => return Cell::DateTime(temporal::EPOCH),
         Codec::Shape(shape) => return shape.zero(),
         Codec::Boolean | Codec::Integer | Codec::Float32 | Codec::Float64 | Codec::Decimal | Codec::Money(_) => "0",
         Codec::Text | Codec::Uuid | Codec::Unknown | Codec::Bits | Codec::HstoreJson | Codec::HstoreMap => "",
         Codec::Bytes => "\\x",
-        Codec::Time | Codec::ZonedTime => "00:00:00",
-        Codec::Interval | Codec::IntervalText => "PT0S",
+        Codec::Time | Codec::ZonedTime | Codec::TimeParts { .. } => "00:00:00",
+        Codec::Interval | Codec::IntervalText | Codec::IntervalParts(_) => "PT0S",
         Codec::Vector | Codec::HalfVector => "[]",
         Codec::SparseVector => "{}/0",
         Codec::Array(_) => "{}",
@@ -245,11 +300,14 @@ pub fn zero(codec: &Codec) -> Cell<'static> {
 }
 
 /// `None` if the type has no room for one.
-pub fn placeholder(kind: &Kind, codec: &Codec, placeholder: &Placeholder) -> Option<Cell<'static>> {
+pub fn placeholder(rules: &Rules, kind: &Kind, codec: &Codec, placeholder: &Placeholder) -> Option<Cell<'static>> {
     let Placeholder { text, bytes, uuid, .. } = placeholder;
     let each_byte = |cell: fn(u8) -> Cell<'static>| Some(Cell::Array(bytes.iter().copied().map(cell).collect()));
     match (kind, codec) {
         (_, Codec::Text) => Some(Cell::Text(text.clone().into())),
+        (Kind::Bytes, _) if matches!(rules.schema(kind).ty(), Type::String) => {
+            rules.packed(&Kind::Text, &Cell::Text(text.into()))
+        }
         (_, Codec::Bytes | Codec::Unknown) => Some(Cell::Bytes(bytes.clone().into())),
         (_, Codec::HstoreJson | Codec::HstoreMap) => {
             let quoted = json!(text);
@@ -262,7 +320,7 @@ pub fn placeholder(kind: &Kind, codec: &Codec, placeholder: &Placeholder) -> Opt
             (Kind::Temporal(Temporal::Date), _) => each_byte(|byte| {
                 Cell::DateTime(temporal::EPOCH + jiff::SignedDuration::from_hours(24 * i64::from(byte)))
             }),
-            (item, codec) => Some(Cell::Array(vec![self::placeholder(item, codec, placeholder)?])),
+            (item, codec) => Some(Cell::Array(vec![self::placeholder(rules, item, codec, placeholder)?])),
         },
         _ => None,
     }

@@ -10,7 +10,7 @@ use ferrule_sdk::runtime::Level;
 
 use crate::capture::Capture;
 use crate::catalogue::{Attribute, Definition};
-use crate::columns::{placeholder, zero};
+use crate::columns::{filler, placeholder};
 use crate::values::{Codec, has_null_item};
 use crate::wire::Field;
 
@@ -63,18 +63,15 @@ impl Decoder {
         let (mut columns, mut needed) = (Vec::new(), Vec::new());
         for (at, attribute) in kept.into_iter().enumerate() {
             let (column, codec) = settings.typing.column(attribute, definition.money_scale);
-            let sendable = |cell: &Cell<'_>| settings.rules.packed(&column.kind, cell);
+            let placeholder = placeholder(&settings.rules, &column.kind, &codec, &settings.placeholder);
             needed.push(Needed {
                 place: attribute.place,
                 is_in_key: false,
                 is_required: attribute.is_required,
                 name: attribute.name.clone(),
-                placeholder: placeholder(&column.kind, &codec, &settings.placeholder).as_ref().and_then(sendable),
+                placeholder: placeholder.and_then(|cell| settings.rules.packed(&column.kind, &cell)),
                 column: at,
-                filler: sendable(&column.default)
-                    .or_else(|| sendable(&zero(&codec)))
-                    .filter(|_| attribute.is_required)
-                    .unwrap_or(Cell::Null),
+                filler: filler(&settings.rules, &column, &codec),
                 forbids_null_items: matches!(column.kind, Kind::Array { has_nulls: false, .. }),
                 codec,
             });

@@ -1,9 +1,10 @@
-//! Change capture from MySQL and MariaDB.
+//! Change capture from MySQL and MariaDB, and the snapshots of all databases.
 
 mod acceptance;
 pub mod comparison;
 mod crashes;
 mod ddl;
+mod incremental;
 mod logins;
 mod positions;
 mod refusals;

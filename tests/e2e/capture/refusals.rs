@@ -66,7 +66,7 @@ fn ddl_outside_the_log_stops_the_task_until_it_is_recovered(engine: Engine) {
 fn a_setting_that_cannot_be_honoured_is_refused_by_name() {
     let (db, worker) = (Schema::shared(Engine::MySql, ""), ferrule(&[]).started());
     let cases = [
-        ("signal.data.collection", "a.b"),
+        ("signal.enabled.channels", "source,kafka"),
         ("post.processors", "reselect"),
         ("topic.naming.strategy", "com.example.Names"),
         ("converters", "own"),

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use crate::databases::*;
 use crate::support::*;
 
-on_engines!([on_mysql MySql, on_mariadb MariaDb] [each_mode_reads_and_streams_what_it_says, an_interrupted_snapshot_leaves_no_stale_row]);
+on_engines!([on_mysql MySql, on_mariadb MariaDb, on_postgres Postgres] [each_mode_reads_and_streams_what_it_says, an_interrupted_snapshot_leaves_no_stale_row]);
 
 fn each_mode_reads_and_streams_what_it_says(engine: Engine) {
     let (db, mut worker) = (
         Schema::shared(engine, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)"),
         ferrule(&[]).started(),
     );
-    let table = format!("{}.t", db.name);
+    let table = db.table("t");
     let overrides = prefixed(
         "snapshot.select.statement.overrides",
         json!({ "": table, format!(".{table}"): format!("SELECT * FROM {table} WHERE id > 1;") }),
@@ -28,7 +28,10 @@ fn each_mode_reads_and_streams_what_it_says(engine: Engine) {
             "c3 c4",
         ),
         (json!({ "snapshot.locking.mode": "none" }), "r1 r2 c3 c4"),
-        (json!({ "snapshot.locking.mode": "extended" }), "r1 r2 c3 c4"),
+        (
+            json!({ "snapshot.locking.mode": if engine == Engine::Postgres { "shared" } else { "extended" } }),
+            "r1 r2 c3 c4",
+        ),
         (overrides, "r2 c3 c4"),
     ];
     let names: Vec<_> = (0..cases.len()).map(|number| format!("c{number}")).collect();
@@ -43,7 +46,13 @@ fn each_mode_reads_and_streams_what_it_says(engine: Engine) {
         }
     };
     for (name, (settings, _)) in names.iter().zip(&cases) {
-        worker.create(name, db.source(merged(json!({ "topic.prefix": name }), settings.clone())));
+        worker.create(
+            name,
+            db.source(merged(
+                json!({ "topic.prefix": name, "slot.name": db.name.clone() + name, "publication.name": name }),
+                settings.clone(),
+            )),
+        );
     }
     await_all(&worker, "");
     db.sql("INSERT INTO t VALUES (3)");
@@ -69,7 +78,7 @@ fn an_interrupted_snapshot_leaves_no_stale_row(engine: Engine) {
     assert_eq!(worker.progress("c")["reported"]["phase"], "snapshot");
     assert_eq!(worker.offsets("c")[0]["snapshot"], "INITIAL");
     worker.kill();
-    db.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD a INT FIRST; UPDATE t SET id = 1000 WHERE id = 2");
+    db.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD a INT; UPDATE t SET id = 1000 WHERE id = 2");
     worker.start();
     reconfigure(&worker, "c", json!({ "rate.limit.records.per.second": null }));
     await_streaming(&worker, "c");

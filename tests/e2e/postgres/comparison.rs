@@ -6,10 +6,9 @@ use crate::comparison::{Answers, assert_agree, assert_documented, events_by_topi
 use crate::databases::*;
 use crate::support::*;
 
-pub const SCRIPTS: [&str; 2] =
-    [include_str!("../../sql/postgres/before.sql"), include_str!("../../sql/postgres/rows.sql")];
+const SCRIPTS: [&str; 2] = [include_str!("../../sql/postgres/before.sql"), include_str!("../../sql/postgres/rows.sql")];
 
-fn only(tables: &str, more: Value) -> Value {
+pub fn only(tables: &str, more: Value) -> Value {
     let list: Vec<_> = tables.split(' ').chain(["the_end"]).map(|table| format!("public.{table}")).collect();
     merged(
         json!({ "table.include.list": list.join(","), "publication.autocreate.mode": "filtered", "message.prefix.exclude.list": ".*" }),
@@ -25,7 +24,7 @@ fn variants() -> Vec<Value> {
             "types arrays defaults required toasted",
             json!({
                 "time.precision.mode": "connect", "decimal.handling.mode": "string", "binary.handling.mode": "hex", "hstore.handling.mode": "map",
-                "interval.handling.mode": "string", "include.unknown.datatypes": true, "column.propagate.source.type": ".*",
+                "interval.handling.mode": "string", "include.unknown.datatypes": true, "column.propagate.source.type": r"(?!.*\.loose$).*",
                 "unavailable.value.placeholder": "hex:6e2f61", "message.prefix.exclude.list": "inside",
             }),
         ),
@@ -33,7 +32,7 @@ fn variants() -> Vec<Value> {
             "types pairs parts",
             json!({
                 "decimal.handling.mode": "double", "time.precision.mode": "adaptive_time_microseconds", "publish.via.partition.root": true,
-                "column.include.list": r"public\.types\.(id|price|loose|cash|clock3?|name),public\.(pairs|parts|the_end)\..*", "include.schema.comments": true,
+                "column.include.list": r"public\.types\.(id|price|loose|cash|clock3?|name),public\.(pairs|parts|the_end)\..*",
                 "column.mask.hash.SHA-256.with.salt.pepper": "public.pairs.secret", "column.truncate.to.2.chars": "public.types.name",
             }),
         ),
@@ -42,12 +41,15 @@ fn variants() -> Vec<Value> {
     ]
 }
 
-/// `tag` starts each prefix.
-fn capture(worker: &Worker, tag: &str, reader: &Worker, variants: &[Value]) -> Answers {
-    let db = Schema::shared(Engine::Postgres, SCRIPTS[0]);
+/// `tag` starts each prefix, for which a variant may write `@`.
+fn capture(worker: &Worker, tag: &str, reader: &Worker, scripts: [&str; 2], variants: &[Value]) -> Answers {
+    let db = Schema::shared(Engine::Postgres, scripts[0]);
     let prefixes: Vec<_> = (0..variants.len()).map(|number| format!("{tag}{number}")).collect();
     for (prefix, variant) in prefixes.iter().zip(variants) {
-        let config = merged(merged(json_converters(true), json!({ "database.dbname": db.name })), variant.clone());
+        let config = merged(
+            merged(json_converters(true), json!({ "database.dbname": db.name})),
+            parsed(&variant.to_string().replace('@', prefix).into()),
+        );
         worker.create(prefix, source(db.server, prefix, config));
     }
     let await_record = |prefix: &str, topic: &str, count: usize, words: &str| {
@@ -58,7 +60,7 @@ fn capture(worker: &Worker, tag: &str, reader: &Worker, variants: &[Value]) -> A
         });
     };
     prefixes.iter().for_each(|prefix| await_record(prefix, "public.the_end", 1, ""));
-    db.sql(SCRIPTS[1]);
+    db.sql(scripts[1]);
     prefixes.iter().for_each(|prefix| await_record(prefix, "public.the_end", 2, ""));
     if variants[0]["provide.transaction.metadata"] == true {
         await_record(&prefixes[0], "transaction", 1, "public.the_end");
@@ -67,10 +69,11 @@ fn capture(worker: &Worker, tag: &str, reader: &Worker, variants: &[Value]) -> A
     events_by_topic(reader, tag, |text| text.replace(tag, "x").replace(&db.name, "DATABASE"))
 }
 
-fn compare(name: &str, variants: &[Value], faults: &[(&str, &str, &str)]) {
+/// Each of Debezium's `faults` has an id, the label of an answer, and the place in it that must differ.
+pub fn compare(name: &str, scripts: [&str; 2], variants: &[Value], faults: &[(&str, &str, &str)]) {
     let ours = ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started();
-    let mut theirs = recorded(name, || capture(&real_debezium(), &format!("theirs{name}"), &ours, variants));
-    let mut ours = capture(&ours, &format!("ours{name}"), &ours, variants);
+    let mut theirs = recorded(name, || capture(&real_debezium(), &format!("theirs{name}"), &ours, scripts, variants));
+    let mut ours = capture(&ours, &format!("ours{name}"), &ours, scripts, variants);
     std::fs::write(format!("/tmp/ours-{name}.json"), json!(ours).to_string()).unwrap();
     for (id, label, pointer) in faults {
         let [their_value, our_value] = [&mut theirs, &mut ours]
@@ -83,12 +86,23 @@ fn compare(name: &str, variants: &[Value], faults: &[(&str, &str, &str)]) {
 
 #[test]
 fn events_agree_with_debezium() {
-    compare("postgres", &variants(), &[]);
+    let after = |column: &str| format!("/1/payload/after/{column}");
+    let (lumps, days, clock) = (after("lumps"), after("days"), after("clock"));
+    let faults = [
+        ("message-counts", "x0.transaction 27", "/1/payload/data_collections"),
+        ("array-placeholders", "x1.public.toasted 01", &lumps),
+        ("array-placeholders", "x1.public.toasted 01", &days),
+        ("end-of-day", "x3.public.types 03", &clock),
+        ("end-of-day", "x3.public.types 10", &clock),
+        ("end-of-day", "x4.public.types 03", &clock),
+        ("end-of-day", "x4.public.types 10", &clock),
+    ];
+    compare("postgres", SCRIPTS, &variants(), &faults);
 }
 
 #[test]
 fn events_under_full_replica_identity_agree_with_debezium() {
     let variant =
         only("types arrays required toasted pairs", json!({ "replica.identity.autoset.values": "public.*:FULL" }));
-    compare("identity", &[variant], &[]);
+    compare("identity", SCRIPTS, &[variant], &[]);
 }

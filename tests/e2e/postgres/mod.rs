@@ -1,3 +1,9 @@
-//! Change capture from PostgreSQL.
+//! Change capture from PostgreSQL, and Debezium's transforms.
 
 mod comparison;
+mod crashes;
+mod logins;
+mod slots;
+mod tables;
+mod transforms;
+mod values;

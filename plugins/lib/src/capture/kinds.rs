@@ -123,7 +123,7 @@ pub struct Modes {
 }
 
 impl Modes {
-    pub fn read(config: &Config) -> Self {
+    pub fn read(config: &Config, is_postgres: bool) -> Self {
         let decimal = match config.chosen("decimal.handling.mode").as_str() {
             "string" => DecimalMode::String,
             "double" => DecimalMode::Double,
@@ -135,7 +135,7 @@ impl Modes {
             "hex" => Some(|bytes| hex::encode(bytes)),
             _ => None,
         };
-        Self { decimal, binary, time: TimeMode::named(&config.chosen("time.precision.mode")) }
+        Self { decimal, binary, time: TimeMode::named(&config.chosen("time.precision.mode"), is_postgres) }
     }
 }
 

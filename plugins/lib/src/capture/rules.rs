@@ -9,6 +9,7 @@ use super::names::{self, Adjustment};
 use super::patterns::{self, Filter, Patterns};
 use crate::settings::{Read, choice, flag, millis, text};
 
+pub(super) const POSTGRES: &str = "postgresql";
 const PREFIX: &str = "topic.prefix";
 const KEY_COLUMNS: &str = "message.key.columns";
 const SKIPPED: &str = "skipped.operations";
@@ -155,7 +156,7 @@ impl Rules {
             masks: Masks::read(config)?,
             propagated_columns: Patterns::read(config, "column.propagate.source.type")?,
             propagated_types: Patterns::read(config, "datatype.propagate.source.type")?,
-            modes: Modes::read(config),
+            modes: Modes::read(config, connector == POSTGRES),
             tombstones: config.is_on("tombstones.on.delete"),
             skips_unchanged: config.is_on("skip.messages.without.change"),
             has_context_headers: config.is_on("extended.headers.enabled"),

@@ -66,8 +66,10 @@ impl Column {
         if let Some(comment) = self.comment.as_ref().filter(|comment| rules.includes_comments && !comment.is_empty()) {
             schema = schema.with_doc(comment);
         }
-        // A default's fraction is not padded, and Connect allows a struct none.
-        let kind = if let Kind::Temporal(Temporal::Instant(_)) = self.kind {
+        // Only PostgreSQL's connector pads a default's fraction. Connect allows a struct no default.
+        let kind = if let Kind::Temporal(Temporal::Instant(_)) = self.kind
+            && rules.connector != super::rules::POSTGRES
+        {
             &Kind::Temporal(Temporal::Instant(0))
         } else {
             &self.kind

@@ -32,18 +32,19 @@ pub(super) enum TimeMode {
     Iso,
     Microseconds,
     Nanoseconds,
-    Structured,
+    /// With whether a precision of 0 is stated.
+    Structured(bool),
 }
 
 impl TimeMode {
-    pub(super) fn named(mode: &str) -> Self {
+    pub(super) fn named(mode: &str, is_postgres: bool) -> Self {
         match mode {
             "adaptive" => Self::Adaptive,
             "connect" => Self::Connect,
             "isostring" => Self::Iso,
             "microseconds" => Self::Microseconds,
             "nanoseconds" => Self::Nanoseconds,
-            "structured" => Self::Structured,
+            "structured" => Self::Structured(is_postgres),
             _ => Self::AdaptiveMicroseconds,
         }
     }
@@ -58,6 +59,11 @@ fn structured(temporal: Temporal) -> Schema {
             ("ZonedTimestamp", "year month day hour minute second nanos offsetSeconds zoneId specialValue precision")
         }
     };
+    structured_schema(name, fields)
+}
+
+/// `fields` has spaces between the names.
+pub fn structured_schema(name: &str, fields: &str) -> Schema {
     let ty = |field| match field {
         "month" | "day" | "hour" | "minute" | "second" => Type::Int8,
         "seconds" => Type::Int64,
@@ -70,8 +76,8 @@ fn structured(temporal: Temporal) -> Schema {
     )
 }
 
-fn precision(digits: u8) -> Item<'static> {
-    if digits == 0 { Item::Null } else { Item::Int32(digits.into()) }
+fn precision(mode: TimeMode, digits: u8) -> Item<'static> {
+    if digits == 0 && mode != TimeMode::Structured(true) { Item::Null } else { Item::Int32(digits.into()) }
 }
 
 fn put_structured(numbers: &[i64], rest: &[Item<'_>], out: &mut Vec<u8>) {
@@ -88,7 +94,7 @@ fn micros_since_epoch(at: DateTime) -> i64 {
 impl Temporal {
     pub(super) fn schema(self, mode: TimeMode) -> Schema {
         let (name, ty) = match (self, mode) {
-            (_, TimeMode::Structured) => return structured(self),
+            (_, TimeMode::Structured(_)) => return structured(self),
             (Self::Instant(_), _) => ("ZonedTimestamp", Type::String),
             (Self::Date, TimeMode::Connect) => return Schema::of(Logical::Date),
             (Self::Time(_), TimeMode::Connect) => return Schema::of(Logical::Time),
@@ -125,21 +131,19 @@ impl Temporal {
 
     fn pack_infinity(self, mode: TimeMode, end: usize, out: &mut Vec<u8>) {
         match (self, mode) {
-            (_, TimeMode::Structured) => {
-                let schema = structured(self);
-                let special = Item::String(["NEGATIVE_INFINITY", "POSITIVE_INFINITY"][end]);
-                put_structured(
-                    &[],
-                    &Vec::from_iter(
-                        schema
-                            .fields()
-                            .iter()
-                            .map(|field| if field.name() == "specialValue" { special } else { Item::Null }),
-                    ),
-                    out,
-                );
+            (_, TimeMode::Structured(_)) => {
+                let part = |field: &ferrule_sdk::model::Field| match (field.name(), self) {
+                    ("specialValue", _) => Item::String(["NEGATIVE_INFINITY", "POSITIVE_INFINITY"][end]),
+                    ("precision", Self::Local(digits) | Self::Instant(digits)) => precision(mode, digits),
+                    _ => Item::Null,
+                };
+                put_structured(&[], &Vec::from_iter(structured(self).fields().iter().map(part)), out);
             }
-            (Self::Instant(_), _) | (_, TimeMode::Iso) => put(out, Item::String(["-infinity", "infinity"][end])),
+            (Self::Instant(_), _) => put(out, Item::String(["-infinity", "infinity"][end])),
+            (Self::Date, TimeMode::Iso) => put(out, Item::String(["-5877611-06-22Z", "+5877611-06-21Z"][end])),
+            (_, TimeMode::Iso) => {
+                put(out, Item::String(["-292275055-05-16T23:00:00Z", "+292278994-08-16T23:00:00Z"][end]))
+            }
             (Self::Date, _) => put(out, Item::Int64(INFINITE_DAYS[end])),
             (_, TimeMode::Connect) | (Self::Local(..=3), TimeMode::Adaptive | TimeMode::AdaptiveMicroseconds) => {
                 put(out, Item::Int64(INFINITE_MILLIS[end]))
@@ -168,12 +172,16 @@ impl Temporal {
             ]
         };
         match (self, mode) {
-            (Self::Date, TimeMode::Structured) => put_structured(&parts()[..3], &[Item::Null], out),
-            (Self::Local(digits), TimeMode::Structured) => {
-                put_structured(&parts(), &[Item::Null, precision(digits)], out)
+            (Self::Date, TimeMode::Structured(_)) => put_structured(&parts()[..3], &[Item::Null], out),
+            (Self::Local(digits), TimeMode::Structured(_)) => {
+                put_structured(&parts(), &[Item::Null, precision(mode, digits)], out)
             }
-            (Self::Instant(digits), TimeMode::Structured) => {
-                put_structured(&parts(), &[Item::Int32(0), Item::String("Z"), Item::Null, precision(digits)], out);
+            (Self::Instant(digits), TimeMode::Structured(_)) => {
+                put_structured(
+                    &parts(),
+                    &[Item::Int32(0), Item::String("Z"), Item::Null, precision(mode, digits)],
+                    out,
+                );
             }
             (Self::Instant(digits @ 1..), _) => put_text(out, format!("{at:.*}Z", digits.into())),
             (Self::Instant(_), _) | (Self::Local(_), TimeMode::Iso) => put_text(out, format!("{at}Z")),
@@ -210,9 +218,9 @@ fn pack_time(mode: TimeMode, micros: i64, digits: u8, out: &mut Vec<u8>) -> Resu
         TimeMode::Adaptive if digits <= 3 => put(out, Item::Int64(micros / 1000)),
         TimeMode::Iso => put(out, Item::String(&format!("{}Z", (EPOCH + SignedDuration::from_micros(micros)).time()))),
         TimeMode::Nanoseconds => put(out, Item::Int64(micros * 1000)),
-        TimeMode::Structured => put_structured(
+        TimeMode::Structured(_) => put_structured(
             &[0, 0, 0, seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000 * 1000],
-            &[precision(digits)],
+            &[precision(mode, digits)],
             out,
         ),
         _ => put(out, Item::Int64(micros)),

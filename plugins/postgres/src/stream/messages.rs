@@ -62,10 +62,6 @@ impl Messages {
             return Ok(());
         }
         let key = Value::Struct(vec![prefix.into()]);
-        capture.events.add_context(out.push(
-            &self.topic,
-            (&self.key, &key),
-            Datum::msgpack(&value).with_schema(&self.value),
-        )?)
+        out.push(&self.topic, (&self.key, &key), Datum::msgpack(&value).with_schema(&self.value)).map(drop)
     }
 }

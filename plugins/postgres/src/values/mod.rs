@@ -31,6 +31,12 @@ pub enum Codec {
     ZonedTime,
     Interval,
     IntervalText,
+    /// The structured forms, each with its precision.
+    TimeParts {
+        digits: u8,
+        has_zone: bool,
+    },
+    IntervalParts(u8),
     HstoreJson,
     HstoreMap,
     Shape(Shape),
@@ -107,6 +113,8 @@ impl Codec {
             Self::ZonedTime => times::zoned_time(text).map(|text| Cell::Text(text.into())),
             Self::Interval => return times::interval_micros(text).map(|micros| packed([Item::Int64(micros)])),
             Self::IntervalText => times::interval_text(text).map(|text| Cell::Text(text.into())),
+            Self::TimeParts { digits, has_zone } => times::time_parts(text, *digits, *has_zone),
+            Self::IntervalParts(digits) => return times::interval_parts(text, *digits),
             Self::HstoreJson => lists::hstore_json(text),
             Self::HstoreMap => lists::hstore_map(text),
             Self::Shape(shape) => shape.cell(text),
@@ -125,6 +133,7 @@ impl Codec {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use serde_json::json;
 
     use super::*;
 
@@ -149,8 +158,6 @@ mod tests {
             prop_assert_eq!(Codec::Array(Codec::Text.into()).cell(&text), Ok(Cell::Array(cells.collect())));
         }
     }
-
-    use serde_json::json;
 
     #[test]
     fn money_is_read_in_any_locale() {

@@ -39,6 +39,10 @@ fn geometry(wkb: &[u8], srid: Item<'_>, extensions: &[(&str, &str)]) -> Cell<'st
     packed(head.into_iter().chain(extensions.iter().flat_map(|(key, value)| [Item::String(key), Item::String(value)])))
 }
 
+fn point(x: f64, y: f64, wkb: &[u8]) -> [Item<'_>; 5] {
+    [list(4), Item::Float64(x), Item::Float64(y), Item::Bytes(wkb), Item::Null]
+}
+
 fn spatial(text: &str) -> Option<Cell<'static>> {
     let bytes = hex::decode(text).ok()?;
     let read = if *bytes.first()? == 1 { u32::from_le_bytes } else { u32::from_be_bytes };
@@ -59,12 +63,12 @@ impl Shape {
             geometry(&wkb(&[POLYGON, 1, closed.len() as u32 / 2], &closed), Item::Null, &[("type", name)])
         };
         Some(match (self, &all[..]) {
-            (Self::Point, [x, y]) => {
-                packed([list(4), float(x), float(y), Item::Bytes(&wkb(&[POINT], &all)), Item::Null])
-            }
+            (Self::Point, [x, y]) => packed(point(*x, *y, &wkb(&[POINT], &all))),
             (Self::Line, [a, b, c]) => packed([list(3), float(a), float(b), float(c)]),
-            (Self::Circle, [x, y, radius]) => packed([list(2), list(2), float(x), float(y), float(radius)]),
-            (Self::Box, &[x1, y1, x2, y2]) => ring(&[x1, y1, x2, y1, x2, y2, x1, y2], "box"),
+            (Self::Circle, [x, y, radius]) => {
+                packed([list(2)].into_iter().chain(point(*x, *y, &wkb(&[POINT], &all[..2]))).chain([float(radius)]))
+            }
+            (Self::Box, &[x1, y1, x2, y2]) => ring(&[x1, y1, x1, y2, x2, y2, x2, y1], "box"),
             (Self::Polygon, [_, _, ..]) => ring(&all, "polygon"),
             (Self::Segment, _) => line(&[("type", "lseg")]),
             (Self::Path, _) if text.starts_with('[') => line(&[("type", "path"), ("closed", "false")]),

@@ -2,10 +2,11 @@
 
 use ferrule_plugin_lib::capture::temporal::{DAY_MICROS, EPOCH};
 use ferrule_plugin_lib::capture::{Cell, Unfit};
+use ferrule_sdk::model::msgpack::Item;
 use jiff::SignedDuration;
 use jiff::civil::Date;
 
-use super::MALFORMED;
+use super::{MALFORMED, list, packed};
 
 const SECOND: i64 = 1_000_000;
 /// A twelfth of 365.25 days.
@@ -72,6 +73,16 @@ pub fn zoned_time(text: &str) -> Option<String> {
     Some(format!("{}Z", (EPOCH + SignedDuration::from_micros((micros - offset).rem_euclid(DAY_MICROS))).time()))
 }
 
+fn structure(numbers: Vec<i64>) -> Cell<'static> {
+    packed([list(numbers.len())].into_iter().chain(numbers.into_iter().map(Item::Int64)))
+}
+
+pub fn time_parts(text: &str, digits: u8, has_zone: bool) -> Option<Cell<'static>> {
+    let (micros, offset) = clock(text)?;
+    let parts = [micros / SECOND / 3600, micros / SECOND / 60 % 60, micros / SECOND % 60, micros % SECOND * 1000];
+    Some(structure(parts.into_iter().chain(has_zone.then_some(offset / SECOND)).chain([digits.into()]).collect()))
+}
+
 /// Years, months, days, hours, minutes and seconds, each with its own sign.
 fn interval(text: &str) -> Option<[&str; 6]> {
     let (mut parts, rest) = (["0"; 6], text.strip_prefix('P')?);
@@ -94,18 +105,32 @@ pub fn interval_text(text: &str) -> Option<String> {
     })
 }
 
+/// With the seconds as microseconds.
+fn interval_numbers(text: &str) -> Option<Vec<i64>> {
+    let parts = interval(text)?;
+    let (whole, fraction) = parts[5].split_once('.').unwrap_or((parts[5], ""));
+    parts[..5].iter().copied().chain([&*format!("{whole}{fraction:0<6}")]).map(|part| part.parse().ok()).collect()
+}
+
+pub fn interval_parts(text: &str, digits: u8) -> Result<Cell<'static>, Unfit> {
+    let numbers = interval_numbers(text)
+        .filter(|numbers| i32::try_from(numbers[3]).is_ok())
+        .ok_or("a structured duration cannot be that long")?;
+    Ok(structure([&numbers[..5], &[numbers[5] / SECOND, numbers[5] % SECOND * 1000, digits.into()]].concat()))
+}
+
 pub fn interval_micros(text: &str) -> Result<i64, Unfit> {
     if text.ends_with("infinity") {
         return Ok(if text.starts_with('-') { i64::MIN } else { i64::MAX });
     }
-    let mut parts = interval(text).ok_or(MALFORMED)?;
-    let (whole, fraction) = parts[5].split_once('.').unwrap_or((parts[5], ""));
-    let micros = format!("{whole}{fraction:0<6}");
-    parts[5] = &micros;
+
     let units = [12 * MONTH, MONTH, DAY_MICROS, 3600 * SECOND, 60 * SECOND, 1];
-    let each =
-        parts.iter().zip(units).map(|(part, unit)| Some(i128::from(part.parse::<i64>().ok()?) * i128::from(unit)));
-    each.sum::<Option<i128>>().ok_or(MALFORMED)?.try_into().map_err(|_| "microseconds reach only 292,000 years")
+    let each = interval_numbers(text)
+        .ok_or(MALFORMED)?
+        .into_iter()
+        .zip(units)
+        .map(|(number, unit)| i128::from(number) * i128::from(unit));
+    each.sum::<i128>().try_into().map_err(|_| "microseconds reach only 292,000 years")
 }
 
 #[cfg(test)]

@@ -1,0 +1,16 @@
+//! Debezium's transforms.
+
+mod envelope;
+mod outbox;
+mod rewrite;
+mod router;
+mod unwrap;
+
+use router::{ByLogicalTable, Router, ToLogicalTopic};
+
+ferrule_sdk::export!(
+    transform unwrap::ExtractNewRecordState,
+    transform Router<ByLogicalTable>,
+    transform Router<ToLogicalTopic>,
+    transform outbox::EventRouter
+);

@@ -1,0 +1,117 @@
+//! A payload of JSON text as a value with a schema.
+
+use ferrule_plugin_lib::capture::names::Adjustment;
+use ferrule_plugin_lib::capture::{optional, put, put_struct};
+use ferrule_sdk::model::Field;
+use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::prelude::*;
+
+type Shaped<T> = Result<T, &'static str>;
+
+const MIXED: &str = "an array's items are of different types";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shape {
+    /// Where nulls are kept, as optional bytes.
+    Null,
+    Boolean,
+    Int32,
+    Int64,
+    Float,
+    Text,
+    Array(Box<Self>),
+    Struct(Vec<(String, Self)>),
+}
+
+pub struct Expansion {
+    pub keeps_nulls: bool,
+    pub keeps_empty_arrays: bool,
+    pub names: Adjustment,
+}
+
+impl Expansion {
+    /// `None` for what is left out.
+    pub fn shape(&self, json: &Json) -> Shaped<Option<Shape>> {
+        Ok(Some(match json {
+            Json::Null => return Ok(self.keeps_nulls.then_some(Shape::Null)),
+            Json::Bool(_) => Shape::Boolean,
+            Json::String(_) => Shape::Text,
+            Json::Number(number) if number.is_f64() => Shape::Float,
+            Json::Number(number) => match number.as_i64().map(i32::try_from) {
+                Some(Ok(_)) => Shape::Int32,
+                Some(Err(_)) => Shape::Int64,
+                None => return Err("a number is too large"),
+            },
+            Json::Array(items) if items.is_empty() => {
+                return Ok(self.keeps_empty_arrays.then(|| Shape::Array(Shape::Text.into())));
+            }
+            Json::Array(items) => {
+                let mut shapes = items.iter().filter_map(|item| self.shape(item).transpose());
+                let first = shapes.next().ok_or("an array's items have no type")??;
+                Shape::Array(shapes.try_fold(first, |all, next| all.merge(next?))?.into())
+            }
+            Json::Object(members) => {
+                let shapes = members.iter().filter_map(|(name, member)| {
+                    self.shape(member).map(|shape| Some((name.clone(), shape?))).transpose()
+                });
+                Shape::Struct(shapes.collect::<Shaped<_>>()?)
+            }
+        }))
+    }
+
+    /// A struct is named by its path.
+    pub fn schema(&self, shape: &Shape, path: &str) -> Schema {
+        optional(match shape {
+            Shape::Null => Type::Bytes,
+            Shape::Boolean => Type::Boolean,
+            Shape::Int32 => Type::Int32,
+            Shape::Int64 => Type::Int64,
+            Shape::Float => Type::Float64,
+            Shape::Text => Type::String,
+            Shape::Array(item) => Type::Array(self.schema(item, path).into()),
+            Shape::Struct(members) => {
+                let field = |(name, shape): &(String, Shape)| {
+                    let name = self.names.field(name);
+                    Field::new(&name, self.schema(shape, &format!("{path}.{name}")))
+                };
+                return optional(Type::Struct(members.iter().map(field).collect())).named(path);
+            }
+        })
+    }
+}
+
+impl Shape {
+    fn merge(self, other: Self) -> Shaped<Self> {
+        match (self, other) {
+            (Self::Null, shape) | (shape, Self::Null) => Ok(shape),
+            (Self::Array(one), Self::Array(other)) => Ok(Self::Array(one.merge(*other)?.into())),
+            (Self::Struct(mut members), Self::Struct(more)) => {
+                for (name, shape) in more {
+                    match members.iter_mut().find(|(known, _)| *known == name) {
+                        Some((_, known)) => *known = std::mem::replace(known, Self::Null).merge(shape)?,
+                        None => members.push((name, shape)),
+                    }
+                }
+                Ok(Self::Struct(members))
+            }
+            (one, other) => (one == other).then_some(one).ok_or(MIXED),
+        }
+    }
+
+    /// Of the JSON that it is the shape of.
+    pub fn pack(&self, json: &Json, out: &mut Vec<u8>) {
+        match (self, json) {
+            (Self::Array(item), Json::Array(items)) => {
+                put_struct(out, items.len());
+                items.iter().for_each(|json| item.pack(json, out));
+            }
+            (Self::Struct(members), Json::Object(_)) => {
+                put_struct(out, members.len());
+                members.iter().for_each(|(name, shape)| shape.pack(&json[name], out));
+            }
+            (_, Json::Bool(flag)) => put(out, Item::Boolean(*flag)),
+            (_, Json::String(text)) => put(out, Item::String(text)),
+            _ => put(out, json.as_i64().map(Item::Int64).or(json.as_f64().map(Item::Float64)).unwrap_or(Item::Null)),
+        }
+    }
+}

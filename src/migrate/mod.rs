@@ -1,0 +1,114 @@
+//! `ferrule migrate`: reports on the connectors of one cluster, and moves them to another.
+
+mod cluster;
+mod judge;
+mod transfer;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use self::cluster::{Cluster, Connector};
+use self::judge::Judge;
+use self::transfer::Transfer;
+
+type Result<T> = std::result::Result<T, String>;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The REST API of the cluster that has the connectors, with any USER:PASSWORD@ before the host.
+    #[arg(long, value_name = "URL")]
+    from: String,
+    /// That of the cluster that is to run them. Without it, they are judged by this program's own plugins.
+    #[arg(long, value_name = "URL")]
+    to: Option<String>,
+    /// Stops each connector, copies its config and offsets, and starts the copy. If that fails, the original is resumed.
+    #[arg(long, requires = "to")]
+    apply: bool,
+    /// The seconds that a connector may take to stop or to start.
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    timeout: u32,
+    /// By default, all.
+    connectors: Vec<String>,
+}
+
+pub fn migrate(arguments: &Arguments) -> ExitCode {
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| error.to_string());
+    let migrated = runtime.and_then(|runtime| {
+        let migrated = runtime.block_on(run(arguments));
+        runtime.shutdown_background();
+        migrated
+    });
+    migrated.inspect_err(|reason| eprintln!("error: {reason}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// What consumers may see change, or why the connector would not run.
+async fn assess(connector: &Connector, from: &Cluster, to: Option<&Cluster>, judge: &Judge<'_>) -> Result<Vec<String>> {
+    if let Some((key, _)) = connector.config.iter().find(|(_, value)| *value == "[hidden]") {
+        return Err(format!("{from} hides the value of {key}. Use a login that may read it"));
+    }
+    let mut notes = judge.differences(connector).await?;
+    if to.is_some_and(|to| to.kafka != from.kafka) {
+        if connector.is_sink {
+            return Err("the two clusters do not use the same Kafka, so its offsets would mean nothing. Check bootstrap.servers".into());
+        }
+        notes.push("the two clusters do not use the same Kafka, so its records will go elsewhere".into());
+    }
+    let inherited = Vec::from_iter(
+        ["key.converter", "value.converter"].into_iter().filter(|key| !connector.config.contains_key(*key)),
+    );
+    if !inherited.is_empty() {
+        notes.push(format!("it takes {} from its worker. Give the new one the same settings", inherited.join(" and ")));
+    }
+    Ok(notes)
+}
+
+fn print(name: &str, verdict: &str, details: &[String]) {
+    println!("{name}: {verdict}");
+    details.iter().flat_map(|detail| detail.lines()).for_each(|line| println!("  {line}"));
+}
+
+async fn run(Arguments { from, to, apply, timeout, connectors }: &Arguments) -> Result<()> {
+    let from = Cluster::connect("--from", from).await?;
+    let to = match to {
+        Some(url) => Some(Cluster::connect("--to", url).await?),
+        None => None,
+    };
+    let mut names = connectors.clone();
+    if names.is_empty() {
+        let listed = from.get("/connectors").await?;
+        names = listed.as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from).collect();
+        names.sort();
+    }
+    let (judge, mut fit) = (Judge::new(to.as_ref()).await?, 0);
+    for name in &names {
+        let connector = from.connector(name).await?.ok_or_else(|| format!("{from} has no connector named {name}"))?;
+        let notes = match assess(&connector, &from, to.as_ref(), &judge).await {
+            Ok(notes) => notes,
+            Err(reason) => {
+                print(name, "would not run", &[reason]);
+                continue;
+            }
+        };
+        let Some(to) = to.as_ref().filter(|_| *apply) else {
+            print(name, "would run", &notes);
+            fit += 1;
+            continue;
+        };
+        let mut transfer = Transfer::new(&connector, &from, to, Duration::from_secs((*timeout).into()));
+        match transfer.run().await {
+            Ok(verdict) => (print(name, verdict, &notes), fit += 1).0,
+            Err(reasons) => print(name, "not moved", &reasons),
+        }
+        if transfer.is_interrupted {
+            break;
+        }
+    }
+    let summary = format!("{fit} of {} connectors {}", names.len(), if *apply { "moved" } else { "would run" });
+    if *apply && fit < names.len() {
+        return Err(format!("only {summary}"));
+    }
+    println!("{summary}");
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Debezium's transforms, beside the real ones.
+
+use super::comparison::{compare, only};
+use crate::databases::*;
+use crate::support::*;
+
+const SCRIPTS: [&str; 2] =
+    [include_str!("../../sql/postgres/shards.sql"), include_str!("../../sql/postgres/shard-rows.sql")];
+
+/// Whatever topic it chooses gets the connector's prefix.
+fn through(class: &str, tables: &str, settings: Value) -> Value {
+    let chain = json!({
+        "transforms": "it,home", "transforms.it.type": format!("io.debezium.transforms.{class}"), "transforms.it.predicate": "end", "transforms.it.negate": true,
+        "transforms.home.type": "org.apache.kafka.connect.transforms.RegexRouter", "transforms.home.regex": "(?!@)(.*)", "transforms.home.replacement": "@.$1",
+        "predicates": "end", "predicates.end.type": "org.apache.kafka.connect.transforms.predicates.TopicNameMatches", "predicates.end.pattern": ".*the_end",
+        "skipped.operations": "none", "extended.headers.enabled": false,
+    });
+    only(tables, merged(chain, prefixed("transforms.it.", settings)))
+}
+
+#[test]
+fn the_transforms_agree_with_debeziums() {
+    let unwrap = |settings| through("ExtractNewRecordState", "shard.*", settings);
+    let mode = |mode: &str, more| unwrap(merged(json!({ "delete.tombstone.handling.mode": mode }), more));
+    let added = json!({ "add.fields": "op, table,source.db:database,snapshot,total_order,transaction.id,ts_ms:ts_ms,missing", "add.fields.prefix": "", "add.headers": "op,source.table,name:origin" });
+    let outbox = |settings| through("outbox.EventRouter", "outbox", settings);
+    let variants = [
+        unwrap(json!({})),
+        mode("drop", json!({ "route.by.field": "region" })),
+        mode("rewrite", json!({ "add.fields": "op,schema" })),
+        mode(
+            "rewrite-with-tombstone",
+            merged(added.clone(), json!({ "replace.null.with.default": false, "route.by.field": "region" })),
+        ),
+        mode("delete-to-tombstone", added.clone()),
+        mode("tombstone", added),
+        through(
+            "ByLogicalTableRouter",
+            "shard.* outbox",
+            json!({ "topic.regex": r"(.*)\.shard.\d", "topic.replacement": "$1.all" }),
+        ),
+        through(
+            "ToLogicalTopicRouter",
+            "shard.*",
+            json!({
+                "topic.regex": r"(.*)\.shard.\d", "topic.replacement": "$1.all-of", "key.field.regex": r".*_(\d)", "key.field.replacement": "n$1", "schema.name.adjustment.mode": "avro",
+            }),
+        ),
+        through(
+            "ByLogicalTableRouter",
+            "shard.*",
+            json!({ "topic.regex": ".*", "topic.replacement": "one", "key.enforce.uniqueness": false }),
+        ),
+        outbox(json!({})),
+        outbox(
+            json!({ "table.expand.json.payload": true, "table.field.event.timestamp": "made", "route.tombstone.on.empty.payload": true }),
+        ),
+        outbox(
+            json!({ "table.expand.json.payload": true, "table.json.payload.null.behavior": "optional_bytes", "table.json.payload.empty.array.behavior": "optional_string" }),
+        ),
+        outbox(json!({
+            "table.fields.additional.placement": "type:envelope:kind,type:header,lane:partition,absent:header,made:envelope", "table.field.additional.missing": "ignore",
+            "table.field.event.payload": "raw", "table.field.event.key": "id", "route.topic.regex": "o(.*)", "route.topic.replacement": "events.$1",
+        })),
+    ];
+    compare("transforms", SCRIPTS, &variants, &[]);
+}
+
+/// The values that come out of a sink's chain, for a delete and its tombstone.
+fn unwrapped(worker: &Worker, settings: Value) -> Value {
+    let row = |side: &str| json!({ "field": side, "type": "struct", "optional": true, "fields": [{ "field": "id", "type": "int32" }, { "field": "note", "type": "string", "optional": true }] });
+    let schema = json!({ "type": "struct", "name": "t.Envelope", "fields": [row("before"), row("after")] });
+    let delete = json!({ "schema": schema, "payload": { "before": { "id": 1, "note": "n" } } });
+    let config = json!({ "topics": "t", "value.converter": "JsonConverter", "transforms": "it", "transforms.it.type": "io.debezium.transforms.ExtractNewRecordState" });
+    let records = json!([{ "value": delete.to_string(), "headers": [{ "key": "same", "value": r#"["id","note"]"# }] }, { "value": null }]);
+    let answer = worker
+        .send(
+            "POST",
+            "/ferrule/v1/preview",
+            json!({ "config": merged(config, prefixed("transforms.it.", settings)), "records": records }),
+        )
+        .expect(200);
+    let outputs = answer["records"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|record| record["steps"][1]["records"].as_array().unwrap());
+    outputs.map(|output| output["value"].clone()).collect()
+}
+
+#[test]
+fn unwrapping_honours_the_old_keys_and_drops_the_fields_that_a_header_names() {
+    let (worker, marked) = (ferrule(&[]).started(), json!({ "id": 1, "note": "n", "__deleted": "true" }));
+    let cases = [
+        (json!({ "drop.tombstones": true }), json!([])),
+        (json!({ "drop.tombstones": false }), json!([null])),
+        (json!({ "delete.handling.mode": "none", "drop.tombstones": false }), json!([null, null])),
+        (json!({ "delete.handling.mode": "rewrite" }), json!([marked])),
+        (json!({ "delete.handling.mode": "rewrite", "delete.tombstone.handling.mode": "drop" }), json!([])),
+        (
+            json!({ "delete.handling.mode": "rewrite", "drop.fields.header.name": "same" }),
+            json!([{ "id": 1, "__deleted": "true" }]),
+        ),
+    ];
+    for (settings, expected) in cases {
+        assert_eq!(unwrapped(&worker, settings.clone()), expected, "{settings}");
+    }
+    let config = json!({ "connector.class": "Datagen", "topic": "t", "transforms": "it", "transforms.it.type": "EventRouter", "transforms.it.route.topic.replacement": "$7" });
+    assert!(objections(&worker, config).contains("the regex has no group 7"));
+}

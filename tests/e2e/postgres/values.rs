@@ -1,0 +1,73 @@
+//! The values that Debezium gets wrong, and those that an update leaves out.
+
+use crate::databases::*;
+use crate::support::*;
+
+#[test]
+fn a_snapshot_and_the_stream_give_what_the_database_holds() {
+    let columns = [
+        ("span interval", "'1 day 00:00:00.000001'", json!(86_400_000_001i64)),
+        ("forever interval", "'infinity'", json!(i64::MAX)),
+        ("label name", "'näme'", json!("näme")),
+        ("grid int[][]", "'{{1,2},{3,NULL}}'", json!([1, 2, 3, null])),
+        ("moods mood[]", "'{sad,NULL}'", json!(["sad", null])),
+        ("round numeric(3,-2)", "1200", json!("DA==")),
+        ("far timestamptz", "'0001-01-01 00:00+05:30'", json!("0000-12-31T18:30:00.000000Z")),
+    ];
+    let [definitions, values] = [columns.each_ref().map(|column| column.0), columns.each_ref().map(|column| column.1)]
+        .map(|list| list.join(", "));
+    let db = Schema::shared(
+        Engine::Postgres,
+        &format!(
+            "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, {definitions}, twice int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1, {values})"
+        ),
+    );
+    db.sql(&format!("ALTER DATABASE {0} SET DateStyle = German; ALTER DATABASE {0} SET bytea_output = escape; ALTER DATABASE {0} SET IntervalStyle = sql_standard", db.name));
+    db.sql("CREATE PUBLICATION generated FOR ALL TABLES WITH (publish_generated_columns = stored)");
+    let worker = ferrule(&[]).started();
+    worker.create("c", db.source(json!({})));
+    worker.create(
+        "g",
+        db.source(json!({ "topic.prefix": "g", "slot.name": db.name.clone() + "g", "publication.name": "generated" })),
+    );
+    ["c", "g"].iter().for_each(|name| await_streaming(&worker, name));
+    db.sql(&format!("INSERT INTO t VALUES (2, {values})"));
+    for (event, id) in await_events(&worker, "c", &db.topic("t"), 2).iter().zip(1..) {
+        let expected =
+            columns.iter().map(|(definition, _, value)| (definition.split(' ').next().unwrap(), value.clone()));
+        assert_eq!(event["after"], merged(json!({ "id": id }), expected.collect()));
+    }
+    assert_eq!(
+        Vec::from_iter(await_events(&worker, "g", "g.public.t", 2).iter().map(|event| event["after"]["twice"].clone())),
+        [2, 4]
+    );
+}
+
+#[test]
+fn our_sink_never_stores_the_placeholder() {
+    let columns = "body text, lump bytea, tree jsonb, bodies text[], ints int[], wides float8[], prices numeric(9,2)[]";
+    let storage = Vec::from_iter(
+        columns.split(", ").map(|column| format!("ALTER {} SET STORAGE EXTERNAL", column.split(' ').next().unwrap())),
+    );
+    let table = format!("CREATE TABLE t (id int PRIMARY KEY, n int, {columns});");
+    let [db, target] = [(); 2].map(|()| Schema::shared(Engine::Postgres, &table));
+    db.sql(&format!(
+        "ALTER TABLE t {}; INSERT INTO t SELECT n, 0, repeat('a', 3000), repeat('b', 3000)::bytea, to_jsonb(repeat('c', 3000)), ARRAY[repeat('d', 3000)], \
+         array_fill(1, '{{900}}'), array_fill(1.5, '{{900}}'), array_fill(2.25, '{{900}}') FROM generate_series(1, 3) n",
+        storage.join(", ")
+    ));
+    let worker = ferrule(&[]).started();
+    worker.create("c", db.source(json_converters(true)));
+    await_streaming(&worker, "c");
+    db.sql("UPDATE t SET n = 1; UPDATE t SET n = 2 WHERE id = 1; UPDATE t SET id = 4 WHERE id = 2");
+    let update = await_events(&worker, "c", &db.topic("t"), 10)[3]["payload"]["after"].take();
+    assert_eq!(
+        (&update["body"], &update["wides"][0], &update["prices"][899]),
+        (&json!("__debezium_unavailable_value"), &json!(95.0), &json!("AOE="))
+    );
+    worker.create("sink", target.sink(JDBC_SINK, &db.topic("t"), upserting(json!({ "collection.name.format": "t" }))));
+    let query = "SELECT id, n, md5(t::text) FROM t ORDER BY id";
+    target.await_rows(query, &db.sql(query).replace('\t', "|").replace('\n', ";"));
+    db.sql("UPDATE t SET n = 3");
+    target.await_rows(query, &db.sql(query).replace('\t', "|").replace('\n', ";"));
+}
