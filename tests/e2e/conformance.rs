@@ -32,6 +32,15 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
             .map(file)
             .collect::<Vec<_>>()
     };
+    let rows = || {
+        vec![
+            "--records".into(),
+            file((
+                9,
+                (0..9).map(|id| row(id, "a")).map(|(key, value)| json!({ "key": key, "value": value })).collect(),
+            )),
+        ]
+    };
     match plugin {
         "mysql" => {
             let script = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3), (4), (5)";
@@ -39,17 +48,22 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
                 [Engine::MySql, Engine::MariaDb].map(|engine| Schema::shared(engine, script).source(json!({}))).into(),
             )
         }
-        "postgres" => files(vec![Schema::shared(Engine::Postgres, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)").source(json!({}))]),
-"debezium" => files(Vec::from(["ByLogicalTable", "ToLogicalTopic"].map(|name| json!({ "connector.class": format!("{name}Router"), "topic.regex": ".*-(.*)", "topic.replacement": "$1" })))),
-"sql" => {
+        "postgres" => files(vec![
+            Schema::shared(Engine::Postgres, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
+                .source(json!({})),
+        ]),
+        "debezium" => {
+            let route = json!({ "topic.regex": ".*-(.*)", "topic.replacement": "$1" });
+            let router = |name| merged(json!({ "connector.class": name }), route.clone());
+            [files(["ByLogicalTableRouter", "ToLogicalTopicRouter"].map(router).into()), rows()].concat()
+        }
+        "sql" => {
             let settings =
                 upserting(json!({ "pk.mode": "record_key", "auto.create": true, "projection.generation": "g" }));
             let classes = [JDBC_SINK, "io.confluent.connect.jdbc.JdbcSinkConnector", PROJECTION];
             let configs = classes
                 .map(|class| Schema::shared(Engine::Postgres, "").sink(class, "ferrule-check", settings.clone()));
-            let records =
-                (0..9).map(|id| row(id, "a")).map(|(key, value)| json!({ "key": key, "value": value })).collect();
-            [files(configs.into()), vec!["--records".into(), file((9, records))]].concat()
+            [files(configs.into()), rows()].concat()
         }
         _ => Vec::new(),
     }

@@ -61,14 +61,16 @@ fn signals_start_pause_and_stop_snapshots(engine: Engine) {
     db.sql("UPDATE t SET n = 1 WHERE id = 1");
     await_events(&worker, "c", &db.topic("t"), 5);
     let paused_at = worker.records(&db.topic("large")).len();
-    signal(&worker, "execute-snapshot", json!({ "data-collections": [t], "type": "BLOCKING" })).expect(202);
+    let query = json!([{ "data-collection": t, "filter": format!("SELECT * FROM {t} ORDER BY id DESC") }]);
+    signal(
+        &worker,
+        "execute-snapshot",
+        json!({ "data-collections": [t], "type": "BLOCKING", "additional-conditions": query }),
+    )
+    .expect(202);
     await_events(&worker, "c", &db.topic("t"), 10);
     db.sql("DELETE FROM t WHERE id = 5");
-    assert_eq!(
-        story(&await_events(&worker, "c", &db.topic("t"), 12)[4..]),
-        "u1 r1 r2 r3 r4 r5 d5 -"
-            .replace("r1 r2 r3 r4 r5", if engine == Engine::Postgres { "r2 r3 r4 r5 r1" } else { "r1 r2 r3 r4 r5" })
-    );
+    assert_eq!(story(&await_events(&worker, "c", &db.topic("t"), 12)[4..]), "u1 r5 r4 r3 r2 r1 d5 -");
     assert_eq!(
         (worker.records(&db.topic("large")).len(), &part(&worker, &large)["state"]),
         (paused_at, &json!("paused"))

@@ -74,7 +74,6 @@ pub fn compare(name: &str, scripts: [&str; 2], variants: &[Value], faults: &[(&s
     let ours = ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started();
     let mut theirs = recorded(name, || capture(&real_debezium(), &format!("theirs{name}"), &ours, scripts, variants));
     let mut ours = capture(&ours, &format!("ours{name}"), &ours, scripts, variants);
-    std::fs::write(format!("/tmp/ours-{name}.json"), json!(ours).to_string()).unwrap();
     for (id, label, pointer) in faults {
         let [their_value, our_value] = [&mut theirs, &mut ours]
             .map(|answers| answers.get_mut(*label).and_then(|answer| answer.pointer_mut(pointer)).map(Value::take));

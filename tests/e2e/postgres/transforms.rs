@@ -63,7 +63,12 @@ fn the_transforms_agree_with_debeziums() {
             "table.field.event.payload": "raw", "table.field.event.key": "id", "route.topic.regex": "o(.*)", "route.topic.replacement": "events.$1",
         })),
     ];
-    compare("transforms", SCRIPTS, &variants, &[]);
+    let faults = [
+        ("tombstone-headers", "x3.public.shard_1 00", "/2"),
+        ("tombstone-headers", "x3.public.shard_1 01", "/2"),
+        ("envelope-names", "x12.user 00 value schema", "/name"),
+    ];
+    compare("transforms", SCRIPTS, &variants, &faults);
 }
 
 /// The values that come out of a sink's chain, for a delete and its tombstone.

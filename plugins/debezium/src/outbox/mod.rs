@@ -140,9 +140,9 @@ impl EventRouter {
     /// `None` leaves the payload as it is.
     fn expand(&mut self, payload: &Cell<'_>) -> Option<(Vec<u8>, SchemaRef, Shape)> {
         let (expansion, text) = (self.expansion.as_ref()?, payload.text()?);
-        let json = Some(text).filter(|text| text.starts_with(['{', '['])).and_then(|text| text.parse::<Json>().ok());
+        let json = Some(text).filter(|text| text.starts_with('{')).and_then(|text| text.parse::<Json>().ok());
         let shaped = json
-            .ok_or("it is no JSON object or array")
+            .ok_or("it is no JSON object")
             .and_then(|json| Ok((expansion.shape(&json)?.ok_or("it is empty")?, json)));
         let (shape, json) = shaped
             .inspect_err(|reason| {

@@ -7,7 +7,7 @@ use ferrule_sdk::prelude::*;
 use super::pgoutput::Old;
 use super::relations::Target;
 use crate::capture::Capture;
-use crate::decoder::Decoder;
+use crate::decoder::{Decoder, Needed};
 use crate::server::quoted;
 use crate::wire::{Field, Tuple};
 
@@ -22,7 +22,12 @@ pub struct Rows {
 }
 
 /// Reads the unchanged large values from the table. They may be newer than the change, but then another follows it.
-fn reselect(capture: &mut Capture, Target { decoder, relation }: &Target, tuple: &[Field<'_>]) -> Result<sql::Row> {
+fn reselect(
+    capture: &mut Capture,
+    Target { decoder, relation }: &Target,
+    tuple: &[Field<'_>],
+    wanted: &[&Needed],
+) -> Result<sql::Row> {
     let (name, deadline) = (|name: &str| Dialect::Postgres.name(name), runtime::monotonic() + VISIBILITY_PATIENCE);
     let condition = |(column, field): (&super::pgoutput::Column, &Field<'_>)| match field {
         Field::Text(text) if column.is_identity => {
@@ -43,7 +48,7 @@ fn reselect(capture: &mut Capture, Target { decoder, relation }: &Target, tuple:
         runtime::wait(Duration::from_millis(2));
     }
     let mut names = vec!["NULL".to_owned(); tuple.len()];
-    for needed in decoder.needed.iter().filter(|needed| tuple[needed.place] == Field::Unchanged) {
+    for needed in wanted {
         names[needed.place] = name(&needed.name);
     }
     let sql = format!(
@@ -59,18 +64,26 @@ fn reselect(capture: &mut Capture, Target { decoder, relation }: &Target, tuple:
 }
 
 /// A placeholder tells a consumer to keep what it has, which is nothing under a new key or before a table's chunk is sent.
-fn needs_reselect(capture: &Capture, decoder: &Decoder, old: Option<&Tuple<'_>>, new: &[Field<'_>]) -> bool {
-    let mut unchanged = decoder.needed.iter().filter(|needed| new[needed.place] == Field::Unchanged).peekable();
+fn to_reselect<'a>(
+    capture: &Capture,
+    decoder: &'a Decoder,
+    old: Option<&Tuple<'_>>,
+    new: &[Field<'_>],
+) -> Vec<&'a Needed> {
     let has_new_key = || {
         old.is_some_and(|old| {
             decoder.needed.iter().any(|needed| needed.is_in_key && old[needed.place] != new[needed.place])
         })
     };
-    unchanged.peek().is_some()
-        && !capture.events.is_repeating
-        && (unchanged.any(|needed| needed.placeholder.is_none())
-            || has_new_key()
-            || capture.events.queue.has_job_for(&decoder.table.name))
+    let is_wanted = |needed: &&Needed| {
+        needed.placeholder.is_none() || has_new_key() || capture.events.queue.has_job_for(&decoder.table.name)
+    };
+    decoder
+        .needed
+        .iter()
+        .filter(|needed| new[needed.place] == Field::Unchanged && !capture.events.is_repeating)
+        .filter(is_wanted)
+        .collect()
 }
 
 fn old_row<'a>(target: &Target, old: Old<'a>, new: Option<&Tuple<'a>>) -> Option<Tuple<'a>> {
@@ -123,8 +136,9 @@ impl Rows {
                 *field = *earlier;
             }
         }
-        if needs_reselect(capture, &target.decoder, old.as_ref(), &new) {
-            let row = reselect(capture, target, &new)?;
+        let wanted = to_reselect(capture, &target.decoder, old.as_ref(), &new);
+        if !wanted.is_empty() {
+            let row = reselect(capture, target, &new, &wanted)?;
             for (field, text) in
                 new.iter_mut().zip(selected.get_or_init(|| row)).filter(|(field, _)| **field == Field::Unchanged)
             {
