@@ -202,8 +202,14 @@ impl Batch {
     /// Adds a header to the record that was pushed last.
     pub fn push_header(&mut self, name: &[u8], value: Slot) {
         let name = self.add_bytes(name);
+        let own = &mut self.records.last_mut().expect("a header follows its record").headers;
+        if own.range().end != self.headers.len() {
+            // It shares them with an earlier record.
+            self.headers.extend_from_within(own.range());
+            own.start = self.headers.len() as u32 - own.len;
+        }
+        own.len += 1;
         self.headers.push(Header { name, value });
-        self.records.last_mut().expect("a header follows its record").headers.len += 1;
     }
 
     /// Copies a record from another batch.

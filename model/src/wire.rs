@@ -190,7 +190,7 @@ fn check_layout(wire: &WireBatch, records: &[Descriptor]) -> Result<(), DataErro
         }
     }
     // Spans may overlap, so a small buffer could stand for a huge amount of output.
-    let (mut bytes, mut header_count) = (0u64, 0usize);
+    let (mut bytes, mut header_count, mut checked) = (0u64, 0usize, Span::default());
     for (index, record) in records.iter().enumerate() {
         let broken = |what: &str| Err(DataError::new(format!("record {index} {what}")));
         if !inside(record.key.span, wire.data.len()) || !inside(record.value.span, wire.data.len()) {
@@ -206,10 +206,11 @@ fn check_layout(wire: &WireBatch, records: &[Descriptor]) -> Result<(), DataErro
             header_count += 1;
             if bytes > MAX_BATCH_BYTES as u64 || header_count > MAX_BATCH_RECORDS {
                 return Err(too_large());
-            } else if std::str::from_utf8(&wire.data[header.name.range()]).is_err() {
+            } else if record.headers != checked && std::str::from_utf8(&wire.data[header.name.range()]).is_err() {
                 return broken("has a header name that is not UTF-8");
             }
         }
+        checked = record.headers;
     }
     if bytes > MAX_BATCH_BYTES as u64 { Err(too_large()) } else { Ok(()) }
 }

@@ -64,7 +64,7 @@ mod transform;
 
 pub use ferrule_model as model;
 pub use host::{IoError, IoErrorKind, console, files, http, runtime, tcp};
-pub use output::{IntoDatum, NewRecord};
+pub use output::{CommonHeaders, IntoDatum, NewRecord};
 pub use plugin::Plugin;
 pub use sink::{Sink, SinkBatch, SinkRecord};
 pub use source::{NewCheckpoint, OffsetChange, Position, Source, SourceBatch, position};

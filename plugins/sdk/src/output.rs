@@ -1,7 +1,9 @@
 //! Adding records to a batch.
 
-use ferrule_model::batch::Slot;
-use ferrule_model::{Batch, Datum, SchemaRef, Value};
+use std::rc::Rc;
+
+use ferrule_model::batch::{Slot, Span};
+use ferrule_model::{Batch, Datum, Schema, SchemaRef, Type, Value};
 
 use crate::Result;
 
@@ -49,6 +51,16 @@ impl IntoDatum for (&SchemaRef, &Value) {
     }
 }
 
+/// Headers of text that many records have. A batch holds them once, and the worker converts them once.
+#[derive(Clone)]
+pub struct CommonHeaders(pub(crate) Rc<(SchemaRef, Vec<(String, String)>)>);
+
+impl CommonHeaders {
+    pub fn new(headers: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self(Rc::new((Schema::new(Type::String).into(), headers.into_iter().collect())))
+    }
+}
+
 /// The record that was just added.
 pub struct NewRecord<'a> {
     batch: &'a mut Batch,
@@ -72,6 +84,17 @@ impl<'a> NewRecord<'a> {
     pub fn timestamp(self, timestamp: i64) -> Self {
         self.batch.records[self.index].timestamp = timestamp;
         self
+    }
+
+    /// As its next headers, in a copy of their own.
+    pub fn headers(self, common: &CommonHeaders) -> Result<Self> {
+        let (schema, headers) = &*common.0;
+        headers.iter().try_fold(self, |record, (name, text)| record.header(name, Datum::text(text).with_schema(schema)))
+    }
+
+    #[inline]
+    pub(crate) fn header_span(&mut self) -> &mut Span {
+        &mut self.batch.records[self.index].headers
     }
 
     pub fn header(self, name: &str, value: impl IntoDatum) -> Result<Self> {

@@ -1,12 +1,14 @@
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
+use ferrule_model::batch::Span;
 use ferrule_model::config::{Config, Settings};
 use ferrule_model::plugin::{Boundary, Checkpoint, StateChange};
 use ferrule_model::{Batch, Error};
 use serde_json::Value as Json;
 
 use crate::host::backend;
-use crate::{IntoDatum, NewRecord, Plugin, Result};
+use crate::{CommonHeaders, IntoDatum, NewRecord, Plugin, Result};
 
 /// Reads an outside system. One value of the type is one task.
 pub trait Source: Plugin + Sized + 'static {
@@ -79,16 +81,38 @@ pub struct SourceBatch {
     max_records: usize,
     pub(crate) batch: Batch,
     pub(crate) checkpoints: Vec<Checkpoint>,
+    /// The last that were added, and where they are.
+    common: Option<(CommonHeaders, Span)>,
 }
 
 impl SourceBatch {
     pub(crate) fn new(max_records: u32) -> Self {
-        Self { max_records: max_records as usize, batch: Batch::default(), checkpoints: Vec::new() }
+        Self { max_records: max_records as usize, batch: Batch::default(), checkpoints: Vec::new(), common: None }
     }
 
     #[inline]
     pub fn push(&mut self, topic: &str, key: impl IntoDatum, value: impl IntoDatum) -> Result<NewRecord<'_>> {
         NewRecord::push(&mut self.batch, topic, key, value)
+    }
+
+    /// As `push`, and much cheaper than adding each header.
+    #[inline]
+    pub fn push_with(
+        &mut self,
+        topic: &str,
+        key: impl IntoDatum,
+        value: impl IntoDatum,
+        headers: &CommonHeaders,
+    ) -> Result<NewRecord<'_>> {
+        let mut record = NewRecord::push(&mut self.batch, topic, key, value)?;
+        match &self.common {
+            Some((known, span)) if Rc::ptr_eq(&known.0, &headers.0) => *record.header_span() = *span,
+            _ => {
+                record = record.headers(headers)?;
+                self.common = Some((headers.clone(), *record.header_span()));
+            }
+        }
+        Ok(record)
     }
 
     /// Says that after the records so far, `partition` stands at `offset`. Both are JSON objects

@@ -199,9 +199,10 @@ impl Converters {
         out.batch.data.reserve(batch.data.len());
         out.batch.records.reserve(batch.len());
         out.inputs.reserve(batch.len());
+        let mut last_headers = None;
         for (input, record) in (0..).zip(batch.iter()) {
             let (data_len, header_count) = (out.batch.data.len(), out.batch.headers.len());
-            if self.convert_record(direction, record, input, &mut out).is_none() {
+            if self.convert_record(direction, record, input, &mut last_headers, &mut out).is_none() {
                 out.batch.data.truncate(data_len);
                 out.batch.headers.truncate(header_count);
             }
@@ -209,18 +210,34 @@ impl Converters {
         out
     }
 
+    /// `last_headers` has a topic and its headers, and what became of them. The next record may share them.
     #[inline]
-    fn convert_record(&mut self, direction: Direction, record: Record<'_>, input: u32, out: &mut Mapped) -> Option<()> {
+    fn convert_record(
+        &mut self,
+        direction: Direction,
+        record: Record<'_>,
+        input: u32,
+        last_headers: &mut Option<((u32, Span), Span)>,
+        out: &mut Mapped,
+    ) -> Option<()> {
         let topic = record.topic();
         let key = self.key.convert(direction, record.key(), topic, input, out)?;
         let value = self.value.convert(direction, record.value(), topic, input, out)?;
-        let first_header = out.batch.headers.len();
-        for (name, value) in record.headers() {
-            let value = self.header.convert(direction, value, topic, input, out)?;
-            let name = out.batch.add_bytes(String::from_utf8_lossy(name).as_bytes());
-            out.batch.headers.push(Header { name, value });
-        }
-        let headers = Span::between(first_header, out.batch.headers.len());
+        let own = (record.descriptor.topic, record.descriptor.headers);
+        let headers = match *last_headers {
+            Some((last, converted)) if last == own => converted,
+            _ => {
+                let (first, altered) = (out.batch.headers.len(), out.altered);
+                for (name, value) in record.headers() {
+                    let value = self.header.convert(direction, value, topic, input, out)?;
+                    let name = out.batch.add_bytes(String::from_utf8_lossy(name).as_bytes());
+                    out.batch.headers.push(Header { name, value });
+                }
+                let converted = Span::between(first, out.batch.headers.len());
+                *last_headers = (out.altered == altered).then_some((own, converted));
+                converted
+            }
+        };
         out.batch.records.push(Descriptor { key, value, headers, ..*record.descriptor });
         out.inputs.push(input);
         Some(())

@@ -4,6 +4,7 @@ mod admin;
 mod browse;
 mod consumer;
 mod context;
+mod enqueue;
 mod groups;
 mod lag;
 mod ledger;

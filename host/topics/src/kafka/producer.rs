@@ -1,22 +1,22 @@
-use std::ffi::CString;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ferrule_model::batch::{Descriptor, Encoding, Record, Slot};
+use ferrule_model::Batch;
+use ferrule_model::batch::Descriptor;
 use ferrule_model::plugin::Rejection;
-use ferrule_model::{Batch, Datum};
 use parking_lot::Mutex;
-use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ProducerContext};
-use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+use rdkafka::message::DeliveryResult;
+use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
+use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, Message, bindings as sys};
 
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
+use super::enqueue::Enqueuer;
 use super::ledger::Ledger;
 use super::wakeup::Wakeup;
 use crate::budget::{Budget, DEFAULT_PRODUCER_BYTES, Window};
@@ -86,6 +86,8 @@ impl Producer for KafkaProducer {
         self.next_number += batch.len();
 
         let bad_names: Vec<_> = batch.topics.iter().map(|topic| check_topic_name(topic).err()).collect();
+        // SAFETY: the connection, and so its client, is held until the end of this call.
+        let mut enqueuer = unsafe { Enqueuer::new(producer.client().native_ptr(), batch) };
         let (mut at, mut queued, mut rejections, mut outcome) = (0, 0, Vec::new(), Ok(()));
         while at < batch.len() && outcome.is_ok() && (rejections.is_empty() || on_rejection == OnRejection::Continue) {
             let record = batch.record(at);
@@ -105,8 +107,8 @@ impl Producer for KafkaProducer {
                 continue;
             }
             let (taken, error) = match run {
-                0 => enqueue(producer, record, first + at).map_or_else(|code| (0, Some(code)), |()| (1, None)),
-                _ => enqueue_run(producer, batch, at..at + run, first + at),
+                0 => enqueuer.one(at, first + at).map_or_else(|code| (0, Some(code)), |()| (1, None)),
+                _ => enqueuer.run(at..at + run, first + at),
             };
             match error {
                 None => {}
@@ -121,68 +123,10 @@ impl Producer for KafkaProducer {
             }
             (at, queued) = (at + run.max(1), queued + taken);
         }
+        drop(enqueuer);
         ledger.lock().settle(first, batch.len() - queued + 1, outcome.map(|()| None));
         Ok((Box::pin(async { receipt.await.unwrap_or_else(|_| Err(stopped_producer())) }), rejections))
     }
-}
-
-/// Queues records of one topic that have only a key and a value, at a fraction of the cost of single calls.
-/// Returns how many were taken, and why any was not.
-fn enqueue_run(producer: &Native, batch: &Batch, run: Range<usize>, first: usize) -> (usize, Option<RDKafkaErrorCode>) {
-    const ANY_PARTITION: i32 = -1;
-    let bytes = |slot: Slot| match slot.encoding {
-        Encoding::Null => std::ptr::null_mut(),
-        _ => batch.data[slot.span.range()].as_ptr().cast_mut().cast(),
-    };
-    let message = |(record, number): (&Descriptor, usize)| sys::rd_kafka_message_t {
-        err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
-        rkt: std::ptr::null_mut(),
-        partition: ANY_PARTITION,
-        payload: bytes(record.value),
-        len: record.value.span.len as usize,
-        key: bytes(record.key),
-        key_len: record.key.span.len as usize,
-        offset: 0,
-        _private: std::ptr::without_provenance_mut(number),
-    };
-    let Ok(name) = CString::new(batch.record(run.start).topic()) else {
-        return (0, Some(RDKafkaErrorCode::InvalidTopic));
-    };
-    let mut messages: Vec<_> = batch.records[run].iter().zip(first..).map(message).collect();
-    // SAFETY: the bytes are copied during the call and never written, and the topic's handle is released once.
-    let taken = unsafe {
-        let topic = sys::rd_kafka_topic_new(producer.client().native_ptr(), name.as_ptr(), std::ptr::null_mut());
-        if topic.is_null() {
-            return (0, Some(sys::rd_kafka_last_error().into()));
-        }
-        let (flags, count) = (sys::RD_KAFKA_MSG_F_COPY, messages.len() as i32);
-        let taken = sys::rd_kafka_produce_batch(topic, ANY_PARTITION, flags, messages.as_mut_ptr(), count);
-        sys::rd_kafka_topic_destroy(topic);
-        taken as usize
-    };
-    (taken, messages.iter().map(|message| message.err.into()).find(|code| *code != RDKafkaErrorCode::NoError))
-}
-
-#[inline]
-fn enqueue(producer: &Native, record: Record<'_>, number: usize) -> std::result::Result<(), RDKafkaErrorCode> {
-    fn bytes(datum: Datum<'_>) -> Option<&[u8]> {
-        (datum.encoding != Encoding::Null).then_some(datum.bytes)
-    }
-    let headers = (record.headers().len() > 0).then(|| {
-        record.headers().fold(OwnedHeaders::new_with_capacity(record.headers().len()), |headers, (name, value)| {
-            headers.insert(Header { key: &String::from_utf8_lossy(name), value: bytes(value) })
-        })
-    });
-    let message = BaseRecord {
-        topic: record.topic(),
-        partition: record.partition(),
-        key: bytes(record.key()),
-        payload: bytes(record.value()),
-        timestamp: record.timestamp(),
-        headers,
-        delivery_opaque: number,
-    };
-    producer.send(message).map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail))
 }
 
 fn refusal(topic: &str, reason: &str) -> TopicsError {

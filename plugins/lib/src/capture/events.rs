@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use ferrule_sdk::NewRecord;
 use ferrule_sdk::model::msgpack::{Item, NIL};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
+use ferrule_sdk::{CommonHeaders, NewRecord};
 
 use super::transactions::Transactions;
 use super::window::Window;
@@ -34,7 +34,8 @@ pub struct Events {
     pub is_repeating: bool,
     pub queue: Queue,
     pub(super) window: Option<Window>,
-    context: Context,
+    /// The headers that say which connector a record is from.
+    context: CommonHeaders,
     transactions: Option<Transactions>,
     /// The envelope's last three fields.
     now: Vec<u8>,
@@ -42,37 +43,21 @@ pub struct Events {
     value: Vec<u8>,
 }
 
-/// The headers that say which connector a record is from.
-struct Context {
-    schema: SchemaRef,
-    headers: Vec<(String, String)>,
-}
-
-impl Context {
-    fn new(rules: &Rules) -> Self {
-        let mut random = [0; 10];
-        getrandom::fill(&mut random).expect("the worker has random bytes");
-        let run = uuid::Builder::from_unix_timestamp_millis(runtime::now_ms() as u64, &random).into_uuid().to_string();
-        let headers = [
-            ("connectorLogicalName", rules.prefix.as_str()),
-            ("taskId", "0"),
-            ("connectorName", rules.connector),
-            ("runId", &run),
-        ];
-        let headers = headers
-            .into_iter()
-            .filter(|_| rules.has_context_headers)
-            .map(|(name, value)| (format!("__debezium.context.{name}"), value.into()));
-        Self { schema: Schema::new(Type::String).into(), headers: headers.collect() }
-    }
-
-    #[inline]
-    fn add_to(&self, record: NewRecord<'_>) -> Result<()> {
-        self.headers
-            .iter()
-            .try_fold(record, |record, (name, value)| record.header(name, Datum::text(value).with_schema(&self.schema)))
-            .map(drop)
-    }
+fn context(rules: &Rules) -> CommonHeaders {
+    let mut random = [0; 10];
+    getrandom::fill(&mut random).expect("the worker has random bytes");
+    let run = uuid::Builder::from_unix_timestamp_millis(runtime::now_ms() as u64, &random).into_uuid().to_string();
+    let headers = [
+        ("connectorLogicalName", rules.prefix.as_str()),
+        ("taskId", "0"),
+        ("connectorName", rules.connector),
+        ("runId", &run),
+    ];
+    let headers = headers
+        .into_iter()
+        .filter(|_| rules.has_context_headers)
+        .map(|(name, value)| (format!("__debezium.context.{name}"), value.into()));
+    CommonHeaders::new(headers)
 }
 
 fn pack_key<'a>(table: &'a Table, row: Option<&Row>, out: &'a mut Vec<u8>) -> Datum<'a> {
@@ -87,7 +72,7 @@ impl Events {
     pub fn new(rules: Rc<Rules>, source_fields: Vec<(&str, Schema)>) -> Self {
         let (source, context, transactions) = (
             Source::new(&rules, source_fields),
-            Context::new(&rules),
+            context(&rules),
             rules.transaction_topic.clone().map(Transactions::new),
         );
         Self {
@@ -168,7 +153,7 @@ impl Events {
     }
 
     pub fn add_context(&self, record: NewRecord<'_>) -> Result<()> {
-        self.context.add_to(record)
+        record.headers(&self.context).map(drop)
     }
 
     /// `source` is the block, in parts. A checkpoint must not come between the records of one change.
@@ -250,11 +235,13 @@ impl Events {
             (pack_key(table, after.or(before), &mut self.key), Datum::msgpack(value).with_schema(&table.envelope));
         let tombstone = (matches!(change, Change::Delete(_)) && self.rules.tombstones).then_some(Datum::NULL);
         for value in [envelope].into_iter().chain(tombstone) {
-            let mut record = out.push(&table.topic, key, value)?;
-            if let Some((name, row)) = other_key {
-                record = record.header(name, pack_key(table, Some(row), &mut Vec::new()))?;
-            }
-            self.context.add_to(record)?;
+            match other_key {
+                Some((name, row)) => out
+                    .push(&table.topic, key, value)?
+                    .header(name, pack_key(table, Some(row), &mut Vec::new()))?
+                    .headers(&self.context)?,
+                None => out.push_with(&table.topic, key, value, &self.context)?,
+            };
         }
         Ok(())
     }
