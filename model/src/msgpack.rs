@@ -272,7 +272,7 @@ fn narrow<T: TryFrom<N>, N>(number: N, name: &str) -> Result<T, DataError> {
 }
 
 #[inline]
-pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, DataError> {
+pub fn utf8(bytes: &[u8]) -> Result<&str, DataError> {
     // Most texts are short names, for which this check is several times quicker.
     if bytes.len() < 64 && bytes.is_ascii() {
         // SAFETY: ASCII is UTF-8.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use ferrule_plugin_lib::capture::{Cell, Kind, Row, Table};
 use ferrule_plugin_lib::sql::{Dialect, SqlError};
 use ferrule_plugin_lib::tally;
+use ferrule_sdk::model::msgpack::utf8;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
@@ -121,9 +122,9 @@ impl Decoder {
         self.table.begin_row(row);
         for needed in &self.needed {
             let cell = match tuple[needed.place] {
-                Field::Text(bytes) => simdutf8::basic::from_utf8(bytes)
-                    .map_err(|_| "its bytes are not text")
-                    .and_then(|text| needed.codec.cell(text)),
+                Field::Text(bytes) => {
+                    utf8(bytes).map_err(|_| "its bytes are not text").and_then(|text| needed.codec.cell(text))
+                }
                 Field::Null => Ok(Cell::Null),
                 Field::Unlogged => Ok(needed.filler.clone()),
                 Field::Unchanged => Ok(needed.placeholder.clone().unwrap_or_else(|| self.missing(needed))),

@@ -76,6 +76,8 @@ pub(crate) fn parse(flat_json: &str) -> Result<Json> {
     serde_json::from_str(flat_json).map_err(Error::fatal)
 }
 
+const FULL_BYTES: usize = 1 << 20;
+
 /// The records and checkpoints of one poll.
 pub struct SourceBatch {
     max_records: usize,
@@ -137,7 +139,7 @@ impl SourceBatch {
 
     /// The batch is large enough, or holds what a rate limit allows: checkpoint and return.
     pub fn is_full(&self) -> bool {
-        self.batch.weight() >= 1 << 20 || self.len() >= self.max_records
+        self.batch.weight() >= FULL_BYTES || self.len() >= self.max_records
     }
 }
 

@@ -184,6 +184,9 @@ impl Configured {
     }
 }
 
+/// Room that is never written costs nothing, where growing a buffer copies it.
+const EXPECTED_GROWTH: usize = 4;
+
 /// One task's converters.
 pub struct Converters {
     pub key: Configured,
@@ -196,7 +199,7 @@ impl Converters {
     pub fn convert(&mut self, direction: Direction, batch: &Batch) -> Mapped {
         let mut out = Mapped::default();
         out.batch.topics.clone_from(&batch.topics);
-        out.batch.data.reserve(batch.data.len());
+        out.batch.data.reserve(batch.data.len() * EXPECTED_GROWTH);
         out.batch.records.reserve(batch.len());
         out.inputs.reserve(batch.len());
         let mut last_headers = None;

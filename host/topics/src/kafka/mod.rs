@@ -8,6 +8,7 @@ mod enqueue;
 mod groups;
 mod lag;
 mod ledger;
+mod native_producer;
 mod producer;
 mod records;
 mod wakeup;

@@ -7,23 +7,17 @@ use ferrule_model::Batch;
 use ferrule_model::batch::Descriptor;
 use ferrule_model::plugin::Rejection;
 use parking_lot::Mutex;
-use rdkafka::message::DeliveryResult;
-use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
+use rdkafka::ClientConfig;
 use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{ClientConfig, Message, bindings as sys};
 
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
 use super::enqueue::Enqueuer;
-use super::ledger::Ledger;
-use super::wakeup::Wakeup;
+use super::native_producer::{NativeProducer, refusal};
 use crate::budget::{Budget, DEFAULT_PRODUCER_BYTES, Window};
-use crate::{
-    Client, OnRejection, Producer, Receipt, Result, TopicsError, blocking, check_topic_name, stopped_producer,
-    too_large,
-};
+use crate::{Client, OnRejection, Producer, Receipt, Result, blocking, check_topic_name, stopped_producer, too_large};
 
 /// More than librdkafka adds to a record when it checks its size.
 const RECORD_OVERHEAD: usize = 100;
@@ -66,7 +60,8 @@ impl KafkaProducer {
             return Ok(connection);
         }
         let (config, context) = (self.config.clone(), Context::new(&self.client));
-        let connection = Arc::new(blocking(move || Connection::open(&config, context)).await?);
+        let connection =
+            Arc::new(blocking(move || NativeProducer::open(&config, context)).await.map(Some).map(Connection)?);
         *self.connection.lock() = Some(connection.clone());
         let reports = connection.clone().serve_reports(self.connection.clone(), self.idle_limit);
         self._reports = Some(AbortOnDropHandle::new(tokio::spawn(reports.in_current_span())));
@@ -80,14 +75,14 @@ impl Producer for KafkaProducer {
     async fn send(&mut self, batch: &Batch, on_rejection: OnRejection) -> Result<(Receipt, Vec<Rejection>)> {
         let room = self.window.room(batch.weight()).await;
         let connection = self.connection().await?;
-        let producer = connection.producer();
-        let (ledger, first) = (&producer.context().state, self.next_number);
+        let client = &connection.producer().client;
+        let (ledger, first) = (&client.context().state, self.next_number);
         let receipt = ledger.lock().open(first, batch.len(), self.reports_places, room)?;
         self.next_number += batch.len();
 
         let bad_names: Vec<_> = batch.topics.iter().map(|topic| check_topic_name(topic).err()).collect();
         // SAFETY: the connection, and so its client, is held until the end of this call.
-        let mut enqueuer = unsafe { Enqueuer::new(producer.client().native_ptr(), batch) };
+        let mut enqueuer = unsafe { Enqueuer::new(client.native_ptr(), batch) };
         let (mut at, mut queued, mut rejections, mut outcome) = (0, 0, Vec::new(), Ok(()));
         while at < batch.len() && outcome.is_ok() && (rejections.is_empty() || on_rejection == OnRejection::Continue) {
             let record = batch.record(at);
@@ -117,7 +112,7 @@ impl Producer for KafkaProducer {
                     reject("the record's partition does not exist".into())
                 }
                 Some(code) => {
-                    let fatal = producer.client().fatal_error().map(|(_, reason)| reason);
+                    let fatal = client.fatal_error().map(|(_, reason)| reason);
                     outcome = Err(refusal(record.topic(), &fatal.unwrap_or_else(|| code.to_string())));
                 }
             }
@@ -129,41 +124,28 @@ impl Producer for KafkaProducer {
     }
 }
 
-fn refusal(topic: &str, reason: &str) -> TopicsError {
-    TopicsError::Failed(format!("Kafka did not take a record for the topic {topic}: {reason}"))
-}
-
-type Native = BaseProducer<Context<Mutex<Ledger>>>;
-
 /// `None` only while it is being dropped.
-struct Connection(Option<(Wakeup, Native)>);
+struct Connection(Option<NativeProducer>);
 
 impl Connection {
-    fn open(config: &ClientConfig, context: Context<Mutex<Ledger>>) -> Result<Self> {
-        let producer: Native = config.create_with_context(context)?;
-        // SAFETY: the handle is new, and a tuple drops the wakeup before the producer.
-        let wakeup = unsafe { Wakeup::new(sys::rd_kafka_queue_get_main(producer.client().native_ptr())) };
-        Ok(Self(Some((wakeup, producer))))
-    }
-
-    fn producer(&self) -> &Native {
-        &self.0.as_ref().expect("not dropped").1
+    fn producer(&self) -> &NativeProducer {
+        self.0.as_ref().expect("not dropped")
     }
 
     /// Ends once it has taken the connection out of `slot`, after it was idle for this long.
     async fn serve_reports(self: Arc<Self>, slot: Arc<Mutex<Option<Arc<Self>>>>, idle_limit: Duration) {
-        while let Some((wakeup, producer)) = &self.0 {
-            if tokio::time::timeout(idle_limit, wakeup.non_empty()).await.is_err() {
+        let (producer, context) = (self.producer(), self.producer().client.context());
+        loop {
+            if tokio::time::timeout(idle_limit, producer.events.non_empty()).await.is_err() {
                 // A send holds a third handle until its batch is in the ledger.
-                let is_unused =
-                    |_: &mut Arc<Self>| Arc::strong_count(&self) == 2 && producer.context().state.lock().is_clear();
+                let is_unused = |_: &mut Arc<Self>| Arc::strong_count(&self) == 2 && context.state.lock().is_clear();
                 if slot.lock().take_if(is_unused).is_some() {
                     return;
                 }
             }
-            producer.poll(Duration::ZERO);
-            if let Err(refusal) = producer.context().check_login() {
-                producer.context().state.lock().abandon(&refusal);
+            producer.serve_event();
+            if let Err(refusal) = context.check_login() {
+                context.state.lock().abandon(&refusal);
             }
         }
     }
@@ -174,25 +156,5 @@ impl Drop for Connection {
         // Destroying a client waits for its threads.
         let parts = self.0.take();
         tokio::task::spawn_blocking(move || drop(parts));
-    }
-}
-
-impl ProducerContext for Context<Mutex<Ledger>> {
-    type DeliveryOpaque = usize;
-
-    #[inline]
-    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
-        // A broker refuses whole requests, so its error does not show which record was at fault.
-        let place = result.as_ref().map(|message| Some((message.partition(), message.offset())));
-        let outcome = place.map_err(|(error, message)| {
-            let remedy = match error.rdkafka_error_code() {
-                Some(RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge) => {
-                    ". Raise the topic's max.message.bytes, or set producer.override.batch.size below it"
-                }
-                _ => "",
-            };
-            refusal(message.topic(), &format!("{error}{remedy}"))
-        });
-        self.state.lock().settle(number, 1, outcome);
     }
 }

@@ -109,7 +109,7 @@ impl Codec {
             Self::Unknown => Some(Cell::Bytes(text.as_bytes().into())),
             Self::Bits => Some(Cell::Bytes(bits(text).into())),
             Self::Moment => times::moment(text),
-            Self::Time => times::clock(text).map(|(micros, _)| Cell::Micros(micros)),
+            Self::Time => times::clock(text.as_bytes()).map(|(micros, _)| Cell::Micros(micros)),
             Self::ZonedTime => times::zoned_time(text).map(|text| Cell::Text(text.into())),
             Self::Interval => return times::interval_micros(text).map(|micros| packed([Item::Int64(micros)])),
             Self::IntervalText => times::interval_text(text).map(|text| Cell::Text(text.into())),

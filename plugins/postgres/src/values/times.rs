@@ -4,7 +4,7 @@ use ferrule_plugin_lib::capture::temporal::{DAY_MICROS, EPOCH};
 use ferrule_plugin_lib::capture::{Cell, Unfit};
 use ferrule_sdk::model::msgpack::Item;
 use jiff::SignedDuration;
-use jiff::civil::Date;
+use jiff::civil::{Date, Time};
 
 use super::{MALFORMED, list, packed};
 
@@ -13,13 +13,15 @@ const SECOND: i64 = 1_000_000;
 const MONTH: i64 = 2_629_800 * SECOND;
 
 /// Takes up to nine digits and what follows them, which is NUL at the end.
-#[inline]
+#[inline(always)]
 fn number(rest: &mut &[u8]) -> Option<(i64, usize, u8)> {
-    let len = rest.iter().take(9).take_while(|byte| byte.is_ascii_digit()).count();
-    let (value, next) =
-        (rest[..len].iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0')), rest.get(len).copied());
-    *rest = rest.get(len + 1..).unwrap_or_default();
-    (len > 0).then_some((value, len, next.unwrap_or(0)))
+    let (mut value, mut len) = (0, 0);
+    loop {
+        match rest.split_off_first().copied().unwrap_or(0) {
+            digit @ b'0'..=b'9' if len < 9 => (value, len) = (value * 10 + i64::from(digit - b'0'), len + 1),
+            next => return (len > 0).then_some((value, len, next)),
+        }
+    }
 }
 
 /// Hours, and any minutes, seconds and fraction, with what follows them.
@@ -41,8 +43,7 @@ fn span(rest: &mut &[u8]) -> Option<(i64, u8)> {
 
 /// The time of day and its zone's offset, in microseconds.
 #[inline]
-pub fn clock(text: &str) -> Option<(i64, i64)> {
-    let mut rest = text.as_bytes();
+pub fn clock(mut rest: &[u8]) -> Option<(i64, i64)> {
     Some(match span(&mut rest)? {
         (micros, b'+') => (micros, span(&mut rest)?.0),
         (micros, b'-') => (micros, -span(&mut rest)?.0),
@@ -52,24 +53,27 @@ pub fn clock(text: &str) -> Option<(i64, i64)> {
 
 #[inline]
 pub fn moment(text: &str) -> Option<Cell<'static>> {
-    if text.ends_with("infinity") {
-        return Some(Cell::Infinite(!text.starts_with('-')));
+    let (mut rest, last) = (text.as_bytes(), text.bytes().last()?);
+    if last == b'y' {
+        return Some(Cell::Infinite(rest[0] != b'-'));
     }
-    let (text, is_before_christ) = text.strip_suffix(" BC").map_or((text, false), |rest| (rest, true));
-    let (day, time) = text.split_once(' ').unwrap_or((text, "0"));
-    let (mut rest, (micros, offset)) = (day.as_bytes(), clock(time)?);
     let (year, month, day) = (number(&mut rest)?.0, number(&mut rest)?.0, number(&mut rest)?.0);
-    let year = if is_before_christ { 1 - year } else { year };
+    let (micros, offset) = if rest.first().is_some_and(u8::is_ascii_digit) { clock(rest)? } else { (0, 0) };
+    // As in BC.
+    let year = if last == b'C' { 1 - year } else { year };
     // The calendar repeats every 400 years.
     let near = if (0..=9999).contains(&year) { year } else { 2000 + year.rem_euclid(400) };
     let date = Date::new(near as i16, month.try_into().ok()?, day.try_into().ok()?).ok()?;
-    let at = date.at(0, 0, 0, 0).checked_add(SignedDuration::from_micros(micros - offset)).ok()?;
+    let (seconds, nanos) = (micros / SECOND, (micros % SECOND) as i32 * 1000);
+    let local = date
+        .to_datetime(Time::new((seconds / 3600) as i8, (seconds / 60 % 60) as i8, (seconds % 60) as i8, nanos).ok()?);
+    let at = if offset == 0 { local } else { local.checked_sub(SignedDuration::from_micros(offset)).ok()? };
     Some(if near == year { Cell::DateTime(at) } else { Cell::Distant(at, ((year - near) / 400) as i32) })
 }
 
 /// In UTC.
 pub fn zoned_time(text: &str) -> Option<String> {
-    let (micros, offset) = clock(text)?;
+    let (micros, offset) = clock(text.as_bytes())?;
     Some(format!("{}Z", (EPOCH + SignedDuration::from_micros((micros - offset).rem_euclid(DAY_MICROS))).time()))
 }
 
@@ -78,7 +82,7 @@ fn structure(numbers: Vec<i64>) -> Cell<'static> {
 }
 
 pub fn time_parts(text: &str, digits: u8, has_zone: bool) -> Option<Cell<'static>> {
-    let (micros, offset) = clock(text)?;
+    let (micros, offset) = clock(text.as_bytes())?;
     let parts = [micros / SECOND / 3600, micros / SECOND / 60 % 60, micros / SECOND % 60, micros % SECOND * 1000];
     Some(structure(parts.into_iter().chain(has_zone.then_some(offset / SECOND)).chain([digits.into()]).collect()))
 }
