@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const PRODUCERS_BYTES: usize = 64 << 20;
-/// One request in flight and one being filled. More would only wait, which librdkafka does by spinning.
-pub const DEFAULT_PRODUCER_BYTES: usize = 2560 << 10;
+/// Two converted batches, so that the next request is full when the last is answered.
+pub const DEFAULT_PRODUCER_BYTES: usize = 8 << 20;
 const CONSUMERS_BYTES: usize = 64 << 20;
 const CONSUMER_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=4 << 20;
 

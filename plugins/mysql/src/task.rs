@@ -63,6 +63,8 @@ pub struct Task {
     has_history: bool,
     /// Although one has been completed before.
     wants_snapshot: bool,
+    /// The last plan was for a snapshot that a signal has asked for.
+    is_blocking: bool,
     not_before: Duration,
     /// In a row.
     failures: u32,
@@ -98,6 +100,7 @@ impl Task {
             checkpointed: offset,
             has_history,
             wants_snapshot,
+            is_blocking: false,
             not_before,
             failures: 0,
             heartbeat,
@@ -117,7 +120,9 @@ impl Task {
     }
 
     pub fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
-        let polled = self.advance(out);
+        let polled = self
+            .advance(out)
+            .map_err(|error| if self.is_blocking { self.capture.events.queue.fail_blocking(error) } else { error });
         let Capture { offset, history, settings, events: Events { queue, .. }, .. } = &mut self.capture;
         if let Some(at) = offset.as_ref().filter(|_| {
             self.has_history && (*offset != self.checkpointed || history.has_changes() || queue.has_changes())
@@ -187,6 +192,7 @@ impl Task {
     }
 
     fn plan(&mut self) -> Result<Phase> {
+        self.is_blocking = false;
         let (settings, capture) = (self.capture.settings.clone(), &mut self.capture);
         let (mode, mut server) = (settings.snapshot.mode, Server::connect(&settings)?);
         if let Some(problem) = server.wrong_settings(&settings).first() {
@@ -222,7 +228,10 @@ impl Task {
             (false, _) => Phase::Recovering(Recovery::begin(capture, &offset, None)?.into()),
             (true, true) => Phase::Snapshot(Snapshot::begin(capture, server, None)?.into()),
             (true, false) => match capture.events.queue.blocking().cloned() {
-                request @ Some(_) => Phase::Snapshot(Snapshot::begin(capture, server, request)?.into()),
+                request @ Some(_) => {
+                    self.is_blocking = true;
+                    Phase::Snapshot(Snapshot::begin(capture, server, request)?.into())
+                }
                 None => Phase::Streaming(Streaming::open(capture, &offset)?.into()),
             },
         })

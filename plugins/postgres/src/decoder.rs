@@ -11,7 +11,7 @@ use ferrule_sdk::runtime::Level;
 
 use crate::capture::Capture;
 use crate::catalogue::{Attribute, Definition};
-use crate::columns::{filler, placeholder};
+use crate::columns::stand_ins::{filler, placeholder};
 use crate::values::{Codec, has_null_item};
 use crate::wire::Field;
 

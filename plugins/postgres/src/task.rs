@@ -66,6 +66,8 @@ pub struct Task {
     checkpointed: Option<Offset>,
     /// Although one has been completed before.
     wants_snapshot: bool,
+    /// The last plan was for a snapshot that a signal has asked for.
+    is_blocking: bool,
     not_before: Duration,
     /// In a row.
     failures: u32,
@@ -91,6 +93,7 @@ impl Task {
             phase: Phase::Planning,
             checkpointed: offset,
             wants_snapshot,
+            is_blocking: false,
             not_before,
             failures: 0,
             heartbeat,
@@ -136,7 +139,9 @@ impl Task {
     }
 
     pub fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
-        let polled = self.advance(out);
+        let polled = self
+            .advance(out)
+            .map_err(|error| if self.is_blocking { self.capture.events.queue.fail_blocking(error) } else { error });
         let Capture { offset, settings, events, session, .. } = &mut self.capture;
         if let Some(at) = offset.filter(|_| *offset != self.checkpointed || events.queue.has_changes()) {
             let checkpoint = out.checkpoint(&settings.rules.partition(), &events.queue.mark(at.to_json()));
@@ -180,6 +185,7 @@ impl Task {
     }
 
     fn plan(&mut self) -> Result<Phase> {
+        self.is_blocking = false;
         let settings = self.capture.settings.clone();
         let (mode, server) = (settings.snapshot.mode, self.capture.server()?);
         if let Some(problem) = server.wrong_settings(&settings)?.first() {
@@ -197,6 +203,7 @@ impl Task {
         let is_snapshot_due = self.wants_snapshot || capture.offset.is_none_or(|offset| offset.is_in_snapshot);
         let request = capture.events.queue.blocking().filter(|_| !is_snapshot_due).cloned();
         if (is_snapshot_due && mode.sends_rows) || (request.is_some() && mode.streams) {
+            self.is_blocking = request.is_some();
             return Ok(Phase::Snapshot(Snapshot::begin(capture, slot.is_some(), request)?.into()));
         } else if !mode.streams {
             runtime::report(Progress { phase: "finished".into(), ..Progress::default() });

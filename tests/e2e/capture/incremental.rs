@@ -61,13 +61,11 @@ fn signals_start_pause_and_stop_snapshots(engine: Engine) {
     db.sql("UPDATE t SET n = 1 WHERE id = 1");
     await_events(&worker, "c", &db.topic("t"), 5);
     let paused_at = worker.records(&db.topic("large")).len();
-    let query = json!([{ "data-collection": t, "filter": format!("SELECT * FROM {t} ORDER BY id DESC") }]);
-    signal(
-        &worker,
-        "execute-snapshot",
-        json!({ "data-collections": [t], "type": "BLOCKING", "additional-conditions": query }),
-    )
-    .expect(202);
+    for query in ["SELECT nothing".into(), format!("SELECT * FROM {t} ORDER BY id DESC")] {
+        let conditions = json!([{ "data-collection": t, "filter": query }]);
+        let data = json!({ "data-collections": [t], "type": "BLOCKING", "additional-conditions": conditions });
+        signal(&worker, "execute-snapshot", data).expect(202);
+    }
     await_events(&worker, "c", &db.topic("t"), 10);
     db.sql("DELETE FROM t WHERE id = 5");
     assert_eq!(story(&await_events(&worker, "c", &db.topic("t"), 12)[4..]), "u1 r5 r4 r3 r2 r1 d5 -");
@@ -75,6 +73,7 @@ fn signals_start_pause_and_stop_snapshots(engine: Engine) {
         (worker.records(&db.topic("large")).len(), &part(&worker, &large)["state"]),
         (paused_at, &json!("paused"))
     );
+    assert_eq!(counter(&worker, "c", "snapshots_failed"), 1);
     signal(&worker, "resume-snapshot", NONE).expect(202);
     await_events(&worker, "c", &db.topic("large"), paused_at + 4);
     signal(&worker, "stop-snapshot", NONE).expect(202);
@@ -85,7 +84,16 @@ fn signals_start_pause_and_stop_snapshots(engine: Engine) {
 }
 
 fn a_killed_first_snapshot_resumes_at_its_chunk_and_the_target_ends_equal(engine: Engine) {
-    let (db, target) = (Schema::shared(engine, &filled("t", 6000)), Schema::shared(Engine::Postgres, ""));
+    kill_the_first_snapshot(Database::shared(engine));
+}
+
+#[test]
+fn so_does_one_that_goes_by_gtids() {
+    kill_the_first_snapshot(&Database::start(Engine::MySql, &["--gtid-mode=ON", "--enforce-gtid-consistency=ON"]));
+}
+
+fn kill_the_first_snapshot(server: &Database) {
+    let (db, target) = (Schema::new(server, &filled("t", 6000)), Schema::shared(Engine::Postgres, ""));
     let mut worker = ferrule(&[]).started();
     let settings = json!({ "incremental.snapshot.initial": true, "incremental.snapshot.chunk.size": 100, "read.only": true, "rate.limit.records.per.second": 1500 });
     worker.create("c", db.source(merged(json_converters(true), settings)));

@@ -1,5 +1,6 @@
 //! `kill -9` at the places where LSNs mislead.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::Stdio;
 
@@ -35,6 +36,24 @@ fn a_restart_inside_a_copy_resumes_at_the_next_row() {
             .map(|event| [event["after"]["id"].clone(), event["transaction"]["total_order"].clone()]),
     );
     assert_eq!(sent, Vec::from_iter((1..=1000).map(|id| [id; 2].map(Value::from))));
+}
+
+#[test]
+fn another_writers_offset_inside_a_copy_loses_none_of_the_rows_at_its_lsn() {
+    let db = Schema::shared(Engine::Postgres, TABLE);
+    let worker = streaming(&db, json!({ "rate.limit.records.per.second": 100 }));
+    db.sql(&copy(1..=1000));
+    await_events(&worker, "c", &db.topic("t"), 10);
+    stop(&worker, "c");
+    // As Debezium 3.1 writes it before its first commit.
+    let ours = &worker.offsets("c")[0];
+    let offset = json!({ "lsn": ours["lsn"], "lsn_proc": ours["lsn"], "txId": ours["txId"], "messageType": "INSERT" });
+    worker
+        .on("PATCH", "c", "/offsets", json!({ "offsets": [{ "partition": { "server": db.name }, "offset": offset }] }))
+        .expect(200);
+    reconfigure(&worker, "c", json!({ "rate.limit.records.per.second": null }));
+    let ids = || BTreeSet::from_iter(events(&worker, &db.topic("t")).iter().map(|event| event["after"]["id"].as_u64()));
+    wait_eq(|| ids().len(), 1000);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ferrule_sdk::NewCheckpoint;
+use ferrule_sdk::model::ErrorKind;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::{Level, Part};
 use serde::de::DeserializeOwned;
@@ -302,6 +303,17 @@ impl Queue {
 
     pub fn end_blocking(&mut self) {
         self.head_mut().blocking.remove(0);
+    }
+
+    /// The request is stored, so an error that lasts would otherwise stop the task at every start.
+    pub fn fail_blocking(&mut self, error: Error) -> Error {
+        if error.kind == ErrorKind::Retriable || self.blocking().is_none() {
+            return error;
+        }
+        self.end_blocking();
+        runtime::count("snapshots_failed", 1);
+        runtime::log(Level::Error, format!("a blocking snapshot is given up: {error}"));
+        Error::retriable("the stream goes on without the blocking snapshot")
     }
 
     /// Takes the captured tables that exist, and returns those that were not captured before.

@@ -26,6 +26,7 @@ use crate::slot::Slot;
 use crate::wire::Input;
 
 pub const IDLE: Duration = Duration::from_secs(1);
+const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 const MESSAGES_PER_POLL: usize = 20_000;
 /// The server writes each message by itself. While it has a backlog, waiting a moment lets one read take many.
 const NAP: Duration = Duration::from_millis(5);
@@ -95,7 +96,11 @@ impl Stream {
     }
 
     pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch, longest_wait: Duration) -> Result<Pause> {
-        let read = self.read(capture, out, longest_wait);
+        let (started, read) = (runtime::monotonic(), self.read(capture, out, longest_wait));
+        // Other tables' writes bring a keepalive each. The worker calls a source ever more rarely if it neither waits nor has records.
+        if out.is_empty() && !longest_wait.is_zero() && runtime::monotonic() - started < SHORTEST_WAIT {
+            runtime::wait(SHORTEST_WAIT);
+        }
         let (is_at_goal, now) = (read == Ok(Pause::AtGoal), runtime::monotonic());
         // Each move costs a write to disk.
         if self.transaction.is_none() && self.reached > self.offset.resume && (is_at_goal || now >= self.next_advance) {
