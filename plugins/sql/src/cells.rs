@@ -121,6 +121,18 @@ impl Renderer {
             self.cell(kind, child, column.trim_end_matches("[]"))
         };
         Ok(match (item, self.dialect) {
+            // A source sends an hstore as JSON by default.
+            (Item::String(text), Dialect::Postgres)
+                if column.ends_with("hstore")
+                    && let Ok(Json::Object(members)) = text.parse() =>
+            {
+                let entry = |(key, value): (String, Json)| {
+                    [Some(key), value.as_str().map(Into::into).or((!value.is_null()).then(|| value.to_string()))]
+                        .map(quoted)
+                        .join("=>")
+                };
+                members.into_iter().map(entry).collect::<Vec<_>>().join(",")
+            }
             (Item::String(text), _) => self.text(text),
             (Item::Boolean(flag), Dialect::Postgres) if matches!(column, "text" | "character varying") => {
                 flag.to_string()
@@ -185,6 +197,18 @@ impl Renderer {
         match (text.parse(), text.strip_suffix('Z').and_then(|local| local.parse::<DateTime>().ok())) {
             (Ok(instant), _) => Ok(self.instant(instant, column)),
             (_, Some(utc)) => Ok(self.local(utc, |at| format!(" {}", at.time()))),
+            // Java gives a sign to a year that four digits do not hold.
+            _ if self.dialect == Dialect::Postgres
+                && let Some((year, rest)) = text.get(1..).and_then(|unsigned| unsigned.split_once('-'))
+                && let Ok(year) = year.parse::<u32>()
+                && text.starts_with(['+', '-']) =>
+            {
+                Ok(if text.starts_with('+') {
+                    format!("{year}-{rest}")
+                } else {
+                    format!("{:04}-{rest} BC", u64::from(year) + 1)
+                })
+            }
             _ => Err(unfit("the text is not a timestamp with an offset")),
         }
     }

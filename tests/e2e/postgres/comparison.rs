@@ -6,7 +6,8 @@ use crate::comparison::{Answers, assert_agree, assert_documented, events_by_topi
 use crate::databases::*;
 use crate::support::*;
 
-const SCRIPTS: [&str; 2] = [include_str!("../../sql/postgres/before.sql"), include_str!("../../sql/postgres/rows.sql")];
+pub const SCRIPTS: [&str; 2] =
+    [include_str!("../../sql/postgres/before.sql"), include_str!("../../sql/postgres/rows.sql")];
 
 pub fn only(tables: &str, more: Value) -> Value {
     let list: Vec<_> = tables.split(' ').chain(["the_end"]).map(|table| format!("public.{table}")).collect();

@@ -1,5 +1,6 @@
 //! The values that Debezium gets wrong, and those that an update leaves out.
 
+use super::comparison::SCRIPTS;
 use crate::databases::*;
 use crate::support::*;
 
@@ -70,4 +71,31 @@ fn our_sink_never_stores_the_placeholder() {
     target.await_rows(query, &db.sql(query).replace('\t', "|").replace('\n', ";"));
     db.sql("UPDATE t SET n = 3");
     target.await_rows(query, &db.sql(query).replace('\t', "|").replace('\n', ";"));
+}
+
+#[test]
+fn our_sink_writes_the_types_back() {
+    let [db, target] = [(); 2].map(|()| Schema::shared(Engine::Postgres, SCRIPTS[0]));
+    let (tables, worker) = (["types", "arrays", "defaults", "required", "toasted"], ferrule(&[]).started());
+    // Events lose NaN, zones, trailing zeros and the length of bits, and lack the last four.
+    let lossy = "single wide wides clock_zoned clocks_zoned price loose some_bits any_bits area pair ranges place";
+    db.sql("DELETE FROM types WHERE id = 6");
+    target.sql(&format!("TRUNCATE {}", tables.join(", ")));
+    let settings = json!({ "interval.handling.mode": "string", "column.exclude.list": "public.types.area" });
+    worker.create("c", db.source(merged(json_converters(true), settings)));
+    for table in tables {
+        worker.create(
+            table,
+            target.sink(JDBC_SINK, &db.topic(table), upserting(json!({ "collection.name.format": table }))),
+        );
+        let query = format!(
+            "SELECT id, key, value FROM {table} t, jsonb_each(to_jsonb(t) - string_to_array('{lossy}', ' ')) ORDER BY 1, 2"
+        );
+        let expected = db.sql(&query);
+        let written = wait_for("the rows", || {
+            assert_eq!(worker.status(table)["tasks"][0]["trace"], NONE);
+            Some(target.sql(&query)).filter(|rows| rows.lines().count() == expected.lines().count())
+        });
+        assert_eq!(Vec::from_iter(written.lines().zip(expected.lines()).filter(|(a, b)| a != b)), []);
+    }
 }
