@@ -17,6 +17,11 @@ fn migrate(from: &Rest, to: Option<&Rest>, arguments: &[&str]) -> (i32, String) 
     (output.status.code().unwrap(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
 }
 
+/// Debezium in a full run, and otherwise a second Ferrule.
+fn original() -> Worker {
+    if is_full_run() { real_debezium() } else { on_kafka().started() }
+}
+
 fn on_kafka() -> Worker {
     ferrule(&[("bootstrap.servers", &Kafka::shared().address)])
 }
@@ -78,11 +83,9 @@ fn connectors_move_with_their_offsets_and_one_that_fails_is_resumed() {
 }
 
 /// While writes go on, a connector moves there and back, with an `ALTER` before and after each move.
-/// A full run starts from Debezium, and any other from a second Ferrule.
 fn hand_over_and_back(engine: Engine) {
     let db = Schema::shared(engine, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (0)");
-    let (first, second, name) =
-        (if is_full_run() { real_debezium() } else { on_kafka().started() }, on_kafka().started(), &db.name);
+    let (first, second, name) = (original(), on_kafka().started(), &db.name);
     let history = prefixed(
         "schema.history.internal.kafka.",
         json!({ "topic": format!("{name}-history"), "bootstrap.servers": Kafka::shared().address }),
@@ -132,6 +135,35 @@ fn hand_over_and_back(engine: Engine) {
             .eq(0..=written.load(SeqCst).into())
     );
     assert!(first.get(&format!("/connectors/{name}/config"))["snapshot.mode"].is_null());
+}
+
+/// The rows share LSNs, which lie before the last commit.
+#[test]
+fn a_hand_back_inside_an_overtaken_copy_loses_no_row() {
+    let db = Schema::shared(Engine::Postgres, "CREATE EXTENSION dblink; CREATE TABLE t (id INT PRIMARY KEY)");
+    let (ours, theirs, name) = (on_kafka().started(), original(), &db.name);
+    ours.create(name, db.source(json!({ "rate.limit.records.per.second": 100 })));
+    await_streaming(&ours, name);
+    let rows: String = (1..600).map(|id| format!("{id}\n")).collect();
+    let other = format!(
+        "port={} host=localhost dbname={name} user={} password={}",
+        db.server.port,
+        Database::USER,
+        Database::PASSWORD
+    );
+    db.sql(&format!(
+        "BEGIN; COPY t FROM STDIN;\n{rows}\\.\nSELECT dblink_exec('{other}', 'INSERT INTO t VALUES (0)'); COMMIT"
+    ));
+    await_events(&ours, name, &db.topic("t"), 10);
+    ours.order(name, "pause");
+    ours.await_states(name, &["PAUSED", "PAUSED"]);
+    let (code, printed) = migrate(&ours, Some(&theirs), &["--apply"]);
+    let offset = &theirs.offsets(name)[0];
+    assert!(code == 0 && offset["lsn_proc"].as_u64() < offset["lsn_commit"].as_u64(), "{printed} {offset}");
+    theirs.order(name, "resume");
+    db.sql("INSERT INTO t VALUES (600)");
+    let ids = || BTreeSet::from_iter(events(&ours, &db.topic("t")).iter().map(|event| event["after"]["id"].as_u64()));
+    wait_eq(|| ids().len(), 601);
 }
 
 on_engines!([on_mysql MySql, on_postgres Postgres] [hand_over_and_back]);

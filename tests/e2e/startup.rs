@@ -58,9 +58,14 @@ fn with_an_empty_cache_the_bundled_plugins_are_listed_without_being_compiled() {
         debezium("jdbc.JdbcSink"),
         file("Sink"),
     ];
-    let sources =
-        ["ferrule.DatagenConnector".into(), debezium("mariadb.MariaDb"), debezium("mysql.MySql"), file("Source")];
-    assert_eq!(listed, [sinks, sources].concat());
+    let sources = [
+        "ferrule.DatagenConnector".into(),
+        debezium("mariadb.MariaDb"),
+        debezium("mysql.MySql"),
+        debezium("postgresql.Postgres"),
+        file("Source"),
+    ];
+    assert_eq!(listed, [&sinks[..], &sources].concat());
     assert!(!worker.path("cache").exists());
 
     worker.create("orders", json!({ "connector.class": "Datagen", "topic": "t", "count": 1 }));

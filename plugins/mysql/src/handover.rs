@@ -71,7 +71,7 @@ pub fn hand_back(settings: &Settings, config: &Config) -> Result<HandBackPlan> {
         plan.settings.push(pair("snapshot.mode", "no_data"));
     }
     let Some(stored) = position(&settings.rules.partition())? else { return Ok(plan) };
-    if Offset::parse(&stored.offset)?.is_in_snapshot || !Queue::load(Some(&stored))?.fits_in_offset() {
+    if Offset::parse(&stored.offset)?.is_in_snapshot || !Queue::load(Some(&stored))?.is_empty() {
         return Err(Error::bad_config("a snapshot is not complete. Let it finish first"));
     }
     let shape = |definition: &Definition| {

@@ -50,7 +50,7 @@ pub fn differences(settings: &Settings, version: Option<&str>) -> Result<Vec<Str
 pub fn hand_back(settings: &Settings) -> Result<HandBackPlan> {
     let stored = position(&settings.rules.partition())?;
     if let Some(stored) = &stored
-        && (Offset::parse(&stored.offset)?.is_in_snapshot || !Queue::load(Some(stored))?.fits_in_offset())
+        && (Offset::parse(&stored.offset)?.is_in_snapshot || !Queue::load(Some(stored))?.is_empty())
     {
         return Err(Error::bad_config("a snapshot is not complete. Let it finish first"));
     }

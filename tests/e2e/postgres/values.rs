@@ -78,7 +78,8 @@ fn our_sink_writes_the_types_back() {
     let [db, target] = [(); 2].map(|()| Schema::shared(Engine::Postgres, SCRIPTS[0]));
     let (tables, worker) = (["types", "arrays", "defaults", "required", "toasted"], ferrule(&[]).started());
     // Events lose NaN, zones, trailing zeros and the length of bits, and lack the last four.
-    let lossy = "single wide wides clock_zoned clocks_zoned price loose some_bits any_bits area pair ranges place";
+    let lossy =
+        "single wide wides clock_zoned clocks_zoned price loose looses some_bits any_bits area pair ranges place";
     db.sql("DELETE FROM types WHERE id = 6");
     target.sql(&format!("TRUNCATE {}", tables.join(", ")));
     let settings = json!({ "interval.handling.mode": "string", "column.exclude.list": "public.types.area" });

@@ -122,7 +122,7 @@ impl Queue {
         Ok(())
     }
 
-    /// So that Debezium, too, would read the tables that are left.
+    /// So that whoever gets only the offset would read the tables that are left.
     pub fn mark(&self, mut offset: Json) -> Json {
         let entry = |job: &Job| {
             let members = [
@@ -139,11 +139,9 @@ impl Queue {
         offset
     }
 
-    /// Whether the offset tells of all that is left to do.
-    pub fn fits_in_offset(&self) -> bool {
-        self.head.incremental.is_empty()
-            && self.head.blocking.is_empty()
-            && (self.jobs.is_empty() || self.mark(json!({})) != json!({}))
+    /// Debezium reads no chunks without a signal table, and knows nothing of the requests.
+    pub fn is_empty(&self) -> bool {
+        self.is_idle() && self.blocking().is_none()
     }
 
     pub fn has_changes(&self) -> bool {
@@ -262,7 +260,7 @@ impl Queue {
         self.jobs.values().rev().for_each(|job| job.report(state(job)));
     }
 
-    pub fn is_idle(&self) -> bool {
+    fn is_idle(&self) -> bool {
         self.jobs.is_empty() && !self.has_requests()
     }
 
