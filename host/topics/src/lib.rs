@@ -29,6 +29,8 @@ pub use trouble::Trouble;
 
 /// A consumer hands over about this much at once.
 const FETCH_BYTES: usize = 1 << 20;
+/// A batch with fewer may grow larger, since a sink pays for each, as with a commit.
+const FEW_RECORDS: usize = 1000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TopicsError {
@@ -129,7 +131,8 @@ impl Fetched {
     }
 
     fn is_full(&self, max_records: usize) -> bool {
-        self.batch.len() >= max_records || self.batch.weight() >= FETCH_BYTES
+        let limit = if self.batch.len() < FEW_RECORDS { 4 * FETCH_BYTES } else { FETCH_BYTES };
+        self.batch.len() >= max_records || self.batch.weight() >= limit
     }
 }
 

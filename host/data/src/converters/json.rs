@@ -71,6 +71,15 @@ struct Json {
 }
 
 impl Json {
+    /// A schema is most of a message, and mostly the last one's. `None` unless the message is written just as Connect writes it.
+    fn under_last_schema<'a>(&'a mut self, message: &'a [u8]) -> Option<(&'a SchemaRef, Node<'a>)> {
+        let (known, schema) = self.parsed.schemas.get(self.parsed.last)?;
+        let rest =
+            message.strip_prefix(b"{\"schema\":")?.strip_prefix(known.as_bytes())?.strip_prefix(b",\"payload\":")?;
+        let text = std::str::from_utf8(rest.strip_suffix(b"}")?).ok()?;
+        Some((schema, self.document.parse(text).ok()??)).filter(|(_, payload)| payload.source().len() == text.len())
+    }
+
     fn schema_text<'a>(&'a mut self, schema: &'a SchemaRef) -> &'a str {
         if self.writer == Writer::default() {
             return schema.json();
@@ -102,6 +111,10 @@ impl Converter for Json {
         Call { altered, .. }: &mut Call<'_>,
     ) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(Slot::default()) };
+        let writer = self.writer;
+        if let Some((schema, payload)) = self.under_last_schema(bytes) {
+            return unpack(writer, Some(schema), payload, out, altered);
+        }
         let text = std::str::from_utf8(bytes).map_err(|_| DataError::new("not JSON: the bytes are not UTF-8"))?;
         let root = self.document.parse(text.strip_prefix('\u{feff}').unwrap_or(text))?;
         let (schema, payload) = match (root, &self.fixed) {
@@ -113,17 +126,28 @@ impl Converter for Json {
                 ((!schema.is_null()).then(|| self.parsed.get(schema)).transpose()?, payload)
             }
         };
-        let start = out.data.len();
-        let mut unpacker = Unpacker { replace_null_with_default: self.writer.replace_null_with_default, altered: 0 };
-        unpacker.read(payload, schema.map(|schema| &**schema), &mut out.data)?;
-        *altered += unpacker.altered;
-        if out.data[start..] == [msgpack::NIL] {
-            out.data.pop();
-        }
-        let span = Span::between(start, out.data.len());
-        let encoding = if span.len == 0 { Encoding::Null } else { Encoding::Msgpack };
-        Ok(Slot { encoding, schema: out.schema_number(schema), span })
+        unpack(writer, schema, payload, out, altered)
     }
+}
+
+#[inline]
+fn unpack(
+    writer: Writer,
+    schema: Option<&SchemaRef>,
+    payload: Node<'_>,
+    out: &mut Batch,
+    altered: &mut u64,
+) -> Result<Slot, DataError> {
+    let start = out.data.len();
+    let mut unpacker = Unpacker { replace_null_with_default: writer.replace_null_with_default, altered: 0 };
+    unpacker.read(payload, schema.map(|schema| &**schema), &mut out.data)?;
+    *altered += unpacker.altered;
+    if out.data[start..] == [msgpack::NIL] {
+        out.data.pop();
+    }
+    let span = Span::between(start, out.data.len());
+    let encoding = if span.len == 0 { Encoding::Null } else { Encoding::Msgpack };
+    Ok(Slot { encoding, schema: out.schema_number(schema), span })
 }
 
 fn open_envelope(root: Node<'_>) -> Option<(Node<'_>, Node<'_>)> {
