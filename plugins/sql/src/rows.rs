@@ -121,6 +121,9 @@ impl Rows {
 
     /// `None` if the format needs a field of a `source` block that the record lacks.
     fn table(&self, topic: &str, envelope: Option<&Members<'_>>) -> SqlResult<Option<String>> {
+        if !self.rules.table_format.contains('$') {
+            return Ok(Some(self.rules.table_format.clone()));
+        }
         let topic = if self.rules.flavour == Flavour::Debezium { topic.replace('.', "_") } else { topic.into() };
         let format = self.rules.table_format.replace("${topic}", &topic);
         let mut pieces = format.split("${source.");

@@ -187,6 +187,17 @@ impl Configured {
 /// Room that is never written costs nothing, where growing a buffer copies it.
 const EXPECTED_GROWTH: usize = 4;
 
+/// Of two records in one batch. A converter may go by the topic too.
+#[inline]
+fn have_same_headers(one: Record<'_>, other: Record<'_>) -> bool {
+    fn parts<'a>((name, value): (&'a [u8], Datum<'a>)) -> impl PartialEq + 'a {
+        (name, value.encoding, value.schema.map(std::sync::Arc::as_ptr), value.bytes)
+    }
+    one.descriptor.topic == other.descriptor.topic
+        && (one.descriptor.headers == other.descriptor.headers
+            || one.headers().map(parts).eq(other.headers().map(parts)))
+}
+
 /// One task's converters.
 pub struct Converters {
     pub key: Configured,
@@ -213,22 +224,22 @@ impl Converters {
         out
     }
 
-    /// `last_headers` has a topic and its headers, and what became of them. The next record may share them.
+    /// `last_headers` has an earlier record, and what became of its headers. The next one often has the same.
     #[inline]
-    fn convert_record(
+    fn convert_record<'a>(
         &mut self,
         direction: Direction,
-        record: Record<'_>,
+        record: Record<'a>,
         input: u32,
-        last_headers: &mut Option<((u32, Span), Span)>,
+        last_headers: &mut Option<(Record<'a>, Span)>,
         out: &mut Mapped,
     ) -> Option<()> {
         let topic = record.topic();
         let key = self.key.convert(direction, record.key(), topic, input, out)?;
         let value = self.value.convert(direction, record.value(), topic, input, out)?;
-        let own = (record.descriptor.topic, record.descriptor.headers);
+
         let headers = match *last_headers {
-            Some((last, converted)) if last == own => converted,
+            Some((last, converted)) if have_same_headers(last, record) => converted,
             _ => {
                 let (first, altered) = (out.batch.headers.len(), out.altered);
                 for (name, value) in record.headers() {
@@ -237,7 +248,7 @@ impl Converters {
                     out.batch.headers.push(Header { name, value });
                 }
                 let converted = Span::between(first, out.batch.headers.len());
-                *last_headers = (out.altered == altered).then_some((own, converted));
+                *last_headers = (out.altered == altered).then_some((record, converted));
                 converted
             }
         };

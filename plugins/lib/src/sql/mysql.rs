@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Buf, BytesMut};
 use mysql_common::auth::plugins::caching_sha2_password::scramble_sha256;
 use mysql_common::auth::plugins::mysql_native_password::scramble_native;
 use mysql_common::constants::CapabilityFlags;
+use mysql_common::crypto::der;
+use mysql_common::crypto::rsa::{GetRandom, Pkcs1OaepPadding, PublicKey};
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket};
 
@@ -104,6 +107,16 @@ fn proof(plugin: &AuthPlugin<'_>, password: &str, nonce: &[u8]) -> SqlResult<Vec
     .unwrap_or_default())
 }
 
+/// The crate's own way to read PEM brings a regex engine, which would double the time and memory that compiling a sink takes.
+fn encrypt(password: &[u8], pem: &[u8]) -> SqlResult<Vec<u8>> {
+    let body: String = String::from_utf8_lossy(pem).lines().filter(|line| !line.starts_with("-----")).collect();
+    let key = BASE64_STANDARD.decode(body.trim_end_matches('\0')).map_err(SqlError::protocol)?;
+    let (modulus, exponent) = der::parse_pub_key_pkcs8(&key).map_err(SqlError::protocol)?;
+    PublicKey::new(modulus, exponent)
+        .encrypt_block(password, Pkcs1OaepPadding::new(GetRandom))
+        .map_err(SqlError::protocol)
+}
+
 impl MySql {
     fn authenticate(&mut self, endpoint: &Endpoint, mut nonce: Vec<u8>) -> SqlResult<()> {
         const FAST_PATH: u8 = 3;
@@ -124,7 +137,7 @@ impl MySql {
                 [MORE_DATA, key @ ..] if endpoint.may_fetch_key => {
                     let masked: Vec<_> =
                         password.iter().zip(nonce.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect();
-                    self.write(&mysql_common::crypto::encrypt(&masked, key).map_err(SqlError::protocol)?)?;
+                    self.write(&encrypt(&masked, key)?)?;
                 }
                 [MORE_DATA, ..] => {
                     let remedy =
