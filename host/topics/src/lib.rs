@@ -21,7 +21,7 @@ use ferrule_model::plugin::{OffsetChanges, Offsets, Rejection, TopicPartition};
 use futures_util::future::BoxFuture;
 
 pub use embedded::{Embedded, EmbeddedOptions};
-pub use kafka::Kafka;
+pub use kafka::{GroupMember, Kafka, Log, Member, Transactional};
 pub use security::is_security_key;
 pub use settings::{Client, Review, Role};
 pub use subscription::{Subscription, check_topic_name, whole_name_regex};

@@ -132,7 +132,9 @@ fn meaning(role: Role, key: &str, value: &str) -> Meaning {
             Ok(bytes) => Native("message.max.bytes", bytes.clamp(1000, MAX_RECORD_BYTES).to_string()),
             Err(_) => Refused("Not a number"),
         },
-        (Role::Producer, "buffer.memory") | (Role::Consumer, "max.poll.records") => positive(),
+        (Role::Producer, "buffer.memory" | "transaction.timeout.ms") | (Role::Consumer, "max.poll.records") => {
+            positive()
+        }
         (Role::Producer, "partitioner.ignore.keys") if is("true") => Native("partitioner", "random".into()),
         (Role::Producer, "partitioner.ignore.keys") => Nothing,
         (Role::Producer, "compression.gzip.level" | "compression.lz4.level" | "compression.zstd.level") => Nothing,

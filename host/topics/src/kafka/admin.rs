@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier, TopicReplication};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
@@ -83,15 +83,28 @@ impl Admin {
                 | Code::InvalidReplicationFactor
                 | Code::InvalidConfig
                 | Code::InvalidTopic
-                | Code::PolicyViolation
-                | Code::TopicAuthorizationFailed
-                | Code::ClusterAuthorizationFailed),
+                | Code::PolicyViolation),
             ))) => {
                 let asked = format!("{partitions} partitions, {replicas} replicas and the settings {settings:?}");
                 Err(TopicsError::Invalid(format!("Kafka will not create the topic {name} with {asked}: {code}")))
             }
+            Some(Err((_, Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed))) => {
+                Err(TopicsError::Invalid(format!(
+                    "Kafka will not create the topic {name}. Grant the permission CREATE on it, or create it with the settings {settings:?}"
+                )))
+            }
             Some(Err((_, code))) => Err(self.explain(format!("cannot create the topic {name}: {code}"))),
         }
+    }
+
+    /// `None` if the client may not see it.
+    pub fn cleanup_policy(&self, client: &Client, topic: &str) -> Result<Option<String>> {
+        let asker: AdminClient<Context<()>> =
+            client_config(client.native()?).create_with_context(Context::new(client))?;
+        let resources = [ResourceSpecifier::Topic(topic)];
+        let described = asker.describe_configs(&resources, &AdminOptions::new().request_timeout(Some(TIMEOUT)));
+        let described = tokio::runtime::Handle::current().block_on(described)?.pop().and_then(|found| found.ok());
+        Ok(described.and_then(|found| found.get("cleanup.policy")?.value.clone()))
     }
 
     pub fn partition_count(&self, topic: &str) -> Result<i32> {
@@ -102,6 +115,9 @@ impl Admin {
             None | Some((Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART), _)) => {
                 Err(no_such_topic(topic))
             }
+            Some((Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED), _)) => Err(TopicsError::Invalid(
+                format!("Kafka refuses to describe the topic {topic}. Grant the permission DESCRIBE on it"),
+            )),
             Some((Some(error), _)) => Err(self.explain(RDKafkaErrorCode::from(error))),
         }
     }

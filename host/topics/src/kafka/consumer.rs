@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
+use super::elsewhere::DropElsewhere;
 use super::lag::KafkaLag;
 use super::records::RecordQueue;
 use super::wakeup::Wakeup;
@@ -163,7 +164,7 @@ impl KafkaConsumer {
     /// Takes what is queued, without waiting.
     fn drain(&self) -> Result<Fetched> {
         let consumer = self.native();
-        let fetched = self.records.drain(self.max_records, check_passing)?;
+        let fetched = self.records.drain(self.max_records, |code, reason, _| check_passing(code, reason))?;
         // Polling also tells the group that this member is alive.
         match consumer.poll(Duration::ZERO) {
             Some(Ok(_)) => return Err(TopicsError::Failed("Kafka's client delivered a record out of turn".into())),
@@ -243,7 +244,7 @@ impl Consumer for KafkaConsumer {
 }
 
 /// Most errors are only news of a retry. These are not, and after some librdkafka would skip records.
-fn check_passing(code: RDKafkaErrorCode, reason: &str) -> Result<()> {
+pub fn check_passing(code: RDKafkaErrorCode, reason: &str) -> Result<()> {
     use RDKafkaErrorCode as Code;
     match code {
         Code::BadMessage
@@ -268,11 +269,11 @@ fn check_passing(code: RDKafkaErrorCode, reason: &str) -> Result<()> {
 /// Subscribes to the topics that exist, by name: librdkafka remembers for minutes that a topic
 /// was missing, and its regexes are not Java's.
 async fn keep_subscribed(consumer: Arc<Native>, subscription: Subscription, refresh: Duration) {
-    let consumer = DropElsewhere(Some(consumer));
+    let consumer = DropElsewhere::new(consumer);
     let (mut subscribed, mut pause) = (BTreeSet::new(), Duration::from_millis(20));
     loop {
-        let (native, wanted, known) = (consumer.0.clone(), subscription.clone(), subscribed.clone());
-        match blocking(move || native.map_or(Ok(BTreeSet::new()), |native| subscribe(&native, &wanted, known))).await {
+        let (native, wanted, known) = (consumer.clone(), subscription.clone(), subscribed.clone());
+        match blocking(move || subscribe(&native, &wanted, known)).await {
             Ok(topics) => subscribed = topics,
             Err(error) => tracing::debug!("cannot look up the topics yet: {error}"),
         }
@@ -283,16 +284,6 @@ async fn keep_subscribed(consumer: Arc<Native>, subscription: Subscription, refr
         };
         pause = (pause * 2).min(if missing { refresh.min(METADATA_TIMEOUT) } else { refresh });
         tokio::time::sleep(pause).await;
-    }
-}
-
-/// The last handle on a client waits for its threads.
-struct DropElsewhere(Option<Arc<Native>>);
-
-impl Drop for DropElsewhere {
-    fn drop(&mut self) {
-        let consumer = self.0.take();
-        tokio::task::spawn_blocking(move || drop(consumer));
     }
 }
 

@@ -72,7 +72,7 @@ pub fn delete(admin: &Admin, group: &str) -> Result<()> {
     unless_missing(answer).map(drop).map_err(|code| explain(admin, group, code))
 }
 
-fn c_name(group: &str) -> Result<CString> {
+pub fn c_name(group: &str) -> Result<CString> {
     CString::new(group).map_err(|_| TopicsError::Invalid("A group id cannot hold a NUL character".into()))
 }
 
@@ -92,6 +92,28 @@ fn explain(admin: &Admin, group: &str, code: Code) -> TopicsError {
 
 type ResultGroups = unsafe extern "C" fn(*const RDKafkaEvent, *mut usize) -> *mut *const sys::rd_kafka_group_result_t;
 
+/// Sends a request, and reads the answer unless it is an error.
+///
+/// # Safety
+/// `client` is alive.
+pub unsafe fn ask_once<T>(
+    client: *mut RDKafka,
+    send: impl Fn(*mut RDKafka, *mut RDKafkaQueue),
+    read: impl FnOnce(*mut RDKafkaEvent) -> std::result::Result<T, Code>,
+) -> std::result::Result<T, Code> {
+    // SAFETY: the queue and the event are made, read and destroyed here.
+    unsafe {
+        let queue = sys::rd_kafka_queue_new(client);
+        send(client, queue);
+        let event = sys::rd_kafka_queue_poll(queue, ATTEMPT_MS);
+        let code = if event.is_null() { Code::OperationTimedOut } else { sys::rd_kafka_event_error(event).into() };
+        let answer = if code == Code::NoError { read(event) } else { Err(code) };
+        sys::rd_kafka_event_destroy(event);
+        sys::rd_kafka_queue_destroy(queue);
+        answer
+    }
+}
+
 /// Sends one request about one group. `groups` must be the accessor for that kind of request.
 fn exchange(
     client: &rdkafka::client::Client<Context<()>>,
@@ -100,16 +122,8 @@ fn exchange(
 ) -> Answer {
     let (client, started) = (client.native_ptr(), std::time::Instant::now());
     loop {
-        // SAFETY: the queue and the event are made, read and destroyed here, while the client lives.
-        let answer = unsafe {
-            let queue = sys::rd_kafka_queue_new(client);
-            send(client, queue);
-            let event = sys::rd_kafka_queue_poll(queue, ATTEMPT_MS);
-            let answer = if event.is_null() { Err(Code::OperationTimedOut) } else { read(event, groups) };
-            sys::rd_kafka_event_destroy(event);
-            sys::rd_kafka_queue_destroy(queue);
-            answer
-        };
+        // SAFETY: the client is alive, and the caller vouches for the accessor.
+        let answer = unsafe { ask_once(client, &send, |event| read(event, groups)) };
         let moving = matches!(
             answer,
             Err(Code::OperationTimedOut
@@ -134,7 +148,6 @@ unsafe fn read(event: *mut RDKafkaEvent, groups: ResultGroups) -> Answer {
     let mut offsets = Offsets::new();
     // SAFETY: every pointer comes from the event, and is checked for null where librdkafka allows one.
     unsafe {
-        check(sys::rd_kafka_event_error(event))?;
         let mut count = 0;
         let results = groups(event, &mut count);
         for result in (0..count).map(|index| *results.add(index)) {

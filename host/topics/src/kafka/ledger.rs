@@ -5,14 +5,14 @@ use std::collections::VecDeque;
 use tokio::sync::oneshot;
 
 use crate::budget::Room;
-use crate::{Place, Result, TopicsError, stopped_producer};
+use crate::{Place, Result, TopicsError};
 
 /// The batches that are on their way, oldest first.
 #[derive(Default)]
 pub struct Ledger {
     batches: VecDeque<InFlight>,
     /// What a batch that comes after a failure is answered with.
-    failure: Option<TopicsError>,
+    pub failure: Option<TopicsError>,
 }
 
 struct InFlight {
@@ -44,7 +44,10 @@ impl Ledger {
         let batch = &mut self.batches[index];
         match (&mut batch.outcome, outcome) {
             (Ok(places), Ok(Some(place))) if !places.is_empty() => places[number - batch.first] = place,
-            (Ok(_), Err(error)) => (batch.outcome, self.failure) = (Err(error), Some(stopped_producer())),
+            (Ok(_), Err(error)) => {
+                self.failure.get_or_insert_with(|| error.clone());
+                batch.outcome = Err(error);
+            }
             _ => {}
         }
         batch.awaited -= reports;

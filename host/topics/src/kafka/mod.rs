@@ -4,14 +4,20 @@ mod admin;
 mod browse;
 mod consumer;
 mod context;
+mod elsewhere;
 mod enqueue;
 mod groups;
 mod lag;
 mod ledger;
+mod log;
+mod member;
 mod native_producer;
 mod producer;
 mod records;
+mod transactional;
 mod wakeup;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
@@ -20,10 +26,14 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use tokio::sync::Semaphore;
 
 use self::admin::Admin;
+pub use self::log::Log;
+pub use self::member::{GroupMember, Member};
+pub use self::transactional::Transactional;
 use crate::budget::Budget;
 use crate::settings::Native;
 use crate::{
-    Client, Consumer, NewTopic, Page, Producer, Result, Role, Selection, Subscription, Topics, TopicsError, blocking,
+    Client, Consumer, Fetched, NewTopic, Page, Producer, Result, Role, Selection, Subscription, Topics, TopicsError,
+    blocking,
 };
 
 /// Each has a client of its own, with several threads.
@@ -43,6 +53,41 @@ impl Kafka {
 
     pub async fn cluster_id(&self) -> Result<String> {
         self.with_admin(self.admin.clone(), Admin::cluster_id).await
+    }
+
+    /// Creates the topic if it is missing, checks that it is only compacted, and lists its partitions.
+    pub async fn compacted_topic(&self, client: Client, topic: NewTopic) -> Result<Vec<TopicPartition>> {
+        let prepare = |admin: &Admin, client: Client, topic: NewTopic| {
+            admin.create_if_missing(&client, &topic)?;
+            let (name, count) = (&topic.name, admin.partition_count(&topic.name)?);
+            match admin.cleanup_policy(&client, name)? {
+                Some(policy) if policy != "compact" => Err(TopicsError::Invalid(format!(
+                    "The topic {name} has cleanup.policy={policy}, and would lose what the cluster stores in it. Set it to compact"
+                ))),
+                _ => Ok((0..count).map(|partition| TopicPartition { topic: name.clone(), partition }).collect()),
+            }
+        };
+        self.with_admin(client.clone(), move |admin| prepare(admin, client, topic)).await
+    }
+
+    /// `group` is never joined. An error of `apply` ends the reading.
+    pub async fn follow(
+        &self,
+        client: Client,
+        group: &str,
+        partitions: Vec<TopicPartition>,
+        apply: impl FnMut(&Fetched) -> Result<()> + Send + 'static,
+    ) -> Result<Log> {
+        Log::follow(client, group.into(), partitions, apply).await
+    }
+
+    pub async fn join(&self, client: Client, group: &str, topic: &str) -> Result<Member> {
+        Member::join(client, group.into(), topic.into()).await
+    }
+
+    /// Fences every earlier producer of this id. `timeout` holds unless the client sets `transaction.timeout.ms`.
+    pub async fn transactional(&self, client: Client, id: String, timeout: Duration) -> Result<Transactional> {
+        Transactional::start(client, id, timeout, &self.budget).await
     }
 
     /// A client lives for one request, so an idle worker has none.

@@ -30,8 +30,34 @@ pub struct NativeProducer {
     pub client: Client<Context<Mutex<Ledger>>>,
 }
 
-pub fn refusal(topic: &str, reason: &str) -> TopicsError {
-    TopicsError::Failed(format!("Kafka did not take a record for the topic {topic}: {reason}"))
+/// `Invalid` if a new producer would fare no better.
+pub fn error_of(code: RDKafkaErrorCode, message: String) -> TopicsError {
+    use RDKafkaErrorCode as Code;
+    match code {
+        Code::MessageSizeTooLarge
+        | Code::MessageBatchTooLarge
+        | Code::InvalidRecord
+        | Code::InvalidTimestamp
+        | Code::InvalidTopic
+        | Code::UnknownTopic
+        | Code::PolicyViolation
+        | Code::InvalidTransactionTimeout
+        | Code::TopicAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed
+        | Code::ClusterAuthorizationFailed => TopicsError::Invalid(message),
+        _ => TopicsError::Failed(message),
+    }
+}
+
+pub fn refusal(topic: &str, code: RDKafkaErrorCode, reason: &str) -> TopicsError {
+    let remedy = match code {
+        RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge => {
+            ". Raise the topic's max.message.bytes, or set producer.override.batch.size below it"
+        }
+        RDKafkaErrorCode::TopicAuthorizationFailed => ". Grant the permission WRITE on the topic",
+        _ => "",
+    };
+    error_of(code, format!("Kafka did not take a record for the topic {topic}: {reason}{remedy}"))
 }
 
 /// With idempotence, librdkafka holds a partition's next request back until the last is answered, and spins meanwhile.
@@ -126,16 +152,9 @@ impl NativeProducer {
             let outcome = match RDKafkaErrorCode::from(message.err) {
                 RDKafkaErrorCode::NoError => Ok(Some((message.partition, message.offset))),
                 code => {
-                    let is_too_large =
-                        matches!(code, RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge);
-                    let remedy = if is_too_large {
-                        ". Raise the topic's max.message.bytes, or set producer.override.batch.size below it"
-                    } else {
-                        ""
-                    };
                     // SAFETY: a report has its topic, whose name is a C string.
                     let topic = unsafe { CStr::from_ptr(sys::rd_kafka_topic_name(message.rkt)) };
-                    Err(refusal(&topic.to_string_lossy(), &format!("{code}{remedy}")))
+                    Err(refusal(&topic.to_string_lossy(), code, &code.to_string()))
                 }
             };
             ledger.settle(message._private.addr(), 1, outcome);

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
+use super::elsewhere::DropElsewhere;
 use super::enqueue::Enqueuer;
 use super::native_producer::{NativeProducer, refusal};
 use crate::budget::{Budget, DEFAULT_PRODUCER_BYTES, Window};
@@ -55,17 +56,22 @@ impl KafkaProducer {
         })
     }
 
-    async fn connection(&mut self) -> Result<Arc<Connection>> {
+    /// For a client whose identity matters: it is never closed for being idle.
+    pub fn lasting(client: Client, config: ClientConfig, budget: &Budget) -> Result<Self> {
+        Ok(Self { config, idle_limit: Duration::MAX, ..Self::new(client, budget, false)? })
+    }
+
+    pub async fn connection(&mut self) -> Result<Arc<Connection>> {
         if let Some(connection) = self.connection.lock().clone() {
             return Ok(connection);
         }
         let (config, context) = (self.config.clone(), Context::new(&self.client));
         let connection =
-            Arc::new(blocking(move || NativeProducer::open(&config, context)).await.map(Some).map(Connection)?);
+            Arc::new(Connection(DropElsewhere::new(blocking(move || NativeProducer::open(&config, context)).await?)));
         *self.connection.lock() = Some(connection.clone());
         let reports = connection.clone().serve_reports(self.connection.clone(), self.idle_limit);
         self._reports = Some(AbortOnDropHandle::new(tokio::spawn(reports.in_current_span())));
-        self.idle_limit = (self.idle_limit * 4).min(*IDLE_LIMITS.end());
+        self.idle_limit = self.idle_limit.saturating_mul(4).min(*IDLE_LIMITS.end());
         Ok(connection)
     }
 }
@@ -113,7 +119,7 @@ impl Producer for KafkaProducer {
                 }
                 Some(code) => {
                     let fatal = client.fatal_error().map(|(_, reason)| reason);
-                    outcome = Err(refusal(record.topic(), &fatal.unwrap_or_else(|| code.to_string())));
+                    outcome = Err(refusal(record.topic(), code, &fatal.unwrap_or_else(|| code.to_string())));
                 }
             }
             (at, queued) = (at + run.max(1), queued + taken);
@@ -124,12 +130,11 @@ impl Producer for KafkaProducer {
     }
 }
 
-/// `None` only while it is being dropped.
-struct Connection(Option<NativeProducer>);
+pub struct Connection(DropElsewhere<NativeProducer>);
 
 impl Connection {
-    fn producer(&self) -> &NativeProducer {
-        self.0.as_ref().expect("not dropped")
+    pub fn producer(&self) -> &NativeProducer {
+        &self.0
     }
 
     /// Ends once it has taken the connection out of `slot`, after it was idle for this long.
@@ -148,13 +153,5 @@ impl Connection {
                 context.state.lock().abandon(&refusal);
             }
         }
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        // Destroying a client waits for its threads.
-        let parts = self.0.take();
-        tokio::task::spawn_blocking(move || drop(parts));
     }
 }

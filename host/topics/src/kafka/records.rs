@@ -42,11 +42,12 @@ impl RecordQueue {
         }
     }
 
-    /// Takes what is queued, without waiting. `on_error` is given each error, with librdkafka's words for it.
+    /// Takes what is queued, without waiting. `on_error` is given each error, with librdkafka's words for it
+    /// and the place that it is about.
     pub fn drain<E>(
         &self,
         max_records: usize,
-        mut on_error: impl FnMut(RDKafkaErrorCode, &str) -> Result<(), E>,
+        mut on_error: impl FnMut(RDKafkaErrorCode, &str, Option<(TopicPartition, i64)>) -> Result<(), E>,
     ) -> Result<Fetched, E> {
         let (mut fetched, mut outcome, mut messages) = (Fetched::default(), Ok(()), [std::ptr::null_mut(); AT_ONCE]);
         while outcome.is_ok() && !fetched.is_full(max_records) {
@@ -66,7 +67,11 @@ impl RecordQueue {
                         RDKafkaErrorCode::NoError => add_message(message, &mut fetched),
                         code => {
                             let reason = CStr::from_ptr(sys::rd_kafka_message_errstr(message)).to_string_lossy();
-                            outcome = outcome.and_then(|()| on_error(code, &reason));
+                            let RDKafkaMessage { rkt, partition, offset, .. } = *message;
+                            let topic = (!rkt.is_null())
+                                .then(|| CStr::from_ptr(sys::rd_kafka_topic_name(rkt)).to_string_lossy());
+                            let place = topic.map(|topic| (TopicPartition { topic: topic.into(), partition }, offset));
+                            outcome = outcome.and_then(|()| on_error(code, &reason, place));
                         }
                     }
                     sys::rd_kafka_message_destroy(message);
