@@ -78,6 +78,7 @@ macro_rules! mirror_contract {
     mirror!(struct model::Progress, runtime::Progress { phase done total lag_ms });
     mirror!(struct model::Part, runtime::Part { name state done total });
     mirror!(struct model::HandBackPlan, $exports::handover::HandBackPlan { settings first_start started_topic });
+    mirror!(struct model::TransactionSupport, $exports::transactions::Support { exactly_once boundaries });
     mirror!(struct model::Position, positions::Position { offset state stale });
     mirror!(struct model::StateChange, source::StateChange { key value });
     mirror!(enum model::Boundary, source::Boundary { None Commit Abort });

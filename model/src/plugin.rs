@@ -116,6 +116,19 @@ pub struct Part {
     pub total: Option<u64>,
 }
 
+/// What a source can promise under one config.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TransactionSupport {
+    /// A task that starts from a stored checkpoint sends no record from before it again.
+    pub exactly_once: bool,
+    /// Its checkpoints say where transactions end.
+    pub boundaries: bool,
+}
+
+impl TransactionSupport {
+    pub const EXACTLY_ONCE: Self = Self { exactly_once: true, boundaries: false };
+}
+
 /// What a Java connector needs to go on from a plugin's offsets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HandBackPlan {

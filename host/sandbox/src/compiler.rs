@@ -37,6 +37,7 @@ pub struct Code {
     pub transform: Option<guest::transform::GuestIndices>,
     pub signals: Option<guest::signals::GuestIndices>,
     pub handover: Option<guest::handover::GuestIndices>,
+    pub transactions: Option<guest::transactions::GuestIndices>,
 }
 
 impl Runtime {
@@ -70,6 +71,7 @@ impl Runtime {
             transform: guest::transform::GuestIndices::new(&pre).ok(),
             signals: guest::signals::GuestIndices::new(&pre).ok(),
             handover: guest::handover::GuestIndices::new(&pre).ok(),
+            transactions: guest::transactions::GuestIndices::new(&pre).ok(),
             pre,
         })
     }

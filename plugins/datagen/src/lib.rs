@@ -88,6 +88,10 @@ impl Source for Datagen {
         Ok(())
     }
 
+    fn transaction_support(_: &Config) -> TransactionSupport {
+        TransactionSupport::EXACTLY_ONCE
+    }
+
     fn alter_offsets(_config: &Config, changes: &[OffsetChange]) -> Result<bool> {
         changes.iter().filter_map(|change| change.offset.as_ref()).try_for_each(|offset| next_id(offset).map(drop))?;
         Ok(true)

@@ -68,6 +68,11 @@ impl Source for FileSource {
         result
     }
 
+    /// Standard input cannot be read again.
+    fn transaction_support(config: &Config) -> TransactionSupport {
+        TransactionSupport { exactly_once: config.text("file").is_some_and(|path| !path.is_empty()), boundaries: false }
+    }
+
     fn alter_offsets(config: &Config, changes: &[OffsetChange]) -> Result<bool> {
         if config.text("file").is_none_or(str::is_empty) {
             return Err(Error::bad_config("Offsets cannot be changed while 'file' is unset: standard input has none"));

@@ -94,6 +94,10 @@ impl<C: Class> Source for Connector<C> {
         self.0.signal(signal)
     }
 
+    fn transaction_support(_: &Config) -> TransactionSupport {
+        TransactionSupport::EXACTLY_ONCE
+    }
+
     fn alter_offsets(config: &Config, changes: &[OffsetChange]) -> Result<bool> {
         check_offsets(config, changes, Offset::parse)
     }

@@ -124,13 +124,13 @@ impl Task {
             .advance(out)
             .map_err(|error| if self.is_blocking { self.capture.events.queue.fail_blocking(error) } else { error });
         let Capture { offset, history, settings, events: Events { queue, .. }, .. } = &mut self.capture;
-        if let Some(at) = offset.as_ref().filter(|_| {
-            self.has_history && (*offset != self.checkpointed || history.has_changes() || queue.has_changes())
-        }) {
+        let has_moved = *offset != self.checkpointed || history.has_changes() || queue.has_changes();
+        // A snapshot's rows get one too, since a Kafka transaction ends only there.
+        if let Some(at) = offset.as_ref().filter(|_| self.has_history && (has_moved || !out.is_empty())) {
             let checkpoint = out.checkpoint(&settings.rules.partition(), &queue.mark(at.to_json()));
             history.store_changes(queue.store_changes(checkpoint));
             self.checkpointed.clone_from(offset);
-            self.failures = 0;
+            self.failures = if has_moved { 0 } else { self.failures };
         }
         let Err(error) = polled else { return Ok(()) };
         (self.phase, self.heartbeat_session, self.failures) = (Phase::Planning, None, self.failures.saturating_add(1));

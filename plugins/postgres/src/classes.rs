@@ -80,6 +80,10 @@ impl Source for Connector {
         self.0.stop();
     }
 
+    fn transaction_support(_: &Config) -> TransactionSupport {
+        TransactionSupport::EXACTLY_ONCE
+    }
+
     fn alter_offsets(config: &Config, changes: &[OffsetChange]) -> Result<bool> {
         check_offsets(config, changes, Offset::parse)
     }

@@ -143,10 +143,12 @@ impl Task {
             .advance(out)
             .map_err(|error| if self.is_blocking { self.capture.events.queue.fail_blocking(error) } else { error });
         let Capture { offset, settings, events, session, .. } = &mut self.capture;
-        if let Some(at) = offset.filter(|_| *offset != self.checkpointed || events.queue.has_changes()) {
+        let has_moved = *offset != self.checkpointed || events.queue.has_changes();
+        // A snapshot's rows get one too, since a Kafka transaction ends only there.
+        if let Some(at) = offset.filter(|_| has_moved || !out.is_empty()) {
             let checkpoint = out.checkpoint(&settings.rules.partition(), &events.queue.mark(at.to_json()));
             events.queue.store_changes(checkpoint);
-            (self.checkpointed, self.failures) = (*offset, 0);
+            (self.checkpointed, self.failures) = (*offset, if has_moved { 0 } else { self.failures });
         }
         let Err(error) = polled else { return Ok(()) };
         (self.phase, *session, self.failures) = (Phase::Planning, None, self.failures.saturating_add(1));

@@ -6,12 +6,13 @@ use std::marker::PhantomData;
 use ferrule_model::config::{Config, Key, Problem, Settings};
 use ferrule_model::plugin::{
     Description, HandBackPlan, OffsetChanges, Offsets, Origin, PluginKind, Rejection, TopicPartition,
+    TransactionSupport,
 };
 use ferrule_model::{Batch, Error, wire};
 
 use self::bindings::exports::ferrule::plugin as exports;
 use self::bindings::ferrule::plugin as imports;
-use self::exports::{handover, plugin, signals, sink, source, transform};
+use self::exports::{handover, plugin, signals, sink, source, transactions, transform};
 use self::imports::{config, records, runtime, types};
 use crate::source::{Running, parse};
 use crate::transform::Transformed;
@@ -50,9 +51,20 @@ type Differences = fn(&Config, Option<&str>) -> Result<Vec<String>>;
 type Split = fn(Settings, u32) -> Result<Vec<Settings>>;
 
 enum Role {
-    Source { split: Split, start: fn(Settings) -> Result<Task>, alter: fn(&Config, &[OffsetChange]) -> Result<bool> },
-    Sink { split: Split, start: fn(&Config, &str) -> Result<Task>, alter: fn(&Config, &OffsetChanges) -> Result<bool> },
-    Transform { start: fn(&Config) -> Result<Task> },
+    Source {
+        split: Split,
+        start: fn(Settings) -> Result<Task>,
+        alter: fn(&Config, &[OffsetChange]) -> Result<bool>,
+        support: fn(&Config) -> TransactionSupport,
+    },
+    Sink {
+        split: Split,
+        start: fn(&Config, &str) -> Result<Task>,
+        alter: fn(&Config, &OffsetChanges) -> Result<bool>,
+    },
+    Transform {
+        start: fn(&Config) -> Result<Task>,
+    },
 }
 
 const fn entry<P: Plugin>(role: Role) -> Entry {
@@ -69,7 +81,7 @@ const fn entry<P: Plugin>(role: Role) -> Entry {
 
 pub const fn source<S: Source>() -> Entry {
     let start = |settings| Ok(Task::Source(Box::new(Running::<S>::start(settings)?)));
-    entry::<S>(Role::Source { split: S::task_configs, start, alter: S::alter_offsets })
+    entry::<S>(Role::Source { split: S::task_configs, start, alter: S::alter_offsets, support: S::transaction_support })
 }
 
 pub const fn sink<S: Sink>() -> Entry {
@@ -279,6 +291,14 @@ impl<P: Plugins> source::Guest for Component<P> {
 impl<P: Plugins> signals::Guest for Component<P> {
     fn signal(signal: String) -> WitResult<()> {
         Ok(with_task!(Source(task) => task.signal(&signal))?)
+    }
+}
+
+impl<P: Plugins> transactions::Guest for Component<P> {
+    fn supported(class: String, config: Pairs) -> WitResult<transactions::Support> {
+        let entry = Self::entry(&class)?;
+        let Role::Source { support, .. } = entry.role else { return Err(unknown(&class)) };
+        Ok(support(&entry.config(config)?).into())
     }
 }
 

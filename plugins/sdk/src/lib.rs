@@ -83,7 +83,7 @@ pub mod prelude {
 
     pub use ferrule_model::batch::Record;
     pub use ferrule_model::config::{Config, Grant, Importance, Key, KeyType, Problem, Settings};
-    pub use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
+    pub use ferrule_model::plugin::{Boundary, OffsetChanges, Offsets, TopicPartition, TransactionSupport};
     pub use ferrule_model::{Datum, Error, Logical, Schema, SchemaRef, Type, Value};
     pub use serde_json::{Value as Json, json};
 

@@ -3,7 +3,7 @@ use std::rc::Rc;
 
 use ferrule_model::batch::Span;
 use ferrule_model::config::{Config, Settings};
-use ferrule_model::plugin::{Boundary, Checkpoint, StateChange};
+use ferrule_model::plugin::{Boundary, Checkpoint, StateChange, TransactionSupport};
 use ferrule_model::{Batch, Error};
 use serde_json::Value as Json;
 
@@ -40,6 +40,11 @@ pub trait Source: Plugin + Sized + 'static {
     }
 
     fn stop(self) {}
+
+    /// Asked when a config requires exactly-once delivery, or leaves the boundaries to the connector.
+    fn transaction_support(_config: &Config) -> TransactionSupport {
+        TransactionSupport::default()
+    }
 
     /// May refuse an operator's change. True says that no offsets are kept elsewhere, or that they were changed too.
     fn alter_offsets(_config: &Config, _changes: &[OffsetChange]) -> Result<bool> {

@@ -3,6 +3,7 @@
 mod handover;
 mod sink;
 mod source;
+mod transactions;
 mod transform;
 
 use ferrule_model::plugin::{PluginKind, Rejection};

@@ -58,9 +58,18 @@ impl Source for Scripted {
             }
             self.next += 1;
             out.checkpoint(&json!({ "script": 0 }), &json!({ "sent": self.next }))
-                .put(&self.next.to_string(), vec![b's'; self.state_bytes]);
+                .put(&self.next.to_string(), vec![b's'; self.state_bytes])
+                .boundary(match record["boundary"].as_str() {
+                    Some("commit") => Boundary::Commit,
+                    Some("abort") => Boundary::Abort,
+                    _ => Boundary::None,
+                });
         }
         Ok(())
+    }
+
+    fn transaction_support(_: &Config) -> TransactionSupport {
+        TransactionSupport { exactly_once: true, boundaries: true }
     }
 
     fn durable(&mut self, _: &Json, offset: &Json) -> Result<()> {
