@@ -2,7 +2,9 @@
 
 mod check;
 mod migrate;
+mod remote;
 mod run;
+mod state;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,6 +39,9 @@ enum Command {
     ///
     /// Exits with 1 if a cluster cannot be read, or if --apply did not move every connector.
     Migrate(migrate::Arguments),
+    /// Moves connectors, offsets and plugin state as JSON: a backup, and the way from one worker to a cluster.
+    #[command(subcommand)]
+    State(state::Command),
     /// Works with plugins.
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -67,7 +72,8 @@ enum PluginCommand {
 fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format == LogFormat::Json),
-        Command::Migrate(arguments) => migrate::migrate(&arguments),
+        Command::Migrate(arguments) => remote::run_command(migrate::run(&arguments)),
+        Command::State(command) => remote::run_command(command.run()),
         Command::Plugin(PluginCommand::Check { file, connector_files, records }) => {
             check::check(&file, &connector_files, records.as_deref())
         }

@@ -7,8 +7,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ferrule_worker::Worker;
 use ferrule_worker::config::{Access, User};
+use ferrule_worker::{SIGNATURE, Worker};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -27,6 +27,12 @@ fn log_in(users: &[User], headers: &HeaderMap) -> Option<Access> {
 
 /// Gives the request its `Access` as an extension.
 pub async fn authorise(State(worker): Shared, mut request: Request, next: Next) -> Response {
+    if request.headers().contains_key(SIGNATURE) {
+        return match crate::cluster::check_signature(&worker, request).await {
+            Ok(request) => next.run(request).await,
+            Err(refusal) => refusal.into_response(),
+        };
+    }
     let users = &worker.config.rest.users;
     match if users.is_empty() { Some(Access::Admin) } else { log_in(users, request.headers()) } {
         None => {

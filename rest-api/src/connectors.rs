@@ -52,8 +52,9 @@ fn info_json(ConnectorInfo { name, config, task_count, kind }: ConnectorInfo) ->
     json!({ "name": name, "config": config, "tasks": tasks, "type": kind_name(kind) })
 }
 
-fn state_json(worker: &Worker, task: Option<usize>, Status { state, trace, version }: Status) -> Value {
-    let mut members = json!({ "id": task, "state": state, "worker_id": worker.id, "trace": trace, "version": version });
+fn state_json(worker: &Worker, task: Option<usize>, Status { state, trace, version, worker_id }: Status) -> Value {
+    let worker_id = worker_id.as_ref().unwrap_or(&worker.id);
+    let mut members = json!({ "id": task, "state": state, "worker_id": worker_id, "trace": trace, "version": version });
     members.as_object_mut().iter_mut().for_each(|members| members.retain(|_, value| !value.is_null()));
     members
 }
@@ -187,7 +188,7 @@ async fn topics(State(worker): Shared, Path(name): Name) -> Result<Json<Value>> 
 }
 
 async fn reset_topics(State(worker): Shared, Path(name): Name) -> Result<StatusCode> {
-    worker.reset_active_topics(&name)?;
+    worker.reset_active_topics(&name).await?;
     Ok(StatusCode::ACCEPTED)
 }
 

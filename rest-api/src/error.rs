@@ -12,15 +12,21 @@ pub type Result<T> = std::result::Result<T, ApiError>;
 pub struct ApiError {
     pub status: StatusCode,
     pub message: String,
+    /// The member of the cluster that has to answer instead.
+    pub elsewhere: Option<String>,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), elsewhere: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn too_large() -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, format!("A request may have {} bytes", crate::MAX_BODY_BYTES))
     }
 
     /// With Connect's message for a status that has no cause of its own.
@@ -35,12 +41,17 @@ impl<E: Into<WorkerError>> From<E> for ApiError {
         let status = match error {
             WorkerError::Invalid(_) => StatusCode::BAD_REQUEST,
             WorkerError::NotFound(_) => StatusCode::NOT_FOUND,
-            WorkerError::Conflict(_) => StatusCode::CONFLICT,
+            WorkerError::Conflict(_) | WorkerError::Elsewhere(_) => StatusCode::CONFLICT,
             WorkerError::Forbidden(_) => StatusCode::FORBIDDEN,
             WorkerError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             WorkerError::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self::new(status, error.to_string())
+        let message = error.to_string();
+        Self {
+            status,
+            message,
+            elsewhere: if let WorkerError::Elsewhere(member) = error { Some(member) } else { None },
+        }
     }
 }
 

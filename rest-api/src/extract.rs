@@ -70,9 +70,7 @@ impl<S: Send + Sync> FromRequest<S> for Body {
             return Err(ApiError::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE));
         }
         Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                ApiError::new(status, format!("A request may have {} bytes", crate::MAX_BODY_BYTES))
-            }
+            StatusCode::PAYLOAD_TOO_LARGE => ApiError::too_large(),
             status => ApiError::new(status, rejection.body_text()),
         })
     }

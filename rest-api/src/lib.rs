@@ -1,6 +1,7 @@
 //! Kafka Connect's REST API, and Ferrule's own routes under `/ferrule/v1/`.
 
 mod access;
+mod cluster;
 mod connectors;
 mod dead_letters;
 mod error;
@@ -15,6 +16,7 @@ mod protocol;
 mod root;
 mod server;
 mod signals;
+mod state;
 mod takeover;
 
 use std::sync::Arc;
@@ -35,8 +37,17 @@ type Shared = axum::extract::State<Arc<Worker>>;
 
 /// The routes of the main listeners, or of the admin ones. The last layer is the first to see a request.
 fn router(worker: &Arc<Worker>, is_admin: bool, headers: &ResponseHeaders) -> Router {
-    let own = [own::routes(), dead_letters::routes(), progress::routes(), signals::routes(), takeover::routes()];
-    let main = [root::routes(), connectors::routes(), plugins::routes()].into_iter().chain(own).filter(|_| !is_admin);
+    let own = [
+        own::routes(),
+        cluster::routes(),
+        dead_letters::routes(),
+        progress::routes(),
+        signals::routes(),
+        takeover::routes(),
+    ];
+    let anywhere = [connectors::routes(), plugins::routes()].into_iter().chain(own).fold(Routes::new(), Routes::merge);
+    let anywhere = anywhere.route_layer(middleware::from_fn_with_state(worker.clone(), cluster::answer_anywhere));
+    let main = [root::routes(), state::routes(), cluster::call_route(), anywhere].into_iter().filter(|_| !is_admin);
     let admin = (is_admin || worker.config.rest.admin_listeners.is_none()).then(loggers::routes);
     let json =
         main.chain(admin).fold(Routes::new(), Routes::merge).route_layer(middleware::from_fn(protocol::check_accept));

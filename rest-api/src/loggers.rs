@@ -31,9 +31,9 @@ async fn set_level(State(worker): Shared, Path(name): Path<String>, query: Query
     let level = body.json::<SentConfig>()?.0.swap_remove("level").flatten();
     let level =
         level.ok_or_else(|| ApiError::bad_request("Desired 'level' parameter was not specified in request."))?;
-    let changed = worker.loggers.set(&name, level.parse()?)?;
-    Ok(match query.get("scope") {
-        Some(scope) if scope.eq_ignore_ascii_case("cluster") => StatusCode::NO_CONTENT.into_response(),
-        _ => Json(changed).into_response(),
-    })
+    if query.get("scope").is_some_and(|scope| scope.eq_ignore_ascii_case("cluster")) {
+        worker.set_level_everywhere(&name, level.parse()?).await?;
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    Ok(Json(worker.loggers.set(&name, level.parse()?)?).into_response())
 }

@@ -104,12 +104,11 @@ async fn metrics(State(worker): Shared) -> Result<impl IntoResponse> {
     for (name, progress) in names.iter().zip(join_all(names.iter().map(|name| worker.progress(name))).await) {
         // A connector that is deleted meanwhile is left out.
         let (Ok(progress), Ok(status)) = (progress, worker.status(name)) else { continue };
-        states.push((vec![("connector", name.clone()), ("state", name_of(status.connector.state))], 1.0));
+        if status.connector.worker_id.is_none_or(|id| id == worker.id) {
+            states.push((vec![("connector", name.clone()), ("state", name_of(status.connector.state))], 1.0));
+        }
         tasks.extend(
-            progress
-                .into_iter()
-                .enumerate()
-                .map(|(id, task)| (vec![("connector", name.clone()), ("task", id.to_string())], task)),
+            progress.into_iter().map(|task| (vec![("connector", name.clone()), ("task", task.id.to_string())], task)),
         );
     }
     let states = Family {

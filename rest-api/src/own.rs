@@ -2,11 +2,13 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::request::Parts;
 use axum::routing::{get, post};
 use ferrule_topics::{Fetched, Selection};
 use ferrule_worker::samples::show_bytes;
 use serde_json::{Value, json};
 
+use crate::cluster::ask_others;
 use crate::error::{ApiError, Result};
 use crate::extract::{Body, Path, Query};
 use crate::{Routes, Shared};
@@ -56,14 +58,17 @@ async fn records(State(worker): Shared, Path(topic): Path<String>, query: Query)
     ))
 }
 
-async fn plugin_files(State(worker): Shared) -> Json<Value> {
+async fn plugin_files(State(worker): Shared, parts: Parts) -> Json<Value> {
+    let members =
+        worker.cluster().map(|cluster| cluster.workers()).unwrap_or_default().into_iter().map(|one| one.member);
+    let others = ask_others(&worker, &parts, members).await;
     let files = worker.catalog.files().into_iter().map(|(path, file)| {
         let plugins = (file.plugins.iter())
             .map(|plugin| json!({ "class": plugin.class, "type": plugin.kind.name(), "version": plugin.version.to_string() }));
         let state = if file.loading { "loading" } else if file.error.is_some() { "failed" } else { "loaded" };
-        json!({ "path": path.to_string_lossy(), "state": state, "error": file.error, "plugins": plugins.collect::<Value>() })
+        json!({ "worker_id": worker.id, "path": path.to_string_lossy(), "state": state, "error": file.error, "plugins": plugins.collect::<Value>() })
     });
-    Json(files.collect())
+    Json(files.chain(others.iter().filter_map(Value::as_array).flatten().cloned()).collect())
 }
 
 async fn preview(State(worker): Shared, body: Body) -> Result<Json<Value>> {

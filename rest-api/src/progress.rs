@@ -1,14 +1,17 @@
 //! `/ferrule/v1/connectors/{name}/progress`.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::request::Parts;
 use axum::routing::get;
-use ferrule_worker::TaskProgress;
+use ferrule_worker::{TaskProgress, Worker};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::cluster::ask_others;
 use crate::error::Result;
 use crate::extract::Path;
 use crate::{Routes, Shared};
@@ -22,7 +25,7 @@ pub fn name_of(variant: impl Serialize) -> String {
     json!(variant).as_str().unwrap_or_default().into()
 }
 
-fn task_json(id: usize, task: TaskProgress) -> Value {
+fn task_json(worker: &Worker, task: TaskProgress) -> Value {
     let counters = task.counters.into_iter().map(|(counter, total)| (name_of(counter), total));
     let partitions = task
         .lag_by_partition
@@ -34,7 +37,8 @@ fn task_json(id: usize, task: TaskProgress) -> Value {
         .map(|part| json!({ "name": part.name, "state": part.state, "done": part.done, "total": part.total }));
     let rounded = |rate: f64| (rate * 10.0).round() / 10.0;
     json!({
-        "id": id,
+        "id": task.id,
+        "worker_id": worker.id,
         "state": task.state,
         "waiting_on": task.waiting_on.as_ref().map(|(wait, _)| wait),
         "cause": task.waiting_on.as_ref().map(|(_, cause)| cause),
@@ -50,7 +54,21 @@ fn task_json(id: usize, task: TaskProgress) -> Value {
     })
 }
 
-async fn progress(State(worker): Shared, Path(name): Path<String>) -> Result<Json<Value>> {
-    let tasks = worker.progress(&name).await?.into_iter().enumerate().map(|(id, task)| task_json(id, task));
-    Ok(Json(json!({ "name": name, "state": worker.status(&name)?.connector.state, "tasks": tasks.collect::<Value>() })))
+async fn progress(State(worker): Shared, Path(name): Path<String>, parts: Parts) -> Result<Json<Value>> {
+    let hosts = worker.cluster().map(|cluster| cluster.task_hosts(&name)).unwrap_or_default();
+    let (here, others) = tokio::join!(worker.progress(&name), ask_others(&worker, &parts, hosts));
+    let here = Vec::from_iter(here?.into_iter().map(|task| task_json(&worker, task)));
+    let elsewhere = others
+        .iter()
+        .filter_map(|answer| answer["tasks"].as_array())
+        .flatten()
+        .filter(|task| task["counters"].is_object());
+    let known: BTreeMap<_, _> = elsewhere.chain(&here).map(|task| (task["id"].as_u64(), task)).collect();
+    let status = worker.status(&name)?;
+    // A task that runs nowhere, or whose worker does not answer, has only its status.
+    let tasks = status.tasks.iter().zip(0..).map(|(task, id)| match known.get(&Some(id)) {
+        Some(known) => (*known).clone(),
+        None => json!({ "id": id, "worker_id": task.worker_id, "state": task.state, "cause": task.trace }),
+    });
+    Ok(Json(json!({ "name": name, "state": status.connector.state, "tasks": tasks.collect::<Value>() })))
 }

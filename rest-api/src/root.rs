@@ -22,7 +22,14 @@ async fn server_info(State(worker): Shared) -> Json<Value> {
 }
 
 async fn health(State(worker): Shared) -> (StatusCode, Json<Value>) {
-    let (code, status, message) = if worker.is_ready(Duration::from_secs(10)).await {
+    let is_ready = worker.is_ready(Duration::from_secs(10)).await;
+    let (code, status, message) = if is_ready && worker.cluster().is_some_and(|cluster| !cluster.is_member()) {
+        (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "unhealthy",
+            "Worker cannot confirm that it is in its cluster, and runs no tasks.",
+        )
+    } else if is_ready {
         (StatusCode::OK, "healthy", "Worker has completed startup and is ready to handle requests.")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "starting", "Worker is still starting up.")

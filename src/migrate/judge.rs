@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Result;
-use super::cluster::{Cluster, Connector, escaped};
+use crate::remote::{Cluster, Connector, escaped};
 use crate::run::BUNDLED_PLUGINS;
 
 pub enum Judge<'a> {

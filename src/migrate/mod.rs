@@ -1,19 +1,16 @@
 //! `ferrule migrate`: reports on the connectors of one cluster, and moves them to another.
 
-mod cluster;
 mod judge;
 mod transfer;
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use self::cluster::{Cluster, Connector};
 use self::judge::Judge;
 use self::transfer::Transfer;
 
-type Result<T> = std::result::Result<T, String>;
+use crate::remote::{Cluster, Connector, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,16 +28,6 @@ pub struct Arguments {
     timeout: u32,
     /// By default, all.
     connectors: Vec<String>,
-}
-
-pub fn migrate(arguments: &Arguments) -> ExitCode {
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| error.to_string());
-    let migrated = runtime.and_then(|runtime| {
-        let migrated = runtime.block_on(run(arguments));
-        runtime.shutdown_background();
-        migrated
-    });
-    migrated.inspect_err(|reason| eprintln!("error: {reason}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 /// What consumers may see change, or why the connector would not run.
@@ -69,7 +56,7 @@ fn print(name: &str, verdict: &str, details: &[String]) {
     details.iter().flat_map(|detail| detail.lines()).for_each(|line| println!("  {line}"));
 }
 
-async fn run(Arguments { from, to, apply, timeout, connectors }: &Arguments) -> Result<()> {
+pub async fn run(Arguments { from, to, apply, timeout, connectors }: &Arguments) -> Result<()> {
     let from = Cluster::connect("--from", from).await?;
     let to = match to {
         Some(url) => Some(Cluster::connect("--to", url).await?),

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 use super::Result;
-use super::cluster::{Cluster, Connector, escaped};
+use crate::remote::{Cluster, Connector, escaped};
 
 const POLL: Duration = Duration::from_millis(250);
 /// Connect may store a task's last offsets after it reports the stop.

@@ -40,7 +40,7 @@ struct Replayed {
 }
 
 /// One partition of one connector's dead-letter topic.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mailbox {
     pub connector: String,
     pub topic: String,

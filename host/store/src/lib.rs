@@ -19,7 +19,7 @@ pub use connectors::{StoredConnector, TargetState};
 pub use dead_letters::{Cause, Mailbox, NOTED_OFFSETS, Note};
 pub use engine::sync_folder;
 pub use groups::Group;
-pub use positions::{MAX_STATE_KEY_BYTES, MAX_STATE_VALUE_BYTES, PositionUpdate};
+pub use positions::{MAX_CONNECTOR_BYTES, MAX_STATE_KEY_BYTES, MAX_STATE_VALUE_BYTES, PositionUpdate};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {

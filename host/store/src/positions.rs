@@ -10,7 +10,7 @@ use crate::{Result, Store, StoreError};
 
 pub const MAX_STATE_KEY_BYTES: usize = 1024;
 pub const MAX_STATE_VALUE_BYTES: usize = 256 << 10;
-const MAX_CONNECTOR_BYTES: i64 = 256 << 20;
+pub const MAX_CONNECTOR_BYTES: i64 = 256 << 20;
 
 /// A partition's new offset, and the state entries to put or, for `None`, delete.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -4,21 +4,22 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use ferrule_model::Error;
 use ferrule_model::config::{Problem, Settings};
-use ferrule_model::plugin::{PluginKind, Position};
-use ferrule_sandbox::{Environment, Fault, Grants, Instance, Plugin, PositionReader, Usage};
-use ferrule_store::Store;
-use tokio::sync::{Mutex, RwLock};
+use ferrule_model::plugin::PluginKind;
+use ferrule_sandbox::{Environment, Fault, Grants, Instance, Plugin, Usage};
 
+use tokio::sync::RwLock;
+
+use crate::Worker;
+use crate::cluster::{Lease, Unit};
 use crate::config::keys;
 use crate::config::providers::Resolved;
 use crate::config::transforms::TransformKind;
 use crate::pipeline::Pipeline;
+use crate::positions::Positions;
 use crate::secrets::Secrets;
 use crate::task::RateLimit;
-use crate::{Worker, flat_json};
 
 /// For calls outside a task, which may wait on a network but keep a request waiting.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -31,7 +32,9 @@ pub struct Deployment {
     pub rate_limit: Option<RateLimit>,
     /// Shared by tasks while a dead letter is on its topic and its cause is not yet stored.
     pub writing_letters: RwLock<()>,
-    pub replaying: Arc<Mutex<()>>,
+    pub positions: Positions,
+    /// In a cluster, where each task has a deployment of its own: the task, and what it runs under.
+    pub held: Option<(Arc<Lease>, Unit)>,
     grants: Arc<Grants>,
 }
 
@@ -59,7 +62,8 @@ impl Worker {
             restart_limit: number("sandbox.restart.limit").unwrap_or(self.config.restart_limit),
             rate_limit: number(keys::RATE_LIMIT).map(RateLimit::new),
             writing_letters: RwLock::default(),
-            replaying: Arc::default(),
+            positions: self.positions(&pipeline.name, pipeline.config()),
+            held: None,
             grants: grants.into(),
             pipeline,
         })
@@ -78,8 +82,7 @@ impl Deployment {
         usage: Arc<Usage>,
         span: tracing::Span,
     ) -> Result<Instance, Fault> {
-        let positions = Arc::new(StoredPositions { store: worker.store.clone(), connector: self.name.clone() });
-        let positions = (self.plugin.kind == PluginKind::Source).then_some(positions as _);
+        let positions = (self.plugin.kind == PluginKind::Source).then(|| Arc::new(self.positions.clone()) as _);
         self.plugin
             .instantiate(Environment { positions, ..self.environment(worker, &self.plugin, &self.grants, usage, span) })
             .await
@@ -97,6 +100,28 @@ impl Deployment {
         Ok(all)
     }
 
+    /// What the config asks of a source in a cluster, and the source does not promise.
+    async fn unkept_promises(&self, worker: &Worker) -> Result<Vec<Problem>, Fault> {
+        let asks = |key, word: &str| self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(word));
+        let (exactly_once, boundaries) = (asks(keys::EXACTLY_ONCE, "required"), asks(keys::BOUNDARY, "connector"));
+        if self.plugin.kind != PluginKind::Source || worker.cluster().is_none() || !(exactly_once || boundaries) {
+            return Ok(Vec::new());
+        }
+        let (support, mut problems) =
+            (self.instantiate(worker).await?.transaction_support(&self.guest_config).await?, Vec::new());
+        if exactly_once && !support.exactly_once {
+            problems.push(Problem::new(
+                keys::EXACTLY_ONCE,
+                "The connector does not support exactly-once semantics with the provided configuration.",
+            ));
+        }
+        if boundaries && !support.boundaries {
+            let message = "The connector does not support connector-defined transaction boundaries with the given configuration. Use poll or interval";
+            problems.push(Problem::new(keys::BOUNDARY, message));
+        }
+        Ok(problems)
+    }
+
     /// What those plugins find wrong with their settings.
     pub async fn objections(&self, worker: &Worker) -> Result<Vec<Problem>, Fault> {
         let mut problems = Vec::new();
@@ -104,6 +129,7 @@ impl Deployment {
             let own = instance.validate(&settings).await?.into_iter();
             problems.extend(own.map(|Problem { key, message }| Problem::new(format!("{prefix}{key}"), message)));
         }
+        problems.extend(self.unkept_promises(worker).await?);
         problems.iter_mut().for_each(|problem| problem.message = self.redact(&problem.message));
         Ok(problems)
     }
@@ -112,17 +138,4 @@ impl Deployment {
 pub async fn within_call_timeout<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     let late = || Error::retriable(format!("the plugin gave no answer in {} s", CALL_TIMEOUT.as_secs()));
     tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(|_| late())?
-}
-
-struct StoredPositions {
-    store: Store,
-    connector: String,
-}
-
-#[async_trait]
-impl PositionReader for StoredPositions {
-    async fn position(&self, partition: &str) -> Result<Option<Position>, Error> {
-        let partition = flat_json::respell(partition).map_err(Error::fatal)?;
-        self.store.position(&self.connector, &partition).await.map_err(Error::fatal)
-    }
 }

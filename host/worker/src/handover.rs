@@ -20,6 +20,7 @@ fn refusal(deployment: &Deployment, fault: Fault) -> WorkerError {
 
 impl Worker {
     pub(crate) async fn deployment_of(&self, resolved: &Arc<Resolved>) -> Result<Deployment> {
+        self.require_plugins(&resolved.settings)?;
         let (config, invalid) =
             (&resolved.settings, |text: String| WorkerError::Invalid(resolved.secrets.redact(&text)));
         let plugin = self.await_connector(config).await.map_err(|miss| invalid(self.explain_miss(config, miss)))?;
@@ -51,11 +52,10 @@ impl Worker {
     }
 
     pub async fn hand_back(self: &Arc<Self>, name: &str) -> Result<HandBackPlan> {
-        let turn = self.request_turn(name).await?;
-        let view = turn.view()?;
-        if view.stored.target != TargetState::Stopped {
+        if self.view(name)?.stored.target != TargetState::Stopped {
             return Err(WorkerError::Conflict(format!("Stop {name} first, so that its offsets stand still")));
         }
+        let (_turn, view) = self.stopped(name).await?;
         let deployment = self.deployment_of(&self.resolved(&view).await?).await?;
         let ask = async { deployment.instantiate(self).await?.hand_back(&deployment.guest_config).await };
         within_call_timeout(ask).await.map_err(|fault| refusal(&deployment, fault))

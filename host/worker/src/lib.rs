@@ -1,6 +1,8 @@
 //! Connector and task lifecycle, and the source and sink loops.
 
 mod backoff;
+mod changes;
+mod cluster;
 pub mod config;
 pub mod conformance;
 mod connectors;
@@ -8,17 +10,21 @@ mod dead_letters;
 mod deployment;
 mod flat_json;
 mod handover;
+mod home;
 mod java_offsets;
+mod launch;
 mod lifecycle;
 mod log_output;
 mod loggers;
 mod offsets;
 mod pipeline;
 mod plugins;
+mod positions;
 mod preview;
 mod progress;
 mod registry;
 mod reload;
+mod replay;
 pub mod samples;
 mod secrets;
 mod signals;
@@ -28,22 +34,25 @@ mod task;
 mod tracking;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+pub use cluster::{Cluster, PeerAnswer, PeerRequest, SIGNATURE, WorkerReport};
 pub use connectors::{ConnectorInfo, Restart};
-pub use dead_letters::{DeadLetter, DeadLetters, Listing, Replayed};
+pub use dead_letters::{DeadLetter, DeadLetters, Listing};
 pub use ferrule_data::KAFKA_VERSION;
 use ferrule_sandbox::{Catalog, Fault, Policy};
+use ferrule_store::StoreError;
 pub use ferrule_store::TargetState;
-use ferrule_store::{Store, StoreError};
 use ferrule_topics::{Topics, TopicsError};
 pub use log_output::LogOutput;
 pub use loggers::{Level, Logger, Loggers};
 pub use offsets::OffsetEntry;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 pub use plugins::PluginInfo;
+pub use positions::PartitionState;
 pub use preview::{PreviewRequest, PreviewStep};
 pub use progress::TaskProgress;
+pub use replay::Replayed;
 pub use startup::StartError;
 pub use status::{ConnectorStatus, State, Status};
 pub use task::{Counter, Wait};
@@ -52,7 +61,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::WorkerConfig;
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum WorkerError {
     #[error("{0}")]
     Invalid(String),
@@ -67,19 +76,24 @@ pub enum WorkerError {
     Unavailable(String),
     #[error("{0}")]
     Internal(String),
+    /// This member of the cluster has to answer.
+    #[error("Another worker has to answer this, as may happen during a rebalance. Ask again")]
+    Elsewhere(String),
 }
 
 pub type Result<T, E = WorkerError> = std::result::Result<T, E>;
 
 impl WorkerError {
     fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
-        let (Self::Invalid(text)
+        if let Self::Invalid(text)
         | Self::NotFound(text)
         | Self::Conflict(text)
         | Self::Forbidden(text)
         | Self::Unavailable(text)
-        | Self::Internal(text)) = &mut self;
-        *text = reword(text);
+        | Self::Internal(text) = &mut self
+        {
+            *text = reword(text);
+        }
         self
     }
 }
@@ -122,10 +136,12 @@ pub struct Worker {
     pub loggers: Arc<Loggers>,
     /// The same as `topics`, unless those are embedded.
     kafka: Option<Arc<ferrule_topics::Kafka>>,
-    store: Store,
+    home: home::Home,
     policy: Arc<Policy>,
     connectors: RwLock<BTreeMap<String, Arc<connectors::Connector>>>,
     active_topics: tracking::ActiveTopics,
+    /// The connectors whose dead letters are being replayed.
+    replaying: Mutex<BTreeMap<String, Weak<()>>>,
     /// Set once the stored offsets are known to belong to these topics.
     cluster_id: SetOnce<String>,
     ready: SetOnce<()>,

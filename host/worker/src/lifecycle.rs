@@ -1,20 +1,20 @@
-//! Brings a connector and its tasks to their target state.
+//! Brings a standalone worker's connector and its tasks to their target state.
 
 use std::sync::Arc;
 
 use ferrule_model::config::Settings;
-use ferrule_model::{Error, ErrorKind};
-use ferrule_sandbox::Fault;
+
 use ferrule_store::TargetState;
 use futures_util::future::{BoxFuture, join_all};
 
 use crate::backoff::Backoff;
-use crate::config::keys::MAX_TASKS;
+
 use crate::config::providers::Resolved;
 use crate::connectors::{Turn, View};
-use crate::deployment::{Deployment, within_call_timeout};
+use crate::deployment::Deployment;
+use crate::launch::Setback;
 use crate::task::{Control, Task};
-use crate::{State, Worker};
+use crate::{State, Status, Worker};
 
 /// How much is made anew. Tasks are replaced in any case if a config has changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,30 +25,6 @@ pub enum Renew {
     Connector,
     /// Also replace the tasks if that gives another plugin.
     Plugin,
-}
-
-enum Setback {
-    /// Tried again when the plugin folders change.
-    NoPlugin(String),
-    Passing(String),
-    Lasting(String),
-}
-
-impl Setback {
-    fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
-        let (Self::NoPlugin(trace) | Self::Passing(trace) | Self::Lasting(trace)) = &mut self;
-        *trace = reword(trace);
-        self
-    }
-}
-
-impl From<Fault> for Setback {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Plugin(Error { kind: ErrorKind::Retriable, message }) => Self::Passing(message),
-            other => Self::Lasting(other.to_string()),
-        }
-    }
 }
 
 impl Turn {
@@ -80,7 +56,8 @@ impl Turn {
                 Ok(State::Paused)
             }
             TargetState::Started => {
-                let resolved = self.resolve(&view).await;
+                let resolved = self.worker.resolve_to_start(&self.name, view.settings()).await;
+                self.update(|view| view.resolved = resolved.as_ref().ok().cloned());
                 let is_same = |old: &Resolved| {
                     old.written == view.settings()
                         && resolved.as_ref().ok().is_none_or(|new| new.settings == old.settings)
@@ -110,8 +87,7 @@ impl Turn {
         };
         let (state, trace) = match &outcome {
             Ok(state) => (*state, None),
-            Err(Setback::Passing(trace)) => (State::Restarting, Some(trace.clone())),
-            Err(Setback::NoPlugin(trace) | Setback::Lasting(trace)) => (State::Failed, Some(trace.clone())),
+            Err(setback) => (setback.status().0, Some(setback.status().1)),
         };
         match &trace {
             Some(trace) if view.status.trace.as_ref() == Some(trace) => {}
@@ -124,31 +100,6 @@ impl Turn {
         }
     }
 
-    async fn resolve(&self, view: &View) -> Result<Arc<Resolved>, Setback> {
-        let resolved = self.worker.resolve(view.settings()).await;
-        self.update(|view| view.resolved = resolved.clone().ok());
-        if self.worker.config.providers.is_used_by(&view.settings()) {
-            self.worker.secrets_changed.notify_one();
-        }
-        let resolved = resolved.map_err(|problem| Setback::Lasting(problem.message))?;
-        resolved.unresolved.iter().for_each(|reason| tracing::warn!(connector = self.name, "{reason}"));
-        Ok(resolved)
-    }
-
-    async fn deploy(&self, resolved: &Arc<Resolved>) -> Result<Deployment, Setback> {
-        let (worker, config) = (&self.worker, &resolved.settings);
-        let redacted = |text: String| resolved.secrets.redact(&text);
-        let plugin = worker.await_connector(config).await;
-        let plugin = plugin.map_err(|miss| Setback::NoPlugin(redacted(worker.explain_miss(config, miss))))?;
-        // The worker's settings and the plugin may have changed since the config was stored.
-        let checked = worker
-            .check(&plugin, config)
-            .await
-            .and_then(|validation| validation.without_secrets(resolved).into_result());
-        checked.map_err(|error| Setback::Lasting(error.to_string()))?;
-        worker.deploy(plugin, resolved.clone()).await.map_err(|problem| Setback::Lasting(redacted(problem.message)))
-    }
-
     async fn generate_tasks(
         &self,
         view: &View,
@@ -159,21 +110,9 @@ impl Turn {
         let worker = &self.worker;
         let deployment = match view.deployment.clone().filter(|_| renew == Renew::Nothing && !is_outdated) {
             Some(deployment) => deployment,
-            None => self.deploy(&resolved?).await?.into(),
+            None => worker.deploy_to_start(&resolved?).await?.into(),
         };
-        let max: u32 = deployment.get("tasks.max").and_then(|max| max.parse().ok()).unwrap_or(1);
-        let ask = async { deployment.instantiate(worker).await?.task_configs(&deployment.guest_config, max).await };
-        let configs = within_call_timeout(ask)
-            .await
-            .map_err(|fault| Setback::from(fault).reworded(|trace| deployment.redact(trace)))?;
-        if configs.len() > max as usize {
-            let enforced = deployment.get("tasks.max.enforce").is_none_or(|value| value.eq_ignore_ascii_case("true"));
-            let message = format!("The connector asks for {} tasks, but tasks.max is {max}", configs.len());
-            if enforced || configs.len() > MAX_TASKS as usize {
-                return Err(Setback::Lasting(format!("{message}. Raise tasks.max")));
-            }
-            tracing::warn!(connector = self.name, "{message}");
-        }
+        let configs = deployment.task_configs(worker).await?;
         Ok((deployment, configs))
     }
 
@@ -194,7 +133,8 @@ impl Turn {
             old.tasks.clone()
         } else {
             self.stop_tasks(&old.tasks).await;
-            let start = |(id, config)| Task::start(&self.worker, &deployment, id, config, Control::Run);
+            let start =
+                |(id, config)| Task::spawn(&self.worker, &deployment, id, config, Control::Run, Status::default());
             configs.into_iter().enumerate().map(start).collect()
         };
         self.update(|view| (view.deployment, view.tasks) = (Some(deployment), tasks));
@@ -219,7 +159,7 @@ impl Turn {
     }
 
     async fn stop_tasks(&self, tasks: &[Arc<Task>]) {
-        join_all(tasks.iter().map(|task| task.stop(self.worker.config.stop_timeout))).await;
+        join_all(tasks.iter().map(|task| task.stop_before(tokio::time::sleep(self.worker.config.stop_timeout)))).await;
         if !tasks.is_empty() {
             tokio::task::spawn_blocking(ferrule_sandbox::release_free_memory);
         }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::config::providers::Resolved;
-use crate::connectors::View;
+use crate::connectors::{Turn, View};
 use crate::deployment::{Deployment, within_call_timeout};
 use crate::{Result, Worker, WorkerError, detached, flat_json};
 
@@ -27,7 +27,7 @@ pub struct OffsetEntry {
 }
 
 /// The key of a source offset that was set with no partition.
-const NO_PARTITION: &str = "null";
+pub const NO_PARTITION: &str = "null";
 
 impl Worker {
     /// The config that the connector's tasks run with, or would.
@@ -48,8 +48,8 @@ impl Worker {
 
     async fn read_offsets(&self, view: &View, config: &Settings) -> Result<Vec<OffsetEntry>> {
         let name = &view.stored.name;
-        let kind = match self.plugin_of(view) {
-            Some((kind, _)) => kind,
+        let kind = match self.kind_of(view) {
+            Some(kind) => kind,
             None => self.plugin_for_offsets(config).await?.kind,
         };
         let pairs: Vec<(Value, Value)> = if kind == PluginKind::Sink {
@@ -59,7 +59,12 @@ impl Worker {
             offsets.map(|(at, offset)| (partition(at), json!({ "kafka_offset": offset }))).collect()
         } else {
             let parse = |text: &str| serde_json::from_str(text).unwrap_or_default();
-            self.store.source_offsets(name).await?.iter().map(|(at, offset)| (parse(at), parse(offset))).collect()
+            self.positions(name, config)
+                .offsets()
+                .await?
+                .iter()
+                .map(|(at, offset)| (parse(at), parse(offset)))
+                .collect()
         };
         let entry = |pair| match pair {
             (Value::Object(at), Value::Object(offset)) => {
@@ -70,16 +75,24 @@ impl Worker {
         Ok(pairs.into_iter().filter_map(entry).collect())
     }
 
-    /// `None` resets them all. Returns the message for the operator.
-    pub async fn change_offsets(self: &Arc<Self>, name: &str, entries: Option<Vec<OffsetEntry>>) -> Result<String> {
-        let turn = self.request_turn(name).await?;
-        let view = turn.view()?;
+    /// Returns once no task of the connector runs on any worker.
+    pub(crate) async fn stopped(self: &Arc<Self>, name: &str) -> Result<(Turn, View)> {
+        let (turn, view) = (self.request_turn(name).await?, self.view(name)?);
         if view.stored.target != TargetState::Stopped {
             return Err(WorkerError::Invalid(format!(
                 "Connectors must be in the STOPPED state before their offsets can be modified. This can be done for the \
                  specified connector by issuing a 'PUT' request to the '/connectors/{name}/stop' endpoint"
             )));
         }
+        if let Some(cluster) = self.cluster() {
+            cluster.await_tasks_stopped(name).await?;
+        }
+        Ok((turn, view))
+    }
+
+    /// `None` resets them all. Returns the message for the operator.
+    pub async fn change_offsets(self: &Arc<Self>, name: &str, entries: Option<Vec<OffsetEntry>>) -> Result<String> {
+        let (turn, view) = self.stopped(name).await?;
         let verb = if entries.is_some() { "altered" } else { "reset" };
         let deployment = self.deployment_of(&self.resolved(&view).await?).await?;
         let complete = detached(async move {
@@ -87,7 +100,8 @@ impl Worker {
                 PluginKind::Sink => turn.worker.change_sink_offsets(&deployment, entries).await,
                 _ => turn.worker.change_source_offsets(&deployment, entries).await,
             };
-            changed.map_err(|error| error.reworded(|text| deployment.redact(text)))
+            let complete = changed.map_err(|error| error.reworded(|text| deployment.redact(text)))?;
+            turn.check_still_stopped().await.map(|()| complete)
         });
         Ok(if complete.await? {
             format!("The offsets for this connector have been {verb} successfully")
@@ -115,7 +129,7 @@ impl Worker {
     async fn change_source_offsets(&self, deployment: &Deployment, entries: Option<Vec<OffsetEntry>>) -> Result<bool> {
         let text = |object: Option<Object>| object.map(|object| flat_json::canonical(object.into())).transpose();
         let changes: BTreeMap<String, Option<String>> = match entries {
-            None => self.store.source_offsets(&deployment.name).await?.into_keys().map(|at| (at, None)).collect(),
+            None => deployment.positions.offsets().await?.into_keys().map(|at| (at, None)).collect(),
             Some(entries) => (entries.into_iter())
                 .map(|entry| Ok((text(entry.partition)?.unwrap_or(NO_PARTITION.into()), text(entry.offset)?)))
                 .collect::<Result<_, String>>()
@@ -127,7 +141,7 @@ impl Worker {
             SourceGuest::new(deployment.instantiate(self).await?)?.alter_offsets(&deployment.guest_config, asked).await
         };
         let complete = within_call_timeout(ask).await?;
-        self.store.alter_source_offsets(&deployment.name, changes).await?;
+        deployment.positions.alter(changes).await?;
         Ok(complete)
     }
 
@@ -146,6 +160,18 @@ impl Worker {
             Some(_) => self.topics.alter_group_offsets(admin, &group, changes).await?,
         }
         Ok(complete)
+    }
+}
+
+impl Turn {
+    /// In a cluster, a turn does not hold back the requests that other workers take.
+    pub async fn check_still_stopped(&self) -> Result<()> {
+        let (Some(cluster), name) = (self.worker.cluster(), &self.name) else { return Ok(()) };
+        cluster.refresh().await;
+        let resumed = || {
+            WorkerError::Conflict(format!("{name} was resumed while its offsets were changed. Stop it, and check them"))
+        };
+        (self.worker.view(name)?.stored.target == TargetState::Stopped).then_some(()).ok_or_else(resumed)
     }
 }
 

@@ -105,7 +105,9 @@ impl Worker {
         if let Some((class, keys)) = built_in {
             return check_built_in_version(class, range).map(|()| keys()).map_err(WorkerError::Invalid);
         }
-        let plugin = self.await_plugin(name, range, |_| true).await.map_err(|miss| match miss {
+        let found = self.await_plugin(name, range, |_| true).await;
+        self.cluster().map_or(Ok(()), |cluster| cluster.require(self, |profile| profile.offers(name)))?;
+        let plugin = found.map_err(|miss| match miss {
             Miss::Class => WorkerError::NotFound(format!("Unknown plugin {name}.")),
             Miss::Version { message, .. } | Miss::Range(message) => WorkerError::Invalid(message),
         })?;
@@ -137,6 +139,11 @@ impl Worker {
         })
     }
 
+    /// Those that were there at the start.
+    pub(crate) async fn await_plugin_files(&self) {
+        self.plugins_loaded.get_or_init(|| self.catalog.settle(|| false)).await;
+    }
+
     /// Waits for files that are still being compiled.
     pub(crate) async fn await_plugin(
         &self,
@@ -145,7 +152,7 @@ impl Worker {
         wanted: fn(PluginKind) -> bool,
     ) -> Result<Arc<Plugin>, Miss> {
         // Or the version that a connector gets after a restart would depend on which file loads first.
-        self.plugins_loaded.get_or_init(|| self.catalog.settle(|| false)).await;
+        self.await_plugin_files().await;
         let find = || self.find_plugin(name, range, wanted);
         if find().is_err() {
             self.catalog.settle(|| find().is_ok()).await;

@@ -113,6 +113,7 @@ impl Worker {
     /// Checks only what a preview runs, so the connector's own keys may be missing.
     async fn prepare_preview(&self, resolved: &Arc<Resolved>) -> Result<(Pipeline, bool)> {
         let (config, mut validation) = (&resolved.settings, Validation::default());
+        self.require_plugins(config)?;
         let is_sink = match self.await_connector(config).await {
             Ok(plugin) => plugin.kind == PluginKind::Sink,
             Err(miss) if config.contains_key(CLASS) => {

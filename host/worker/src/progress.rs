@@ -11,6 +11,7 @@ use crate::task::{Counter, Task, Wait};
 use crate::{Result, State, Worker};
 
 pub struct TaskProgress {
+    pub id: usize,
     pub state: State,
     /// With the error behind it, if one is known.
     pub waiting_on: Option<(Wait, Option<String>)>,
@@ -33,7 +34,7 @@ pub struct TaskProgress {
 }
 
 impl Worker {
-    /// By task number. A sink's lag is asked of the broker, for up to a few seconds.
+    /// Of the tasks on this worker. A sink's lag is asked of the broker, for up to a few seconds.
     pub async fn progress(&self, name: &str) -> Result<Vec<TaskProgress>> {
         Ok(join_all(self.view(name)?.tasks.iter().map(|task| progress(task))).await)
     }
@@ -61,6 +62,7 @@ async fn progress(task: &Task) -> TaskProgress {
         _ => monitor.waiting_on().filter(|(wait, _)| *wait != Wait::Start || status.state != State::Running),
     };
     TaskProgress {
+        id: task.id,
         state: status.state,
         waiting_on: waiting_on.map(|(wait, cause)| (wait, cause.map(|cause| deployment.redact(&cause)))),
         last_progress: monitor.last_progress(),

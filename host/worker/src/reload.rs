@@ -12,6 +12,7 @@ use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
 use crate::Worker;
+use crate::cluster::Runner;
 use crate::config::providers::Resolved;
 use crate::connectors::View;
 use crate::lifecycle::Renew;
@@ -21,6 +22,9 @@ const SETTLE: Duration = Duration::from_millis(300);
 /// For network file systems, and folders that were made anew.
 const LOOK_ANYWAY: Duration = Duration::from_secs(30);
 
+/// A connector, or in a cluster one of its parts that run here.
+type Follower = (View, Option<Arc<Runner>>);
+
 impl Worker {
     pub(crate) async fn resolve(self: &Arc<Self>, written: Settings) -> Result<Arc<Resolved>, Problem> {
         let (is_used, worker) = (self.config.providers.is_used_by(&written), self.clone());
@@ -29,20 +33,32 @@ impl Worker {
         if is_used { tokio::task::spawn_blocking(resolve).await.map_err(broken)? } else { resolve() }
     }
 
-    /// The connectors that follow their secret files, with those files.
-    fn followers(&self) -> Vec<(View, Vec<PathBuf>)> {
-        let follows = |view: &View| {
-            let action = view.stored.config.get("config.action.reload");
-            view.stored.target == TargetState::Started
-                && view.generation > 0
-                && action.is_none_or(|action| trim(action) != "none")
+    /// Those that follow their secret files, with those files.
+    fn followers(&self) -> Vec<(Follower, Vec<PathBuf>)> {
+        let all: Vec<_> = match self.cluster() {
+            None => self
+                .connector_names()
+                .iter()
+                .filter_map(|name| Some((self.view(name).ok()?, None)))
+                .filter(|(view, _)| view.generation > 0)
+                .collect(),
+            Some(cluster) => {
+                let view = |runner: &Runner| {
+                    Some(View { resolved: runner.resolved(), ..cluster.view(&runner.unit.connector)? })
+                };
+                cluster.runners().into_iter().filter_map(|runner| Some((view(&runner)?, Some(runner)))).collect()
+            }
         };
-        let views = self.connector_names().into_iter().filter_map(|name| self.view(&name).ok()).filter(follows);
-        views
-            .map(|view| (self.config.providers.files(&view.settings()), view))
-            .filter(|(files, _)| !files.is_empty())
-            .map(|(files, view)| (view, files))
-            .collect()
+        let follows = |(view, _): &Follower| {
+            let action = view.stored.config.get("config.action.reload");
+            view.stored.target == TargetState::Started && action.is_none_or(|action| trim(action) != "none")
+        };
+        let with_files = |follower: Follower| {
+            Some(self.config.providers.files(&follower.0.settings()))
+                .filter(|files| !files.is_empty())
+                .map(|files| (follower, files))
+        };
+        all.into_iter().filter(follows).filter_map(with_files).collect()
     }
 
     pub(crate) async fn follow_secrets(self: Arc<Self>) {
@@ -60,14 +76,14 @@ impl Worker {
                 if names == watched.0 { watched } else { (BTreeSet::clone(&names), watch(names, changed)) }
             });
             watched = renewed.await.unwrap_or_default();
-            for (view, _) in followers {
-                self.restart_if_changed(view).await;
+            for (follower, _) in followers {
+                self.restart_if_changed(follower).await;
             }
         }
     }
 
     /// A file that has gone, or has lost a key, may be half-way through a change, so the connector keeps what it has.
-    async fn restart_if_changed(self: &Arc<Self>, view: View) {
+    async fn restart_if_changed(self: &Arc<Self>, (view, runner): Follower) {
         let connector = view.stored.name.clone();
         match (&view.resolved, self.resolve(view.settings()).await) {
             (None, Err(_)) => {}
@@ -75,6 +91,10 @@ impl Worker {
             (Some(_), Err(problem)) => tracing::warn!(connector, "keeps the secrets that it has. {}", problem.message),
             (Some(old), Ok(new)) if new.unresolved.len() > old.unresolved.len() => {
                 tracing::warn!(connector, "keeps the secrets that it has. {}", new.unresolved.join("; "));
+            }
+            (_, Ok(_)) if runner.is_some() => {
+                tracing::info!(connector, "restarting, because a secret file has changed");
+                runner.iter().for_each(|runner| runner.restart());
             }
             (_, Ok(_)) => {
                 let worker = self.clone();

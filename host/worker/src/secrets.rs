@@ -24,6 +24,11 @@ impl Secrets {
         self.0.is_empty()
     }
 
+    /// Undoes `redact`.
+    pub fn reveal(&self, text: &str) -> String {
+        self.0.iter().fold(text.into(), |text, (value, shown)| text.replace(shown, value))
+    }
+
     pub fn redact(&self, text: &str) -> String {
         let (mut out, mut rest) = (String::with_capacity(text.len()), text);
         while let Some(first) = rest.chars().next() {

@@ -1,5 +1,6 @@
 //! Passes an operator's signal to a source's tasks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_model::ErrorKind;
@@ -8,6 +9,7 @@ use futures_util::future::try_join_all;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use crate::cluster::Call;
 use crate::task::{Signal, Task};
 use crate::{Result, State, Worker, WorkerError};
 
@@ -16,18 +18,30 @@ const ACCEPTED_WITHIN: Duration = Duration::from_secs(30);
 const STORED_WITHIN: Duration = Duration::from_secs(10);
 
 impl Worker {
-    /// Says whether the signal is on disk yet. That waits for the records before it to be delivered.
-    pub async fn signal(&self, name: &str, signal: &serde_json::Value) -> Result<bool> {
-        let (tasks, json) = (self.view(name)?.tasks, signal.to_string());
+    /// Says whether the signal is stored yet. That waits for the records before it to be delivered.
+    pub async fn signal(self: &Arc<Self>, name: &str, signal: &serde_json::Value) -> Result<bool> {
+        self.view(name)?;
+        let (status, json) = (self.status(name)?, signal.to_string());
         if json.len() > MAX_BYTES {
             return Err(WorkerError::Invalid(format!("A signal may have {MAX_BYTES} bytes. Send several")));
-        } else if tasks.iter().any(|task| task.deployment.plugin.kind != PluginKind::Source) {
+        } else if status.kind == Some(PluginKind::Sink) {
             return Err(WorkerError::Invalid(format!("{name} is a sink, and only sources take signals")));
-        } else if tasks.is_empty() || tasks.iter().any(|task| task.status().state != State::Running) {
-            return Err(WorkerError::Conflict(format!("{name} is not running. Resume or restart it first")));
+        } else if status.tasks.is_empty() || status.tasks.iter().any(|task| task.state != State::Running) {
+            return Err(not_running(name));
         }
-        Ok(!try_join_all(tasks.iter().map(|task| deliver(task, &json))).await?.contains(&false))
+        let (hosts, call) = (self.task_hosts(name), Call::Signal { name: name.into(), json });
+        let stored: Vec<bool> = try_join_all(hosts.iter().map(|host| self.call(host.as_deref(), call.clone()))).await?;
+        Ok(!stored.contains(&false))
     }
+
+    pub(crate) async fn signal_here(&self, name: &str, json: &str) -> Result<bool> {
+        let tasks = Some(self.view(name)?.tasks).filter(|tasks| !tasks.is_empty()).ok_or_else(|| not_running(name))?;
+        Ok(!try_join_all(tasks.iter().map(|task| deliver(task, json))).await?.contains(&false))
+    }
+}
+
+fn not_running(name: &str) -> WorkerError {
+    WorkerError::Conflict(format!("{name} is not running. Resume or restart it first"))
 }
 
 async fn deliver(task: &Task, json: &str) -> Result<bool> {

@@ -1,7 +1,7 @@
 use ferrule_model::plugin::PluginKind;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum State {
     #[default]
@@ -20,6 +20,8 @@ pub struct Status {
     pub trace: Option<String>,
     /// Of the plugin.
     pub version: Option<String>,
+    /// `None` is this worker.
+    pub worker_id: Option<String>,
 }
 
 impl Status {

@@ -5,7 +5,7 @@ use ferrule_model::Error;
 use ferrule_model::config::{Problem, Settings, trim, with_prefix};
 use ferrule_topics::{Client, Role, Trouble, is_security_key};
 
-use super::WorkerConfig;
+use super::{ClusterConfig, WorkerConfig};
 use crate::plugins::{check_built_in_version, find_converter};
 use crate::registry::Registry;
 
@@ -19,6 +19,11 @@ pub fn override_prefix(role: Role) -> String {
     format!("{}.override.", role.name())
 }
 
+fn timing(cluster: &ClusterConfig) -> [(String, String); 2] {
+    [("session.timeout.ms", cluster.session_timeout), ("heartbeat.interval.ms", cluster.heartbeat)]
+        .map(|(key, time)| (key.into(), time.as_millis().to_string()))
+}
+
 impl WorkerConfig {
     /// The worker's settings for a role, then a connector's. As in Connect, only an admin client
     /// inherits the worker's unprefixed connection settings.
@@ -27,8 +32,26 @@ impl WorkerConfig {
         let mut settings = self.settings.clone();
         settings.retain(|key, _| inherited(key));
         settings.insert("client.id".into(), id.into());
+        if let Some(cluster) = self.cluster.as_ref().filter(|_| role == Role::Consumer) {
+            // Or a dead worker's sinks would keep their partitions long after their tasks have moved.
+            settings.extend(timing(cluster));
+        }
         settings.extend(with_prefix(&self.settings, &format!("{}.", role.name())));
         settings.extend(with_prefix(connector, &override_prefix(role)));
+        Client { role, settings, trouble: Trouble::default() }
+    }
+
+    /// For the cluster's own topics and group. As in Connect, it has only the unprefixed connection settings.
+    pub(crate) fn internal_client(&self, role: Role, id: &str) -> Client {
+        let mut settings = self.settings.clone();
+        settings.retain(|key, _| key == "bootstrap.servers" || is_security_key(key));
+        settings.insert("client.id".into(), id.into());
+        // So that a broker which is back is found within the session.
+        settings.insert("reconnect.backoff.max.ms".into(), "1000".into());
+        if let Some(cluster) = self.cluster.as_ref().filter(|_| role == Role::Consumer) {
+            settings.extend(timing(cluster));
+            settings.insert("max.poll.interval.ms".into(), cluster.rebalance_timeout.as_millis().to_string());
+        }
         Client { role, settings, trouble: Trouble::default() }
     }
 

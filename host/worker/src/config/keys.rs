@@ -14,6 +14,9 @@ pub const TOPICS_REGEX: &str = "topics.regex";
 pub const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
 
 pub const RATE_LIMIT: &str = "rate.limit.records.per.second";
+pub const EXACTLY_ONCE: &str = "exactly.once.support";
+pub const BOUNDARY: &str = "transaction.boundary";
+pub const OFFSETS_TOPIC: &str = "offsets.storage.topic";
 pub const MAX_TASKS: i64 = 10_000;
 
 /// `kind` adds the keys of sources or sinks. `version` is the plugin's.
@@ -103,25 +106,25 @@ fn error_handling() -> [Key; 5] {
 }
 
 fn source() -> [Key; 5] {
-    const EXACTLY_ONCE: &str = "Exactly Once Support";
+    const GROUP: &str = "Exactly Once Support";
     [
         Key::new("topic.creation.groups", List, "Aliases of the rules by which missing topics are created.")
             .default("")
             .importance(Low)
             .shown("Topic Creation", 1, Width::Long, "Topic Creation Groups"),
-        Key::new("exactly.once.support", Text, "With 'required', the connector is refused unless it is exactly-once.")
+        Key::new(EXACTLY_ONCE, Text, "With 'required', the connector is refused unless it is exactly-once.")
             .default("requested")
             .one_of_ignoring_case(&["REQUIRED", "REQUESTED"])
-            .shown(EXACTLY_ONCE, 2, Width::Short, "Exactly once support"),
-        Key::new("transaction.boundary", Text, "What ends a transaction, where delivery is exactly-once.")
+            .shown(GROUP, 2, Width::Short, "Exactly once support"),
+        Key::new(BOUNDARY, Text, "What ends a transaction, where delivery is exactly-once.")
             .default("poll")
             .one_of_ignoring_case(&["INTERVAL", "POLL", "CONNECTOR"])
-            .shown(EXACTLY_ONCE, 3, Width::Short, "Transaction Boundary"),
+            .shown(GROUP, 3, Width::Short, "Transaction Boundary"),
         Key::new("transaction.boundary.interval.ms", Long, "How long a transaction lasts under 'interval'.")
             .at_least(0)
             .importance(Low)
-            .shown(EXACTLY_ONCE, 4, Width::Short, "Transaction boundary interval"),
-        Key::new("offsets.storage.topic", Text, "A topic for this connector's offsets. A standalone worker has none.")
+            .shown(GROUP, 4, Width::Short, "Transaction boundary interval"),
+        Key::new(OFFSETS_TOPIC, Text, "A topic for this connector's offsets. A standalone worker has none.")
             .non_empty()
             .importance(Low)
             .shown("offsets.topic", 1, Width::Long, "Offsets topic"),

@@ -1,6 +1,7 @@
 //! Worker and connector configs: reading them, their keys, and validation.
 
 mod clients;
+mod cluster;
 mod input;
 pub(crate) mod keys;
 pub(crate) mod providers;
@@ -10,6 +11,7 @@ pub(crate) mod transforms;
 mod validation;
 mod worker;
 
+pub(crate) use cluster::ClusterConfig;
 pub use input::{NewConnector, SentConfig, parse_json, read_connector_file};
 pub use rest::{Access, Listener, RestConfig, User};
 pub use validation::{Validation, ValidationEntry};

@@ -6,7 +6,7 @@ use ferrule_credentials::Certificates;
 use ferrule_credentials::tls::ClientAuth;
 use ferrule_model::Error;
 use ferrule_model::config::KeyType::{List, String as Text};
-use ferrule_model::config::{Config, Key, trim, with_prefix};
+use ferrule_model::config::{Config, Key, Settings, trim, with_prefix};
 
 use super::input::read_properties;
 
@@ -28,6 +28,8 @@ pub struct RestConfig {
     pub(crate) advertised_port: Option<u16>,
     /// Whether the first HTTPS listener names the worker, or the first HTTP one.
     pub advertises_https: Option<bool>,
+    /// Whether another worker's certificate must name its host.
+    pub(crate) checks_host_name: bool,
 }
 
 pub struct Listener {
@@ -107,6 +109,7 @@ impl RestConfig {
             response_headers: config.get("response.http.headers.config")?,
             advertised_host: set("rest.advertised.host.name").map(Into::into),
             advertised_port: config.optional("rest.advertised.port")?,
+            checks_host_name: ferrule_credentials::checks_host_name(&tls_settings(config, "listeners")),
             advertises_https: set("rest.advertised.listener").map(|scheme| scheme.eq_ignore_ascii_case("https")),
         })
     }
@@ -159,9 +162,13 @@ fn listeners(config: &Config, key: &str) -> Result<Vec<Listener>, Error> {
 }
 
 /// As in Connect, the settings under the listeners' prefix replace the worker's `ssl.*` altogether.
-fn tls(config: &Config, listeners: &str) -> Result<(Certificates, ClientAuth), Error> {
+fn tls_settings(config: &Config, listeners: &str) -> Settings {
     let prefixed = with_prefix(config.settings(), &format!("{listeners}.https."));
-    let settings = if prefixed.is_empty() { config.settings() } else { &prefixed };
+    if prefixed.is_empty() { config.settings().clone() } else { prefixed }
+}
+
+fn tls(config: &Config, listeners: &str) -> Result<(Certificates, ClientAuth), Error> {
+    let settings = &tls_settings(config, listeners);
     let wrong = |reason: &str| Error::bad_config(format!("HTTPS on {listeners}: {reason}"));
     let client_auth =
         match settings.get("ssl.client.auth").map_or("none", |value| trim(value)).to_ascii_lowercase().as_str() {

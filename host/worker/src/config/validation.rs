@@ -7,13 +7,15 @@ use ferrule_data::converters::{self, Part};
 use ferrule_model::config::{Checked, HIDDEN, Key, KeyType, Problem, Rule, Settings, split_list, trim, with_prefix};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::Plugin;
-use ferrule_topics::{Role, check_topic_name, whole_name_regex};
+use ferrule_topics::{Client, Role, check_topic_name, whole_name_regex};
 
 use super::clients::override_prefix;
-use super::keys::{self, CLASS, DEAD_LETTER_TOPIC, NAME, PLUGIN_VERSION, TOPICS, TOPICS_REGEX};
+use super::keys::{
+    self, CLASS, DEAD_LETTER_TOPIC, EXACTLY_ONCE, NAME, OFFSETS_TOPIC, PLUGIN_VERSION, TOPICS, TOPICS_REGEX,
+};
 use super::providers::Resolved;
 use super::topic_creation::TopicRules;
-use super::{ConnectorConfig, SentConfig};
+use super::{ConnectorConfig, SentConfig, WorkerConfig};
 use crate::deployment::within_call_timeout;
 use crate::plugins::{Miss, find_converter};
 use crate::{Result, Worker, WorkerError};
@@ -119,8 +121,9 @@ impl Worker {
     }
 
     async fn validate_resolved(&self, sent: &SentConfig, resolved: &Arc<Resolved>) -> Result<Validation> {
-        let config = &resolved.settings;
-        let (mut validation, plugin) = match self.await_connector(config).await {
+        let (config, found) = (&resolved.settings, self.await_connector(&resolved.settings).await);
+        self.require_plugins(config)?;
+        let (mut validation, plugin) = match found {
             Ok(plugin) => (self.check(&plugin, config).await?, Some(plugin)),
             Err(Miss::Version { newest, message }) => {
                 let mut validation = self.check_common(None, &newest, config);
@@ -179,7 +182,7 @@ impl Worker {
         if plugin.kind == PluginKind::Sink {
             check_subscription(config, &mut validation);
         } else {
-            check_source(config, &mut validation);
+            check_source(&self.config, config, &mut validation);
             if let (true, Err(problem)) = (self.config.topic_creation, TopicRules::new(config)) {
                 validation.report(problem);
             }
@@ -310,11 +313,32 @@ fn check_subscription(config: &Settings, validation: &mut Validation) {
     report(TOPICS_REGEX, message);
 }
 
-fn check_source(config: &Settings, validation: &mut Validation) {
-    if let Some(value) = config.get("exactly.once.support").filter(|value| trim(value).eq_ignore_ascii_case("required"))
+fn check_source(worker: &WorkerConfig, config: &Settings, validation: &mut Validation) {
+    let (cluster, value) = (worker.cluster.as_ref(), |key: &str| config.get(key).map(|value| trim(value)));
+    let exactly_once = cluster.is_some_and(|cluster| cluster.exactly_once);
+    if let Some(required) = value(EXACTLY_ONCE).filter(|value| !exactly_once && value.eq_ignore_ascii_case("required"))
     {
         let reason = "This worker does not have exactly-once source support enabled.";
-        validation.report(Problem::invalid("exactly.once.support", trim(value), reason));
+        validation.report(Problem::invalid(EXACTLY_ONCE, required, reason));
+    }
+    if let (Some(cluster), Some(topic)) = (cluster, value(OFFSETS_TOPIC)) {
+        let is_taken = topic != cluster.offset_topic.name && cluster.topics().iter().any(|own| own.name == topic);
+        if let Some(reason) =
+            check_topic_name(topic).err().or(is_taken.then(|| "The cluster keeps other records in it".into()))
+        {
+            validation.report(Problem::invalid(OFFSETS_TOPIC, topic, reason));
+        }
+    }
+    let brokers = |client: Client| {
+        client.settings.get("bootstrap.servers").map(|all| split_list(all).map(String::from).collect::<Vec<_>>())
+    };
+    let is_elsewhere =
+        brokers(worker.client(Role::Producer, "", config)) != brokers(worker.internal_client(Role::Producer, ""));
+    if is_elsewhere && (exactly_once || cluster.is_some() && config.contains_key(OFFSETS_TOPIC)) {
+        let message = format!(
+            "With exactly-once or {OFFSETS_TOPIC}, a source must produce to the worker's bootstrap.servers, where its offsets and state are kept"
+        );
+        validation.report(Problem::new("producer.override.bootstrap.servers", message));
     }
     if let Some((topic, Err(reason))) = keys::dead_letter_topic(config).map(|topic| (topic, check_topic_name(topic))) {
         validation.report(Problem::invalid(DEAD_LETTER_TOPIC, topic, reason));

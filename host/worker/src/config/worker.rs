@@ -13,6 +13,7 @@ use ferrule_sandbox::{HostPattern, Limits, Policy};
 use ferrule_topics::{EmbeddedOptions, Role};
 
 use super::clients::OverridePolicy;
+use super::cluster::{self, ClusterConfig};
 use super::providers::{Providers, Resolved};
 use super::rest::{self, RestConfig};
 use super::{input, keys};
@@ -20,6 +21,7 @@ use crate::secrets::Secrets;
 
 pub struct WorkerConfig {
     pub rest: RestConfig,
+    pub(crate) cluster: Option<ClusterConfig>,
     /// With their placeholders filled in.
     pub(crate) settings: Settings,
     pub(crate) providers: Providers,
@@ -52,6 +54,7 @@ fn definition() -> Vec<Key> {
     let defaults = [256 << 20, 10_000, 3];
     let mut keys: Vec<_> = keys::limits().into_iter().zip(defaults).map(|(key, value)| key.default(value)).collect();
     keys.extend(rest::definition());
+    keys.extend(cluster::definition());
     keys.extend([
         key("bootstrap.servers", List).non_empty(),
         key("config.providers", List),
@@ -78,12 +81,6 @@ fn definition() -> Vec<Key> {
     ]);
     keys
 }
-
-/// Connect's keys that would change what flows or who may see it, with the value that changes nothing.
-const REFUSED: [(&str, &str, &str); 2] = [
-    ("group.id", "", "Ferrule runs standalone. Remove it and the storage topics"),
-    ("exactly.once.source.support", "disabled", "Ferrule delivers at least once"),
-];
 
 impl WorkerConfig {
     /// `connector_files` are only noted, so that no plugin is granted them.
@@ -113,13 +110,8 @@ impl WorkerConfig {
         secrets: Arc<Secrets>,
         mut own_files: Vec<PathBuf>,
     ) -> Result<Self, Error> {
-        for (key, harmless, remedy) in REFUSED {
-            if settings
-                .get(key)
-                .is_some_and(|value| !trim(value).is_empty() && !trim(value).eq_ignore_ascii_case(harmless))
-            {
-                return Err(Error::bad_config(format!("{key} is not supported: {remedy}")));
-            }
+        if settings.get(cluster::GROUP).is_some_and(|group| !trim(group).is_empty()) {
+            settings.entry("listeners".into()).or_insert("http://:8083".into());
         }
         let defaults = [("key", converters::JSON), ("value", converters::JSON), ("header", converters::SIMPLE_HEADER)];
         for (part, class) in defaults {
@@ -143,6 +135,7 @@ impl WorkerConfig {
             |host: String| host.parse().map_err(|why| Error::bad_config(format!("sandbox.allowed.hosts: {why}")));
         let worker = Self {
             rest: RestConfig::new(&config)?,
+            cluster: ClusterConfig::new(&config)?,
             providers,
             secrets,
             cache_dir: config.optional("cache.dir")?.unwrap_or_else(|| data_dir.join("cache")),
@@ -226,8 +219,7 @@ fn check_unknown_keys(settings: &Settings) -> Result<(), Error> {
     let known = definition();
     let is_known = |key: &str| {
         known.iter().any(|known| known.name == key)
-            || REFUSED.iter().any(|(refused, ..)| *refused == key)
-            || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+            || PREFIXES.iter().chain(&cluster::STORAGE_PREFIXES).any(|prefix| key.starts_with(prefix))
     };
     for key in settings.keys().filter(|key| !is_known(key)) {
         // A bound that is mistyped must not be taken for no bound, nor a broker for no broker.

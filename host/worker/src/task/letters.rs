@@ -77,7 +77,7 @@ impl LetterWriter {
         }
         for (partition, (first, notes)) in by_partition {
             let mailbox = Mailbox { connector: context.deployment().name.clone(), topic: topic.clone(), partition };
-            let stored = context.worker.store.add_dead_letters(mailbox, first, notes).await;
+            let stored = context.worker.home.add_dead_letters(mailbox, first, notes).await;
             if let forgotten @ 1.. = stored.map_err(|error| Ending::Fail(error.to_string()))? {
                 tracing::warn!(
                     "{forgotten} dead letters are no longer among the last {NOTED_OFFSETS}, and can be neither listed nor \

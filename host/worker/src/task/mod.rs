@@ -3,7 +3,9 @@
 mod chain;
 pub mod checkpoints;
 mod convert;
+mod exactly_once;
 mod failures;
+mod keeper;
 pub mod letters;
 mod monitor;
 mod rate;
@@ -34,7 +36,7 @@ pub use self::rate::RateLimit;
 pub use self::signals::Signal;
 pub use self::sink::{Replay, SinkPort};
 use crate::backoff::Backoff;
-use crate::config::keys;
+
 use crate::deployment::Deployment;
 use crate::{State, Status, Worker};
 
@@ -51,7 +53,7 @@ pub enum Control {
 }
 
 pub struct Task {
-    id: usize,
+    pub id: usize,
     pub deployment: Arc<Deployment>,
     /// As the plugin generated it.
     pub config: Settings,
@@ -79,6 +81,14 @@ impl Ending {
     pub fn into_trace(self) -> String {
         let (Self::Retry(trace) | Self::Trap(trace) | Self::Fail(trace)) = self;
         trace
+    }
+}
+
+/// For a write in a transaction. Once that is given up, a new instance goes on from what was committed.
+fn interrupted(error: TopicsError) -> Ending {
+    match error {
+        TopicsError::Invalid(reason) => Ending::Fail(reason),
+        passing => Ending::Retry(passing.to_string()),
     }
 }
 
@@ -114,22 +124,13 @@ fn retriable<T>(result: Result<T, Fault>) -> Result<Result<T, String>, Ending> {
 }
 
 impl Task {
-    pub fn start(
-        worker: &Arc<Worker>,
-        deployment: &Arc<Deployment>,
-        id: usize,
-        config: Settings,
-        control: Control,
-    ) -> Arc<Self> {
-        Self::spawn(worker, deployment, id, config, control, Status::default())
-    }
-
     /// A new task in this one's place, which shows as restarting until it runs.
     pub fn successor(&self, worker: &Arc<Worker>, deployment: &Arc<Deployment>, control: Control) -> Arc<Self> {
         Self::spawn(worker, deployment, self.id, self.config.clone(), control, self.status())
     }
 
-    fn spawn(
+    /// `status` is shown until it runs.
+    pub fn spawn(
         worker: &Arc<Worker>,
         deployment: &Arc<Deployment>,
         id: usize,
@@ -171,24 +172,6 @@ impl Task {
         is_sent
     }
 
-    /// With the keys that Connect shows in a task's config, but that never reach a plugin.
-    pub fn shown_config(&self) -> Settings {
-        let (plugin, resolved) = (&self.deployment.plugin, &self.deployment.resolved);
-        let mut shown = resolved.written.clone();
-        shown.retain(|key, _| keys::is_withheld(key) || key == keys::TOPICS || key == keys::TOPICS_REGEX);
-        // A plugin may have copied a provided value to a key of its own.
-        let written = |key: &String, value: &String| match resolved.written.get(key) {
-            Some(written) if resolved.settings.get(key) == Some(value) => written.clone(),
-            _ => resolved.secrets.redact(value),
-        };
-        shown.extend(self.config.iter().map(|(key, value)| (key.clone(), written(key, value))));
-        shown.insert(
-            "task.class".into(),
-            format!("{}Task", plugin.class.strip_suffix("Connector").unwrap_or(&plugin.class)),
-        );
-        shown
-    }
-
     /// A stop is final.
     pub fn control(&self, control: Control) {
         self.control
@@ -201,11 +184,12 @@ impl Task {
         status.state = State::Restarting;
     }
 
-    /// Kills the task if it has not stopped in time. Nothing of it runs afterwards.
-    pub async fn stop(&self, timeout: Duration) {
+    /// Kills the task if it has not stopped by then. Nothing of it runs afterwards.
+    pub async fn stop_before(&self, overdue: impl Future) {
         self.control(Control::Stop);
         let Some(mut running) = self.running.lock().take() else { return };
-        if tokio::time::timeout(timeout, &mut running).await.is_err() {
+        let is_late = tokio::select! { _ = &mut running => false, _ = overdue => true };
+        if is_late {
             let (connector, task) = (&self.deployment.name, self.id);
             tracing::warn!(
                 connector,
@@ -236,6 +220,7 @@ impl Context {
         if *self.task.control.borrow() != Control::Stop {
             status.set(state, trace);
         }
+        self.worker.cluster().inspect(|cluster| cluster.report_due.notify_one());
     }
 
     fn monitor(&self) -> &Monitor {
@@ -338,12 +323,12 @@ impl Context {
     }
 }
 
-fn internal_error() -> Ending {
+pub fn internal_error() -> Ending {
     Ending::Fail("an internal error in the worker, whose log has the details".into())
 }
 
 /// Never, if there is no deadline.
-async fn sleep_until(deadline: Option<Instant>) {
+pub async fn sleep_until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,

@@ -17,6 +17,11 @@ impl RateLimit {
         Self { per_second, paid_until: Mutex::new(Instant::now()) }
     }
 
+    /// For one of several tasks that cannot share it, since they may run on different workers.
+    pub fn share(self, tasks: usize) -> Self {
+        Self::new((self.per_second / tasks as u32).max(1))
+    }
+
     pub fn portion(&self) -> u32 {
         ((f64::from(self.per_second) * STEP.as_secs_f64()) as u32).max(1)
     }

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::checkpoints::{self, CHECKPOINT_BYTES};
 use super::failures::{self, FailurePolicy, Read};
-use super::{Chain, Context, Conversion, Counter, Ending, Wait};
+use super::{Chain, Context, Conversion, Counter, Ending, Wait, interrupted};
 use crate::backoff::Backoff;
 use crate::config::topic_creation::TopicRules;
 
@@ -21,6 +21,7 @@ use crate::config::topic_creation::TopicRules;
 const MAX_KNOWN_TOPICS: usize = 100_000;
 
 /// A batch on its way to its topics.
+#[derive(Default)]
 pub struct InFlight {
     pub receipt: Option<Receipt>,
     pub records: u64,
@@ -28,13 +29,16 @@ pub struct InFlight {
     pub checkpoints: Vec<Checkpoint>,
     /// The bad record that ends the task. None from there on was sent.
     pub failure: Option<Failure>,
-    _room: Option<OwnedSemaphorePermit>,
+    /// How many polled batches with checkpoints end with it.
+    pub batches: u64,
+    pub _room: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Sender {
     context: Context,
     conversion: Conversion,
-    producer: Box<dyn Producer>,
+    /// Then any record that Kafka will not take fails the task, whatever the tolerance.
+    is_exactly_once: bool,
     chain: Chain,
     policy: FailurePolicy,
     rules: Option<TopicRules>,
@@ -43,17 +47,14 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub async fn start(context: &Context) -> Result<Self, Ending> {
-        let (worker, config, client) =
-            (&context.worker, context.deployment().config(), context.client(Role::Producer, "producer"));
-        // A producer connects at its first record, and a wrong password should not wait for that.
-        worker.topics.check_login(client.clone()).await?;
+    pub async fn start(context: &Context, is_exactly_once: bool) -> Result<Self, Ending> {
+        let (worker, config) = (&context.worker, context.deployment().config());
         let rules = if worker.config.topic_creation { TopicRules::new(config) } else { Ok(None) };
         context.monitor().in_flight.store(0, Relaxed);
         Ok(Self {
             context: context.clone(),
             conversion: Conversion::new(&worker.config, config)?,
-            producer: worker.topics.producer(client)?,
+            is_exactly_once,
             chain: context.chain().await?,
             policy: FailurePolicy::new(context).await?,
             rules: rules.map_err(|problem| Ending::Fail(problem.message))?,
@@ -62,16 +63,24 @@ impl Sender {
         })
     }
 
+    pub async fn producer(context: &Context) -> Result<Box<dyn Producer>, Ending> {
+        let (topics, client) = (&context.worker.topics, context.client(Role::Producer, "producer"));
+        // A producer connects at its first record, and a wrong password should not wait for that.
+        topics.check_login(client.clone()).await?;
+        Ok(topics.producer(client)?)
+    }
+
     /// Hands the producer back, which must live until its receipts are in.
     pub async fn run(
         mut self,
+        mut producer: Box<dyn Producer>,
         mut polled: mpsc::Receiver<Polled>,
         to_settler: mpsc::Sender<Result<InFlight, Ending>>,
     ) -> Box<dyn Producer> {
         let monitor = self.context.task.monitor.clone();
         let send_all = async {
             while let Some(polled) = polled.recv().await {
-                let sent = self.send(polled).await;
+                let sent = self.send(polled, &mut *producer).await;
                 let goes_on = matches!(&sent, Ok(InFlight { failure: None, .. }));
                 if to_settler.send(sent).await.is_err() || !goes_on {
                     break;
@@ -79,10 +88,14 @@ impl Sender {
             }
         };
         monitor.timed(send_all).await;
-        self.producer
+        producer
     }
 
-    async fn send(&mut self, Polled { batch, mut checkpoints }: Polled) -> Result<InFlight, Ending> {
+    pub async fn send(
+        &mut self,
+        Polled { batch, mut checkpoints }: Polled,
+        producer: &mut dyn Producer,
+    ) -> Result<InFlight, Ending> {
         let (context, tolerant) = (self.context.clone(), self.policy.tolerant);
         let size = checkpoints::check(&mut checkpoints)
             .map_err(|reason| Fault::Breach(format!("bad checkpoint: {reason}")))?;
@@ -102,7 +115,14 @@ impl Sender {
         if !flow.batch.is_empty() {
             self.create_topics(&topics).await?;
             let on_rejection = if tolerant { OnRejection::Continue } else { OnRejection::Stop };
-            let (queued, rejections) = self.producer.send(&flow.batch, on_rejection).await?;
+            let sent = producer.send(&flow.batch, on_rejection).await;
+            let (queued, rejections) = sent.map_err(if self.is_exactly_once { interrupted } else { Ending::from })?;
+            if let Some(rejection) = rejections.first().filter(|_| self.is_exactly_once) {
+                return Err(Ending::Fail(format!(
+                    "with exactly-once, no record that Kafka refuses is passed over: {}",
+                    rejection.message
+                )));
+            }
             let stopped_at = rejections.first().filter(|_| !tolerant).map(|rejection| rejection.index as usize);
             (receipt, records) = (Some(queued), stopped_at.unwrap_or(flow.batch.len() - rejections.len()) as u64);
             context.monitor().in_flight.fetch_add(records, Relaxed);
@@ -110,7 +130,8 @@ impl Sender {
         }
         let failure = failures::limit(&mut flow, tolerant);
         self.policy.report(&flow.failures, read.as_ref().map(|batch| Read { batch, offsets: &[] })).await?;
-        Ok(InFlight { receipt, records, topics, checkpoints, failure, _room: room })
+        let batches = u64::from(!checkpoints.is_empty() && failure.is_none());
+        Ok(InFlight { receipt, records, topics, checkpoints, failure, batches, _room: room })
     }
 
     /// A name that no topic can have is left to the producer, which rejects its records.

@@ -238,7 +238,7 @@ impl Sink<'_> {
             return Ok(());
         }
         monitor.count(Counter::RecordsRead, fetched.batch.len() as u64);
-        self.context.worker.track_topics(&self.context.deployment().name, &fetched.batch.topics);
+        self.context.worker.track_topics(&self.context.deployment().name, self.context.task.id, &fetched.batch.topics);
         self.advance(&fetched, fatal.as_ref().map_or(fetched.batch.len(), |failure| failure.input as usize));
         fatal.map_or(Ok(()), |failure| Err(failures::ending(&failure, Some(read))))
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ferrule_sandbox::{Fault, News, Polled, SourceGuest};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep};
@@ -15,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::checkpoints::{CHECKPOINT_BYTES, Settled};
+use super::keeper::Keeper;
 use super::sender::{InFlight, Sender};
 use super::signals::{self, Receipts, Signal};
 use super::{Context, Control, Ending, KEEP_ALIVE, RateLimit, Wait, failures, internal_error, retriable, sleep_until};
@@ -22,7 +24,7 @@ use crate::State;
 use crate::backoff::Backoff;
 
 /// A settled checkpoint waits at most this long for others to share its sync.
-const STORE_EVERY: Duration = Duration::from_millis(250);
+pub const STORE_EVERY: Duration = Duration::from_millis(250);
 const BATCHES_IN_FLIGHT: usize = 1024;
 
 pub async fn run(context: &Context) -> Result<(), Ending> {
@@ -47,19 +49,27 @@ pub async fn run(context: &Context) -> Result<(), Ending> {
 
 async fn run_guest(context: &Context, news: &Arc<News>) -> Result<(), Ending> {
     let worker = &context.worker;
-    let sender = Sender::start(context).await?;
+    let (keeper, transactions) = Keeper::start(context).await?;
+    let ((to_sender, polled), (to_settler, sent)) = (mpsc::channel(1), mpsc::channel(BATCHES_IN_FLIGHT));
+    let send = match transactions {
+        Some(transactions) => {
+            transactions.run(Sender::start(context, true).await?, polled, to_settler).map(|()| None).boxed()
+        }
+        None => {
+            let producer = Sender::producer(context).await?;
+            Sender::start(context, false).await?.run(producer, polled, to_settler).map(Some).boxed()
+        }
+    };
     let mut guest = SourceGuest::new(context.instantiate().await?)?;
     guest.start(&context.task.config, news).await?;
-
-    let ((to_sender, polled), (to_settler, sent)) = (mpsc::channel(1), mpsc::channel(BATCHES_IN_FLIGHT));
-    let mut sending = AbortOnDropHandle::new(tokio::spawn(sender.run(polled, to_settler).in_current_span()));
+    let mut sending = AbortOnDropHandle::new(tokio::spawn(send.in_current_span()));
     let durable = Durable::default();
     let (to_poller, signals) = signals::channel();
     *context.task.signals.lock() = Some((to_poller, news.clone()));
     let (control, receipts) = (context.task.control.subscribe(), Receipts::default());
     let mut poller = Poller { context, guest, news, durable: &durable, control, signals, receipts };
     let mut settler =
-        Settler { context, news, durable: &durable, settled: Settled::default(), stored_at: None, batches: 0 };
+        Settler { context, keeper, news, durable: &durable, settled: Settled::default(), stored_at: None, batches: 0 };
 
     // When either part ends, the other gets a while to follow.
     let (polling_ended, settling_ended) = (CancellationToken::new(), CancellationToken::new());
@@ -233,6 +243,7 @@ impl Poller<'_> {
 
 struct Settler<'a> {
     context: &'a Context,
+    keeper: Keeper,
     news: &'a News,
     durable: &'a Durable,
     settled: Settled,
@@ -249,15 +260,15 @@ impl Settler<'_> {
             if let Some(receipt) = in_flight.receipt.take() {
                 self.storing_meanwhile(monitor.during(Wait::Topic, receipt)).await??;
             }
-            let InFlight { records, topics, checkpoints, failure, .. } = in_flight;
+            let InFlight { records, topics, checkpoints, failure, batches, .. } = in_flight;
             monitor.in_flight.fetch_sub(records, Relaxed);
             monitor.progressed(records);
-            self.batches += u64::from(!checkpoints.is_empty() && failure.is_none());
+            self.batches += batches;
             self.settled.add(checkpoints, failure.as_ref().map_or(u32::MAX, |failure| failure.input));
             if let Some(failure) = failure {
                 return Err(failures::ending(&failure, None));
             }
-            self.context.worker.track_topics(&self.context.deployment().name, &topics);
+            self.context.worker.track_topics(&self.context.deployment().name, self.context.task.id, &topics);
         }
         Ok(())
     }
@@ -278,15 +289,13 @@ impl Settler<'_> {
         }
     }
 
-    /// The guest hears of an offset only once it is on disk.
+    /// The guest hears of an offset only once it is durable.
     async fn store(&mut self) -> Result<(), Ending> {
         if self.settled.updates.is_empty() {
             return Ok(());
         }
         self.stored_at = Some(Instant::now());
-        let stored =
-            self.context.worker.store.checkpoint(&self.context.deployment().name, self.settled.updates.clone());
-        stored.await.map_err(|error| Ending::Fail(format!("cannot store the offsets: {error}")))?;
+        self.keeper.store(&self.settled.updates).await?;
         let offsets = std::mem::take(&mut self.settled).updates.into_iter().map(|(at, update)| (at, update.offset));
         self.durable.offsets.lock().extend(offsets);
         self.durable.batches.store(self.batches, Relaxed);

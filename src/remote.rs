@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use ferrule_credentials::Certificates;
@@ -10,11 +11,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode, Url};
 use serde_json::{Map, Value};
 
-use super::Result;
+pub type Result<T> = std::result::Result<T, String>;
 
 /// Connect gives up on a request of its own after 90 s.
 const TIMEOUT: Duration = Duration::from_secs(100);
-const MAX_ANSWER_BYTES: usize = 256 << 20;
+const MAX_ANSWER_BYTES: usize = 512 << 20;
 const ATTEMPTS_WHILE_REBALANCING: u32 = 30;
 
 pub struct Cluster {
@@ -38,6 +39,17 @@ impl fmt::Display for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'))
     }
+}
+
+/// Runs a command that talks to workers.
+pub fn run_command(command: impl Future<Output = Result<()>>) -> ExitCode {
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| error.to_string());
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(command);
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.inspect_err(|reason| eprintln!("error: {reason}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 pub fn escaped(name: &str) -> String {

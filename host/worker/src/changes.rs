@@ -1,0 +1,185 @@
+//! What a request can do to a connector. A standalone worker does it itself, and one in a cluster asks the leader.
+
+use std::sync::Arc;
+
+use ferrule_store::TargetState;
+
+use crate::cluster::{Call, Condition};
+use crate::config::keys::NAME;
+use crate::config::{ConnectorConfig, NewConnector, SentConfig};
+use crate::connectors::not_found;
+use crate::lifecycle::Renew;
+use crate::{
+    Cluster, ConnectorInfo, ConnectorStatus, Level, Restart, Result, State, Status, Worker, WorkerError, detached,
+};
+
+impl Worker {
+    /// Also says whether the connector is new.
+    async fn put_in(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        name: &str,
+        config: ConnectorConfig,
+        initial: TargetState,
+        condition: Condition,
+    ) -> Result<(bool, ConnectorInfo)> {
+        let is_new = cluster.ask_leader(self, Call::Put { name: name.into(), config, initial, condition }).await?;
+        Ok((is_new, self.info(name)?))
+    }
+
+    pub async fn create(self: &Arc<Self>, new: NewConnector) -> Result<ConnectorInfo> {
+        let config = self.validated(new.config).await?;
+        if let Some(cluster) = self.cluster() {
+            return Ok(self.put_in(cluster, &new.name, config, new.initial_state, Condition::Absent).await?.1);
+        }
+        let turn = self.request_turn(&new.name).await?;
+        if turn.view().is_ok() {
+            return Err(WorkerError::Conflict(format!("Connector {} already exists", new.name)));
+        }
+        Ok(detached(async move { turn.put(config, new.initial_state).await }).await?.1)
+    }
+
+    /// Also says whether the connector is new.
+    pub async fn put_config(self: &Arc<Self>, name: &str, config: SentConfig) -> Result<(bool, ConnectorInfo)> {
+        let config = self.validated(config.named(name)?).await?;
+        if let Some(cluster) = self.cluster() {
+            return self.put_in(cluster, name, config, TargetState::Started, Condition::Nothing).await;
+        }
+        let turn = self.request_turn(name).await?;
+        detached(async move { turn.put(config, TargetState::Started).await }).await
+    }
+
+    /// A connector file replaces the stored config of its name.
+    pub(crate) async fn put_file(self: &Arc<Self>, new: NewConnector) -> Result<()> {
+        let config = self.validated(new.config).await?;
+        if let Some(cluster) = self.cluster() {
+            return self.put_in(cluster, &new.name, config, new.initial_state, Condition::Nothing).await.map(drop);
+        }
+        self.turn(&new.name).await?.put(config, new.initial_state).await.map(drop)
+    }
+
+    pub async fn patch_config(self: &Arc<Self>, name: &str, patch: SentConfig) -> Result<ConnectorInfo> {
+        let patched = |old: ConnectorConfig| {
+            let (mut merged, keeps_name) = (SentConfig::from(old), !patch.0.contains_key(NAME));
+            merged.0.extend(patch.0);
+            merged.0.retain(|_, value| value.is_some());
+            if keeps_name { Ok(merged) } else { merged.named(name) }
+        };
+        if let Some(cluster) = self.cluster() {
+            let (version, old) = cluster.versioned(name).ok_or_else(|| not_found(name))?;
+            let config = self.validated(patched(old.config)?).await?;
+            return Ok(self.put_in(cluster, name, config, old.target, Condition::Version(version)).await?.1);
+        }
+        let turn = self.request_turn(name).await?;
+        let config = self.validated(patched(turn.view()?.stored.config.clone())?).await?;
+        Ok(detached(async move { turn.put(config, TargetState::Started).await }).await?.1)
+    }
+
+    /// The connector's offsets stay.
+    pub async fn delete(self: &Arc<Self>, name: &str) -> Result<()> {
+        if let Some(cluster) = self.cluster() {
+            return cluster.ask_leader(self, Call::Delete { name: name.into() }).await;
+        }
+        let turn = self.request_turn(name).await?;
+        turn.view()?;
+        detached(async move {
+            turn.worker.home.disk()?.delete_connector(&turn.name).await?;
+            turn.remove_tasks().await;
+            turn.forget();
+            tracing::info!(connector = turn.name, "deleted");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Returns once the target is stored, and for a standalone worker's stop once the tasks have stopped.
+    pub async fn set_target(self: &Arc<Self>, name: &str, target: TargetState) -> Result<()> {
+        if let Some(cluster) = self.cluster() {
+            return cluster.ask_leader(self, Call::Target { name: name.into(), target }).await;
+        }
+        let turn = self.request_turn(name).await?;
+        let view = turn.view().map_err(|_| WorkerError::NotFound(format!("Unknown connector {name}")))?;
+        if view.stored.target == target {
+            return Ok(());
+        }
+        detached(async move {
+            turn.store(view.stored.config.clone(), target).await?;
+            if target == TargetState::Started {
+                tokio::spawn(async move { turn.follow_target().await });
+            } else {
+                turn.follow_target().await;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Restarts the connector alone. A standalone worker waits for that.
+    pub async fn restart_connector(self: &Arc<Self>, name: &str) -> Result<()> {
+        if let Some(cluster) = self.cluster() {
+            return self.view(name).and_then(|_| cluster.runner(name, None)).map(|runner| runner.restart());
+        }
+        let turn = self.request_turn(name).await?;
+        turn.view()?;
+        detached(async move {
+            turn.reconcile(Renew::Connector).await;
+            Ok(())
+        })
+        .await
+    }
+
+    /// Returns at once, with those that will be restarted marked so.
+    pub async fn restart(self: &Arc<Self>, name: &str, restart: Restart) -> Result<ConnectorStatus> {
+        let unknown = |_| WorkerError::NotFound(format!("Unknown connector: {name}"));
+        let chosen = |status: &Status| !restart.only_failed || status.state == State::Failed;
+        if let Some(cluster) = self.cluster() {
+            let mut status = self.status(name).map_err(unknown)?;
+            cluster.ask_leader::<()>(self, Call::Restart { name: name.into(), restart }).await?;
+            let all = status.tasks.iter_mut().filter(|_| restart.include_tasks).chain([&mut status.connector]);
+            all.filter(|one| chosen(one)).for_each(|one| one.state = State::Restarting);
+            return Ok(status);
+        }
+        let turn = self.request_turn(name).await?;
+        let view = turn.view().map_err(unknown)?;
+        let connector = chosen(&view.status);
+        let tasks: Vec<_> =
+            view.tasks.into_iter().filter(|task| restart.include_tasks && chosen(&task.status())).collect();
+        tasks.iter().for_each(|task| task.mark_restarting());
+        if connector {
+            turn.update(|view| view.status.state = State::Restarting);
+        }
+        let status = self.status(name);
+        tokio::spawn(async move {
+            if connector {
+                turn.reconcile(Renew::Connector).await;
+            }
+            turn.restart_tasks(&tasks).await;
+        });
+        status
+    }
+
+    pub async fn restart_task(self: &Arc<Self>, name: &str, id: i32) -> Result<()> {
+        let missing = || WorkerError::NotFound(format!("Task {name}-{id} not found"));
+        if let Some(cluster) = self.cluster() {
+            let count = self.info(name)?.task_count;
+            let id = usize::try_from(id).ok().filter(|id| *id < count).ok_or_else(missing)?;
+            return cluster.runner(name, Some(id)).map(|runner| runner.restart());
+        }
+        let turn = self.request_turn(name).await?;
+        let tasks = turn.view()?.tasks;
+        let task = usize::try_from(id).ok().and_then(|id| tasks.get(id).cloned()).ok_or_else(missing)?;
+        detached(async move {
+            task.mark_restarting();
+            turn.restart_tasks(&[task]).await;
+            Ok(())
+        })
+        .await
+    }
+
+    /// On every worker that runs now.
+    pub async fn set_level_everywhere(self: &Arc<Self>, name: &str, level: Level) -> Result<()> {
+        self.loggers.set(name, level)?;
+        let Some(cluster) = self.cluster() else { return Ok(()) };
+        cluster.ask_leader(self, Call::Logger { name: name.into(), level: format!("{level:?}") }).await
+    }
+}
