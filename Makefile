@@ -5,6 +5,8 @@ GUESTS := $(TARGET)/guest/wasm32-unknown-unknown/guest
 CARGO_FLAGS := --release --locked
 # The black-box tests mostly wait, so more of them run than there are cores.
 TEST_THREADS ?= 4
+FAULTS ?= 100
+SEED ?= 1
 TEST_PLUGINS := -p ferrule-test-broken -p ferrule-test-malformed -p ferrule-test-probe
 GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/sdk/,$(wildcard plugins/*/))) $(TEST_PLUGINS)
 
@@ -19,7 +21,7 @@ $(WORKLOADS):
 	@:
 endif
 
-.PHONY: build run setup test test-full test-setup lint bench
+.PHONY: build run setup test test-full test-setup lint bench chaos chaos-broken
 
 build: setup
 	cargo build $(CARGO_FLAGS)
@@ -42,6 +44,18 @@ test: test-setup lint
 test-full: test-setup lint
 	@scripts/setup-servers connect debezium jdk
 	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
+
+chaos: test-setup
+	FERRULE_CHAOS_FAULTS=$(FAULTS) FERRULE_CHAOS_SEED=$(SEED) \
+		cargo test $(CARGO_FLAGS) --workspace --test e2e -- --nocapture cluster::chaos
+
+# Builds a worker that commits offsets before their records, and passes if the chaos run finds records lost.
+# The last step puts the sound binary back.
+chaos-broken: test-setup
+	-FERRULE_CHAOS_FAULTS=10 cargo test $(CARGO_FLAGS) --workspace --features broken-commit-order --test e2e \
+		-- cluster::chaos::with_exactly_once > $(TARGET)/chaos-broken.log 2>&1
+	cargo test $(CARGO_FLAGS) --workspace --test e2e --no-run
+	grep 'records are lost' $(TARGET)/chaos-broken.log
 
 lint: setup $(TARGET)/python-bindings
 	cargo fmt --all --check

@@ -2,6 +2,7 @@
 
 mod contender;
 mod databases;
+mod failover;
 mod files;
 mod footprint;
 mod latency;
@@ -17,7 +18,7 @@ use crate::report::Report;
 
 type Workload = fn(&Kafka, &mut Report);
 
-const WORKLOADS: [(&str, Workload); 11] = [
+const WORKLOADS: [(&str, Workload); 12] = [
     ("file-source", files::source),
     ("file-sink", files::sink),
     ("transforms", transforms::transforms),
@@ -29,6 +30,7 @@ const WORKLOADS: [(&str, Workload); 11] = [
     ("sql-sink", databases::sql_sink),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),
+    ("failover", failover::failover),
 ];
 
 fn main() -> ExitCode {

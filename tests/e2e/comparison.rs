@@ -13,15 +13,18 @@ pub fn real_connect(settings: &[(&str, &str)]) -> Worker {
     Worker::new(Program::Connect { java: newest_java(), flags: QUICK_JVM }, settings)
 }
 
-/// On the shared broker, and running.
-pub fn real_debezium() -> Worker {
-    let plugins = tool("debezium");
+/// On the shared broker, with the file connectors too, and not yet started.
+pub fn debezium() -> Worker {
+    let plugins = format!("{},{}", tool("debezium").display(), tool("connect-plugins").display());
     real_connect(&[
         ("bootstrap.servers", &Kafka::shared().address),
-        ("plugin.path", plugins.to_str().unwrap()),
+        ("plugin.path", &plugins),
         ("offset.flush.interval.ms", "500"),
     ])
-    .started()
+}
+
+pub fn real_debezium() -> Worker {
+    debezium().started()
 }
 
 /// What Connect answered. A full run asks it again, and rewrites the file.

@@ -2,6 +2,7 @@
 
 mod avro;
 mod capture;
+mod cluster;
 mod comparison;
 mod conformance;
 mod crashes;
@@ -27,6 +28,7 @@ mod sinks;
 mod sources;
 mod sql_sink;
 mod startup;
+mod state;
 mod support;
 mod sync_order;
 mod topic_creation;

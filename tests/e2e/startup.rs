@@ -143,7 +143,9 @@ fn data_of_another_mode_or_cluster_is_refused() {
 #[test]
 fn settings_that_cannot_be_honoured_are_refused_by_name() {
     let cases = [
-        ("group.id", "cluster", "group.id is not supported"),
+        ("group.id", "cluster", "group.id makes a cluster, which needs bootstrap.servers"),
+        ("exactly.once.source.support", "enabled", "exactly.once.source.support needs a cluster"),
+        ("config.storage.topic", "configs", "config.storage.topic needs a cluster"),
         ("value.converter", "com.example.Converter", "Class com.example.Converter could not be found"),
         ("offset.flush.interval.ms", "soon", "Not a number of type LONG"),
         ("producer.partitioner.class", "com.example.Partitioner", "partitioner.class"),

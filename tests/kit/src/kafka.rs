@@ -1,19 +1,26 @@
 //! One real Apache Kafka broker.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use crate::{Pki, Process, QUICK_JVM, free_port, java, output_of, pairs, scratch, wait_until, write_properties};
+use crate::{
+    PATIENCE, Pki, Process, QUICK_JVM, Relay, free_port, java, output_of, pairs, scratch, wait_until, write_properties,
+};
 
 pub struct Kafka {
     pub address: String,
     /// The ports for `SSL` with a client's certificate, `SASL_SSL` and `SASL_PLAINTEXT`, if it has them.
     pub secured: Option<[u16; 3]>,
+    /// Ways to the broker that can be cut. A client that starts at one stays on it.
+    pub relays: Vec<Relay>,
     process: Option<Process>,
     jvm_flags: &'static [&'static str],
     dir: tempfile::TempDir,
@@ -36,6 +43,9 @@ fn security_settings() -> Vec<(String, String)> {
         ("ssl.truststore.type", "PEM"),
         ("ssl.truststore.location", &Pki::shared().path("ca.pem")),
         ("listener.name.ssl.ssl.client.auth", "required"),
+        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+        ("allow.everyone.if.no.acl.found", "true"),
+        ("super.users", "User:ANONYMOUS"),
         ("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"),
     ]);
     for listener in ["sasl_ssl", "sasl_plaintext"] {
@@ -55,15 +65,20 @@ impl Kafka {
 
     /// The broker for all tests that do not disturb it.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Kafka> = LazyLock::new(|| Kafka::new(QUICK_JVM, Some([(); 3].map(|()| free_port()))));
+        static SHARED: LazyLock<Kafka> =
+            LazyLock::new(|| Kafka::new(QUICK_JVM, Some([(); 3].map(|()| free_port())), 0));
         &SHARED
     }
 
     pub fn start(jvm_flags: &'static [&'static str]) -> Self {
-        Self::new(jvm_flags, None)
+        Self::new(jvm_flags, None, 0)
     }
 
-    fn new(jvm_flags: &'static [&'static str], secured: Option<[u16; 3]>) -> Self {
+    pub fn behind_relays(count: usize) -> Self {
+        Self::new(QUICK_JVM, None, count)
+    }
+
+    fn new(jvm_flags: &'static [&'static str], secured: Option<[u16; 3]>, relays: usize) -> Self {
         let (dir, address, controller) = (scratch(), format!("127.0.0.1:{}", free_port()), free_port());
         let mut settings = pairs(&[
             ("process.roles", "broker,controller"),
@@ -92,6 +107,22 @@ impl Kafka {
             settings.push(("listeners".into(), listeners));
             settings.extend(security_settings());
         }
+        let relayed = Vec::from_iter((0..relays).map(|_| free_port()).map(|port| (port, Relay::to(port))));
+        if relays > 0 {
+            let listed = |item: &dyn Fn(&(u16, Relay)) -> String| {
+                relayed.iter().map(|one| format!(",R{}{}", one.0, item(one))).collect::<String>()
+            };
+            let bound = listed(&|(port, _)| format!("://127.0.0.1:{port}"));
+            let advertised = listed(&|(_, relay)| format!("://127.0.0.1:{}", relay.port));
+            settings.extend(pairs(&[
+                ("listeners", &format!("PLAINTEXT://{address},CONTROLLER://127.0.0.1:{controller}{bound}")),
+                ("advertised.listeners", &format!("PLAINTEXT://{address}{advertised}")),
+                (
+                    "listener.security.protocol.map",
+                    &format!("CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT{}", listed(&|_| ":PLAINTEXT".into())),
+                ),
+            ]));
+        }
         write_properties(&dir.path().join("broker.properties"), &settings);
         let mut format = java(Path::new("java"), QUICK_JVM, "kafka.tools.StorageTool");
         let id = format!("ferrule-test-{controller:08}A");
@@ -100,7 +131,14 @@ impl Kafka {
             format.args(["--add-scram", &format!("{mechanism}=[name={},password={}]", Self::USER, Self::PASSWORD)]);
         }
         output_of(&mut format);
-        let mut kafka = Self { address, secured, process: None, jvm_flags, dir };
+        let mut kafka = Self {
+            address,
+            secured,
+            relays: relayed.into_iter().map(|(_, relay)| relay).collect(),
+            process: None,
+            jvm_flags,
+            dir,
+        };
         kafka.start_again();
         kafka
     }
@@ -142,6 +180,39 @@ impl Kafka {
         wait_until("the new topic", || {
             admin.inner().fetch_watermarks(name, partitions - 1, Duration::from_secs(1)).is_ok()
         });
+    }
+
+    /// Nobody else may then use the resource. `rule` is in the words of `kafka-acls.sh`.
+    pub fn allow_user(&self, rule: &str) {
+        let mut tool = java(Path::new("java"), QUICK_JVM, "org.apache.kafka.tools.AclCommand");
+        tool.args(["--bootstrap-server", &self.address, "--add", "--allow-principal", &format!("User:{}", Self::USER)]);
+        output_of(tool.args(rule.split(' ')));
+    }
+
+    /// The keys and values that a `read_committed` consumer sees now, partition by partition.
+    pub fn committed(&self, topic: &str) -> Vec<(String, Option<String>)> {
+        let mut config = self.client_config();
+        config.set("group.id", "checker").set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+        let consumer: BaseConsumer =
+            config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "5").create().unwrap();
+        let (metadata, mut list) = (consumer.fetch_metadata(Some(topic), PATIENCE).unwrap(), TopicPartitionList::new());
+        let partitions = metadata.topics()[0].partitions();
+        partitions.iter().for_each(|at| list.add_partition_offset(topic, at.id(), Offset::Beginning).unwrap());
+        consumer.assign(&list).unwrap();
+        let (mut records, mut ended) = (Vec::new(), BTreeSet::new());
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        while ended.len() < partitions.len() {
+            match consumer.poll(PATIENCE).expect("the end of the topic") {
+                Ok(record) => records.push((
+                    record.partition(),
+                    (record.key().map(text).unwrap_or_default(), record.payload().map(text)),
+                )),
+                Err(KafkaError::PartitionEOF(partition)) => _ = ended.insert(partition),
+                Err(_) => {}
+            }
+        }
+        records.sort_by_key(|(partition, _)| *partition);
+        records.into_iter().map(|(_, record)| record).collect()
     }
 
     pub fn delete_topic(&self, name: &str) {

@@ -4,6 +4,7 @@ mod database;
 mod kafka;
 mod pki;
 mod process;
+mod relay;
 mod rest;
 mod worker;
 
@@ -16,6 +17,7 @@ pub use database::{Database, Engine};
 pub use kafka::Kafka;
 pub use pki::Pki;
 pub use process::{Process, Usage};
+pub use relay::Relay;
 pub use rest::{Answer, Rest};
 pub use rustix::process::Signal;
 pub use worker::{Program, Worker};

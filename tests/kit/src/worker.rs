@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 
 use rustix::process::Signal;
 
-use crate::{Process, Rest, free_port, java, pairs, scratch, target_dir, tool, wait_until, write_properties};
+use crate::{Kafka, Process, Rest, free_port, java, pairs, scratch, target_dir, tool, wait_until, write_properties};
 
 #[derive(Clone)]
 pub enum Program {
@@ -74,6 +74,23 @@ impl Worker {
         self.settings.push((key.into(), value.into()));
     }
 
+    /// With the keys of Kafka's `connect-distributed.properties`, and topics that are named after the group.
+    pub fn in_cluster(mut self, kafka: &Kafka, group: &str) -> Self {
+        self.set("bootstrap.servers", &kafka.address);
+        self.set("group.id", group);
+        self.settings.retain(|(key, _)| key != "offset.storage.file.filename");
+        for kind in ["config", "offset", "status"] {
+            self.set(&format!("{kind}.storage.topic"), &format!("{group}-{kind}"));
+            self.set(&format!("{kind}.storage.replication.factor"), "1");
+        }
+        self
+    }
+
+    /// As statuses give it.
+    pub fn id(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
     /// Starts the process, and waits for nothing.
     pub fn spawn(&mut self) {
         write_properties(&self.path("worker.properties"), &self.settings);
@@ -84,7 +101,9 @@ impl Worker {
         self.process = None;
         let mut command = match (&self.program, &self.wrapper[..]) {
             (Program::Connect { java: program, flags }, _) => {
-                java(program, flags, "org.apache.kafka.connect.cli.ConnectStandalone")
+                let mode =
+                    if self.settings.iter().any(|(key, _)| key == "group.id") { "Distributed" } else { "Standalone" };
+                java(program, flags, &format!("org.apache.kafka.connect.cli.Connect{mode}"))
             }
             (Program::Ferrule(binary), wrapper) => {
                 let mut words = wrapper.iter().map(String::as_str).chain([binary.to_str().unwrap(), "run"]);
