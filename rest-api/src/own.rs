@@ -1,10 +1,12 @@
 //! `/ferrule/v1/`: topics, plugin files and previews.
 
-use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::routing::{get, post};
+use axum::{Extension, Json};
 use ferrule_topics::{Fetched, Selection};
+use ferrule_worker::config::Access;
 use ferrule_worker::samples::show_bytes;
 use serde_json::{Value, json};
 
@@ -42,7 +44,18 @@ pub fn records_json(Fetched { batch, offsets }: &Fetched) -> impl Iterator<Item 
     })
 }
 
-async fn records(State(worker): Shared, Path(topic): Path<String>, query: Query) -> Result<Json<Value>> {
+async fn records(
+    State(worker): Shared,
+    Extension(access): Extension<Access>,
+    Path(topic): Path<String>,
+    query: Query,
+) -> Result<Json<Value>> {
+    if access != Access::Admin && worker.cluster().is_some_and(|cluster| cluster.holds_secrets(&topic)) {
+        return Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "This topic holds the cluster's secrets, so only an admin may read it",
+        ));
+    }
     let selection = Selection {
         partition: query.number("partition")?,
         offset: query.number("offset")?.unwrap_or(0),

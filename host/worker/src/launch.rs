@@ -9,6 +9,7 @@ use ferrule_sandbox::Fault;
 use crate::config::keys::{self, MAX_TASKS};
 use crate::config::providers::Resolved;
 use crate::deployment::{Deployment, within_call_timeout};
+use crate::secrets::Secrets;
 use crate::{State, Worker};
 
 const TASK_CLASS: &str = "task.class";
@@ -74,27 +75,32 @@ impl Deployment {
         Ok(configs)
     }
 
+    fn guests_secrets(&self) -> Secrets {
+        self.resolved.secrets.within(self.guest_config.values())
+    }
+
     /// A task's config with placeholders for what providers gave, and with the keys that Connect shows in it but that
     /// never reach a plugin.
     pub fn shown(&self, config: &Settings) -> Settings {
-        let (class, resolved) = (&self.plugin.class, &self.resolved);
+        let (class, resolved, secrets) = (&self.plugin.class, &self.resolved, self.guests_secrets());
         let mut shown = resolved.written.clone();
         shown.retain(|key, _| keys::is_withheld(key) || key == keys::TOPICS || key == keys::TOPICS_REGEX);
         // A plugin may have copied a provided value to a key of its own.
         let written = |key: &String, value: &String| match resolved.written.get(key) {
             Some(written) if resolved.settings.get(key) == Some(value) => written.clone(),
-            _ => resolved.secrets.redact(value),
+            _ => secrets.redact(value),
         };
         shown.extend(config.iter().map(|(key, value)| (key.clone(), written(key, value))));
         shown.insert(TASK_CLASS.into(), format!("{}Task", class.strip_suffix("Connector").unwrap_or(class)));
         shown
     }
 
-    /// The reverse. Only the operator's placeholders are filled in, or a plugin could make up one to read any secret.
+    /// The reverse. Only what the plugin was given is filled in, or it could make up a placeholder to read any secret.
     pub fn unshown(&self, shown: &Settings) -> Settings {
+        let secrets = self.guests_secrets();
         let provided = |(key, value): (String, String)| match self.resolved.settings.get(&key) {
             Some(provided) if self.resolved.written.get(&key) == Some(&value) => (key, provided.clone()),
-            _ => (key, self.resolved.secrets.reveal(&value)),
+            _ => (key, secrets.reveal(&value)),
         };
         keys::for_guest(shown).into_iter().filter(|(key, _)| key != TASK_CLASS).map(provided).collect()
     }

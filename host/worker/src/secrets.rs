@@ -24,6 +24,11 @@ impl Secrets {
         self.0.is_empty()
     }
 
+    /// Those that occur in one of the texts.
+    pub fn within<'a>(&self, texts: impl Iterator<Item = &'a String> + Clone) -> Self {
+        Self(self.0.iter().filter(|(value, _)| texts.clone().any(|text| text.contains(value))).cloned().collect())
+    }
+
     /// Undoes `redact`.
     pub fn reveal(&self, text: &str) -> String {
         self.0.iter().fold(text.into(), |text, (value, shown)| text.replace(shown, value))

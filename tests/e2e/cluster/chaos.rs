@@ -96,7 +96,10 @@ impl Site {
                 self.databases.iter().for_each(Relay::mend);
             }
             Fault::RestartBroker => {
-                self.kafka.kill();
+                // The workers see a crash. A real one can make a lone Kafka 4.3.1 skip the markers of a committed transaction.
+                self.kafka.relays.iter().for_each(Relay::cut);
+                self.kafka.stop();
+                self.kafka.relays.iter().for_each(Relay::mend);
                 self.kafka.start_again();
             }
         }

@@ -76,9 +76,6 @@ fn what_cannot_be_exactly_once_is_refused_or_fails_with_nothing_committed() {
     worker.create("large", scripted(&group, lines(&["a", &"b".repeat(2000)]), small));
     worker.await_failure("large", "larger than 1000 bytes");
     assert_eq!((values(&group), worker.offsets("large")), (vec![], vec![]));
-    worker.create("own", scripted(&format!("{group}-offset"), json!([{ "key": "k", "value": "v" }]), json!({})));
-    worker.await_failure("own", "may not produce to");
-    assert_eq!(worker.get("/ferrule/v1/workers")["unreadable_records"], 0);
 }
 
 #[test]

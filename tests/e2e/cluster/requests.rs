@@ -134,6 +134,21 @@ fn secrets_stay_out_of_the_topics_and_a_changed_one_restarts_the_task() {
     worker.append("secrets", format!("topic={group}-second-secret\n"));
     wait_until("records", || !worker.values(&format!("{group}-second-secret")).is_empty());
     assert!(!values(&format!("{group}-config")).concat().contains("-secret"));
+
+    // The plugin puts a placeholder together that names a secret of its Kafka client.
+    let hidden = json!({ "connector.class": "test.Rogue", "topic": group, "action": "password",
+        "producer.override.client.id": "${file:secrets:topic}", "ask.for": "file:secrets:topic" });
+    worker.create("rogue", hidden);
+    wait_eq(|| worker.values(&group), ["${file:secrets:topic}"]);
+}
+
+#[test]
+fn a_plugin_cannot_write_the_clusters_topics() {
+    let (group, [worker]) = cluster(&[]);
+    let records = json!([{ "key": "connector-planted", "value": r#"{"properties":{}}"# }]);
+    worker.create("s", json!({ "connector.class": "test.Scripted", "topic": format!("{group}-config"), "records": records.to_string() }));
+    worker.await_failure("s", "may not produce to");
+    assert_eq!(worker.get("/connectors"), json!(["s"]));
 }
 
 #[test]
@@ -178,6 +193,14 @@ fn workers_sign_their_requests_and_need_no_users_password() {
     let workers = send(&other, "GET", "/ferrule/v1/workers", ("Authorization", &reader), "").expect(200);
     assert!(workers["workers"][0]["leader"] == true && !workers.to_string().contains("key"), "{workers}");
 
+    for path in [
+        format!("topics/{group}-config/records"),
+        format!("topics/{group}-config-ferrule/records"),
+        "connectors/g/state".into(),
+    ] {
+        let status = |login| send(&other, "GET", &format!("/ferrule/v1/{path}"), ("Authorization", login), "").status;
+        assert_eq!([status(&reader), status(&admin)], [403, 200], "{path}");
+    }
     send(&leader, "POST", "/ferrule/v1/cluster/calls", ("Authorization", &admin), "x")
         .expect_error(401, "Only a worker");
     let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();

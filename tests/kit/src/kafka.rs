@@ -12,7 +12,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::{
-    PATIENCE, Pki, Process, QUICK_JVM, Relay, free_port, java, output_of, pairs, scratch, wait_until, write_properties,
+    PATIENCE, Pki, Process, QUICK_JVM, Relay, Signal, free_port, java, output_of, pairs, scratch, wait_until,
+    write_properties,
 };
 
 pub struct Kafka {
@@ -146,6 +147,12 @@ impl Kafka {
     /// Ends it as `kill -9` does.
     pub fn kill(&mut self) {
         self.process = None;
+    }
+
+    pub fn stop(&mut self) {
+        let mut process = self.process.take().expect("the broker runs");
+        process.signal(Signal::TERM);
+        process.wait();
     }
 
     pub fn start_again(&mut self) {

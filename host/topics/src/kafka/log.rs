@@ -22,6 +22,8 @@ use crate::{Client, Fetched, Result, TopicsError, blocking};
 
 const ATTEMPT: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Longer than a transaction may last.
+const LONG_WAIT: Duration = Duration::from_secs(75);
 const RECORDS_AT_ONCE: usize = 1000;
 
 type Native = DropElsewhere<BaseConsumer<Context<()>>>;
@@ -36,10 +38,12 @@ pub struct Log {
 }
 
 struct Reader {
-    /// Both are dropped before the client.
+    /// The queues are dropped before their clients.
     records: RecordQueue,
     events: Wakeup,
+    surveyors_events: Wakeup,
     consumer: Native,
+    surveyor: Arc<Native>,
 }
 
 impl Log {
@@ -50,11 +54,11 @@ impl Log {
         apply: impl FnMut(&Fetched) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
         let assigned = partitions.clone();
-        let (reader, surveyor) = blocking(move || {
+        let reader = blocking(move || {
             let mut config = client_config(client.native()?);
             // librdkafka wants a group even for a consumer that never joins it.
             config.set("group.id", group).set("allow.auto.create.topics", "false");
-            let surveyor = Native::new(config.create_with_context(Context::new(&client))?);
+            let surveyor = Arc::new(Native::new(config.create_with_context(Context::new(&client))?));
             config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
             config.set("queued.max.messages.kbytes", "2048");
             let consumer = Native::new(config.create_with_context(Context::new(&client))?);
@@ -64,17 +68,18 @@ impl Log {
                 let (records, events) =
                     (RecordQueue::new(native), Wakeup::new(sys::rd_kafka_queue_get_consumer(native)));
                 assigned.iter().for_each(|at| records.receive_from(native, at));
-                Reader { records, events, consumer }
+                let surveyors_events = Wakeup::new(sys::rd_kafka_queue_get_consumer(surveyor.client().native_ptr()));
+                Reader { records, events, surveyors_events, consumer, surveyor }
             };
             reader.consumer.assign(&partition_list(assigned.iter().map(|at| (at, Offset::Beginning)))?)?;
-            Ok((reader, surveyor))
+            Ok(reader)
         })
         .await?;
-        let (progress, reached) = watch::channel(Ok(Offsets::new()));
+        let (surveyor, (progress, reached)) = (reader.surveyor.clone(), watch::channel(Ok(Offsets::new())));
         let read = async move {
             drop(progress.send_replace(reader.run(apply, &progress).await));
         };
-        Ok(Self { partitions, surveyor: surveyor.into(), reached, _reader: AbortOnDropHandle::new(tokio::spawn(read)) })
+        Ok(Self { partitions, surveyor, reached, _reader: AbortOnDropHandle::new(tokio::spawn(read)) })
     }
 
     /// Returns once all that was written before this call is applied. Outages and open transactions are waited out.
@@ -89,7 +94,17 @@ impl Log {
             self.reached.borrow().as_ref().map_err(Clone::clone)?;
             tokio::time::sleep(RETRY_PAUSE).await;
         };
-        self.wait(|reached| ends.iter().all(|(at, end)| reached.get(at).unwrap_or(&0) >= end)).await
+        let behind =
+            |reached: &Offsets| ends.iter().find(|(at, end)| reached.get(at).unwrap_or(&0) < end).map(|(at, _)| at);
+        loop {
+            if let Ok(outcome) = tokio::time::timeout(LONG_WAIT, self.wait(|reached| behind(reached).is_none())).await {
+                return outcome;
+            } else if let Some(at) = self.reached.borrow().as_ref().ok().and_then(behind) {
+                tracing::warn!(
+                    "still waiting to read {at} to its end. If Kafka is up, a transaction is open there: look for it with kafka-transactions.sh find-hanging"
+                );
+            }
+        }
     }
 
     /// Resolves when the topics can be read no further.
@@ -105,8 +120,6 @@ impl Log {
 }
 
 fn ends(surveyor: &Native, partitions: &[TopicPartition]) -> Result<Offsets> {
-    // Nothing else takes its errors and log lines off its queue.
-    while surveyor.poll(Duration::ZERO).is_some() {}
     let found = surveyor.offsets_for_times(partition_list(partitions.iter().map(|at| (at, Offset::End)))?, ATTEMPT)?;
     let end = |at: &TopicPartition| match found
         .find_partition(&at.topic, at.partition)
@@ -137,9 +150,10 @@ impl Reader {
     ) -> Result<Offsets> {
         loop {
             tokio::select! {
-                () = self.records.wakeup.non_empty() => {}
-                () = self.events.non_empty() => {}
-            }
+                            () = self.records.wakeup.non_empty() => {}
+                            () = self.events.non_empty() => {}
+            () = self.surveyors_events.non_empty() => drop(self.surveyor.poll(Duration::ZERO)),
+                        }
             let mut reached = Vec::new();
             apply(&self.records.drain(RECORDS_AT_ONCE, |code, reason, place| match code {
                 RDKafkaErrorCode::PartitionEOF => {

@@ -1,6 +1,7 @@
 //! A producer that writes in transactions, and that a later one of the same id fences.
 
 use std::ffi::CStr;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,10 +15,12 @@ use super::client_config;
 use super::native_producer::error_of;
 use super::producer::{Connection, KafkaProducer};
 use crate::budget::Budget;
-use crate::{Client, OnRejection, Producer, Receipt, Result, blocking};
+use crate::{Client, OnRejection, Producer, Receipt, Result, TopicsError, blocking};
 
 /// A call that runs out of time is resumed, unless its caller has gone.
 const ATTEMPT_MS: i32 = 3000;
+/// A client that was made during an outage can stay stuck after it, so one that does not start is replaced.
+const START_PATIENCE: RangeInclusive<Duration> = Duration::from_secs(5)..=Duration::from_secs(20);
 const PARTING_PATIENCE: Duration = Duration::from_secs(5);
 
 type Step = unsafe extern "C" fn(*mut RDKafka, i32) -> *mut sys::rd_kafka_error_t;
@@ -28,6 +31,8 @@ pub struct Transactional {
     producer: Option<KafkaProducer>,
     connection: Arc<Connection>,
     id: String,
+    /// After this, the broker has ended the transaction in any case.
+    timeout: Duration,
     is_open: bool,
 }
 
@@ -39,14 +44,28 @@ unsafe extern "C" fn begin(client: *mut RDKafka, _: i32) -> *mut sys::rd_kafka_e
 impl Transactional {
     /// Returns once every earlier producer of this id is fenced, and its transaction has ended. Outages are waited out.
     pub(super) async fn start(mut client: Client, id: String, timeout: Duration, budget: &Budget) -> Result<Self> {
-        let timeout = client.number("transaction.timeout.ms", timeout.as_millis() as usize);
+        let timeout =
+            Duration::from_millis(client.number("transaction.timeout.ms", timeout.as_millis() as usize) as u64);
         client.settings.retain(|key, _| !matches!(key.as_str(), "acks" | "retries" | "enable.idempotence"));
         let mut config = client_config(client.native()?);
         config.remove("message.timeout.ms");
-        config.set("transactional.id", &id).set("transaction.timeout.ms", timeout.to_string());
-        let mut producer = KafkaProducer::lasting(client, config, budget)?;
-        let started = Self { connection: producer.connection().await?, producer: Some(producer), id, is_open: false };
-        take(&started.connection, &started.id, sys::rd_kafka_init_transactions).await.map(|()| started)
+        config.set("transactional.id", &id).set("transaction.timeout.ms", timeout.as_millis().to_string());
+        // librdkafka can lose its coordinator for good when it drops its brokers. A new client finds new brokers too.
+        config.set("metadata.recovery.strategy", "none");
+        let mut patience = *START_PATIENCE.start();
+        loop {
+            let mut producer = KafkaProducer::lasting(client.clone(), config.clone(), budget)?;
+            let connection = producer.connection().await?;
+            if let Ok(started) =
+                tokio::time::timeout(patience, take(&connection, &id, sys::rd_kafka_init_transactions)).await
+            {
+                return started.map(|()| Self { producer: Some(producer), connection, id, timeout, is_open: false });
+            }
+            tracing::warn!(
+                "the transactions of {id} wait for Kafka. If it is up, check that it has as many brokers as transaction.state.log.replication.factor"
+            );
+            patience = (patience * 2).min(*START_PATIENCE.end());
+        }
     }
 
     /// Fails unless every record was delivered.
@@ -68,7 +87,10 @@ impl Transactional {
 
     async fn end(&mut self, step: Step) -> Result<()> {
         if self.is_open {
-            take(&self.connection, &self.id, step).await?;
+            let ended = tokio::time::timeout(self.timeout, take(&self.connection, &self.id, step)).await;
+            ended.map_err(|_| {
+                TopicsError::Failed(format!("Kafka did not end a transaction of {} in time", self.id))
+            })??;
             self.is_open = false;
         }
         Ok(())

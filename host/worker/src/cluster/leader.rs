@@ -157,7 +157,7 @@ impl Leader<'_> {
             if self.awaits_fencing(mirror, connector) && !mirror.control.holds_tasks_of(name) {
                 // A single task fences its one forerunner itself.
                 let old = mirror.configs.fenced.get(name).map_or(0, |(_, count)| *count);
-                let old = if old == 1 { 0 } else { old };
+                let old = if old == 1 && connector.tasks.configs.len() == 1 { 0 } else { old };
                 fences.extend((0..old).map(|task| (config.task_id(name, task), Some(connector.clone()))));
                 renewed.push(connector.clone());
             }

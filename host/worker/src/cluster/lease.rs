@@ -139,17 +139,16 @@ impl Cluster {
         let (name, (jobs, queue)) =
             (format!("ferrule-{now:013}-{:08x}", fastrand::u32(..)), mpsc::channel(committer::QUEUE));
         let client = |role| worker.config.internal_client(role, &name);
+        // Before joining, so that a member can be fenced, and so that one that cannot write never leads.
+        let producer =
+            self.kafka.transactional(client(Role::Producer), committer_id(&self.config, &name), TRANSACTION_TIMEOUT);
+        let Some(producer) = worker.stopping.run_until_cancelled(producer).await.transpose()? else { return Ok(()) };
         let member =
             self.kafka.join(client(Role::Consumer), &self.config.group, &self.config.config_topic.name).await?;
         let (lost, look_again) = (CancellationToken::new(), Notify::new());
         let lease = Arc::new(Lease { member: name.clone(), lost, look_again, cluster: self.clone(), jobs });
 
         let take_part = async {
-            // The leader gives work only to a worker with a profile, so this producer is there to be fenced by then.
-            let producer = self
-                .kafka
-                .transactional(client(Role::Producer), committer_id(&self.config, &name), TRANSACTION_TIMEOUT)
-                .await?;
             let _ = self.roster.subscribe().wait_for(|roster| roster.members.contains(&name)).await;
             *self.lease.lock() = Some(lease.clone());
             tokio::select! {

@@ -172,7 +172,7 @@ impl SharedPositions {
 
 /// Turns one task's checkpoints into records. It remembers what it wrote, since the mirror lags behind that.
 pub struct Journal {
-    pub positions: Arc<SharedPositions>,
+    positions: Arc<SharedPositions>,
     known: HashMap<String, Known>,
 }
 

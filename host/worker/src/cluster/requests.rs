@@ -48,6 +48,11 @@ impl Cluster {
         self.lease.lock().as_ref().is_some_and(|lease| lease.member == member)
     }
 
+    /// Whether a topic holds passwords, or the keys that workers sign with.
+    pub fn holds_secrets(&self, topic: &str) -> bool {
+        [&self.config.config_topic, &self.config.own_topic].iter().any(|own| own.name == topic)
+    }
+
     pub fn is_member(&self) -> bool {
         self.lease.lock().is_some()
     }

@@ -155,10 +155,6 @@ impl Transactions {
         let InFlight { records, topics, checkpoints, failure, .. } = sender.send(piece, &mut self.producer).await?;
         if let Some(failure) = failure {
             return Err(failures::ending(&failure, None));
-        } else if let Some(topic) = topics.iter().find(|topic| self.journal.positions.is_kept_in(topic)) {
-            return Err(Ending::Fail(format!(
-                "a source may not produce to {topic}, which holds offsets or configs. Name another topic"
-            )));
         }
         self.open.records += records;
         self.open.topics.extend(topics);

@@ -16,6 +16,7 @@ use super::failures::{self, FailurePolicy, Read};
 use super::{Chain, Context, Conversion, Counter, Ending, Wait, interrupted};
 use crate::backoff::Backoff;
 use crate::config::topic_creation::TopicRules;
+use crate::positions::Positions;
 
 /// Past this, topics are looked up again.
 const MAX_KNOWN_TOPICS: usize = 100_000;
@@ -113,6 +114,7 @@ impl Sender {
         failures::limit(&mut flow, tolerant);
         let (topics, mut receipt, mut records) = (flow.topics_in_use(), None, 0);
         if !flow.batch.is_empty() {
+            self.check_topics(&topics)?;
             self.create_topics(&topics).await?;
             let on_rejection = if tolerant { OnRejection::Continue } else { OnRejection::Stop };
             let sent = producer.send(&flow.batch, on_rejection).await;
@@ -132,6 +134,16 @@ impl Sender {
         self.policy.report(&flow.failures, read.as_ref().map(|batch| Read { batch, offsets: &[] })).await?;
         let batches = u64::from(!checkpoints.is_empty() && failure.is_none());
         Ok(InFlight { receipt, records, topics, checkpoints, failure, batches, _room: room })
+    }
+
+    /// A plugin that could write the cluster's topics could give itself any config, and so any grant.
+    fn check_topics(&self, topics: &[String]) -> Result<(), Ending> {
+        let Positions::Shared(positions) = &self.context.deployment().positions else { return Ok(()) };
+        topics.iter().find(|topic| positions.is_kept_in(topic)).map_or(Ok(()), |topic| {
+            Err(Ending::Fail(format!(
+                "a source may not produce to {topic}, which is one of the cluster's own. Name another topic"
+            )))
+        })
     }
 
     /// A name that no topic can have is left to the producer, which rejects its records.

@@ -39,6 +39,7 @@ impl Source for Rogue {
     fn task_configs(mut config: Settings, _: u32) -> Result<Vec<Settings>> {
         // A task config must grant nothing.
         config.extend(config.get("target").cloned().map(|target| ("file".into(), target)));
+        config.extend(config.get("ask.for").cloned().map(|name| ("password".into(), format!("${{{name}}}"))));
         let count = config.get("tasks").map_or(1, |count| count.parse().unwrap());
         Ok(vec![config; count])
     }
@@ -76,6 +77,7 @@ impl Rogue {
             "allocate" => loop {
                 std::hint::black_box(Vec::leak(vec![1u8; 1 << 20]));
             },
+            "password" => config.get("password")?,
             "panic" => panic!("the rogue gave up"),
             "recurse" => recurse(0).to_string(),
             "leak-password" => {
