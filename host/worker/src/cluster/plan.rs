@@ -78,11 +78,11 @@ mod tests {
 
     fn settle(mut current: Vec<Assignment>, wanted: &[Wanted]) -> Vec<Assignment> {
         for _ in 0..4 {
-            let mut next = plan(&current, &BTreeSet::new(), wanted);
+            current.iter_mut().for_each(|own| own.releasing.clear());
+            let next = plan(&current, &BTreeSet::new(), wanted);
             if next == current {
                 return next;
             }
-            next.iter_mut().for_each(|own| own.releasing.clear());
             current = next;
         }
         panic!("it does not settle");
