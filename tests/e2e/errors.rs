@@ -1,5 +1,8 @@
 //! Transforms that are plugins, nested paths, and what becomes of bad records.
 
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
 use crate::support::*;
 
 on_both!(
@@ -172,4 +175,18 @@ fn a_password_in_a_plugins_error_reaches_neither_the_status_nor_the_log() {
     bed.create("n", json!({ "connector.class": "test.Rogue", "action": "leak-password", "password": "hunter2" }));
     bed.await_failure("n", "cannot log in with [hidden]");
     assert!(!bed.log().contains("hunter2"));
+}
+
+#[test]
+fn a_record_whose_headers_cannot_be_read_fails_the_task() {
+    let kafka = Kafka::shared();
+    let bed = Bed::new(Some(kafka), 1, &[]);
+    let header = Header { key: "h", value: None::<&str> };
+    let headers = (0..100_001).fold(OwnedHeaders::new(), |all, _| all.insert(header.clone()));
+    let producer: BaseProducer = kafka.client_config().create().unwrap();
+    assert!(producer.send(BaseRecord::<(), _>::to(&bed.topic).payload("v").headers(headers)).is_ok());
+    producer.flush(PATIENCE).unwrap();
+    bed.recording_sink(json!({}));
+    bed.await_failure(&bed.sink, &format!("offset 0 of {}-0 has damaged headers, or more than 100000", bed.topic));
+    assert!(bed.put_values().is_empty());
 }

@@ -31,6 +31,7 @@ pub use trouble::Trouble;
 const FETCH_BYTES: usize = 1 << 20;
 /// A batch with fewer may grow larger, since a sink pays for each, as with a commit.
 const FEW_RECORDS: usize = 1000;
+const LARGE_FETCH_BYTES: usize = 4 * FETCH_BYTES;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TopicsError {
@@ -131,7 +132,7 @@ impl Fetched {
     }
 
     fn is_full(&self, max_records: usize) -> bool {
-        let limit = if self.batch.len() < FEW_RECORDS { 4 * FETCH_BYTES } else { FETCH_BYTES };
+        let limit = if self.batch.len() < FEW_RECORDS { LARGE_FETCH_BYTES } else { FETCH_BYTES };
         self.batch.len() >= max_records || self.batch.weight() >= limit
     }
 }

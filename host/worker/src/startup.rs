@@ -102,8 +102,8 @@ impl Worker {
             }
         };
         let ended = tokio::select! {
-        Err(error) = self.start(connector_files) => error,
-        reason = failure => StartError::Worker(reason),
+            Err(error) = self.start(connector_files) => error,
+            reason = failure => StartError::Worker(reason),
         };
         match ended {
             StartError::Worker(reason) => StartError::Worker(self.config.secrets.redact(&reason)),

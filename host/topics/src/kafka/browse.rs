@@ -8,7 +8,7 @@ use super::admin::{Admin, TIMEOUT};
 use super::client_config;
 use super::context::Context;
 use super::records::add_message;
-use crate::{Client, Page, Result, Selection};
+use crate::{Client, Page, Result, Selection, TopicsError};
 
 impl ConsumerContext for Context<()> {}
 
@@ -39,7 +39,7 @@ pub fn browse(admin: &Admin, client: &Client, topic: &str, selection: Selection)
             match consumer.poll(TIMEOUT).ok_or_else(|| admin.explain("no records came in time"))? {
                 Ok(message) if message.offset() >= end => break,
                 // SAFETY: the message is alive, and is a record.
-                Ok(message) => unsafe { add_message(message.ptr(), &mut page.records) },
+                Ok(message) => unsafe { add_message(message.ptr(), &mut page.records) }.map_err(TopicsError::Failed)?,
                 Err(KafkaError::PartitionEOF(_)) => break,
                 Err(error) => return Err(error.into()),
             }

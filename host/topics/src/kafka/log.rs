@@ -150,10 +150,10 @@ impl Reader {
     ) -> Result<Offsets> {
         loop {
             tokio::select! {
-                            () = self.records.wakeup.non_empty() => {}
-                            () = self.events.non_empty() => {}
-            () = self.surveyors_events.non_empty() => drop(self.surveyor.poll(Duration::ZERO)),
-                        }
+                () = self.records.wakeup.non_empty() => {}
+                () = self.events.non_empty() => {}
+                () = self.surveyors_events.non_empty() => drop(self.surveyor.poll(Duration::ZERO)),
+            }
             let mut reached = Vec::new();
             apply(&self.records.drain(RECORDS_AT_ONCE, |code, reason, place| match code {
                 RDKafkaErrorCode::PartitionEOF => {

@@ -58,13 +58,18 @@ impl RecordQueue {
             if count <= 0 {
                 break;
             } else if count as usize == AT_ONCE && fetched.batch.is_empty() {
-                fetched.batch.data.reserve(crate::FETCH_BYTES);
+                // Room that is never written costs nothing, where growing a buffer copies it.
+                fetched.batch.data.reserve(crate::LARGE_FETCH_BYTES);
             }
             for &message in &messages[..count as usize] {
                 // SAFETY: each message is ours, and is destroyed once, after its last use.
                 unsafe {
                     match RDKafkaErrorCode::from((*message).err) {
-                        RDKafkaErrorCode::NoError => add_message(message, &mut fetched),
+                        RDKafkaErrorCode::NoError => {
+                            if let Err(reason) = add_message(message, &mut fetched) {
+                                outcome = outcome.and_then(|()| on_error(RDKafkaErrorCode::BadMessage, &reason, None));
+                            }
+                        }
                         code => {
                             let reason = CStr::from_ptr(sys::rd_kafka_message_errstr(message)).to_string_lossy();
                             let RDKafkaMessage { rkt, partition, offset, .. } = *message;
@@ -87,7 +92,7 @@ impl RecordQueue {
 /// # Safety
 /// `message` is a live record, and no error.
 #[inline]
-pub unsafe fn add_message(message: *mut RDKafkaMessage, fetched: &mut Fetched) {
+pub unsafe fn add_message(message: *mut RDKafkaMessage, fetched: &mut Fetched) -> Result<(), String> {
     let batch = &mut fetched.batch;
     // SAFETY: all that is read belongs to the message. Names are C strings, and bytes are sized or null.
     unsafe {
@@ -106,8 +111,15 @@ pub unsafe fn add_message(message: *mut RDKafkaMessage, fetched: &mut Fetched) {
         fetched.offsets.push(offset);
 
         let mut headers = std::ptr::null_mut();
-        if sys::rd_kafka_message_headers(message, &mut headers) != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
-            return;
+        match sys::rd_kafka_message_headers(message, &mut headers) {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {}
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__NOENT => return Ok(()),
+            _ => {
+                return Err(format!(
+                    "the record at offset {offset} of {}-{partition} has damaged headers, or more than 100000. To go on without it, move the offset past it",
+                    topic.to_string_lossy()
+                ));
+            }
         }
         for index in 0..sys::rd_kafka_header_cnt(headers) {
             let (mut name, mut value, mut len) = (std::ptr::null(), std::ptr::null(), 0);
@@ -116,4 +128,5 @@ pub unsafe fn add_message(message: *mut RDKafkaMessage, fetched: &mut Fetched) {
             batch.push_header(CStr::from_ptr(name).to_bytes(), value);
         }
     }
+    Ok(())
 }
