@@ -10,6 +10,9 @@ pub const NIL: u8 = 0xc0;
 
 /// The marker of an empty string. Those up to 31 bytes follow it.
 const FIX_STR: u8 = 0xa0;
+/// The markers below it are small integers.
+const FIX_MAP: u8 = 0x80;
+const STR_8: u8 = 0xd9;
 
 const EXT_INT8: i8 = 1;
 const EXT_INT16: i8 = 2;
@@ -118,6 +121,26 @@ impl<'a> Reader<'a> {
         if let Item::Array { .. } | Item::Map { .. } = self.next(None, depth)? {
             self.rest = start;
             self.skip(None, depth)?;
+        }
+        Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
+    }
+
+    /// As [`Reader::packed`], but finds only where the value ends. It is checked when it is read.
+    #[inline]
+    pub fn delimited(&mut self) -> Result<Datum<'a>, DataError> {
+        let (start, mut left) = (self.rest, 1usize);
+        while left > 0 {
+            left -= 1;
+            match *self.rest {
+                [0..FIX_MAP | NIL, ref rest @ ..] => self.rest = rest,
+                [marker @ FIX_STR..NIL, ..] => _ = self.take(1 + usize::from(marker - FIX_STR))?,
+                [STR_8, len, ..] => _ = self.take(2 + usize::from(len))?,
+                _ => match self.unpack()? {
+                    Item::Array { len, .. } => left = left.saturating_add(len),
+                    Item::Map { len, .. } => left = left.saturating_add(len.saturating_mul(2)),
+                    _ => {}
+                },
+            }
         }
         Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
     }

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::json::{self, Document, Unpacker, Writer};
+use crate::msgpack::Reader;
 use crate::wire::{Receiver, Sender};
 use crate::{Batch, Datum, Decimal, Field, Logical, Schema, SchemaRef, Type, Value, text};
 
@@ -129,6 +130,14 @@ proptest! {
     }
 
     #[test]
+    fn a_value_ends_where_it_was_packed_and_a_cut_one_is_refused((schema, value) in typed(), at: prop::sample::Index) {
+        let bytes = packed(&value, Some(&schema));
+        let length = |bytes: &[u8]| Reader::new(Datum::msgpack(bytes)).delimited().ok().map(|found| found.bytes.len());
+        prop_assert_eq!(length(&bytes.repeat(2)), Some(bytes.len()));
+        prop_assert_eq!(length(&bytes[..at.index(bytes.len())]), None);
+    }
+
+    #[test]
     fn the_parser_accepts_all_that_serde_does(text in r#"(\{|\}|\[|\]|,|:|"a"|"\\u00e9"|"\\|1|-|\.|e|null| ){0,10}"#) {
         let ours = read_json(&text, None);
         prop_assert!(serde_json::from_str::<serde_json::Value>(&text).is_err() || ours.is_ok());
@@ -160,4 +169,17 @@ fn nesting_past_the_limit_is_an_error_and_not_a_stack_overflow() {
     assert!(read_json(&"[".repeat(1_000_000), None).unwrap_err().to_string().contains("nested more than"));
     let schema = r#"{"type":"array","items":"#.repeat(150) + r#"{"type":"int8"}"# + &"}".repeat(150);
     assert!(json::parse_schema(&schema).unwrap_err().to_string().contains("nested more than"));
+}
+
+#[test]
+fn a_structs_members_are_found_in_any_order_and_spelling() {
+    let field = |name: &str| format!(r#"{{"field":"{name}","type":"int8","optional":true}}"#);
+    let schema = format!(r#"{{"type":"struct","fields":[{},{}]}}"#, field("a"), field("b"));
+    let schema = Arc::new(json::parse_schema(&schema).unwrap());
+    let read = |text| read_json(text, Some(&schema)).unwrap();
+    for text in [r#"{"b":2,"a":1}"#, r#"{"\u0061":1,"b":2}"#, r#"{"a":1,"b":0,"b":2}"#, r#"{"a":1,"b":2,"c":[3]}"#] {
+        assert_eq!(read(text), read(r#"{"a":1,"b":2}"#), "{text}");
+    }
+    assert_eq!(read(r#"{"a":1}"#), read(r#"{"a":1,"b":null}"#));
+    assert_ne!(read(r#"{"a":1}"#), read(r#"{"a":1,"b":2}"#));
 }

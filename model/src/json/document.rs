@@ -255,6 +255,19 @@ impl<'a> Node<'a> {
         std::iter::from_fn(move || Some((children.next()?.as_str()?, children.next()?)))
     }
 
+    /// Whether an object's members are just these, in this order, and are written without escapes.
+    #[inline]
+    pub(super) fn has_members<'n>(self, mut names: impl Iterator<Item = &'n str>) -> bool {
+        let (mut index, end) = (self.index + 1, self.tokens[self.index].next as usize);
+        let is_next = |name: &str| {
+            let Some(&[key, value, ..]) = self.tokens.get(index..end) else { return false };
+            index = value.next as usize;
+            key.kind == Kind::String { escaped: false }
+                && self.text.as_bytes()[key.start as usize + 1..key.end as usize - 1] == *name.as_bytes()
+        };
+        names.all(is_next) && index == end
+    }
+
     /// Of a repeated member, the last counts.
     pub fn get(self, name: &str) -> Option<Node<'a>> {
         self.members().filter(|(key, _)| key == name).last().map(|(_, value)| value)

@@ -136,8 +136,9 @@ impl Unpacker {
             Ok(())
         };
         // Connect's own output has the members in the schema's order.
-        if node.members().map(|(name, _)| name).eq(fields.iter().map(Field::name)) {
-            fields.iter().zip(node.members()).try_for_each(|(field, (_, value))| read(field, Some(value)))
+        if node.has_members(fields.iter().map(Field::name)) {
+            let mut children = node.children();
+            fields.iter().try_for_each(|field| read(field, children.nth(1)))
         } else {
             let members: std::collections::BTreeMap<_, _> = node.members().collect();
             fields.iter().try_for_each(|field| read(field, members.get(field.name()).copied()))

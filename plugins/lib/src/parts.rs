@@ -26,7 +26,12 @@ pub fn children(datum: Datum<'_>) -> Parsed<Vec<Datum<'_>>> {
         Type::Array(items) => Some(items),
         _ => None,
     };
-    (0..count).map(|at| Ok(Datum { schema: schema(at), ..reader.packed(1)? })).collect()
+    // The count is untrusted, but each child takes a byte.
+    let mut children = Vec::with_capacity(count.min(datum.bytes.len()));
+    for at in 0..count {
+        children.push(Datum { schema: schema(at), ..reader.delimited()? });
+    }
+    Ok(children)
 }
 
 /// Of a struct, or of a map whose keys are strings.
@@ -66,7 +71,7 @@ pub fn json(datum: Datum<'_>) -> Parsed<String> {
 
 /// A string as it is, and a number as Java spells it.
 pub fn plain_text(datum: Datum<'_>) -> Parsed<String> {
-    let mut out = Vec::new();
+    let mut out = Vec::with_capacity(24);
     ferrule_sdk::model::text::write(datum, &mut out)?;
-    Ok(String::from_utf8_lossy(&out).into())
+    String::from_utf8(out).map_err(|error| DataError::new(error.to_string()))
 }

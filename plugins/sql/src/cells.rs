@@ -6,7 +6,8 @@ use ferrule_plugin_lib::sql::{Dialect, SqlResult, unfit};
 use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
@@ -64,14 +65,12 @@ impl Renderer {
             (Kind::Date, Item::Int32(days) | Item::Date(days)) if INFINITE_DAYS.contains(&days.into()) => {
                 self.infinity(days > 0)?
             }
-            (Kind::Date, _) => self.local(since_epoch(i128::from(whole(item)?) * 86_400 * SECOND)?, |_| String::new()),
+            (Kind::Date, _) => self.local(since_epoch(i128::from(whole(item)?) * 86_400 * SECOND)?.date(), None),
             (Kind::Time(unit), _) => self.clock(i128::from(whole(item)?) * i128::from(unit)),
             (Kind::Timestamp(_), Item::Int64(count) | Item::Timestamp(count)) if count.unsigned_abs() >= INFINITE => {
                 self.infinity(count > 0)?
             }
-            (Kind::Timestamp(unit), _) => {
-                self.local(since_epoch(i128::from(whole(item)?) * i128::from(unit))?, |at| format!(" {}", at.time()))
-            }
+            (Kind::Timestamp(unit), _) => self.timestamp(since_epoch(i128::from(whole(item)?) * i128::from(unit))?),
             (Kind::Instant, _) => self.instant(
                 Timestamp::from_nanosecond(i128::from(whole(item)?) * i128::from(MILLI)).map_err(unfit)?,
                 column,
@@ -138,6 +137,9 @@ impl Renderer {
                 flag.to_string()
             }
             (Item::Boolean(flag), _) => u8::from(flag).to_string(),
+            (Item::Int8(_) | Item::Int16(_) | Item::Int32(_) | Item::Int64(_), _) => {
+                itoa::Buffer::new().format(whole(item)?).into()
+            }
             (Item::Bytes(bytes), Dialect::Postgres) => format!("\\x{}", hex::encode(bytes)),
             (Item::Bytes(bytes), Dialect::MySql) => format!("X'{}'", hex::encode(bytes)),
             (Item::Float32(n), Dialect::MySql) => mysql_float(n.into())?,
@@ -166,10 +168,21 @@ impl Renderer {
     }
 
     /// PostgreSQL has no year 0, and counts back from 1 BC.
-    fn local(&self, at: DateTime, rest: impl Fn(DateTime) -> String) -> String {
-        let is_bc = at.year() < 1 && self.dialect == Dialect::Postgres;
-        let (year, era) = if is_bc { (1 - at.year(), " BC") } else { (at.year(), "") };
-        self.text(&format!("{year:04}-{:02}-{:02}{}{era}", at.month(), at.day(), rest(at)))
+    fn local(&self, date: Date, time: Option<Time>) -> String {
+        let printer = DateTimePrinter::new().separator(b' ');
+        match (date.year(), time) {
+            (1.., Some(time)) => self.text(&printer.datetime_to_string(&date.to_datetime(time))),
+            (1.., None) => self.text(&printer.date_to_string(&date)),
+            (year, _) => {
+                let (year, era) = self.dialect.pick((1 - year, " BC"), (year, ""));
+                let time = time.map(|time| format!(" {time}")).unwrap_or_default();
+                self.text(&format!("{year:04}-{:02}-{:02}{time}{era}", date.month(), date.day()))
+            }
+        }
+    }
+
+    fn timestamp(&self, at: DateTime) -> String {
+        self.local(at.date(), Some(at.time()))
     }
 
     /// MySQL's times may be negative, or longer than a day.
@@ -196,7 +209,7 @@ impl Renderer {
         // The end of the year 9999 is a common stand-in for "never", and past the range of an instant here.
         match (text.parse(), text.strip_suffix('Z').and_then(|local| local.parse::<DateTime>().ok())) {
             (Ok(instant), _) => Ok(self.instant(instant, column)),
-            (_, Some(utc)) => Ok(self.local(utc, |at| format!(" {}", at.time()))),
+            (_, Some(utc)) => Ok(self.timestamp(utc)),
             // Java gives a sign to a year that four digits do not hold.
             _ if self.dialect == Dialect::Postgres
                 && let Some((year, rest)) = text.get(1..).and_then(|unsigned| unsigned.split_once('-'))
@@ -217,7 +230,7 @@ impl Renderer {
     fn instant(&self, instant: Timestamp, column: &str) -> String {
         let stores_instant = column == self.dialect.pick("timestamp with time zone", "timestamp");
         let offset = if stores_instant { Offset::UTC } else { self.zone.to_offset(instant) };
-        self.local(offset.to_datetime(instant), |at| format!(" {}", at.time()))
+        self.timestamp(offset.to_datetime(instant))
     }
 
     /// The bytes are little-endian.

@@ -100,6 +100,7 @@ pub struct Rows {
     renderer: Renderer,
     /// Each with its schemas, which keeps their addresses from being used again.
     layouts: HashMap<Signature, (Layout, Vec<SchemaRef>)>,
+    last_envelope: Option<SchemaRef>,
 }
 
 impl Rows {
@@ -116,7 +117,23 @@ impl Rows {
             ));
         }
         let renderer = Renderer { dialect, flavour: rules.flavour, zone: rules.zone.clone() };
-        Ok(Self { rules, renderer, layouts: HashMap::new() })
+        Ok(Self { rules, renderer, layouts: HashMap::new(), last_envelope: None })
+    }
+
+    fn is_envelope(&mut self, record: SinkRecord<'_>) -> SqlResult<bool> {
+        let Some(schema) = record.value().schema.filter(|_| self.rules.flavour == Flavour::Debezium) else {
+            return Ok(false);
+        };
+        if self.last_envelope.as_ref().is_some_and(|last| Arc::ptr_eq(last, schema)) {
+            return Ok(true);
+        }
+        let name = schema.name().unwrap_or_default();
+        if name.contains("SchemaChangeValue") {
+            let topic = record.topic();
+            return Err(mismatch(format!("{topic} holds schema changes, which are no rows. Do not read it")));
+        }
+        self.last_envelope = name.contains("Envelope").then(|| schema.clone());
+        Ok(self.last_envelope.is_some())
     }
 
     /// `None` if the format needs a field of a `source` block that the record lacks.
@@ -143,18 +160,7 @@ impl Rows {
 impl Mapping for Rows {
     fn map(&mut self, client: &mut dyn Client, record: SinkRecord<'_>) -> SqlResult<Action> {
         let (value, dialect) = (record.value(), self.renderer.dialect);
-        let name = value
-            .schema()
-            .and_then(Schema::name)
-            .filter(|_| self.rules.flavour == Flavour::Debezium)
-            .unwrap_or_default();
-        if name.contains("SchemaChangeValue") {
-            return Err(mismatch(format!(
-                "{} holds schema changes, which are no rows. Do not read it",
-                record.topic()
-            )));
-        }
-        let envelope = (name.contains("Envelope") && !value.is_null()).then(|| Members::of(value)).transpose()?;
+        let envelope = (self.is_envelope(record)? && !value.is_null()).then(|| Members::of(value)).transpose()?;
         let row = match envelope.as_ref().map(|envelope| (envelope.text("op"), envelope.get("after"))) {
             Some((Some("t"), _)) if !self.rules.truncates => return Ok(Action::Skip("truncates_skipped")),
             Some((Some("d" | "t"), _)) => None,
@@ -213,27 +219,29 @@ impl Mapping for Rows {
 
         let (keys, values) = (children(record.key())?, row.map(children).transpose()?.unwrap_or_default());
         let (mut kept, whole) = (Vec::new(), &layout.targets.whole);
-        let cells = layout.fields.iter().zip(&whole.columns).enumerate().map(|(place, (field, (column, ty)))| {
-            let datum = match field.origin {
-                Origin::Topic => Datum::text(record.topic()),
-                Origin::Partition => return Ok(Some(record.original_partition().to_string())),
-                Origin::Offset => return Ok(Some(record.offset().to_string())),
-                Origin::WholeKey => record.key(),
-                Origin::Key(at) => keys.get(at).copied().unwrap_or_default(),
-                Origin::Value(at) => values.get(at).copied().unwrap_or_default(),
-                Origin::Header(at) => record.headers().nth(at).unwrap_or_default().1,
-            };
-            if place >= whole.key_len && self.rules.placeholder.matches(datum) {
-                kept.push(Kept::Column(place));
-                return Ok(None);
-            }
-            let cell = self
-                .renderer
-                .cell(field.kind, datum, ty)
-                .map_err(|error| unfit(format!("column {column}: {}", error.message)))?;
-            Ok(cell.or_else(|| field.default.clone()))
-        });
-        let cells = cells.collect::<SqlResult<Vec<_>>>()?;
+        let mut rendered =
+            layout.fields.iter().zip(&whole.columns).enumerate().map(|(place, (field, (column, ty)))| {
+                let datum = match field.origin {
+                    Origin::Topic => Datum::text(record.topic()),
+                    Origin::Partition => return Ok(Some(record.original_partition().to_string())),
+                    Origin::Offset => return Ok(Some(record.offset().to_string())),
+                    Origin::WholeKey => record.key(),
+                    Origin::Key(at) => keys.get(at).copied().unwrap_or_default(),
+                    Origin::Value(at) => values.get(at).copied().unwrap_or_default(),
+                    Origin::Header(at) => record.headers().nth(at).unwrap_or_default().1,
+                };
+                if place >= whole.key_len && self.rules.placeholder.matches(datum) {
+                    kept.push(Kept::Column(place));
+                    return Ok(None);
+                }
+                let cell = self
+                    .renderer
+                    .cell(field.kind, datum, ty)
+                    .map_err(|error| unfit(format!("column {column}: {}", error.message)))?;
+                Ok(cell.or_else(|| field.default.clone()))
+            });
+        let mut cells = Vec::with_capacity(rendered.len());
+        rendered.try_for_each(|cell: SqlResult<_>| cell.map(|cell| cells.push(cell)))?;
         if cells[..whole.key_len].contains(&None) {
             return Err(unfit("a column of the key is null"));
         }

@@ -48,6 +48,10 @@ impl Placeholder {
 
     /// In any of its forms, with or without a schema.
     pub fn matches(&self, value: Datum<'_>) -> bool {
+        // No form is shorter, and most values are.
+        if value.bytes.len() < self.bytes.len().min(self.uuid.len()) {
+            return false;
+        }
         let items = || children(value).unwrap_or_default();
         let is_byte =
             |(item, byte): (Datum<'_>, &u8)| plain_text(item).is_ok_and(|text| text.parse() == Ok(f64::from(*byte)));
