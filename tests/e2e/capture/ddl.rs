@@ -134,7 +134,7 @@ fn a_table_that_the_history_lacks_is_read_from_the_server(engine: Engine) {
     reconfigure(&worker, "c", json!({ "table.include.list": ".*" }));
     db.sql("BEGIN; INSERT INTO t VALUES (1); INSERT INTO late VALUES (2); INSERT INTO t VALUES (3); COMMIT");
     assert_eq!(story(&await_events(&worker, "c", &db.topic("t"), 2)), "c1 c3");
-    assert_eq!(story(&events(&worker, &db.topic("late"))), "c2");
+    assert_eq!(story(&await_events(&worker, "c", &db.topic("late"), 1)), "c2");
 
     stop(&worker, "c");
     db.sql("INSERT INTO unsure VALUES (4); ALTER TABLE unsure RENAME COLUMN id TO other");

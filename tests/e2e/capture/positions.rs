@@ -71,7 +71,7 @@ fn an_offset_without_history_is_used_unless_a_captured_table_has_changed(engine:
     db.sql("INSERT INTO t VALUES (1); ALTER TABLE other ADD a INT; CREATE TABLE new (id INT); INSERT INTO new VALUES (2); ALTER TABLE new ADD a INT");
     start_at("fine", &offset);
     assert_eq!(story(&await_events(&worker, "fine", &format!("fine.{}.new", db.name), 1)), "c2");
-    assert_eq!(story(&events(&worker, &format!("fine.{}.t", db.name))), "c1");
+    assert_eq!(story(&await_events(&worker, "fine", &format!("fine.{}.t", db.name), 1)), "c1");
 
     db.sql("ALTER TABLE t RENAME COLUMN id TO renamed");
     start_at("late", &offset);

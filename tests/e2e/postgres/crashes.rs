@@ -31,7 +31,7 @@ fn a_restart_inside_a_copy_resumes_at_the_next_row() {
     reconfigure(&worker, "c", json!({ "rate.limit.records.per.second": null }));
     assert_eq!(await_events(&worker, "c", &format!("{}.transaction", db.name), 2)[1]["event_count"], 1000);
     let sent = Vec::from_iter(
-        events(&worker, &db.topic("t"))
+        await_events(&worker, "c", &db.topic("t"), 1000)
             .iter()
             .map(|event| [event["after"]["id"].clone(), event["transaction"]["total_order"].clone()]),
     );
