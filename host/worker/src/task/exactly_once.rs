@@ -124,9 +124,9 @@ impl Transactions {
             let Some(next) = next else { break };
             let mut pieces = pieces(next, self.interval.is_none());
             if cfg!(feature = "broken-commit-order") {
-                let checkpoints = pieces.iter_mut().flat_map(|(piece, _)| piece.checkpoints.drain(..));
+                let checkpoints = pieces.iter().flat_map(|(piece, _)| piece.checkpoints.clone());
                 let checkpoints = checkpoints.map(|checkpoint| Checkpoint { records: 0, ..checkpoint }).collect();
-                pieces.insert(0, (Polled { batch: Batch::default(), checkpoints }, Boundary::None));
+                pieces.insert(0, (Polled { batch: Batch::default(), checkpoints }, Boundary::Commit));
             }
             let last = pieces.iter().rposition(|(piece, _)| !piece.checkpoints.is_empty());
             for (at, (piece, asked)) in pieces.into_iter().enumerate() {
