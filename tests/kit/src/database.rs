@@ -96,7 +96,8 @@ impl Database {
         if self.runs_as_nobody() {
             command.uid(NOBODY).gid(NOBODY);
         }
-        command.current_dir(&self.dir).args(arguments);
+        // A server that starts deletes the temporary tables that it finds, also those of another that runs.
+        command.env("TMPDIR", self.dir.path()).current_dir(&self.dir).args(arguments);
         command
     }
 
@@ -116,7 +117,7 @@ impl Database {
                 "postgres",
                 format!(
                     "-h 127.0.0.1 -p {port} -k {dir} --wal_level=logical --max_replication_slots=99 --max_wal_senders=99 --max_connections=200 \
- --ssl=on --ssl_cert_file={dir}/server.pem --ssl_key_file={dir}/server.pem"
+                     --ssl=on --ssl_cert_file={dir}/server.pem --ssl_key_file={dir}/server.pem"
                 ),
             ),
         };
