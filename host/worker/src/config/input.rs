@@ -127,7 +127,8 @@ pub(crate) fn read_properties(path: &Path) -> Result<IndexMap<String, String>, S
 pub fn read_connector_file(path: &Path) -> Result<NewConnector, String> {
     let text = read_text(path)?;
     let in_file = |error: WorkerError| format!("{}: {error}", path.display());
-    let config = if text.trim_start().starts_with(['{', '[']) {
+    let is_named_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let config = if is_named_json || text.trim_start().starts_with(['{', '[']) {
         let members: serde_json::Map<_, _> = parse_json(text.as_bytes()).map_err(in_file)?;
         if members.get("config").is_some_and(serde_json::Value::is_object) {
             return NewConnector::from_json(text.as_bytes()).map_err(in_file);
@@ -141,4 +142,15 @@ pub fn read_connector_file(path: &Path) -> Result<NewConnector, String> {
     let mut config = config;
     config.0.insert(NAME.into(), Some(name.clone()));
     Ok(NewConnector { name, config, initial_state: TargetState::Started })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_comment_above_json_is_named_as_the_fault() {
+        let mut file = tempfile::Builder::new().suffix(".JSON").tempfile().unwrap();
+        std::io::Write::write_all(&mut file, b"// Orders\n{\"name\": \"n\"}").unwrap();
+        let error = super::read_connector_file(file.path()).err().unwrap();
+        assert!(error.contains("The JSON cannot be used") && error.contains("line 1"), "{error}");
+    }
 }
