@@ -55,8 +55,8 @@ fn defaults(role: Role) -> &'static [(&'static str, &'static str)] {
             // Keeps the order through retries, with several requests in flight.
             ("enable.idempotence", "true"),
             ("message.timeout.ms", "0"),
-            // Records come in batches already, so Java's 5 ms would mostly delay them.
-            ("linger.ms", "2"),
+            // Records come in batches already, so Java's 5 ms would only delay them.
+            ("linger.ms", "0"),
             ("message.max.bytes", "1048576"),
             // How long a missing topic is waited for. Much more overflows in librdkafka, and means no wait.
             ("topic.metadata.propagation.max.ms", "1800000"),
