@@ -42,7 +42,8 @@ pub struct Code {
 
 impl Runtime {
     pub fn new(cache_dir: PathBuf) -> wasmtime::Result<Self> {
-        let engine = Engine::new(Config::new().epoch_interruption(true))?;
+        // A trace names functions, not instructions, and their map would raise the peak of every compilation.
+        let engine = Engine::new(Config::new().epoch_interruption(true).generate_address_map(false))?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Bundle::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
