@@ -33,7 +33,7 @@ setup:
 	@scripts/setup-build
 
 test-setup: setup $(GUESTS)/counter.wasm
-	@scripts/setup-servers kafka databases python strace
+	@scripts/setup-servers kafka databases python vectors strace
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 
@@ -42,7 +42,7 @@ test: test-setup lint
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
 test-full: test-setup lint
-	@scripts/setup-servers connect debezium jdk
+	@scripts/setup-servers connect debezium jdk model
 	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
 
 chaos: test-setup

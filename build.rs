@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-const BUNDLED: [&str; 6] = ["datagen", "debezium", "file", "mysql", "postgres", "sql"];
+const BUNDLED: [&str; 8] = ["datagen", "debezium", "documents", "file", "join", "mysql", "postgres", "sql"];
 
 fn main() {
     for input in ["plugins", "model", "wit", "scripts/guest-cargo", "Cargo.toml", "Cargo.lock"] {

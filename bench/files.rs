@@ -56,6 +56,18 @@ pub fn source(kafka: &Kafka, report: &mut Report) {
     compare(kafka, report, FILE_PLUGINS, [1.0, 1.0, 5.0], |_, worker, name| round(worker, name));
 }
 
+pub fn filled_topic(kafka: &Kafka, records: u64, input: fn(u64) -> String) -> String {
+    let mut filler = Contender::Ferrule.worker(Some(kafka)).started();
+    let (topic, reader, file) = (format!("input-{}", filler.port), reader(kafka), filler.path("in"));
+    write_lines(&file, (0..records).map(input));
+    kafka.create_topic(&topic, 1);
+    measure(&mut filler, "fill", source_config(&file, &topic), records, records, |_| end_offset(&reader, &topic));
+    drop((filler, reader));
+    // Or the broker's writes would reach the disk during the first contender's rounds.
+    std::process::Command::new("sync").status().unwrap();
+    topic
+}
+
 /// Fills a topic with the lines, and has each contender write it to a file that must equal `expected`.
 pub fn into_file(
     kafka: &Kafka,
@@ -66,15 +78,7 @@ pub fn into_file(
     expected: fn(u64) -> String,
     settings: &Value,
 ) {
-    let mut filler = Contender::Ferrule.worker(Some(kafka)).started();
-    let (topic, reader, file) = (format!("input-{}", filler.port), reader(kafka), filler.path("in"));
-    write_lines(&file, (0..records).map(input));
-    kafka.create_topic(&topic, 1);
-    measure(&mut filler, "fill", source_config(&file, &topic), records, records, |_| end_offset(&reader, &topic));
-    drop((filler, reader));
-    // Or the broker's writes would reach the disk during the first contender's rounds.
-    std::process::Command::new("sync").status().unwrap();
-
+    let topic = filled_topic(kafka, records, input);
     let bytes = (0..records).map(|number| expected(number).len() as u64 + 1).sum();
     compare(kafka, report, FILE_PLUGINS, required, |_, worker, name| {
         let mut config = json!({ "connector.class": "FileStreamSink", "file": "out", "topics": topic });

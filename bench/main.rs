@@ -5,6 +5,7 @@ mod databases;
 mod failover;
 mod files;
 mod footprint;
+mod join;
 mod latency;
 mod report;
 mod rounds;
@@ -18,7 +19,7 @@ use crate::report::Report;
 
 type Workload = fn(&Kafka, &mut Report);
 
-const WORKLOADS: [(&str, Workload); 12] = [
+const WORKLOADS: [(&str, Workload); 13] = [
     ("file-source", files::source),
     ("file-sink", files::sink),
     ("transforms", transforms::transforms),
@@ -28,6 +29,7 @@ const WORKLOADS: [(&str, Workload); 12] = [
     ("postgres-stream", |kafka, report| databases::stream(Engine::Postgres, kafka, report)),
     ("latency", latency::latency),
     ("sql-sink", databases::sql_sink),
+    ("join", join::join),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),
     ("failover", failover::failover),

@@ -25,6 +25,7 @@ pub struct Report {
     workload: &'static str,
     rows: Vec<(&'static str, Row)>,
     notes: Vec<String>,
+    has_missed: bool,
 }
 
 impl Report {
@@ -41,6 +42,12 @@ impl Report {
         self.notes.push(note);
     }
 
+    /// For a figure that has no peer.
+    pub fn require(&mut self, is_met: bool, note: String) {
+        self.has_missed |= !is_met;
+        self.note(if is_met { note } else { note + " MISSED" });
+    }
+
     /// Fails if a ratio is missed.
     pub fn print(self) -> ExitCode {
         let number = |value: f64| {
@@ -55,7 +62,7 @@ impl Report {
                 }
             )
         };
-        let mut all_met = true;
+        let mut all_met = !self.has_missed;
         println!("\n| Workload | Figure | Ferrule | Connect as installed | Connect tuned | Times better | Required |");
         println!("|---|---|---|---|---|---|---|");
         for (workload, Row { figure, ferrule, installed, tuned, better, required }) in self.rows {

@@ -15,8 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub struct Round {
-    rate: f64,
-    cpu_micros: f64,
+    pub rate: f64,
+    pub cpu_micros: f64,
 }
 
 /// Runs a connector until `progress` reaches `goal`. The clock runs from the first output to the

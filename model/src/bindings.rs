@@ -79,6 +79,10 @@ macro_rules! mirror_contract {
     mirror!(struct model::Part, runtime::Part { name state done total });
     mirror!(struct model::HandBackPlan, $exports::handover::HandBackPlan { settings first_start started_topic });
     mirror!(struct model::TransactionSupport, $exports::transactions::Support { exactly_once boundaries });
+            mirror!(struct model::SideRequest, $exports::side_input::SideRequest {
+                topics_key connector_key identity start_offsets remedy timeout_ms
+            });
+    mirror!(struct model::Saved, $exports::side_input::Saved { entry whole_bytes });
     mirror!(struct model::Position, positions::Position { offset state stale });
     mirror!(struct model::StateChange, source::StateChange { key value });
     mirror!(enum model::Boundary, source::Boundary { None Commit Abort });

@@ -137,3 +137,27 @@ pub struct HandBackPlan {
     pub first_start: Vec<(String, String)>,
     pub started_topic: Option<String>,
 }
+
+/// What a transform reads besides its connector's records.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SideRequest {
+    /// The transform's key that lists the topics.
+    pub topics_key: String,
+    /// The one that names the source connector which fills them.
+    pub connector_key: Option<String>,
+    /// What was saved under another identity is not restored.
+    pub identity: String,
+    /// By partition, for when nothing is saved.
+    pub start_offsets: Vec<(i32, i64)>,
+    /// For when records that are needed have expired.
+    pub remedy: String,
+    pub timeout_ms: Option<u64>,
+}
+
+/// One step of such a transform's state.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Saved {
+    pub entry: Vec<u8>,
+    /// About the size of the whole state.
+    pub whole_bytes: u64,
+}

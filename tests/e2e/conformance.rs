@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use crate::databases::*;
+use crate::documents::Shelf;
 use crate::sql_sink::row;
 use crate::support::*;
 
@@ -64,6 +65,17 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
             let configs = classes
                 .map(|class| Schema::shared(Engine::Postgres, "").sink(class, "ferrule-check", settings.clone()));
             [files(configs.into()), rows()].concat()
+        }
+        "documents" => {
+            let store = Shelf::pgvector().settings(Embedder::shared());
+            [files(vec![merged(store, json!({ "topics": "ferrule-check" }))]), rows()].concat()
+        }
+        "join" => {
+            let config = json!({
+                "connector.class": "ferrule.LookupJoin", "dimension.topic": "t", "dimension.ready": "caught-up",
+                "dimension.key": "id", "fact.key": "id", "join.fields": "city",
+            });
+            [files(vec![config]), rows()].concat()
         }
         _ => Vec::new(),
     }

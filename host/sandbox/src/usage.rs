@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use ferrule_model::plugin::{Part, Progress};
 use indexmap::IndexMap;
@@ -19,6 +20,8 @@ pub struct Usage {
     pub counters: Mutex<BTreeMap<String, u64>>,
     pub progress: Mutex<Option<Progress>>,
     pub parts: Mutex<IndexMap<String, Part>>,
+    /// What a sink has asked for in place of the next back-off.
+    pub retry_after: Mutex<Option<Duration>>,
 }
 
 impl Usage {

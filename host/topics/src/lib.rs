@@ -8,6 +8,7 @@ mod kafka;
 mod security;
 mod settings;
 mod subscription;
+mod tail;
 mod trouble;
 
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub use kafka::{GroupMember, Kafka, Log, Member, Transactional};
 pub use security::is_security_key;
 pub use settings::{Client, Review, Role};
 pub use subscription::{Subscription, check_topic_name, whole_name_regex};
+pub use tail::{Extent, Tail};
 pub use trouble::Trouble;
 
 /// A consumer hands over about this much at once.
@@ -73,6 +75,12 @@ pub trait Topics: Send + Sync {
 
     /// Reads outside any group, and never waits for new records.
     async fn browse(&self, admin: Client, topic: &str, selection: Selection) -> Result<Page>;
+
+    /// `client` is a consumer's.
+    async fn extent(&self, client: Client, topic: &str) -> Result<Extent>;
+
+    /// The partitions exist, and are at least one.
+    async fn tail(&self, client: Client, from: Offsets) -> Result<Box<dyn Tail>>;
 
     async fn group_offsets(&self, admin: Client, group: &str) -> Result<Offsets>;
 

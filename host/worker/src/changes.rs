@@ -86,6 +86,7 @@ impl Worker {
             turn.worker.home.disk()?.delete_connector(&turn.name).await?;
             turn.remove_tasks().await;
             turn.forget();
+            turn.worker.sweep_side_inputs().await;
             tracing::info!(connector = turn.name, "deleted");
             Ok(())
         })

@@ -56,7 +56,7 @@ pub use replay::Replayed;
 pub use startup::StartError;
 pub use status::{ConnectorStatus, State, Status};
 pub use task::{Counter, Wait};
-use tokio::sync::{Notify, OnceCell, SetOnce};
+use tokio::sync::{Notify, OnceCell, SetOnce, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::WorkerConfig;
@@ -148,6 +148,8 @@ pub struct Worker {
     plugins_loaded: OnceCell<()>,
     /// A secret file may have changed, or a connector has started that may use one.
     secrets_changed: Arc<Notify>,
+    /// Marked when a source has stored offsets, on any worker of the cluster.
+    offsets_stored: watch::Sender<()>,
     stopping: CancellationToken,
 }
 

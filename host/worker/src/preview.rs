@@ -156,7 +156,7 @@ impl Worker {
         };
         trail.add(if is_sink { "converters" } else { "input" }, &mut flow, samples::show_typed)?;
         for transform in pipeline.transforms.chunks(1) {
-            let mut chain = Chain::start(self, pipeline, transform, monitor.clone()).await.map_err(failed)?;
+            let mut chain = Chain::start(self, pipeline, transform, monitor.clone(), None).await.map_err(failed)?;
             flow = chain.apply(flow, &offsets).await.map_err(failed)?;
             trail.add(transform[0].0.prefix.trim_end_matches('.'), &mut flow, samples::show_typed)?;
         }

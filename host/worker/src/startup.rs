@@ -87,6 +87,7 @@ impl Worker {
             ready: Default::default(),
             plugins_loaded: Default::default(),
             secrets_changed: Default::default(),
+            offsets_stored: Default::default(),
             stopping: Default::default(),
         }))
     }

@@ -1,6 +1,7 @@
 //! What the database connectors and their transforms share.
 
 pub mod capture;
+pub mod changes;
 pub mod parts;
 pub mod settings;
 pub mod sql;

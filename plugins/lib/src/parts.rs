@@ -1,8 +1,8 @@
 //! Looking into a value without unpacking all of it.
 
-use ferrule_sdk::model::DataError;
 use ferrule_sdk::model::json::Writer;
 use ferrule_sdk::model::msgpack::{Item, Reader};
+use ferrule_sdk::model::{DataError, Decimal};
 use ferrule_sdk::prelude::*;
 
 type Parsed<T> = Result<T, DataError>;
@@ -60,6 +60,34 @@ impl<'a> Members<'a> {
 
     pub fn text(&self, name: &str) -> Option<&'a str> {
         if let Ok(Item::String(text)) = item(self.get(name)) { Some(text) } else { None }
+    }
+
+    pub fn integer(&self, name: &str) -> Option<i64> {
+        integer(item(self.get(name)).ok()?)
+    }
+}
+
+/// Of any width, and dates and times as their counts.
+pub fn integer(item: Item<'_>) -> Option<i64> {
+    match item {
+        Item::Int8(n) => Some(n.into()),
+        Item::Int16(n) => Some(n.into()),
+        Item::Int32(n) | Item::Date(n) | Item::Time(n) => Some(n.into()),
+        Item::Int64(n) | Item::Timestamp(n) => Some(n),
+        _ => None,
+    }
+}
+
+/// Connect's, or Debezium's with a scale of its own.
+pub fn decimal(datum: Datum<'_>) -> Option<Decimal> {
+    match item(datum).ok()? {
+        Item::Decimal { unscaled, scale } => Some(Decimal { unscaled: unscaled.into(), scale }),
+        Item::Struct(_) if datum.schema()?.name() == Some("io.debezium.data.VariableScaleDecimal") => {
+            let members = Members::of(datum).ok()?;
+            let Item::Bytes(unscaled) = item(members.get("value")).ok()? else { return None };
+            Some(Decimal { unscaled: unscaled.into(), scale: members.integer("scale")?.try_into().ok()? })
+        }
+        _ => None,
     }
 }
 

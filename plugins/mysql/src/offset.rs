@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::rc::Rc;
 
+use ferrule_plugin_lib::capture::is_in_snapshot;
 use ferrule_sdk::prelude::*;
 
 use crate::gtids::Gtids;
@@ -62,15 +63,13 @@ impl Offset {
             .ok_or_else(|| Error::bad_config("the offset must name a binlog 'file', and its 'pos'"))?;
         let is_compressed = !json["payload_event"].is_null();
         let [events, rows] = sent_keys(is_compressed).map(number);
-        let snapshot =
-            json["snapshot"].as_str().map_or(json["snapshot"] == true, |kind| matches!(kind, "INITIAL" | "true"));
         Ok(Self {
             place: Place { file: file.into(), position: number("pos")?.max(4) },
             gtids: json["gtids"].as_str().and_then(Gtids::parse),
             sent: Sent { events: events?, rows: rows?, is_compressed },
             server_id: number("server_id")? as u32,
             seconds: number("ts_sec")? as i64,
-            is_in_snapshot: snapshot && json["snapshot_completed"] != true,
+            is_in_snapshot: is_in_snapshot(json),
         })
     }
 

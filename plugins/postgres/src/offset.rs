@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use ferrule_plugin_lib::capture::is_in_snapshot;
 use ferrule_plugin_lib::sql::{SqlError, SqlResult};
 use ferrule_sdk::prelude::*;
 
@@ -77,15 +78,13 @@ impl Offset {
         // An operator who gives only an LSN means that place.
         let commit = number("lsn_commit")?.or((xid.is_none() || has_ended).then_some(lsn));
         let sent = Sent { lsn: Lsn(lsn), changes: number("lsn_events_processed")?.unwrap_or(0) };
-        let snapshot =
-            json["snapshot"].as_str().map_or(json["snapshot"] == true, |kind| matches!(kind, "INITIAL" | "true"));
         Ok(Self {
             resume: Lsn(commit.unwrap_or(0)),
             last_commit: Lsn(number(LAST_COMMIT)?.or(number("lsn_commit")?).unwrap_or(0)),
             xid: xid.unwrap_or(0),
             sent: (xid.is_some() && !has_ended).then_some(sent),
             micros: number("ts_usec")?.unwrap_or(0) as i64,
-            is_in_snapshot: snapshot && json["snapshot_completed"] != true && json["last_snapshot_record"] != true,
+            is_in_snapshot: is_in_snapshot(json),
         })
     }
 

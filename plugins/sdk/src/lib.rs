@@ -68,7 +68,7 @@ pub use output::{CommonHeaders, IntoDatum, NewRecord};
 pub use plugin::Plugin;
 pub use sink::{Sink, SinkBatch, SinkRecord};
 pub use source::{NewCheckpoint, OffsetChange, Position, Source, SourceBatch, position};
-pub use transform::{Outputs, Transform};
+pub use transform::{Outputs, SideInput, Transform};
 
 /// Compiles the guide's example.
 #[cfg(doctest)]

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use crate::host::native::{WORLD, canonical};
 use crate::http::{Request, Response};
 use crate::source::{Running, parse};
-use crate::{Result, Sink, SinkBatch, Source, SourceBatch, Transform};
+use crate::{Result, SideInput, Sink, SinkBatch, Source, SourceBatch, Transform};
 
 /// A record that owns its parts.
 #[derive(Clone, Debug, PartialEq)]
@@ -157,12 +157,39 @@ impl<S: Sink> SinkTask<S> {
     }
 }
 
+/// A transform whose saved entries last as long as the test.
+pub struct TransformTask<T> {
+    pub transform: T,
+    pub entries: Vec<Vec<u8>>,
+}
+
+impl<T: Transform> TransformTask<T> {
+    pub fn start(pairs: &[(&str, &str)]) -> Result<Self> {
+        Ok(Self { transform: T::start(&Config::new(&T::keys(), settings(pairs))?)?, entries: Vec::new() })
+    }
+
+    pub fn side_input(&mut self) -> &mut dyn SideInput {
+        self.transform.side_input().expect("the transform has a side input")
+    }
+
+    pub fn put_side(&mut self, partition: i32, records: &[TestRecord]) -> Result<()> {
+        let mut batch = pack(records)?;
+        batch.records.iter_mut().for_each(|record| record.partition = partition);
+        let saved = self.side_input().put(&batch, &Vec::from_iter(0..records.len() as i64))?;
+        self.entries.push(saved.entry);
+        Ok(())
+    }
+
+    pub fn apply(&mut self, record: TestRecord) -> Result<Vec<TestRecord>> {
+        let done = crate::transform::apply(&mut self.transform, &pack(&[record])?)?;
+        match done.rejections.first() {
+            Some(rejection) => Err(Error::bad_record(&rejection.message)),
+            None => unpack(&done.batch).inspect(|outputs| assert_eq!(outputs.len(), done.inputs.len())),
+        }
+    }
+}
+
 /// Runs one record through a new transform.
 pub fn transform<T: Transform>(pairs: &[(&str, &str)], record: TestRecord) -> Result<Vec<TestRecord>> {
-    let mut transform = T::start(&Config::new(&T::keys(), settings(pairs))?)?;
-    let done = crate::transform::apply(&mut transform, &pack(&[record])?)?;
-    match done.rejections.first() {
-        Some(rejection) => Err(Error::bad_record(&rejection.message)),
-        None => unpack(&done.batch).inspect(|outputs| assert_eq!(outputs.len(), done.inputs.len())),
-    }
+    TransformTask::<T>::start(pairs)?.apply(record)
 }

@@ -1,7 +1,8 @@
 use ferrule_model::batch::Record;
 use ferrule_model::config::Config;
-use ferrule_model::plugin::Rejection;
+use ferrule_model::plugin::{Rejection, Saved, SideRequest};
 use ferrule_model::{Batch, ErrorKind};
+use serde_json::Value as Json;
 
 use crate::{IntoDatum, NewRecord, Plugin, Result};
 
@@ -12,6 +13,32 @@ pub trait Transform: Plugin + Sized + 'static {
     /// Adds any number of outputs for one record; none filters it out. A bad-record error rejects
     /// this record alone.
     fn apply(&mut self, record: Record<'_>, out: &mut Outputs<'_>) -> Result<()>;
+
+    /// Follows each batch, so that counters can be added up first.
+    fn end_batch(&mut self) {}
+
+    /// Always the same, or always none.
+    fn side_input(&mut self) -> Option<&mut dyn SideInput> {
+        None
+    }
+}
+
+/// A transform's state that is built from topics, and saved as a list of entries. `wit/transform.wit` has the rules.
+pub trait SideInput {
+    fn request(&self) -> SideRequest;
+
+    fn restore(&mut self, entry: &[u8]) -> Result<()>;
+
+    /// There is one offset for each record. Any error fails the task.
+    fn put(&mut self, batch: &Batch, offsets: &[i64]) -> Result<Saved>;
+
+    /// The entries that make up the whole state, counted from 0.
+    fn dump(&mut self, part: u32) -> Option<Vec<u8>>;
+
+    /// Why the named connector's stored offsets are not yet enough.
+    fn waits_for(&self, offsets: &[Json]) -> Option<String>;
+
+    fn caught_up(&mut self) -> Result<Saved>;
 }
 
 /// Takes the outputs for one input record.
@@ -50,8 +77,12 @@ pub(crate) fn apply(transform: &mut impl Transform, input: &Batch) -> Result<Tra
                 batch.records.truncate(inputs.len());
                 rejections.push(Rejection { index, message: error.message });
             }
-            Err(error) => return Err(error),
+            Err(error) => {
+                transform.end_batch();
+                return Err(error);
+            }
         }
     }
+    transform.end_batch();
     Ok(Transformed { batch, inputs, rejections })
 }

@@ -1,7 +1,7 @@
 //! A field's value, as the database is to read it.
 
 use ferrule_plugin_lib::capture::temporal::INFINITE_DAYS;
-use ferrule_plugin_lib::parts::{Members, children, item, json, plain_text};
+use ferrule_plugin_lib::parts::{Members, children, integer, item, json, plain_text};
 use ferrule_plugin_lib::sql::{Dialect, SqlResult, unfit};
 use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::msgpack::Item;
@@ -27,13 +27,7 @@ pub struct Renderer {
 }
 
 fn whole(item: Item<'_>) -> SqlResult<i64> {
-    match item {
-        Item::Int8(n) => Ok(n.into()),
-        Item::Int16(n) => Ok(n.into()),
-        Item::Int32(n) | Item::Date(n) | Item::Time(n) => Ok(n.into()),
-        Item::Int64(n) | Item::Timestamp(n) => Ok(n),
-        other => Err(unfit(format!("its logical type needs an integer, and not {}", other.type_name()))),
-    }
+    integer(item).ok_or_else(|| unfit(format!("its logical type needs an integer, and not {}", item.type_name())))
 }
 
 fn bytes(datum: Datum<'_>) -> SqlResult<&[u8]> {

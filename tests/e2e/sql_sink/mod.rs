@@ -5,8 +5,6 @@ mod failures;
 mod projection;
 mod writes;
 
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-
 use crate::databases::*;
 use crate::support::*;
 
@@ -32,20 +30,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn send(&self, records: &[(Value, Value)]) {
-        let producer: BaseProducer =
-            Kafka::shared().client_config().set("enable.idempotence", "true").set("linger.ms", "100").create().unwrap();
-        for (key, value) in records {
-            let [key, payload] = [key, value].map(|part| (!part.is_null()).then(|| part.to_string()));
-            producer
-                .send(BaseRecord {
-                    key: key.as_ref(),
-                    payload: payload.as_ref(),
-                    ..BaseRecord::<String, String>::to(&self.db.name)
-                })
-                .map_err(|(error, _)| error)
-                .unwrap();
-        }
-        producer.flush(PATIENCE).unwrap();
+        Kafka::shared().produce(&self.db.name, 0, records);
     }
 
     pub fn counter(&self, name: &str) -> u64 {

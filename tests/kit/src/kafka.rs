@@ -9,7 +9,9 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use serde_json::Value;
 
 use crate::{
     PATIENCE, Pki, Process, QUICK_JVM, Relay, Signal, free_port, java, output_of, pairs, scratch, wait_until,
@@ -94,6 +96,7 @@ impl Kafka {
             ("transaction.state.log.num.partitions", "1"),
             ("transaction.state.log.min.isr", "1"),
             ("group.initial.rebalance.delay.ms", "0"),
+            ("log.cleaner.backoff.ms", "500"),
             ("group.min.session.timeout.ms", "1000"),
             ("group.consumer.min.heartbeat.interval.ms", "200"),
             ("group.consumer.heartbeat.interval.ms", "200"),
@@ -182,11 +185,38 @@ impl Kafka {
     }
 
     pub fn create_topic(&self, name: &str, partitions: i32) {
-        let (admin, topic) = (self.admin(), NewTopic::new(name, partitions, TopicReplication::Fixed(1)));
+        self.create_topic_with(name, partitions, &[]);
+    }
+
+    pub fn create_topic_with(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        let (admin, topic) = (self.admin(), NewTopic { config: settings.into(), ..topic });
         futures_executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         wait_until("the new topic", || {
             admin.inner().fetch_watermarks(name, partitions - 1, Duration::from_secs(1)).is_ok()
         });
+    }
+
+    /// Keys and values as JSON. Null is none.
+    pub fn produce(&self, topic: &str, partition: i32, records: &[(Value, Value)]) {
+        let mut config = self.client_config();
+        let producer: BaseProducer = config.set("enable.idempotence", "true").set("linger.ms", "100").create().unwrap();
+        for (key, value) in records {
+            let [key, payload] = [key, value].map(|part| (!part.is_null()).then(|| part.to_string()));
+            let record = BaseRecord::<String, String>::to(topic).partition(partition);
+            producer
+                .send(BaseRecord { key: key.as_ref(), payload: payload.as_ref(), ..record })
+                .map_err(|(error, _)| error)
+                .unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
+    }
+
+    /// Removes all that a partition holds, as retention would.
+    pub fn expire(&self, topic: &str, partition: i32) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(topic, partition, Offset::End).unwrap();
+        futures_executor::block_on(self.admin().delete_records(&list, &AdminOptions::new())).unwrap();
     }
 
     /// Nobody else may then use the resource. `rule` is in the words of `kafka-acls.sh`.

@@ -6,6 +6,7 @@ mod pki;
 mod process;
 mod relay;
 mod rest;
+mod vectors;
 mod worker;
 
 use std::net::TcpListener;
@@ -20,6 +21,7 @@ pub use process::{Process, Usage};
 pub use relay::Relay;
 pub use rest::{Answer, Rest};
 pub use rustix::process::Signal;
+pub use vectors::{Chroma, Embedder};
 pub use worker::{Program, Worker};
 
 /// Long enough for a busy machine; only a failing test waits it out.

@@ -1,6 +1,7 @@
 //! An instance as a source, a sink or a transform: the calls of its world, with all that comes back checked.
 
 mod handover;
+mod side_input;
 mod sink;
 mod source;
 mod transactions;

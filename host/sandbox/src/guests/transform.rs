@@ -8,9 +8,9 @@ use crate::instance::{misfit, pairs};
 use crate::{Fault, Instance};
 
 pub struct TransformGuest {
-    instance: Instance,
+    pub(super) instance: Instance,
     exports: transform::Guest,
-    sender: wire::Sender,
+    pub(super) sender: wire::Sender,
     receiver: wire::Receiver,
 }
 

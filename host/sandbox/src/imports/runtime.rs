@@ -1,5 +1,5 @@
 use std::sync::LazyLock;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::Waiting;
 use crate::bindings::host::runtime::{Host, Level, Part, Progress};
@@ -48,6 +48,10 @@ impl Host for State {
         let mut bytes = vec![0; len.into()];
         getrandom::fill(&mut bytes).expect("the kernel has random bytes");
         bytes
+    }
+
+    fn retry_after(&mut self, ms: u32) {
+        *self.environment.usage.retry_after.lock() = Some(Duration::from_millis(ms.max(1).into()));
     }
 
     fn is_stopping(&mut self) -> bool {

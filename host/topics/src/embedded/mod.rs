@@ -7,6 +7,7 @@ mod log;
 mod partition;
 mod producer;
 mod space;
+mod tail;
 #[cfg(test)]
 mod tests;
 
@@ -27,8 +28,8 @@ use self::partition::{Cursor, Partition};
 use self::space::Space;
 use crate::budget::Budget;
 use crate::{
-    Client, Consumer, NewTopic, Page, Producer, Result, Selection, Subscription, Topics, TopicsError, blocking,
-    check_topic_name, no_such_topic,
+    Client, Consumer, Extent, NewTopic, Page, Producer, Result, Selection, Subscription, Tail, Topics, TopicsError,
+    blocking, check_topic_name, no_such_topic,
 };
 
 const MAX_PARTITIONS: usize = 20_000;
@@ -215,6 +216,15 @@ impl Topics for Embedded {
             Ok(page)
         })
         .await
+    }
+
+    async fn extent(&self, _: Client, topic: &str) -> Result<Extent> {
+        let bounds = self.0.topic(topic).ok_or_else(|| no_such_topic(topic))?.iter().map(|at| at.bounds()).collect();
+        Ok(Extent { id: "embedded".into(), bounds, tombstone_life: None })
+    }
+
+    async fn tail(&self, client: Client, from: Offsets) -> Result<Box<dyn Tail>> {
+        Ok(Box::new(tail::EmbeddedTail::new(&self.0, &client, &from)?))
     }
 
     async fn group_offsets(&self, _admin: Client, group: &str) -> Result<Offsets> {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use ferrule_model::config::Settings;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier, TopicReplication};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
@@ -97,14 +98,15 @@ impl Admin {
         }
     }
 
-    /// `None` if the client may not see it.
-    pub fn cleanup_policy(&self, client: &Client, topic: &str) -> Result<Option<String>> {
+    /// Empty if the client may not see them.
+    pub fn topic_settings(&self, client: &Client, topic: &str) -> Result<Settings> {
         let asker: AdminClient<Context<()>> =
             client_config(client.native()?).create_with_context(Context::new(client))?;
         let resources = [ResourceSpecifier::Topic(topic)];
         let described = asker.describe_configs(&resources, &AdminOptions::new().request_timeout(Some(TIMEOUT)));
         let described = tokio::runtime::Handle::current().block_on(described)?.pop().and_then(|found| found.ok());
-        Ok(described.and_then(|found| found.get("cleanup.policy")?.value.clone()))
+        let entries = described.into_iter().flat_map(|found| found.entries);
+        Ok(entries.filter_map(|entry| Some((entry.name, entry.value?))).collect())
     }
 
     pub fn partition_count(&self, topic: &str) -> Result<i32> {

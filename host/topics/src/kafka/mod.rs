@@ -6,6 +6,7 @@ mod consumer;
 mod context;
 mod elsewhere;
 mod enqueue;
+mod extent;
 mod groups;
 mod lag;
 mod ledger;
@@ -14,6 +15,7 @@ mod member;
 mod native_producer;
 mod producer;
 mod records;
+mod tail;
 mod transactional;
 mod wakeup;
 
@@ -32,8 +34,8 @@ pub use self::transactional::Transactional;
 use crate::budget::Budget;
 use crate::settings::Native;
 use crate::{
-    Client, Consumer, Fetched, NewTopic, Page, Producer, Result, Role, Selection, Subscription, Topics, TopicsError,
-    blocking,
+    Client, Consumer, Extent, Fetched, NewTopic, Page, Producer, Result, Role, Selection, Subscription, Tail, Topics,
+    TopicsError, blocking,
 };
 
 /// Each has a client of its own, with several threads.
@@ -60,7 +62,7 @@ impl Kafka {
         let prepare = |admin: &Admin, client: Client, topic: NewTopic| {
             admin.create_if_missing(&client, &topic)?;
             let (name, count) = (&topic.name, admin.partition_count(&topic.name)?);
-            match admin.cleanup_policy(&client, name)? {
+            match admin.topic_settings(&client, name)?.remove("cleanup.policy") {
                 Some(policy) if policy != "compact" => Err(TopicsError::Invalid(format!(
                     "The topic {name} has cleanup.policy={policy}, and would lose what the cluster stores in it. Set it to compact"
                 ))),
@@ -133,6 +135,16 @@ impl Topics for Kafka {
     async fn browse(&self, client: Client, topic: &str, selection: Selection) -> Result<Page> {
         let topic = topic.to_owned();
         self.with_admin(client.clone(), move |admin| browse::browse(admin, &client, &topic, selection)).await
+    }
+
+    async fn extent(&self, client: Client, topic: &str) -> Result<Extent> {
+        let (topic, admin) = (topic.to_owned(), Client { role: Role::Admin, ..client.clone() });
+        self.with_admin(admin, move |admin| extent::extent(admin, &client, &topic)).await
+    }
+
+    async fn tail(&self, client: Client, from: Offsets) -> Result<Box<dyn Tail>> {
+        let budget = self.budget.for_consumer();
+        Ok(Box::new(blocking(move || tail::KafkaTail::open(&client, from, budget)).await?))
     }
 
     async fn group_offsets(&self, client: Client, group: &str) -> Result<Offsets> {

@@ -7,6 +7,7 @@ use ferrule_model::batch::Record;
 use ferrule_store::Mailbox;
 use ferrule_topics::{Fetched, TopicsError};
 use serde_json::Value;
+use tokio::sync::watch;
 
 use super::configs::{Configs, Order};
 use super::control::Control;
@@ -132,7 +133,12 @@ impl Mirror {
 }
 
 impl Cluster {
-    pub(super) fn apply(&self, Fetched { batch, offsets }: &Fetched, loggers: &Loggers) -> Result<(), TopicsError> {
+    pub(super) fn apply(
+        &self,
+        Fetched { batch, offsets }: &Fetched,
+        loggers: &Loggers,
+        offsets_stored: &watch::Sender<()>,
+    ) -> Result<(), TopicsError> {
         let (mut mirror, mut has_changed) = (self.mirror.lock(), false);
         for (record, &offset) in batch.iter().zip(offsets) {
             let part = self.part_of(record.topic(), record.descriptor.partition);
@@ -154,6 +160,9 @@ impl Cluster {
         }
         if has_changed {
             self.changed.send_replace(());
+        }
+        if batch.topics.contains(&self.config.offset_topic.name) {
+            offsets_stored.send_replace(());
         }
         Ok(())
     }

@@ -100,6 +100,9 @@ impl Runner {
                 tokio::task::spawn_blocking(ferrule_sandbox::release_free_memory);
             }
         }
+        if self.configured().is_none() {
+            self.worker.sweep_side_inputs().await;
+        }
         self.cluster.runners.lock().remove(&self.unit);
     }
 

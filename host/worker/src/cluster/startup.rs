@@ -52,10 +52,10 @@ impl Cluster {
                 )));
             }
         }
-        let (cluster, loggers) = (self.clone(), worker.loggers.clone());
-        let log = self
-            .kafka
-            .follow(client, &config.group, partitions.concat(), move |records| cluster.apply(records, &loggers));
+        let (cluster, loggers, stored) = (self.clone(), worker.loggers.clone(), worker.offsets_stored.clone());
+        let log = self.kafka.follow(client, &config.group, partitions.concat(), move |records| {
+            cluster.apply(records, &loggers, &stored)
+        });
         let _ = self.log.set(log.await?);
         let read = async {
             self.check_writes().await?;

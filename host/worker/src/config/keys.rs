@@ -191,18 +191,15 @@ pub fn own(kind: PluginKind) -> Vec<Key> {
 
 /// Client, converter, transform and sandbox settings, which no connector plugin sees.
 pub fn is_withheld(key: &str) -> bool {
-    const ROOTS: [&str; 9] = [
-        "key.converter",
-        "value.converter",
-        "header.converter",
-        "producer.override",
-        "consumer.override",
-        "admin.override",
-        "transforms",
-        "predicates",
-        "sandbox",
-    ];
-    ROOTS.iter().any(|root| key.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+    const ROOTS: [&str; 6] =
+        ["producer.override", "consumer.override", "admin.override", "transforms", "predicates", "sandbox"];
+    is_for_converter(key)
+        || ROOTS.iter().any(|root| key.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+}
+
+pub fn is_for_converter(key: &str) -> bool {
+    let rest = ["key", "value", "header"].iter().find_map(|part| key.strip_prefix(part)?.strip_prefix(".converter"));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// For keys that nothing defines, such as a client's.

@@ -33,7 +33,7 @@ pub struct TransformSpec {
 impl TransformSpec {
     pub fn guest_settings(&self) -> Settings {
         let mut settings = self.settings.clone();
-        settings.retain(|key, _| !key.starts_with("sandbox."));
+        settings.retain(|key, _| !key.starts_with("sandbox.") && !super::keys::is_for_converter(key));
         settings
     }
 

@@ -82,6 +82,9 @@ pub async fn stops(subject: &Subject, batch: &Batch) -> Outcome {
 pub async fn transforms_again(subject: &Subject, batch: &Batch) -> Outcome {
     let mut guest = TransformGuest::new(subject.instantiate(None).await?)?;
     guest.start(&subject.config).await?;
+    if guest.side_request().await?.is_some() {
+        guest.caught_up().await?;
+    }
     let (first, second) = (guest.apply(batch.clone()).await?, guest.apply(batch.clone()).await?);
     none_rejected(&first.rejections)?;
     let mut parts = first.batch.iter().flat_map(|record| [record.key(), record.value()]);

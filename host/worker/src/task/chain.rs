@@ -7,9 +7,12 @@ use ferrule_data::transforms::{self, Condition, Link};
 use ferrule_data::{Failure, Mapped, Stage};
 use ferrule_model::Batch;
 use ferrule_sandbox::{Grants, TransformGuest, Transformed};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 
-use super::{Counter, Ending, Monitor, Wait, retriable};
+use super::side_input::SideInput;
+use super::{Context, Counter, Ending, Monitor, Wait, retriable};
 use crate::Worker;
 use crate::backoff::Backoff;
 use crate::config::transforms::{TransformKind, TransformSpec};
@@ -21,8 +24,13 @@ enum Step {
     Plugin(Box<PluginStep>),
 }
 
+enum Guest {
+    Plain(TransformGuest),
+    WithSideInput(SideInput),
+}
+
 struct PluginStep {
-    guest: TransformGuest,
+    guest: Guest,
     class: String,
     condition: Option<Condition>,
     retry_for: Duration,
@@ -37,12 +45,13 @@ pub struct Chain {
 }
 
 impl Chain {
-    /// `transforms` are the pipeline's, or some of them.
-    pub async fn start(
+    /// `transforms` are the pipeline's, or some of them. A preview has no `task`.
+    pub(crate) async fn start(
         worker: &Worker,
         pipeline: &Pipeline,
         transforms: &[(TransformSpec, Arc<Grants>)],
         monitor: Arc<Monitor>,
+        task: Option<&Context>,
     ) -> Result<Self, Ending> {
         let mut steps = Vec::new();
         let millis = |key, default| {
@@ -62,6 +71,18 @@ impl Chain {
                         pipeline.environment(worker, plugin, grants, monitor.usage.clone(), tracing::Span::current());
                     let mut guest = TransformGuest::new(plugin.instantiate(environment).await?)?;
                     guest.start(&spec.guest_settings()).await?;
+                    let guest = match (guest.side_request().await?, task) {
+                        (None, _) => Guest::Plain(guest),
+                        (Some(request), Some(task)) => {
+                            Guest::WithSideInput(SideInput::start(task, spec, &plugin.class, guest, request)?)
+                        }
+                        (Some(_), None) => {
+                            return Err(Ending::Fail(format!(
+                                "{} reads a topic, which a preview never does. Leave it out of 'transforms'",
+                                plugin.class
+                            )));
+                        }
+                    };
                     let backoff = Backoff::new(Duration::from_millis(300), millis("errors.retry.delay.max.ms", 60_000));
                     let (class, retry_for, monitor) =
                         (plugin.class.clone(), millis("errors.retry.timeout", 0), monitor.clone());
@@ -77,6 +98,24 @@ impl Chain {
             }
         }
         Ok(Self { steps, strict: pipeline.is_set("errors.strict"), monitor })
+    }
+
+    pub fn side_inputs(&self) -> impl Iterator<Item = &SideInput> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Plugin(step) if let Guest::WithSideInput(side_input) = &step.guest => Some(side_input),
+            _ => None,
+        })
+    }
+
+    /// Resolves if a side input ends, which it may do while no record comes.
+    pub fn ending(&self) -> impl Future<Output = Ending> + use<> {
+        let mut endings = FuturesUnordered::from_iter(self.side_inputs().map(SideInput::ending));
+        async move {
+            match endings.next().await {
+                Some(ending) => ending,
+                None => std::future::pending().await,
+            }
+        }
     }
 
     /// `offsets` are those of a sink's records, by their input. A source has none.
@@ -131,7 +170,11 @@ impl PluginStep {
         loop {
             let may_retry = started.elapsed() < self.retry_for;
             let offered = if may_retry { batch.clone() } else { std::mem::take(&mut batch) };
-            let reason = match retriable(self.monitor.during(Wait::Transform, self.guest.apply(offered)).await)? {
+            let applied = match &mut self.guest {
+                Guest::Plain(guest) => self.monitor.during(Wait::Transform, guest.apply(offered)).await,
+                Guest::WithSideInput(side_input) => side_input.apply(offered).await?,
+            };
+            let reason = match retriable(applied)? {
                 Ok(Transformed { batch, inputs, rejections }) => {
                     let failures = rejections.into_iter().map(|rejection| Failure {
                         input: rejection.index,

@@ -115,7 +115,7 @@ impl Transactions {
     ) -> Result<(), Ending> {
         loop {
             let next = tokio::select! {
-                next = polled.recv() => next,
+                next = sender.next(&mut polled) => next.transpose()?,
                 () = sleep_until(self.due()) => {
                     self.commit(to_settler).await?;
                     continue;

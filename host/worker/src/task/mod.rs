@@ -10,6 +10,7 @@ pub mod letters;
 mod monitor;
 mod rate;
 mod sender;
+pub mod side_input;
 mod signals;
 mod sink;
 mod source;
@@ -68,7 +69,7 @@ pub struct Task {
 }
 
 /// Why a task's instance has ended.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Ending {
     /// A new instance may fare better. There is no limit.
     Retry(String),
@@ -204,7 +205,7 @@ impl Task {
 
 /// What a task's loop works with.
 #[derive(Clone)]
-struct Context {
+pub(crate) struct Context {
     worker: Arc<Worker>,
     task: Arc<Task>,
 }
@@ -231,8 +232,14 @@ impl Context {
         self.deployment().instantiate_for(&self.worker, self.monitor().usage.clone(), tracing::Span::current()).await
     }
 
+    /// Returns once every side input is ready.
     async fn chain(&self) -> Result<Chain, Ending> {
-        Chain::start(&self.worker, self.deployment(), &self.deployment().transforms, self.task.monitor.clone()).await
+        let (pipeline, monitor) = (self.deployment(), self.task.monitor.clone());
+        let chain = Chain::start(&self.worker, pipeline, &pipeline.transforms, monitor, Some(self)).await?;
+        for side_input in Vec::from_iter(chain.side_inputs()) {
+            side_input.until_ready().await?;
+        }
+        Ok(chain)
     }
 
     /// Waits out an error. A stop ends the task instead.

@@ -49,6 +49,7 @@ pub enum Wait {
     Retry,
     SchemaRegistry,
     DeadLetterTopic,
+    SideInput,
     Transform,
     Sink,
     Commit,
@@ -162,9 +163,9 @@ impl Monitor {
 
     /// With the error behind it, if one is known.
     pub fn waiting_on(&self) -> Option<(Wait, Option<String>)> {
-        use Wait::{Commit, DeadLetterTopic, Partitions, Records, Start, Topic};
+        use Wait::{Commit, DeadLetterTopic, Partitions, Records, SideInput, Start, Topic};
         let (wait, cause) = self.state.lock().waits.first_key_value().map(|(wait, cause)| (*wait, cause.clone()))?;
-        let on_kafka = matches!(wait, Commit | DeadLetterTopic | Partitions | Records | Start | Topic);
+        let on_kafka = matches!(wait, Commit | DeadLetterTopic | Partitions | Records | SideInput | Start | Topic);
         Some((wait, Some(cause).filter(|cause| !cause.is_empty()).or(self.trouble.recent().filter(|_| on_kafka))))
     }
 

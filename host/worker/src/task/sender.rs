@@ -80,8 +80,8 @@ impl Sender {
     ) -> Box<dyn Producer> {
         let monitor = self.context.task.monitor.clone();
         let send_all = async {
-            while let Some(polled) = polled.recv().await {
-                let sent = self.send(polled, &mut *producer).await;
+            while let Some(next) = self.next(&mut polled).await {
+                let sent = async { self.send(next?, &mut *producer).await }.await;
                 let goes_on = matches!(&sent, Ok(InFlight { failure: None, .. }));
                 if to_settler.send(sent).await.is_err() || !goes_on {
                     break;
@@ -90,6 +90,14 @@ impl Sender {
         };
         monitor.timed(send_all).await;
         producer
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self, polled: &mut mpsc::Receiver<Polled>) -> Option<Result<Polled, Ending>> {
+        tokio::select! {
+            ending = self.chain.ending() => Some(Err(ending)),
+            next = polled.recv() => next.map(Ok),
+        }
     }
 
     pub async fn send(

@@ -53,10 +53,11 @@ pub(super) async fn run(context: &Context) -> Result<(), Ending> {
     };
     let conversion = Conversion::new(&worker.config, deployment.config())?;
     let group = worker.config.consumer_group(&deployment.name, deployment.config());
+    let chain = context.chain().await?;
     let mut guest = SinkGuest::new(context.instantiate().await?)?;
     guest.start(&context.task.config, &group).await?;
     let keeps_positions = guest.keeps_positions().await?;
-    let (chain, policy) = (context.chain().await?, FailurePolicy::new(context).await?);
+    let policy = FailurePolicy::new(context).await?;
     let mut client = context.client(Role::Consumer, "consumer");
     if let Some(limit) = &deployment.rate_limit {
         client
@@ -118,6 +119,7 @@ impl Sink<'_> {
     async fn run(&mut self, mut replays: mpsc::Receiver<Replay>) -> Result<(), Ending> {
         let (mut controls, monitor) = (self.context.task.control.subscribe(), self.context.monitor());
         let (mut reported, mut keep_alive_at) = (None, None);
+        let mut chain_ending = std::pin::pin!(self.chain.ending());
         loop {
             let control = *controls.borrow_and_update();
             if control == Control::Stop {
@@ -156,6 +158,7 @@ impl Sink<'_> {
                 tokio::select! {
                     biased;
                     _ = controls.changed() => {}
+                    ending = &mut chain_ending => return Err(ending),
                     Some(Replay { records, done }) = replays.recv(), if self.backlog.is_empty() => {
                         self.backlog.push_back((records, Some(done)));
                     }
@@ -212,7 +215,7 @@ impl Sink<'_> {
         let mut flow = match self.offer(&fetched, replay.is_some()).await? {
             Ok(flow) => flow,
             Err((wait, cause)) => {
-                let delay = backoff.next();
+                let delay = monitor.usage.retry_after.lock().take().unwrap_or_else(|| backoff.next());
                 self.retry = Some((Instant::now() + delay, backoff, monitor.retrying(wait, delay, &cause)));
                 self.backlog.push_front((fetched, replay));
                 return Ok(());

@@ -296,6 +296,7 @@ impl Settler<'_> {
         }
         self.stored_at = Some(Instant::now());
         self.keeper.store(&self.settled.updates).await?;
+        self.context.worker.offsets_stored.send_replace(());
         let offsets = std::mem::take(&mut self.settled).updates.into_iter().map(|(at, update)| (at, update.offset));
         self.durable.offsets.lock().extend(offsets);
         self.durable.batches.store(self.batches, Relaxed);

@@ -29,7 +29,7 @@ pub use incremental::{Incremental, Tables};
 pub use kinds::{Cell, Kind, Unfit};
 pub use patterns::{Filter, Patterns};
 pub use placeholder::Placeholder;
-pub use queue::Queue;
+pub use queue::{Queue, has_tables_left};
 pub use rules::Rules;
 pub use signals::{Request, SignalRules};
 pub use snapshot::{Plan, Planned, SnapshotMode, SnapshotRules, SnapshotWriter};
@@ -62,6 +62,13 @@ pub fn logical(name: &str, schema: Schema) -> Schema {
 }
 
 pub const NEW_SNAPSHOT: &str = "stop the connector, delete its offsets and resume it, which takes a new snapshot";
+
+/// Whether an offset, Debezium's or ours, marks a first snapshot that has begun and not ended.
+pub fn is_in_snapshot(offset: &Json) -> bool {
+    let has_begun =
+        offset["snapshot"].as_str().map_or(offset["snapshot"] == true, |kind| matches!(kind, "INITIAL" | "true"));
+    has_begun && offset["snapshot_completed"] != true && offset["last_snapshot_record"] != true
+}
 
 /// Whether Debezium's version is known to be before this one.
 pub fn is_before(version: Option<&str>, release: [u32; 2]) -> bool {

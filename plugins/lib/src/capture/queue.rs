@@ -19,6 +19,8 @@ const MAX_REQUEST_BYTES: usize = 200 << 10;
 const MAX_JOBS: usize = 200_000;
 /// Where Debezium keeps the tables that are left.
 const OFFSET_KEY: &str = "incremental_snapshot_collections";
+/// Stands in for it when they are too many.
+const COUNT_KEY: &str = "snapshot_tables_left";
 const MAX_OFFSET_BYTES: usize = 32 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -78,6 +80,11 @@ fn from_newer_release() -> Error {
     Error::fatal("the stored snapshot progress is from a newer release. Run that, or reset the offsets")
 }
 
+/// Whether a capture connector's offset shows that incremental snapshots are yet to read some table.
+pub fn has_tables_left(offset: &Json) -> bool {
+    offset[OFFSET_KEY].as_str().is_some_and(|left| left != "[]") || !offset[COUNT_KEY].is_null()
+}
+
 impl Queue {
     /// With no state of our own, the tables that Debezium's offset names are read from their start.
     pub fn load(stored: Option<&ferrule_sdk::Position>) -> Result<Self> {
@@ -133,7 +140,9 @@ impl Queue {
             Json::from_iter(members.map(|(name, value)| (format!("{OFFSET_KEY}_{name}"), json!(value))))
         };
         let left = Json::from_iter(self.jobs.values().take(MAX_OFFSET_BYTES / 100).map(entry)).to_string();
-        if !self.jobs.is_empty() && left.len() <= MAX_OFFSET_BYTES {
+        if left.len() > MAX_OFFSET_BYTES {
+            offset[COUNT_KEY] = self.jobs.len().into();
+        } else if !self.jobs.is_empty() {
             offset[OFFSET_KEY] = left.into();
         }
         offset

@@ -72,6 +72,10 @@ pub(crate) fn wait(ms: u32) {
     WORLD.with_borrow_mut(|world| world.waited_ms += u64::from(ms));
 }
 
+pub(crate) fn retry_after(ms: u32) {
+    wait(ms);
+}
+
 pub(crate) fn is_stopping() -> bool {
     false
 }

@@ -55,6 +55,11 @@ pub fn wait(duration: Duration) {
     backend::wait(millis(duration));
 }
 
+/// Sets how long the worker waits after the retriable error that a sink's `put` is about to return.
+pub fn retry_after(delay: Duration) {
+    backend::retry_after(millis(delay));
+}
+
 /// The source is being stopped, so everything that waits is interrupted from now on.
 pub fn is_stopping() -> bool {
     backend::is_stopping()

@@ -1,0 +1,69 @@
+//! A row's values as text and as metadata, and the document that they make.
+
+use ferrule_plugin_lib::parts::{decimal, integer, item, json};
+use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::prelude::*;
+
+use crate::policy::{Policy, TEMPLATE};
+use crate::stores::Document;
+
+const EMPTY: &str = "(empty row)";
+
+#[derive(Clone)]
+pub struct Rendered {
+    /// Exact, and empty for null.
+    pub text: String,
+    /// Null, a boolean, a number or a string.
+    pub scalar: Json,
+}
+
+impl From<String> for Rendered {
+    fn from(text: String) -> Self {
+        Self { scalar: text.as_str().into(), text }
+    }
+}
+
+fn number(text: String) -> Rendered {
+    let scalar = text.parse::<i64>().map_or_else(|_| text.parse::<f64>().ok().into(), Json::from);
+    if scalar.is_null() { text.into() } else { Rendered { text, scalar } }
+}
+
+pub fn render(value: Datum<'_>) -> Result<Rendered> {
+    Ok(match item(value)? {
+        Item::Null => Rendered { text: String::new(), scalar: Json::Null },
+        Item::String(text) => text.to_owned().into(),
+        Item::Boolean(flag) => Rendered { text: flag.to_string(), scalar: flag.into() },
+        Item::Float32(float) => number(format!("{float:?}")),
+        Item::Float64(float) => number(format!("{float:?}")),
+        item if let Some(whole) = integer(item) => Rendered { text: whole.to_string(), scalar: whole.into() },
+        _ if let Some(exact) = decimal(value) => number(exact.to_string()),
+        Item::Bytes(_) => json(value)?.trim_matches('"').to_owned().into(),
+        _ => json(value)?.into(),
+    })
+}
+
+/// `fields` are those that the policy uses. The system's metadata is yet to be added.
+pub fn document(policy: &Policy, fields: &[(&str, Rendered)]) -> Result<Document, String> {
+    let content = match &policy.template {
+        Some(template) => (template
+            .fill(|name| fields.iter().find(|(own, _)| *own == name).map(|(_, value)| &*value.text)))
+        .map_err(|name| {
+            format!("{TEMPLATE} names the field '{name}', which the row lacks. Check its spelling and letter case")
+        })?,
+        None => {
+            let line = |(name, value): &(&str, Rendered)| {
+                format!("{name}: {}", if value.scalar.is_null() { "null" } else { &value.text })
+            };
+            Vec::from_iter(fields.iter().filter(|(name, _)| policy.includes(name)).map(line)).join("\n")
+        }
+    };
+    // Chroma stores no null.
+    let stored = |value: &Rendered| if value.scalar.is_null() { "null".into() } else { value.scalar.clone() };
+    let own = fields
+        .iter()
+        .filter(|(name, _)| policy.is_metadata(name))
+        .map(|(name, value)| (name.to_string(), stored(value)));
+    let extra = policy.extra.iter().map(|(name, text)| (name.clone(), text.as_str().into()));
+    let content = if content.trim().is_empty() { EMPTY.into() } else { content };
+    Ok(Document { content, metadata: own.chain(extra).collect() })
+}

@@ -1,0 +1,71 @@
+//! A sink that keeps a vector store in step with tables: one embedded document for each row.
+
+mod changes;
+mod delivery;
+mod embedder;
+mod fields;
+mod ids;
+mod plan;
+mod policy;
+mod stores;
+mod template;
+mod web;
+
+use ferrule_plugin_lib::capture::Placeholder;
+use ferrule_sdk::prelude::*;
+
+use crate::changes::Reader;
+use crate::delivery::Delivery;
+use crate::embedder::Embedder;
+
+struct DocumentSink {
+    reader: Reader,
+    delivery: Delivery,
+}
+
+impl Plugin for DocumentSink {
+    const CLASS: &str = "ferrule.DocumentSinkConnector";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    fn keys() -> Vec<Key> {
+        [stores::keys(), embedder::keys(), policy::keys(), vec![Placeholder::key()]].concat()
+    }
+
+    fn validate(config: &Config) -> Vec<Problem> {
+        [stores::new(config).err(), Embedder::new(config).err(), Reader::new(config).err()]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}
+
+impl Sink for DocumentSink {
+    fn task_configs(config: Settings, max_tasks: u32) -> Result<Vec<Settings>> {
+        let has_transactions = stores::has_transactions(&Config::new(&Self::keys(), config.clone())?);
+        Ok(vec![config; if has_transactions { max_tasks as usize } else { 1 }])
+    }
+
+    fn start(config: &Config, _group: &str) -> Result<Self> {
+        let reader = Reader::new(config)?;
+        reader.policies.note_unread(&config.list("topics"));
+        Ok(Self { reader, delivery: Delivery::start(stores::new(config)?, Embedder::new(config)?)? })
+    }
+
+    fn keeps_positions(&self) -> bool {
+        true
+    }
+
+    fn put(&mut self, batch: &SinkBatch) -> Result<()> {
+        self.delivery.put(&mut self.reader, batch)
+    }
+
+    fn flush(&mut self, current: Offsets) -> Result<Offsets> {
+        Ok(current)
+    }
+
+    fn alter_offsets(_: &Config, _: &OffsetChanges) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+export!(sink DocumentSink);

@@ -1,0 +1,153 @@
+//! What a run of changes makes of what the store holds. It does no I/O, so it can be made again as things are learned.
+
+use std::collections::BTreeMap;
+
+use ferrule_sdk::prelude::*;
+
+use crate::changes::{Change, Verb, schema_and_table};
+use crate::embedder::Embedder;
+use crate::fields::{Rendered, document};
+use crate::stores::{Document, Held, Holdings, Note, Origin};
+
+const IS_DELETED: &str = "_is_deleted";
+
+/// Of the note on a table's last truncate. No document's id is without a colon.
+pub fn truncate_id(table: &str) -> String {
+    format!("truncate {table}")
+}
+
+impl Origin {
+    fn is_beside(&self, other: &Self) -> bool {
+        (&self.topic, self.partition) == (&other.topic, other.partition)
+    }
+
+    /// The timestamps must agree, since a topic that is created again starts at offset 0.
+    fn is_before(&self, other: &Self) -> bool {
+        self.is_beside(other) && self.offset < other.offset && self.timestamp <= other.timestamp
+    }
+
+    pub fn is_removed_by(&self, truncate: &Self) -> bool {
+        self.is_before(truncate) || self.moment.is_before(truncate.moment)
+    }
+}
+
+impl Change<'_> {
+    /// The same record is applied again, so a rewound sink brings documents into line with new settings.
+    pub fn is_outdated(&self, note: &Note) -> bool {
+        match (self.record.is_replayed(), self.origin.is_beside(&note.origin)) {
+            (true, true) => self.origin.offset < note.origin.offset,
+            (true, false) => !note.origin.topic.is_empty() && self.origin.timestamp <= note.origin.timestamp,
+            (false, _) => self.origin.is_before(&note.origin),
+        }
+    }
+
+    /// What must be read to plan it.
+    pub fn ids(&self) -> impl Iterator<Item = String> {
+        let old_id = if let Verb::Upsert { old_id, .. } = &self.verb { old_id.clone() } else { None };
+        [self.id.clone(), truncate_id(&self.table)].into_iter().chain(old_id)
+    }
+}
+
+fn stamp(document: &mut Document, op: &str, ts_ms: Option<i64>) {
+    document.metadata.insert("_op".into(), op.into());
+    document.metadata.extend(ts_ms.map(|ms| ("_ts_ms".into(), ms.into())));
+}
+
+impl Held {
+    /// A document that stays keeps its content, whatever the delete says of its row.
+    pub fn delete(&mut self, is_soft: bool, op: &str, ts_ms: Option<i64>) {
+        match &mut self.document {
+            Some(document) if is_soft => {
+                if document.metadata.insert(IS_DELETED.into(), true.into()) != Some(true.into()) {
+                    stamp(document, op, ts_ms);
+                }
+            }
+            document => *document = None,
+        }
+        self.note.is_live = false;
+    }
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// What each id that was touched is to hold.
+    pub wanted: Holdings,
+    /// By the index of the change.
+    pub rejections: BTreeMap<usize, String>,
+    pub outdated: u64,
+}
+
+impl Plan {
+    pub fn new(changes: &[Change<'_>], held: &Holdings, embedder: &Embedder) -> Self {
+        let mut plan = Self::default();
+        for (index, change) in changes.iter().enumerate() {
+            let mut own = plan.current(held, &change.id).cloned().unwrap_or_default();
+            if change.is_outdated(&own.note) {
+                plan.outdated += 1;
+                continue;
+            }
+            match plan.apply(change, &mut own, held, embedder) {
+                Ok(()) => own.note.origin = change.origin.clone(),
+                Err(reason) => _ = plan.rejections.insert(index, reason),
+            }
+            own.note.table.clone_from(&change.table);
+            plan.wanted.insert(change.id.clone(), own);
+        }
+        plan
+    }
+
+    fn current<'a>(&'a self, held: &'a Holdings, id: &str) -> Option<&'a Held> {
+        self.wanted.get(id).or(held.get(id))
+    }
+
+    fn apply(
+        &mut self,
+        change: &Change<'_>,
+        own: &mut Held,
+        held: &Holdings,
+        embedder: &Embedder,
+    ) -> Result<(), String> {
+        let Change { policy, op, ts_ms, .. } = change;
+        let Verb::Upsert { fields, old_id } = &change.verb else {
+            change.refusal.clone().map_or(Ok(()), Err)?;
+            // The tombstone that follows a key change must leave the values too.
+            if own.note.is_live && !matches!(change.verb, Verb::Delete { has_moved: true }) {
+                own.note.values.clear();
+            }
+            own.delete(policy.soft_delete, op, *ts_ms);
+            return Ok(());
+        };
+        let old = old_id.as_ref().and_then(|id| Some((id, self.current(held, id)?.clone())));
+        let earlier =
+            |name| own.note.values.get(name).or(old.as_ref().and_then(|(_, old)| old.note.values.get(name))).cloned();
+        let known =
+            fields.iter().map(|(name, value)| (*name, value.clone().or_else(|| earlier(*name).map(Rendered::from))));
+        let known = Vec::from_iter(known);
+        // Also if the change is rejected, since the next one may leave out what this one has changed.
+        let texts =
+            known.iter().filter_map(|(name, value)| Some((name.to_string(), value.as_ref()?.scalar.as_str()?.into())));
+        own.note.values = texts.collect();
+        if let Some((id, mut old)) = old.filter(|(_, old)| !old.note.is_live) {
+            old.note.values.clear();
+            self.wanted.insert(id.clone(), old);
+        }
+        let whole = known.into_iter().map(|(name, value)| value.map(|value| (name, value)).ok_or(name));
+        let whole = whole.collect::<Result<Vec<_>, _>>().map_err(|name| {
+            format!("'{name}' is only the placeholder for a large value, and no earlier value is known. Give the table REPLICA IDENTITY FULL, or take a snapshot of it")
+        })?;
+        let mut new = document(policy, &whole)?;
+        let refusal = change.refusal.as_deref().or(embedder.refusal(&new.content));
+        refusal.map_or(Ok(()), |reason| Err(reason.to_owned()))?;
+        let (schema, table) = schema_and_table(change.record.topic());
+        let system = [("_table", table), ("_schema", schema), ("_doc_id", &change.id)];
+        new.metadata.extend(system.map(|(name, text)| (name.into(), text.into())));
+        stamp(&mut new, op, *ts_ms);
+        (own.document, own.note.is_live) = (Some(new), true);
+        let truncate = held.get(&truncate_id(&change.table));
+        if truncate.is_some_and(|truncate| change.origin.is_removed_by(&truncate.note.origin)) {
+            own.note.values.clear();
+            own.delete(policy.soft_delete, "t", None);
+        }
+        Ok(())
+    }
+}
