@@ -21,7 +21,7 @@ $(WORKLOADS):
 	@:
 endif
 
-.PHONY: build run setup test test-full test-setup lint bench chaos chaos-broken
+.PHONY: build run setup test test-full test-db2 test-hana test-setup lint bench chaos chaos-broken
 
 build: setup
 	cargo build $(CARGO_FLAGS)
@@ -33,7 +33,7 @@ setup:
 	@scripts/setup-build
 
 test-setup: setup $(GUESTS)/counter.wasm
-	@scripts/setup-servers kafka databases python vectors strace
+	@scripts/setup-servers kafka databases python vectors odbc strace
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 
@@ -44,6 +44,10 @@ test: test-setup lint
 test-full: test-setup lint
 	@scripts/setup-servers connect debezium jdk model
 	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
+
+# The suites that `make test` runs on PostgreSQL, on the real server in FERRULE_TEST_SERVER.
+test-db2 test-hana: test-%: test-setup
+	FERRULE_TEST_LIVE=$* cargo test $(CARGO_FLAGS) --workspace --test e2e -- --test-threads 1 polled::anywhere::$(if $(filter db2,$*),db2,triggers)::
 
 chaos: test-setup
 	FERRULE_CHAOS_FAULTS=$(FAULTS) FERRULE_CHAOS_SEED=$(SEED) \

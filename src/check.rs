@@ -8,7 +8,14 @@ use ferrule_worker::conformance::{self, Finding, Verdict};
 /// No check has failed, but some could not be run.
 const INCOMPLETE: u8 = 2;
 
-pub fn check(file: &Path, configs: &[PathBuf], records: Option<&Path>) -> ExitCode {
+/// `DIALECT=NAME`, as the worker's setting.
+pub fn odbc_driver(argument: &str) -> Result<(String, String), &'static str> {
+    let parts = argument.split_once('=').filter(|(dialect, _)| ["db2", "hana", "postgresql"].contains(dialect));
+    let setting = parts.map(|(dialect, name)| (format!("odbc.driver.{dialect}"), name.into()));
+    setting.ok_or("write db2=NAME, hana=NAME or postgresql=NAME")
+}
+
+pub fn check(file: &Path, configs: &[PathBuf], records: Option<&Path>, drivers: Vec<(String, String)>) -> ExitCode {
     let (mut failed, mut not_run) = (false, false);
     let report = |Finding { class, check, verdict }| {
         let (word, detail) = match verdict {
@@ -21,7 +28,8 @@ pub fn check(file: &Path, configs: &[PathBuf], records: Option<&Path>) -> ExitCo
     };
     let runtime = tokio::runtime::Runtime::new().map_err(|error| error.to_string());
     let checked = runtime.and_then(|runtime| {
-        let checked = runtime.block_on(conformance::check(file, configs, records, report));
+        let checked =
+            runtime.block_on(conformance::check(file, configs, records, &drivers.into_iter().collect(), report));
         runtime.shutdown_background();
         checked
     });

@@ -66,6 +66,9 @@ enum PluginCommand {
         /// A JSON array of the records that sinks and transforms get, such as [{"key": 1, "value": {"a": 2}}].
         #[arg(long)]
         records: Option<PathBuf>,
+        /// What a worker's odbc.driver.DIALECT would be. Give it once for each dialect.
+        #[arg(long, value_name = "DIALECT=NAME", value_parser = check::odbc_driver)]
+        odbc_driver: Vec<(String, String)>,
     },
 }
 
@@ -74,8 +77,8 @@ fn main() -> ExitCode {
         Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format == LogFormat::Json),
         Command::Migrate(arguments) => remote::run_command(migrate::run(&arguments)),
         Command::State(command) => remote::run_command(command.run()),
-        Command::Plugin(PluginCommand::Check { file, connector_files, records }) => {
-            check::check(&file, &connector_files, records.as_deref())
+        Command::Plugin(PluginCommand::Check { file, connector_files, records, odbc_driver }) => {
+            check::check(&file, &connector_files, records.as_deref(), odbc_driver)
         }
     }
 }

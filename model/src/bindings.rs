@@ -43,7 +43,7 @@ macro_rules! mirror_contract {
         const _: () = {
             use $crate::plugin as model;
             use $crate::wire::WireBatch;
-            use $crate::{batch, config, mirror};
+            use $crate::{batch, config, mirror, odbc};
             use $exports::{plugin, sink, source};
             use $imports::{config as wit_config, positions, records, runtime, types};
 
@@ -83,6 +83,13 @@ macro_rules! mirror_contract {
                 topics_key connector_key identity start_offsets remedy timeout_ms
             });
     mirror!(struct model::Saved, $exports::side_input::Saved { entry whole_bytes });
+    mirror!(enum odbc::Dialect, $imports::odbc::Dialect { Db2 Hana Postgresql });
+    mirror!(enum odbc::TlsMode, $imports::odbc::TlsMode { Disable Prefer Require VerifyCa VerifyFull });
+    mirror!(struct odbc::Target, $imports::odbc::Target { dialect host port database user password tls roots });
+    mirror!(enum odbc::Fault, $imports::odbc::Fault { Outage Data Missing Denied Setup Other });
+    mirror!(struct odbc::OdbcError, $imports::odbc::OdbcError { fault state message });
+    mirror!(enum odbc::Form, $imports::odbc::Form { Integer Float Text Bytes });
+    mirror!(enum odbc::Datum, $imports::odbc::Datum { Null Integer(number) Float(number) Text(text) Bytes(bytes) });
     mirror!(struct model::Position, positions::Position { offset state stale });
     mirror!(struct model::StateChange, source::StateChange { key value });
     mirror!(enum model::Boundary, source::Boundary { None Commit Abort });

@@ -10,6 +10,7 @@ mod decimal;
 mod error;
 pub mod json;
 pub mod msgpack;
+pub mod odbc;
 pub mod plugin;
 mod replacement;
 mod schema;

@@ -4,8 +4,12 @@ use std::process::Command;
 
 use crate::databases::*;
 use crate::documents::Shelf;
+use crate::polled::{DRIVER, Kind, Site};
 use crate::sql_sink::row;
 use crate::support::*;
+
+/// No stand-in speaks its SQL. Its engine is checked as `ferrule.PostgresTriggerConnector`.
+const WITHOUT_SERVER: &str = "ferrule.HanaConnector";
 
 /// The exit code, and all that was printed.
 fn check(plugin: &str, arguments: &[String]) -> (i32, String) {
@@ -53,6 +57,13 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
             Schema::shared(Engine::Postgres, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
                 .source(json!({})),
         ]),
+        "db2" | "triggers" => {
+            let site = Site::new(if plugin == "db2" { Kind::Db2 } else { Kind::Triggers });
+            site.run("INSERT INTO $t (id) VALUES (1), (2), (3)");
+            site.settle();
+            let drivers = ["db2", "postgresql"].map(|dialect| format!("--odbc-driver={dialect}={DRIVER}"));
+            [files(vec![site.source(json!({}))]), drivers.into()].concat()
+        }
         "debezium" => {
             let route = json!({ "topic.regex": ".*-(.*)", "topic.replacement": "$1" });
             let router = |name| merged(json!({ "connector.class": name }), route.clone());
@@ -87,17 +98,17 @@ fn every_bundled_plugin_passes() {
     let printed: String = (env!("BUNDLED_PLUGINS").split(','))
         .map(|name| {
             let (code, printed) = check(&format!("ferrule_plugin_{name}"), &arguments(name, dir.path()));
-            assert_eq!(code, 0, "{printed}");
+            let not_run = Vec::from_iter(printed.lines().filter(|line| line.starts_with("NOT RUN")));
+            assert!(not_run.iter().all(|line| line.contains(WITHOUT_SERVER)), "{printed}");
+            assert_eq!(code, if not_run.is_empty() { 0 } else { 2 }, "{printed}");
             printed
         })
         .collect();
     for plugin in ferrule(&[]).started().get("/connector-plugins").as_array().unwrap() {
         let (class, check) =
             (plugin["class"].as_str().unwrap(), if plugin["type"] == "source" { "resume" } else { "redelivery" });
-        assert!(
-            [check, "definition", "stop"].iter().all(|check| printed.contains(&format!("ok      {class} {check}"))),
-            "{printed}"
-        );
+        let checks = if class == WITHOUT_SERVER { &["definition"][..] } else { &[check, "definition", "stop"] };
+        assert!(checks.iter().all(|check| printed.contains(&format!("ok      {class} {check}"))), "{printed}");
     }
 }
 

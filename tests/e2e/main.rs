@@ -18,6 +18,7 @@ mod join;
 mod kafka;
 mod migrate;
 mod plugins;
+mod polled;
 mod postgres;
 mod preview;
 mod progress;

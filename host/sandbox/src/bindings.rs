@@ -9,11 +9,13 @@ wasmtime::component::bindgen!({
         "ferrule:plugin/console": async,
         "ferrule:plugin/tcp": async | trappable,
         "ferrule:plugin/http": async,
+        "ferrule:plugin/odbc": async | trappable,
         "ferrule:plugin/positions": async,
     },
     exports: { default: async },
     with: {
         "ferrule:plugin/files.file": crate::imports::files::OpenFile,
+        "ferrule:plugin/odbc.session": ferrule_odbc::Session,
         "ferrule:plugin/tcp.connection": crate::imports::tcp::Connection,
     },
 });

@@ -59,6 +59,7 @@ pub struct State {
     pub output: Output,
     pub watches: Watches,
     pub http: Option<HttpClient>,
+    pub odbc_sessions: ferrule_odbc::Allowance,
     /// Set during the calls that the worker may cut short, with whether only a stop does so.
     pub news: Option<(Arc<News>, bool)>,
     wasi: WasiCtx,
@@ -206,6 +207,7 @@ impl Instance {
             output,
             watches: Watches::default(),
             http: None,
+            odbc_sessions: Default::default(),
             news: None,
             wasi: wasi.build(),
             memory_bytes: 0,

@@ -14,6 +14,7 @@ mod usage;
 pub use catalog::version::{Version, VersionRange};
 pub use catalog::{Catalog, FileReport, Plugin};
 pub use compiler::release_free_memory;
+pub use ferrule_odbc::Drivers as OdbcDrivers;
 pub use grants::{Grants, HostPattern, Policy};
 pub use guests::{Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
 pub use instance::{Environment, Instance, Limits, Log, PositionReader, thread_cpu_time};

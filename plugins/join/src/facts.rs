@@ -17,6 +17,11 @@ use crate::settings::{FACT_KEY, FIELDS, Miss, ON_MISS, Rules};
 use crate::table::{Row, Table};
 
 const MAX_SCHEMAS: usize = 4096;
+/// MessagePack's markers.
+const ARRAY_16: u8 = 0xdc;
+const ARRAY_32: u8 = 0xdd;
+const MAP_16: u8 = 0xde;
+const MAP_32: u8 = 0xdf;
 
 #[derive(Default)]
 pub struct Joiner {
@@ -58,6 +63,23 @@ fn begin(has_schema: bool, len: usize, out: &mut Vec<u8>) {
     if has_schema { put_struct(out, len) } else { put(out, Item::Map { len, keys: None, values: None }) }
 }
 
+/// Copies a struct or a map, under a length that leaves room for more members.
+fn extend(row: Datum<'_>, more: usize, out: &mut Vec<u8>) -> Result<()> {
+    let len = if let Item::Map { len, .. } = item(row)? {
+        len
+    } else {
+        row.schema().map_or(0, |schema| schema.fields().len())
+    };
+    let head_bytes = match row.bytes[0] {
+        ARRAY_16 | MAP_16 => 3,
+        ARRAY_32 | MAP_32 => 5,
+        _ => 1,
+    };
+    begin(row.schema.is_some(), len + more, out);
+    out.extend_from_slice(&row.bytes[head_bytes..]);
+    Ok(())
+}
+
 fn name(has_schema: bool, name: &str, out: &mut Vec<u8>) {
     if !has_schema {
         put(out, Item::String(name));
@@ -89,14 +111,14 @@ impl Joiner {
                 name(has_schema, member, &mut self.value);
                 match if is_row(member) { changes::row(datum, member)? } else { None } {
                     Some(row) if member == "after" => {
-                        is_found = Some(self.add_row(rules, table, &row, has_schema, true)?)
+                        is_found = Some(self.add_row(rules, table, (datum, &row), true)?)
                     }
-                    Some(row) => _ = self.add_row(rules, table, &row, has_schema, false)?,
+                    Some(row) => _ = self.add_row(rules, table, (datum, &row), false)?,
                     None => self.value.extend_from_slice(datum.bytes),
                 }
             }
         } else {
-            is_found = Some(self.add_row(rules, table, &members, has_schema, true)?);
+            is_found = Some(self.add_row(rules, table, (value, &members), true)?);
         }
         // A delete always passes, or its row would stay downstream.
         match is_found {
@@ -174,10 +196,10 @@ impl Joiner {
         &mut self,
         rules: &Rules,
         table: &Table,
-        row: &Members<'_>,
-        has_schema: bool,
+        (datum, row): (Datum<'_>, &Members<'_>),
         is_current: bool,
     ) -> Result<bool> {
+        let has_schema = datum.schema.is_some();
         let found = self.find(rules, table, row, has_schema)?.filter(|found| is_current || !found.has_placeholder);
         if found.is_some_and(|found| found.has_placeholder) {
             return Err(Error::bad_record(format!(
@@ -185,11 +207,7 @@ impl Joiner {
                 rules.topic
             )));
         }
-        begin(has_schema, row.0.len() + rules.fields.len(), &mut self.value);
-        for (member, datum) in &row.0 {
-            name(has_schema, member, &mut self.value);
-            self.value.extend_from_slice(datum.bytes);
-        }
+        extend(datum, rules.fields.len(), &mut self.value)?;
         let mut stored = found.map(|found| (found.layout, Reader::new(Datum::msgpack(&found.values))));
         for (column, field) in rules.fields.iter().enumerate() {
             if row.has(&field.alias) {

@@ -39,14 +39,32 @@ pub struct Members<'a>(pub Vec<(&'a str, Datum<'a>)>);
 
 impl<'a> Members<'a> {
     pub fn of(datum: Datum<'a>) -> Parsed<Self> {
-        let children = children(datum)?;
-        let named =
-            |pair: &[Datum<'a>]| if let Ok(Item::String(name)) = item(pair[0]) { Some((name, pair[1])) } else { None };
-        Ok(Self(match item(datum)? {
-            Item::Struct(fields) => fields.iter().map(|field| field.name()).zip(children).collect(),
-            Item::Map { .. } => children.chunks(2).filter_map(named).collect(),
-            _ => Vec::new(),
-        }))
+        let (mut reader, mut members) = (Reader::new(datum), Vec::new());
+        match reader.next(datum.schema(), 0)? {
+            Item::Struct(fields) => {
+                members.reserve_exact(fields.len());
+                for field in fields {
+                    members.push((field.name(), reader.delimited()?.with_schema(field.schema())));
+                }
+            }
+            Item::Map { len, keys, .. } => {
+                let schema =
+                    if let Some(Type::Map(_, values)) = datum.schema().map(Schema::ty) { Some(values) } else { None };
+                // The count is untrusted, but each member takes two bytes.
+                members.reserve_exact(len.min(datum.bytes.len() / 2));
+                for _ in 0..len {
+                    let mut past_name = reader.clone();
+                    if let Ok(Item::String(name)) = past_name.next(keys, 0) {
+                        reader = past_name;
+                        members.push((name, Datum { schema, ..reader.delimited()? }));
+                    } else {
+                        reader.delimited().and_then(|_| reader.delimited())?;
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(Self(members))
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -63,7 +63,7 @@ pub mod testing;
 mod transform;
 
 pub use ferrule_model as model;
-pub use host::{IoError, IoErrorKind, console, files, http, runtime, tcp};
+pub use host::{IoError, IoErrorKind, console, files, http, odbc, runtime, tcp};
 pub use output::{CommonHeaders, IntoDatum, NewRecord};
 pub use plugin::Plugin;
 pub use sink::{Sink, SinkBatch, SinkRecord};

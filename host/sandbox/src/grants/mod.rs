@@ -18,6 +18,7 @@ pub struct Policy {
     /// `None` allows any.
     pub allowed_paths: Option<Vec<PathBuf>>,
     pub allow_link_local: bool,
+    pub odbc_drivers: ferrule_odbc::Drivers,
     /// The worker's own listeners, files and folders.
     pub listeners: Vec<SocketAddr>,
     pub protected_paths: Vec<PathBuf>,
@@ -25,7 +26,7 @@ pub struct Policy {
 
 #[derive(Debug)]
 pub struct Grants {
-    policy: Arc<Policy>,
+    pub(crate) policy: Arc<Policy>,
     hosts: Vec<HostPattern>,
     paths: Vec<PathGrant>,
     pub console: bool,

@@ -3,6 +3,7 @@
 mod console;
 pub mod files;
 pub mod http;
+mod odbc;
 pub mod output;
 mod runtime;
 pub mod tcp;

@@ -9,7 +9,7 @@ use ferrule_data::converters::{self, Part};
 use ferrule_model::Error;
 use ferrule_model::config::KeyType::{Boolean, Int, List, Long, String as Text};
 use ferrule_model::config::{Config, Key, Settings, trim};
-use ferrule_sandbox::{HostPattern, Limits, Policy};
+use ferrule_sandbox::{HostPattern, Limits, OdbcDrivers, Policy};
 use ferrule_topics::{EmbeddedOptions, Role};
 
 use super::clients::OverridePolicy;
@@ -45,6 +45,7 @@ pub struct WorkerConfig {
     allowed_hosts: Option<Vec<HostPattern>>,
     allowed_paths: Option<Vec<PathBuf>>,
     allow_link_local: bool,
+    odbc_drivers: OdbcDrivers,
     /// The files that configure the worker and its connectors, and those with its own passwords and keys.
     own_files: Vec<PathBuf>,
 }
@@ -53,6 +54,7 @@ fn definition() -> Vec<Key> {
     let key = |name, key_type| Key::new(name, key_type, "");
     let defaults = [256 << 20, 10_000, 3];
     let mut keys: Vec<_> = keys::limits().into_iter().zip(defaults).map(|(key, value)| key.default(value)).collect();
+    keys.extend(OdbcDrivers::keys());
     keys.extend(rest::definition());
     keys.extend(cluster::definition());
     keys.extend([
@@ -163,6 +165,7 @@ impl WorkerConfig {
                 .transpose()?,
             allowed_paths: config.text("sandbox.allowed.paths").map(|_| paths("sandbox.allowed.paths")),
             allow_link_local: config.get("sandbox.allow.link.local")?,
+            odbc_drivers: OdbcDrivers::new(&settings).map_err(Error::bad_config)?,
             own_files,
             settings,
         };
@@ -196,6 +199,7 @@ impl WorkerConfig {
             allowed_hosts: self.allowed_hosts.clone(),
             allowed_paths: self.allowed_paths.clone(),
             allow_link_local: self.allow_link_local,
+            odbc_drivers: self.odbc_drivers.clone(),
             listeners,
             protected_paths: folders.cloned().chain(std::env::current_exe()).collect(),
         }

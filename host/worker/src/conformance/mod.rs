@@ -11,7 +11,9 @@ use std::time::Duration;
 use ferrule_model::Batch;
 use ferrule_model::config::{Config, Grant, Key, Settings};
 use ferrule_model::plugin::PluginKind;
-use ferrule_sandbox::{Catalog, Environment, Fault, Grants, Instance, Limits, Plugin, PositionReader};
+use ferrule_sandbox::{
+    Catalog, Environment, Fault, Grants, Instance, Limits, OdbcDrivers, Plugin, Policy, PositionReader,
+};
 
 use crate::config::{keys, parse_json, read_connector_file};
 use crate::plugins::resolve_alias;
@@ -60,8 +62,10 @@ pub async fn check(
     file: &Path,
     configs: &[PathBuf],
     records: Option<&Path>,
+    odbc_drivers: &Settings,
     mut report: impl FnMut(Finding),
 ) -> Result<(), String> {
+    let policy = Arc::new(Policy { odbc_drivers: OdbcDrivers::new(odbc_drivers)?, ..Policy::default() });
     let scratch = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
     let (plugins, batch) = (load(file, scratch.path()).await?, sample_batch(records)?);
     let configs = assign_configs(&plugins, configs)?;
@@ -77,7 +81,7 @@ pub async fn check(
         let keys = plugin.keys().await.map_err(|fault| fault.to_string())?;
         report("definition", definition::check(plugin.kind, keys));
         let config = config.map_or_else(|| made_up_config(keys, &scratch.path().join(number.to_string())), Ok)?;
-        let subject = match in_time(Subject::new(plugin.clone(), keys, config)).await {
+        let subject = match in_time(Subject::new(plugin.clone(), policy.clone(), keys, config)).await {
             Ok(subject) => subject,
             Err(verdict) => {
                 report("config", Err(verdict));
@@ -165,10 +169,10 @@ fn sample_batch(file: Option<&Path>) -> Result<Batch, String> {
 }
 
 impl Subject {
-    async fn new(plugin: Arc<Plugin>, keys: &[Key], written: Settings) -> Result<Self, Verdict> {
+    async fn new(plugin: Arc<Plugin>, policy: Arc<Policy>, keys: &[Key], written: Settings) -> Result<Self, Verdict> {
         let unusable = |reason: &str| Verdict::NotRun(format!("{reason} Give a connector file for this plugin"));
         Config::new(keys, written.clone()).map_err(|error| unusable(&error.message))?;
-        let grants = Grants::derive(Arc::default(), keys, &keys::for_grants(&written, plugin.kind));
+        let grants = Grants::derive(policy, keys, &keys::for_grants(&written, plugin.kind));
         let grants = grants.map_err(|problem| unusable(&problem.message))?.into();
         let mut subject = Self { plugin, config: keys::for_guest(&written), grants };
         if let Some(problem) = subject.instantiate(None).await?.validate(&subject.config).await?.first() {

@@ -10,6 +10,7 @@ mod masks;
 pub mod names;
 mod patterns;
 mod placeholder;
+pub mod polled;
 mod queue;
 mod rules;
 pub mod schema_changes;

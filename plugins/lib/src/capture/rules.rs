@@ -21,7 +21,12 @@ const REFUSED: [(&str, &[&str], &str); 8] = [
     ("transaction.metadata.factory", &[".DefaultTransactionMetadataFactory"], NO_JAVA),
     (
         "sourceinfo.struct.maker",
-        &[".MySqlSourceInfoStructMaker", ".MariaDbSourceInfoStructMaker", ".PostgresSourceInfoStructMaker"],
+        &[
+            ".MySqlSourceInfoStructMaker",
+            ".MariaDbSourceInfoStructMaker",
+            ".Db2SourceInfoStructMaker",
+            ".PostgresSourceInfoStructMaker",
+        ],
         NO_JAVA,
     ),
     ("post.processors", &[], NO_JAVA),

@@ -92,7 +92,15 @@ fn micros_since_epoch(at: DateTime) -> i64 {
 }
 
 impl Temporal {
+    fn adapted(self, mode: TimeMode) -> TimeMode {
+        match (self, mode) {
+            (Self::Local(7..), TimeMode::Adaptive | TimeMode::AdaptiveMicroseconds) => TimeMode::Nanoseconds,
+            _ => mode,
+        }
+    }
+
     pub(super) fn schema(self, mode: TimeMode) -> Schema {
+        let mode = self.adapted(mode);
         let (name, ty) = match (self, mode) {
             (_, TimeMode::Structured(_)) => return structured(self),
             (Self::Instant(_), _) => ("ZonedTimestamp", Type::String),
@@ -114,6 +122,7 @@ impl Temporal {
     }
 
     pub(super) fn pack(self, mode: TimeMode, cell: &Cell<'_>, out: &mut Vec<u8>) -> Result<(), Unfit> {
+        let mode = self.adapted(mode);
         match (self, cell) {
             (Self::Time(digits), Cell::Micros(micros)) => pack_time(mode, *micros, digits, out),
             (Self::Date | Self::Local(_) | Self::Instant(_), Cell::DateTime(at)) => {

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ferrule_sdk::files::{File, Mode};
+use ferrule_sdk::odbc::TlsMode;
 use ferrule_sdk::tcp::{TlsOptions, Verification, read_key_store};
 
 use super::{Fault, SqlError, SqlResult};
@@ -95,6 +96,18 @@ impl Tls {
         // As in PostgreSQL's own clients.
         let is_implied_ca = scheme == "jdbc:postgresql" && mode == "require" && roots.is_some();
         Self::new(if is_implied_ca { "verify-ca" } else { &mode }, roots, identity)
+    }
+
+    /// With the certificates to trust.
+    pub fn for_odbc(&self) -> SqlResult<(TlsMode, Option<String>)> {
+        let mode = match self.verification {
+            _ if !self.is_wanted => TlsMode::Disable,
+            _ if !self.is_required => TlsMode::Prefer,
+            Verification::Nothing => TlsMode::Require,
+            Verification::Chain => TlsMode::VerifyCa,
+            Verification::Full => TlsMode::VerifyFull,
+        };
+        Ok((mode, self.options()?.roots))
     }
 
     pub(super) fn options(&self) -> SqlResult<TlsOptions> {

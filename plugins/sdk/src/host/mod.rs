@@ -8,6 +8,7 @@ pub mod files;
 pub mod http;
 #[cfg(not(target_arch = "wasm32"))]
 pub(crate) mod native;
+pub mod odbc;
 pub mod runtime;
 pub mod tcp;
 #[cfg(target_arch = "wasm32")]

@@ -7,6 +7,7 @@ use std::net::TcpStream;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::{Duration, SystemTime};
 
+use ferrule_model::odbc::{Datum, Fault, Form, OdbcError, Target};
 use ferrule_model::plugin::{Part, Position, Progress};
 
 use super::files::{FileStatus, Mode};
@@ -178,5 +179,34 @@ impl Connection {
 
     pub(crate) fn write(&self, data: &[u8], _timeout_ms: u32) -> io::Result<()> {
         (&self.0).write_all(data)
+    }
+}
+
+/// No value of it exists.
+pub(crate) enum Session {}
+
+impl Session {
+    pub(crate) fn connect(_: &Target, _: u32) -> Result<Self, OdbcError> {
+        Err(OdbcError::new(Fault::Setup, "ODBC is done by the worker, so a native test cannot use it"))
+    }
+
+    pub(crate) fn execute(&self, _: &str, _: &[Datum], _: u32) -> Result<u64, OdbcError> {
+        match *self {}
+    }
+
+    pub(crate) fn query(&self, _: &str, _: &[Datum], _: &[Form], _: u32) -> Result<(), OdbcError> {
+        match *self {}
+    }
+
+    pub(crate) fn fetch(&self, _: u32, _: u32, _: u32) -> Result<Vec<Datum>, OdbcError> {
+        match *self {}
+    }
+
+    pub(crate) fn begin(&self, _: u32) -> Result<(), OdbcError> {
+        match *self {}
+    }
+
+    pub(crate) fn end(&self, _: bool, _: u32) -> Result<(), OdbcError> {
+        match *self {}
     }
 }

@@ -9,6 +9,7 @@ use crate::guest::bindings::ferrule::plugin as wit;
 pub(crate) use wit::console;
 pub(crate) use wit::files::{File, status, wait_for_change};
 pub(crate) use wit::http::send;
+pub(crate) use wit::odbc::Session;
 pub(crate) use wit::runtime::{count, is_stopping, monotonic_ns, now_ms, random, retry_after, wait};
 pub(crate) use wit::tcp::{Connection, read_key_store};
 

@@ -1,0 +1,149 @@
+//! From what a driver gives to cells. Any kind may come as text.
+
+use std::borrow::Cow;
+
+use ferrule_sdk::odbc::{Datum as Sql, Form};
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime};
+
+use crate::capture::temporal::Temporal;
+use crate::capture::{Cell, Kind, Unfit};
+
+const WRONG_TYPE: Unfit = "it is not of its column's type";
+/// Above that of the widest floating decimal.
+const MAX_EXPONENT: u32 = 6200;
+
+pub fn form(kind: &Kind) -> Form {
+    match kind {
+        Kind::Boolean | Kind::Int16 | Kind::Int32 | Kind::Int64 => Form::Integer,
+        Kind::Float32 | Kind::Float64 => Form::Float,
+        Kind::Bytes | Kind::Geometry | Kind::FloatVector | Kind::Array { .. } => Form::Bytes,
+        _ => Form::Text,
+    }
+}
+
+/// With no exponent. A driver may follow its locale, and write a comma.
+fn decimal(text: &str) -> Option<Cow<'_, str>> {
+    let text = text.trim().trim_start_matches('+');
+    if text.to_ascii_lowercase().ends_with("nan") {
+        return Some("NaN".into());
+    } else if text.trim_start_matches('-').to_ascii_lowercase().starts_with("inf") {
+        return Some(if text.starts_with('-') { "-Infinity" } else { "Infinity" }.into());
+    }
+    let (number, exponent) = text
+        .split_once(['e', 'E'])
+        .map_or(Some((text, 0i32)), |(number, power)| Some((number, power.parse().ok()?)))?;
+    let (sign, number) = number.strip_prefix('-').map_or(("", number), |rest| ("-", rest));
+    let (whole, fraction) = number.split_once(['.', ',']).unwrap_or((number, ""));
+    let digits = format!("{whole}{fraction}");
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) || exponent.unsigned_abs() > MAX_EXPONENT
+    {
+        return None;
+    }
+    let point = whole.len() as i32 + exponent;
+    let zeros = |count: i32| "0".repeat(count.max(0) as usize);
+    let padded = [zeros(1 - point), digits.clone(), zeros(point - digits.len() as i32)].concat();
+    let (whole, fraction) = padded.split_at(point.max(1) as usize);
+    let whole = &whole[whole.bytes().take(whole.len() - 1).take_while(|byte| *byte == b'0').count()..];
+    Some(format!("{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." }).into())
+}
+
+/// Of `HH:MM:SS.fraction`, up to the day's end. Digits past the ninth are cut.
+fn since_midnight(text: &str) -> Option<SignedDuration> {
+    let (clock, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
+    let parts = clock.split(':').map(|part| part.parse::<u8>().ok().map(i64::from)).collect::<Option<Vec<_>>>()?;
+    let [hours @ ..=24, minutes @ ..60, seconds @ ..60] = parts[..] else { return None };
+    Some(SignedDuration::new(
+        hours * 3600 + minutes * 60 + seconds,
+        format!("{fraction:0<9.9}").parse::<u32>().ok()? as i32,
+    ))
+}
+
+/// Of `YYYY-MM-DD`, with a time or without. An offset can only be UTC's.
+pub fn date_time(text: &str) -> Option<DateTime> {
+    let (date, time) = text.trim_end_matches("+00").split_once(' ').unwrap_or((text, "00:00:00"));
+    DateTime::from(date.parse::<Date>().ok()?).checked_add(since_midnight(time)?).ok()
+}
+
+pub fn cell<'a>(kind: &Kind, value: &'a Sql) -> Result<Cell<'a>, Unfit> {
+    let text = match (kind, value) {
+        (_, Sql::Null) => return Ok(Cell::Null),
+        (Kind::Int16, Sql::Integer(number)) => {
+            return i16::try_from(*number).map(|_| Cell::Int(*number)).or(Err(WRONG_TYPE));
+        }
+        (Kind::Int32, Sql::Integer(number)) => {
+            return i32::try_from(*number).map(|_| Cell::Int(*number)).or(Err(WRONG_TYPE));
+        }
+        (_, Sql::Integer(number)) => return Ok(Cell::Int(*number)),
+        (_, Sql::Float(number)) => return Ok(Cell::Float(*number)),
+        (_, Sql::Bytes(bytes)) => return Ok(Cell::Bytes(bytes.into())),
+        (_, Sql::Text(text)) => text.as_str(),
+    };
+    let parsed = match (kind, text) {
+        (Kind::Boolean, "t" | "f") => Some(Cell::Int((text == "t").into())),
+        (Kind::Boolean, _) => None,
+        (Kind::Int16, _) => text.parse::<i16>().ok().map(|number| Cell::Int(number.into())),
+        (Kind::Int32, _) => text.parse::<i32>().ok().map(|number| Cell::Int(number.into())),
+        (Kind::Int64, _) => text.parse().ok().map(Cell::Int),
+        (Kind::Float32, _) => text.parse::<f32>().ok().map(|number| Cell::Float(number.into())),
+        (Kind::Float64, _) => text.parse().ok().map(Cell::Float),
+        (Kind::Decimal { .. } | Kind::VariableDecimal, _) => decimal(text).map(Cell::Decimal),
+        (Kind::Bytes, _) => {
+            text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).map(|bytes| Cell::Bytes(bytes.into()))
+        }
+        (Kind::Temporal(Temporal::Time(_)), _) => {
+            since_midnight(text).map(|time| Cell::Micros(time.as_micros() as i64))
+        }
+        (Kind::Temporal(_), "infinity" | "-infinity") => Some(Cell::Infinite(text == "infinity")),
+        (Kind::Temporal(_), _) if text.starts_with("0000-00-00") => Some(Cell::Absent),
+        (Kind::Temporal(_), _) => {
+            return date_time(text).map(Cell::DateTime).ok_or("it is no date of the years 1 to 9999");
+        }
+        _ => Some(Cell::Text(text.into())),
+    };
+    parsed.ok_or(WRONG_TYPE)
+}
+
+#[cfg(test)]
+mod tests {
+    use ferrule_sdk::model::Decimal;
+
+    use super::*;
+
+    #[test]
+    fn a_decimal_keeps_its_value_in_any_spelling() {
+        let cases = [
+            (".50", "0.50"),
+            ("-1,5", "-1.5"),
+            ("12.", "12"),
+            ("1.5E+3", "1500"),
+            ("-15e-4", "-0.0015"),
+            ("0E+2", "0"),
+            ("sNaN", "NaN"),
+            ("-Inf", "-Infinity"),
+        ];
+        cases.into_iter().for_each(|(text, plain)| assert_eq!(decimal(text).as_deref(), Some(plain)));
+        assert!(["", "-", "1.2.3", "1e", "1e9999", "x"].into_iter().all(|text| decimal(text).is_none()));
+        let mut random = fastrand::Rng::with_seed(9);
+        for _ in 0..2000 {
+            let text = format!("{}.{}E{}", random.i32(..), random.u16(..), random.i32(-40..40));
+            let [plain, given] =
+                [&*decimal(&text).unwrap(), &text].map(|text| text.parse::<Decimal>().unwrap().rescale(60));
+            assert!(plain.is_some() && plain == given, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_end_of_a_day_and_long_fractions_are_read() {
+        assert_eq!(date_time("2024-02-28 24:00:00"), Some(DateTime::constant(2024, 2, 29, 0, 0, 0, 0)));
+        assert_eq!(
+            date_time("0001-01-01 01:02:03.123456789012+00"),
+            Some(DateTime::constant(1, 1, 1, 1, 2, 3, 123_456_789))
+        );
+        assert!(
+            ["2024-01-01 25:00:00", "0044-03-15 BC", "2024-01-01 01:00:00+02"]
+                .into_iter()
+                .all(|text| date_time(text).is_none())
+        );
+    }
+}

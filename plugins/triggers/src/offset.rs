@@ -1,0 +1,41 @@
+//! How far the queue has been sent.
+
+use ferrule_sdk::prelude::*;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offset {
+    /// Tells these pages from those of an earlier installation.
+    pub installation: i64,
+    /// The last that was sent whole.
+    pub page: i64,
+    /// The id of the last change that was sent of the next page, or 0.
+    pub change: i64,
+    /// Names the attempt at a snapshot that has begun and not ended.
+    pub snapshot: Option<i64>,
+}
+
+impl Offset {
+    pub fn parse(json: &Json) -> Result<Self> {
+        let number = |key: &str| {
+            let number = json[key]
+                .as_i64()
+                .or((key == "change" && json[key].is_null()).then_some(0))
+                .filter(|number| *number >= 0);
+            number.ok_or_else(|| Error::bad_config(format!("the offset's {key} must be a whole number")))
+        };
+        Ok(Self {
+            installation: number("installation")?,
+            page: number("page")?,
+            change: number("change")?,
+            snapshot: json["attempt"].as_i64(),
+        })
+    }
+
+    pub fn to_json(self) -> Json {
+        let mut json = json!({ "installation": self.installation, "page": self.page, "change": self.change });
+        if let Some(attempt) = self.snapshot {
+            (json["snapshot"], json["attempt"]) = ("INITIAL".into(), attempt.into());
+        }
+        json
+    }
+}

@@ -1,0 +1,197 @@
+//! PostgreSQL 14 or later. An image is the whole row as text, with its columns' names, so no DDL can make a trigger fail.
+
+use ferrule_plugin_lib::capture::polled::{Declared, Settings, Shape, Values, Vendor, quoted};
+use ferrule_plugin_lib::capture::temporal::Temporal;
+use ferrule_plugin_lib::capture::{Kind, logical};
+use ferrule_sdk::odbc::{self, Datum as Sql, Form};
+use ferrule_sdk::prelude::*;
+
+use crate::dialect::{Dialect, Generation, Trigger};
+use crate::names::{Names, QUEUE, SEQUENCE};
+
+/// How values are spelled, in the connector's sessions and in the triggers alike.
+const SPELLING: [&str; 5] = [
+    "SET DateStyle = 'ISO'",
+    "SET TimeZone = 'UTC'",
+    "SET IntervalStyle = 'iso_8601'",
+    "SET extra_float_digits = 3",
+    "SET bytea_output = 'hex'",
+];
+
+pub struct Postgres;
+
+impl Vendor for Postgres {
+    const CLASS: &str = "ferrule.PostgresTriggerConnector";
+    const CONNECTOR: &str = "postgresql_trigger";
+    const DIALECT: odbc::Dialect = odbc::Dialect::Postgresql;
+    const PORT: u16 = 5432;
+    const PRIVILEGES: &str = "to own the tables and to create a schema, or with trigger.ddl=print only SELECT";
+    /// Writers queue behind a statement that waits for a lock, so it gives up soon and is tried again.
+    const SESSION: &[&str] = &[
+        SPELLING[0],
+        SPELLING[1],
+        SPELLING[2],
+        SPELLING[3],
+        SPELLING[4],
+        "SET lock_timeout = '3s'",
+        "SET row_security = off",
+    ];
+    const TABLES: &str = "SELECT nspname, relname, reltuples::bigint, (relkind = 'r' AND relhassubclass)::int FROM pg_class c \
+        JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p') AND NOT relispartition \
+        AND left(nspname, 3) <> 'pg_' AND nspname <> 'information_schema'";
+
+    /// A domain counts as its base type. A virtual column has no value in a trigger, and is left out.
+    fn columns(markers: &str) -> String {
+        format!(
+            "SELECT relname, attname, CASE WHEN b.typnamespace = 'pg_catalog'::regnamespace THEN b.typname ELSE 'other' END, \
+             CASE WHEN b.typname = 'numeric' AND m >= 4 THEN (m - 4) >> 16 END, \
+             CASE WHEN b.typname = 'numeric' AND m >= 4 THEN (((m - 4) & 2047) # 1024) - 1024 WHEN b.typcategory = 'D' THEN nullif(m, -1) END, \
+             (NOT attnotnull)::int, (SELECT array_position(conkey, attnum) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p') \
+             FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace \
+             JOIN pg_type t ON t.oid = atttypid JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid), \
+             greatest(atttypmod, t.typtypmod) m WHERE nspname = ? AND relname IN ({markers}) AND attnum > 0 AND NOT attisdropped \
+             AND attgenerated <> 'v' ORDER BY relname, attnum"
+        )
+    }
+
+    fn kind(column: &Declared, _: &Settings) -> Option<Kind> {
+        let digits = column.scale.unwrap_or(6) as u8;
+        Some(match column.type_name.as_str() {
+            "BOOL" => Kind::Boolean,
+            "INT2" => Kind::Int16,
+            "INT4" => Kind::Int32,
+            "INT8" => Kind::Int64,
+            "FLOAT4" => Kind::Float32,
+            "FLOAT8" => Kind::Float64,
+            "NUMERIC" => {
+                column.scale.map_or(Kind::VariableDecimal, |scale| Kind::Decimal { precision: column.length, scale })
+            }
+            "BYTEA" => Kind::Bytes,
+            "DATE" => Kind::Temporal(Temporal::Date),
+            "TIME" => Kind::Temporal(Temporal::Time(digits)),
+            "TIMESTAMP" => Kind::Temporal(Temporal::Local(digits)),
+            "TIMESTAMPTZ" => Kind::Temporal(Temporal::Instant(digits)),
+            "JSON" | "JSONB" => Kind::Json,
+            "UUID" => Kind::Fixed(logical("data.Uuid", Schema::new(Type::String)).into()),
+            _ => Kind::Text,
+        })
+    }
+
+    /// Unlike a cast, `format` spells a value as a row's text does.
+    fn select(_: &Declared, name: &str, _: &Kind) -> (String, Form) {
+        (format!("CASE WHEN num_nulls({name}) = 0 THEN format('%s', {name}) END"), Form::Text)
+    }
+}
+
+impl Dialect for Postgres {
+    const DEFAULT_SCHEMA: &str = "ferrule";
+    const LONG_TEXT: &str = "text";
+    const UTC_NOW: &str = "(clock_timestamp() AT TIME ZONE 'UTC')";
+    const OBJECTS: &str = "SELECT '' FROM pg_namespace WHERE nspname = ? UNION ALL \
+        SELECT relname::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = ? AND relkind IN ('r', 'S')";
+    const TRIGGERS: &str = "SELECT n.nspname, relname, tgname, proname, \
+        (NOT EXISTS (SELECT FROM pg_trigger part WHERE part.tgfoid = t.tgfoid AND part.tgenabled IN ('D', 'R')))::int \
+        FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace \
+        JOIN pg_proc p ON p.oid = tgfoid JOIN pg_namespace own ON own.oid = pronamespace WHERE own.nspname = ? AND tgparentid = 0";
+    const TRIGGERS_PER_TABLE: usize = 2;
+    const SCHEMA_PRIVILEGE: Option<&str> = Some("USAGE");
+
+    fn create_sequence(names: &Names) -> String {
+        format!("CREATE SEQUENCE {} CACHE 1", names.sql(SEQUENCE))
+    }
+
+    fn create_queue(names: &Names, columns: &str) -> Vec<String> {
+        let queue = names.sql(QUEUE);
+        vec![format!("CREATE TABLE {queue} {columns}"), format!(r#"CREATE INDEX ON {queue} ("page", "id")"#)]
+    }
+
+    fn create_generation(names: &Names, Generation { number, shape }: &Generation) -> Vec<String> {
+        let (images, table, sequence) = (names.images(*number), shape.sql_name(), Self::literal(&names.sql(SEQUENCE)));
+        let image = |side, row| {
+            format!(
+                "INSERT INTO {images} SELECT change, {side}, json_agg(name)::text, {row}::text FROM json_object_keys(to_json({row})) name;"
+            )
+        };
+        let body = format!(
+            "DECLARE change bigint := nextval({sequence}); BEGIN\n\
+             INSERT INTO {} VALUES (change, 0, {number}, translate(left(TG_OP, 1), 'IUDT', 'cudt'), {}, txid_current());\n\
+             IF TG_OP IN ('UPDATE', 'DELETE') THEN {} END IF;\n\
+             IF TG_OP IN ('UPDATE', 'INSERT') THEN {} END IF;\n\
+             RETURN NULL; END",
+            names.sql(QUEUE),
+            Self::UTC_NOW,
+            image(0, "OLD"),
+            image(1, "NEW"),
+        );
+        let [rows, truncates] = ["rows", "truncates"].map(|event| quoted(&names.trigger(shape, event)));
+        vec![
+            format!(
+                r#"CREATE TABLE {images} ("id" bigint, "side" smallint, "names" text, "row" text, PRIMARY KEY ("id", "side"))"#
+            ),
+            format!(
+                "CREATE FUNCTION {images}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp\n{} AS {}",
+                SPELLING.join(" "),
+                Self::literal(&body)
+            ),
+            format!("REVOKE ALL ON FUNCTION {images}() FROM PUBLIC"),
+            format!(
+                "CREATE OR REPLACE TRIGGER {rows} AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {images}()"
+            ),
+            format!("CREATE OR REPLACE TRIGGER {truncates} AFTER TRUNCATE ON {table} EXECUTE FUNCTION {images}()"),
+            // Also for what logical replication applies.
+            format!("ALTER TABLE {table} ENABLE ALWAYS TRIGGER {rows}, ENABLE ALWAYS TRIGGER {truncates}"),
+        ]
+    }
+
+    fn drop_trigger(_: &Names, trigger: &Trigger) -> String {
+        format!("DROP TRIGGER {} ON {}", quoted(&trigger.name), trigger.table.sql_name())
+    }
+
+    fn drop_generation(names: &Names, number: i64) -> Vec<String> {
+        vec![
+            format!("DROP FUNCTION IF EXISTS {}()", names.images(number)),
+            format!("DROP TABLE {}", names.images(number)),
+        ]
+    }
+
+    /// A table that is rewritten after the view has begun would look empty in it.
+    fn begin_view(tables: &[&Shape]) -> Vec<String> {
+        let tables = Vec::from_iter(tables.iter().map(|table| table.sql_name())).join(", ");
+        vec![
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ".into(),
+            "SET idle_in_transaction_session_timeout = 0".into(),
+            format!("LOCK TABLE {tables} IN ACCESS SHARE MODE"),
+        ]
+    }
+
+    fn image_columns(_: &[Declared], _: &Settings) -> Vec<(String, Form)> {
+        [r#""names""#, r#""row""#].map(|column| (column.into(), Form::Text)).into()
+    }
+
+    fn image(_: &[Declared], values: Values) -> Result<Vec<(String, Sql)>> {
+        let (names, fields) = (serde_json::from_str::<Vec<String>>(values[0].text()).ok(), fields(values[1].text()));
+        let both = names.zip(fields).filter(|(names, fields)| names.len() == fields.len());
+        both.map(|(names, fields)| names.into_iter().zip(fields).collect())
+            .ok_or_else(|| Error::fatal("an image of a row is damaged"))
+    }
+
+    fn literal(text: &str) -> String {
+        ferrule_plugin_lib::sql::Dialect::Postgres.text(text)
+    }
+}
+
+/// Of a row such as `(1,,"a ""b""")`, in which nothing between the commas is null.
+fn fields(row: &str) -> Option<Vec<Sql>> {
+    let mut letters = row.strip_prefix('(')?.strip_suffix(')')?.chars().peekable();
+    let (mut fields, mut field, mut is_quoted) = (Vec::new(), None::<String>, false);
+    while let Some(letter) = letters.next() {
+        match letter {
+            ',' if !is_quoted => fields.push(field.take()),
+            '"' if is_quoted && letters.next_if_eq(&'"').is_some() => field.get_or_insert_default().push('"'),
+            '"' => (_, is_quoted) = (field.get_or_insert_default(), !is_quoted),
+            '\\' => field.get_or_insert_default().push(letters.next()?),
+            _ => field.get_or_insert_default().push(letter),
+        }
+    }
+    (!is_quoted).then(|| fields.into_iter().chain([field]).map(|field| field.map_or(Sql::Null, Sql::Text)).collect())
+}
