@@ -101,7 +101,7 @@ impl Task {
                 Ok(()) => {}
                 Err(Halt::Altered) => self.phase = Phase::Planning,
                 Err(Halt::Lost(error)) if self.capture.settings.snapshot.mode.replaces_lost_log => {
-                    runtime::count("gaps_replaced_by_snapshot", 1);
+                    runtime::count("log_gaps", 1);
                     warn(format!(
                         "taking a new snapshot, in which rows that were deleted meanwhile do not show: {error}"
                     ));

@@ -39,3 +39,19 @@ impl Offset {
         json
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_comes_back_as_it_was_stored() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..1000 {
+            let [installation, page, change, attempt] = [(); 4].map(|()| random.i64(0..) >> random.u32(..64));
+            let offset = Offset { installation, page, change, snapshot: random.bool().then_some(attempt) };
+            assert_eq!(Offset::parse(&offset.to_json()), Ok(offset));
+        }
+        assert!(Offset::parse(&json!({ "installation": 1, "page": -1 })).unwrap_err().message.contains("page"));
+    }
+}

@@ -195,3 +195,30 @@ fn fields(row: &str) -> Option<Vec<Sql>> {
     }
     (!is_quoted).then(|| fields.into_iter().chain([field]).map(|field| field.map_or(Sql::Null, Sql::Text)).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rows_text_gives_back_its_fields() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for _ in 0..2000 {
+            let mut field = || {
+                let letters =
+                    (0..random.usize(..5)).map(|_| random.choice(Vec::from_iter("a,\"\\() é\n".chars())).unwrap());
+                Some(String::from_iter(letters)).filter(|_| random.u8(..4) > 0)
+            };
+            let row = [field(), field(), field()];
+            let spelled = row.clone().map(|field| match field {
+                Some(text) if text.is_empty() || !text.chars().all(char::is_alphabetic) => {
+                    format!("\"{}\"", text.replace('"', "\"\"").replace('\\', "\\\\"))
+                }
+                plain => plain.unwrap_or_default(),
+            });
+            let expected = row.map(|field| field.map_or(Sql::Null, Sql::Text));
+            assert_eq!(fields(&format!("({})", spelled.join(","))), Some(expected.into()));
+        }
+        assert_eq!(["(\"a)", "(a", "(a\\)"].map(fields), [None, None, None]);
+    }
+}

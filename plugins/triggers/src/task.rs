@@ -240,7 +240,7 @@ impl<D: Dialect> Task<D> {
                 "changes may be lost: {cause}. To lose nothing, {NEW_SNAPSHOT}, or set snapshot.mode=when_needed"
             )));
         }
-        runtime::count("gaps_replaced_by_snapshot", 1);
+        runtime::count("log_gaps", 1);
         runtime::log(
             Level::Warn,
             format!("taking a new snapshot, in which rows that were deleted meanwhile do not show: {cause}"),

@@ -1,4 +1,6 @@
 //! The Db2 connector, with what only the stand-in for Capture can be made to do.
+//!
+//! It runs as shipped. The statements that had to differ on PostgreSQL: none.
 
 use super::{Kind, Site};
 use crate::databases::*;
@@ -63,7 +65,8 @@ fn a_delete_and_an_insert_are_an_update_only_if_they_are_of_one_row_with_nothing
 fn tables_are_merged_in_commit_and_intent_order_over_many_pages() {
     let site = Site::new(Kind::Db2);
     site.add_table("u", "id INTEGER PRIMARY KEY, n INTEGER");
-    let route = json!({ "": "org.apache.kafka.connect.transforms.RegexRouter", ".regex": ".*", ".replacement": "all" });
+    let route =
+        json!({ ".type": "org.apache.kafka.connect.transforms.RegexRouter", ".regex": ".*", ".replacement": "all" });
     let worker = site.streaming(merged(prefixed("transforms.all", route), json!({ "transforms": "all" })));
     stop(&worker, "c");
     let (mut random, mut expected, mut late) = (fastrand::Rng::with_seed(3), Vec::new(), site.session());

@@ -51,7 +51,7 @@ fn the_operator_names_the_driver_and_the_hosts() {
     assert!(refusal(&[]).contains("the worker has no odbc.driver.postgresql"));
     let elsewhere = [("odbc.driver.postgresql", DRIVER), ("sandbox.allowed.hosts", "localhost:1")];
     assert!(refusal(&elsewhere).contains("sandbox.allowed.hosts"));
-    ferrule(&[("odbc.driver.db2", "a;b")]).expect_refusal(2, "odbc.driver.db2 must be a driver's name");
+    ferrule(&[("odbc.driver.db2", "a;b")]).expect_refusal(1, "odbc.driver.db2 must be a driver's name");
 }
 
 #[test]

@@ -192,7 +192,7 @@ impl Site {
             ids.start(),
             ids.end()
         );
-        self.run(&format!("INSERT INTO $t SELECT id, 0, {note} FROM ({ids}) ids ORDER BY id"));
+        self.run(&format!("INSERT INTO $t SELECT id, 0, {note} FROM ({ids}) ids"));
     }
 
     pub fn worker(&self) -> Worker {

@@ -42,10 +42,10 @@ fn installing_again_changes_nothing_and_removing_leaves_nothing() {
 #[test]
 fn an_administrator_can_run_the_printed_statements_for_a_user_who_may_only_read() {
     let site = Site::new(Kind::Triggers);
-    site.run("CREATE USER $s PASSWORD 'p;{ä} '; GRANT USAGE ON SCHEMA $s TO $s; GRANT SELECT ON $t TO $s");
+    site.run("CREATE USER $s PASSWORD 'p;{ä} %41+'; GRANT USAGE ON SCHEMA $s TO $s; GRANT SELECT ON $t TO $s");
     site.run("INSERT INTO $t (id) VALUES (1)");
     let worker = site.worker().started();
-    worker.create("c", site.source(json!({ "database.user": site.name, "database.password": "p;{ä} " })));
+    worker.create("c", site.source(json!({ "database.user": site.name, "database.password": "p;{ä} %41+" })));
     worker.await_failure("c", "set trigger.ddl=print");
     let obey = |changes| {
         reconfigure(&worker, "c", changes);
