@@ -53,6 +53,7 @@ fn with_an_empty_cache_the_bundled_plugins_are_listed_without_being_compiled() {
     let file = |name: &str| format!("org.apache.kafka.connect.file.FileStream{name}Connector");
     let debezium = |name: &str| format!("io.debezium.connector.{name}Connector");
     let sinks = [
+        "ferrule.DocumentSinkConnector".into(),
         "ferrule.ProjectionSinkConnector".into(),
         "io.confluent.connect.jdbc.JdbcSinkConnector".into(),
         debezium("jdbc.JdbcSink"),
@@ -60,6 +61,9 @@ fn with_an_empty_cache_the_bundled_plugins_are_listed_without_being_compiled() {
     ];
     let sources = [
         "ferrule.DatagenConnector".into(),
+        "ferrule.HanaConnector".into(),
+        "ferrule.PostgresTriggerConnector".into(),
+        debezium("db2.Db2"),
         debezium("mariadb.MariaDb"),
         debezium("mysql.MySql"),
         debezium("postgresql.Postgres"),

@@ -44,7 +44,7 @@ CREATE TABLE log.changes (intent bytea, unit xid8, source regclass, old text, ne
 CREATE TABLE log.commits (unit xid8 PRIMARY KEY, commit bytea);
 
 -- The high bits show whether all sixteen bytes count, and whether they are compared without a sign.
-CREATE FUNCTION log.next() RETURNS bytea RETURN '\x8000000000000001'::bytea || int8send(nextval('log.lsn') + 9151314442816847800);
+CREATE FUNCTION log.next() RETURNS bytea RETURN '\x8000000000000001'::bytea || int8send(nextval('log.lsn') + 140737488355256);
 
 CREATE FUNCTION log.change() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
   INSERT INTO log.changes VALUES (log.next(), pg_current_xact_id(), TG_RELID, to_json(OLD), to_json(NEW));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::polled::{Capture, Decoder, Scan, Settings, Shape};
+use ferrule_plugin_lib::capture::polled::{Capture, Decoder, FORMAT, Scan, Settings, Shape, Stored, table_key};
 use ferrule_plugin_lib::capture::{Placeholder, optional, put};
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::odbc::Session;
@@ -15,10 +15,6 @@ use crate::feed::check_shape;
 use crate::offset::{Lsn, Offset, Place};
 use crate::register::{Control, Register};
 use crate::stream::{Followed, Followee, Halt, Range, lost, verify};
-
-/// The state has this entry, and one for each table that is followed, whose value is its `since` as an offset.
-const FORMAT: (&str, &[u8]) = ("format", b"1");
-const TABLE_PREFIX: &str = "table:";
 
 enum Phase {
     Planning,
@@ -41,7 +37,7 @@ pub struct Task {
     /// The captured tables, registered or not, with their estimated rows.
     decoders: BTreeMap<String, (Rc<Decoder>, u64)>,
     followed: Followed,
-    /// The followed tables as they are stored. `None` if the offset is not ours, which is taken to have followed all.
+    /// Each followed table's `since`, as it is stored. `None` if the offset is not ours, which is taken to have followed all.
     stored: Option<BTreeMap<String, Lsn>>,
     is_state_stale: bool,
     check_at: Duration,
@@ -55,19 +51,12 @@ impl Task {
     pub fn new(config: &Config) -> Result<Self> {
         let fields = vec![("change_lsn", optional(Type::String)), ("commit_lsn", optional(Type::String))];
         let mut capture = Capture::new(Settings::new::<Db2>(config)?, fields);
-        let position = position(&capture.settings.rules.partition())?;
-        let offset = position.as_ref().map(|position| Offset::parse(&position.offset)).transpose()?;
-        let state =
-            position.filter(|position| !position.stale && !position.state.is_empty()).map(|position| position.state);
-        if state.as_ref().is_some_and(|state| state.get(FORMAT.0).is_none_or(|format| format != FORMAT.1)) {
-            return Err(Error::fatal("the stored state is from a newer release. Run that, or reset the offsets"));
-        }
-        let since = |(key, value): (String, Vec<u8>)| {
-            let offset = Offset::parse(&json!({ "commit_lsn": String::from_utf8_lossy(&value) }));
-            Some(offset.map(|offset| (key.strip_prefix(TABLE_PREFIX).unwrap_or(&key).to_owned(), offset.place.commit)))
-                .filter(|_| key.starts_with(TABLE_PREFIX))
+        let Stored { offset, tables } = Stored::read(&capture)?;
+        let offset = offset.as_ref().map(Offset::parse).transpose()?;
+        let since = |(name, value): (String, Vec<u8>)| {
+            Ok((name, Offset::parse(&json!({ "commit_lsn": String::from_utf8_lossy(&value) }))?.place.commit))
         };
-        let stored = state.map(|state| state.into_iter().filter_map(since).collect::<Result<_>>()).transpose()?;
+        let stored = tables.map(|tables| tables.into_iter().map(since).collect::<Result<_>>()).transpose()?;
         let wants_snapshot = capture.settings.snapshot.mode.is_repeated;
         if wants_snapshot || offset.is_none_or(|offset| offset.is_in_snapshot) {
             capture.rest(capture.settings.snapshot.delay);
@@ -129,10 +118,10 @@ impl Task {
             let new = BTreeMap::from_iter(self.followed.iter().map(|(name, table)| (name.clone(), table.since)));
             let old = self.stored.replace(new.clone()).unwrap_or_default();
             for name in old.keys().filter(|name| !new.contains_key(*name)) {
-                checkpoint = checkpoint.delete(&format!("{TABLE_PREFIX}{name}"));
+                checkpoint = checkpoint.delete(&table_key(name));
             }
             for (name, since) in new.iter().filter(|(name, since)| old.get(*name) != Some(since)) {
-                checkpoint = checkpoint.put(&format!("{TABLE_PREFIX}{name}"), since.to_string());
+                checkpoint = checkpoint.put(&table_key(name), since.to_string());
             }
             checkpoint.put(FORMAT.0, FORMAT.1);
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::polled::{Capture, Decoder, Scan, Settings, Shape};
+use ferrule_plugin_lib::capture::polled::{Capture, Decoder, FORMAT, Scan, Settings, Shape, Stored, table_key};
 use ferrule_plugin_lib::capture::{NEW_SNAPSHOT, optional};
 use ferrule_sdk::model::ErrorKind;
 use ferrule_sdk::model::msgpack::NIL;
@@ -16,10 +16,7 @@ use crate::install::{Installer, Inventory};
 use crate::offset::Offset;
 use crate::pages::{Head, Pages, Route};
 
-/// The state has this entry, and one for each table of which something was sent.
-const FORMAT: (&str, &[u8]) = ("format", b"1");
-/// Its value is the generation whose snapshot is complete, or `BEGUN`.
-const TABLE_PREFIX: &str = "table:";
+/// A table's stored value is the generation whose snapshot is complete, or this.
 const BEGUN: i64 = 0;
 
 /// A table, with its estimated rows.
@@ -67,18 +64,11 @@ impl<D: Dialect> Task<D> {
             Settings::new::<D>(config)?,
             vec![("txId", optional(Type::Int64)), ("lsn", optional(Type::Int64))],
         );
-        let position = position(&capture.settings.rules.partition())?;
-        let offset = position.as_ref().map(|position| Offset::parse(&position.offset)).transpose()?;
-        let state =
-            position.filter(|position| !position.stale && !position.state.is_empty()).map(|position| position.state);
-        if state.as_ref().is_some_and(|state| state.get(FORMAT.0).is_none_or(|format| format != FORMAT.1)) {
-            return Err(Error::fatal("the stored state is from a newer release. Run that, or reset the offsets"));
-        }
-        let table = |(key, value): (String, Vec<u8>)| {
-            Some((key.strip_prefix(TABLE_PREFIX)?.into(), serde_json::from_slice(&value).unwrap_or(BEGUN)))
-        };
+        let Stored { offset, tables } = Stored::read(&capture)?;
+        let offset = offset.as_ref().map(Offset::parse).transpose()?;
+        let generation = |(name, value): (String, Vec<u8>)| (name, serde_json::from_slice(&value).unwrap_or(BEGUN));
         let tables =
-            state.map(|state| state.into_iter().filter_map(table).collect()).or(offset.is_none().then(BTreeMap::new));
+            tables.map(|tables| tables.into_iter().map(generation).collect()).or(offset.is_none().then(BTreeMap::new));
         let wants_snapshot = capture.settings.snapshot.mode.is_repeated;
         if wants_snapshot || offset.is_none_or(|offset| offset.snapshot.is_some()) {
             capture.rest(capture.settings.snapshot.delay);
@@ -127,8 +117,8 @@ impl<D: Dialect> Task<D> {
         }
         for name in std::mem::take(&mut self.changed) {
             checkpoint = match tables.get(&name) {
-                Some(generation) => checkpoint.put(&format!("{TABLE_PREFIX}{name}"), generation.to_string()),
-                None => checkpoint.delete(&format!("{TABLE_PREFIX}{name}")),
+                Some(generation) => checkpoint.put(&table_key(&name), generation.to_string()),
+                None => checkpoint.delete(&table_key(&name)),
             };
         }
     }

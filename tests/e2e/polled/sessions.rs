@@ -13,6 +13,18 @@ fn the_worker_needs_no_odbc_library_to_start() {
 }
 
 #[test]
+fn a_driver_manager_that_does_not_load_can_be_installed_without_a_restart() {
+    let site = Site::new(Kind::Triggers);
+    let mut worker = site.worker();
+    worker.append("libodbc.so.2", "");
+    worker.wrapper = vec!["env".into(), format!("LD_LIBRARY_PATH={}", worker.path("").display())];
+    worker.start();
+    assert!(objections(&worker, site.source(json!({}))).contains("Install unixODBC"));
+    std::fs::remove_file(worker.path("libodbc.so.2")).unwrap();
+    assert_eq!(objections(&worker, site.source(json!({}))), "");
+}
+
+#[test]
 fn validation_says_what_is_wrong() {
     let site = Site::new(Kind::Triggers);
     let mut worker = site.worker();

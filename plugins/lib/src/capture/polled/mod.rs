@@ -5,6 +5,7 @@ mod decoder;
 mod scan;
 mod settings;
 mod shapes;
+mod state;
 
 use std::rc::Rc;
 
@@ -16,6 +17,7 @@ use ferrule_sdk::prelude::*;
 pub use scan::Scan;
 pub use settings::Settings;
 pub use shapes::{Declared, Shape};
+pub use state::{FORMAT, Stored, table_key};
 
 use super::{Cell, Events, Heartbeat, Kind, Unfit};
 
