@@ -88,7 +88,7 @@ fn put_structured(numbers: &[i64], rest: &[Item<'_>], out: &mut Vec<u8>) {
 #[inline]
 fn micros_since_epoch(at: DateTime) -> i64 {
     let since = at.duration_since(EPOCH);
-    since.as_secs() * 1_000_000 + i64::from(since.subsec_micros())
+    since.as_secs() * 1_000_000 + i64::from(since.subsec_nanos().div_euclid(1000))
 }
 
 impl Temporal {
@@ -200,14 +200,9 @@ impl Temporal {
                 put(out, Item::Int64(micros_since_epoch(at).div_euclid(1000) + days_later * 86_400_000))
             }
             (_, TimeMode::Nanoseconds) => {
-                put(
-                    out,
-                    Item::Int64(
-                        micros()
-                            .and_then(|micros| micros.checked_mul(1000))
-                            .ok_or("nanoseconds reach only from 1677 to 2262")?,
-                    ),
-                );
+                let nanos = micros().map(|micros| i128::from(micros) * 1000 + i128::from(at.nanosecond()));
+                let nanos = nanos.and_then(|nanos| nanos.try_into().ok());
+                put(out, Item::Int64(nanos.ok_or("nanoseconds reach only from 1677 to 2262")?));
             }
             _ => put(out, Item::Int64(micros().ok_or("microseconds reach only to the year 294247")?)),
         }

@@ -125,6 +125,9 @@ fn each_type_is_decoded_exactly() {
         [nanoseconds("1970-01-01 00:00:00.0000001"), nanoseconds("9999-01-01 00:00:00.0000000")],
         ["NanoTimestamp 100", "unfit"]
     );
+    let before_epoch = "1969-12-31 23:59:59.9999999";
+    assert_eq!(nanoseconds(before_epoch), "NanoTimestamp -100");
+    assert_eq!(sent("TIMESTAMP", before_epoch.into(), &[("time.precision.mode", "microseconds")]), "MicroTimestamp -1");
     assert_eq!(
         Hana::cell(&Kind::Temporal(ferrule_plugin_lib::capture::temporal::Temporal::Date), &"0000-00-00".into()),
         Ok(Cell::Absent)
