@@ -52,6 +52,7 @@ fn an_administrator_can_run_the_printed_statements_for_a_user_who_may_only_read(
         let trace = worker.await_failure("c", "have an administrator run");
         Database::shared(Engine::Postgres).sql(&site.name, &trace[trace.find("-- trigger.ddl").unwrap()..]);
         worker.on("POST", "c", "/tasks/0/restart", NONE).expect(204);
+        worker.await_states("c", &["RUNNING", "RUNNING"]);
     };
     obey(json!({ "trigger.ddl": "print" }));
     site.await_story(&worker, "r1");
