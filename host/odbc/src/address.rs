@@ -30,7 +30,7 @@ fn refusal(message: impl ToString) -> OdbcError {
 }
 
 /// Drivers differ in whether they understand braces, so a value must be safe without them.
-fn check(Target { dialect, host, database, user, password, tls, roots, .. }: &Target) -> Result<()> {
+fn check(form: Dialect, Target { dialect, host, database, user, password, tls, roots, .. }: &Target) -> Result<()> {
     let is_short = |text: &str| text.len() <= MAX_VALUE_BYTES && !text.contains(char::is_control);
     let is_plain = |text: &str| is_short(text) && !text.contains([';', '=', '{', '}']);
     let reason = if !host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte)) {
@@ -42,6 +42,8 @@ fn check(Target { dialect, host, database, user, password, tls, roots, .. }: &Ta
         "through ODBC a password is needed"
     } else if !is_short(password) || password.split_once(';').is_some_and(|(_, rest)| rest.contains('=')) {
         "through ODBC a password cannot have a control character, or a = after a ;"
+    } else if form == Dialect::Db2 && password.contains(';') {
+        "Db2's driver takes no password with a ; in it"
     } else if *tls == TlsMode::Prefer && *dialect != Dialect::Postgresql {
         "this database cannot be asked whether it has TLS. Choose disable, require, verify-ca or verify-full"
     } else if roots.as_ref().is_some_and(|roots| roots.len() > MAX_ROOTS_BYTES) {
@@ -63,9 +65,14 @@ fn attributes(form: Dialect, target: &Target, address: SocketAddr, roots: Option
     let is_encrypted = *tls >= TlsMode::Require;
     let own = match form {
         Dialect::Db2 => [
-            format!("HOSTNAME={host};PORT={port};PROTOCOL=TCPIP;DATABASE={database};"),
+            // Or XML would come with a byte-order mark and a declaration that were never stored.
+            format!("HOSTNAME={host};PORT={port};PROTOCOL=TCPIP;DATABASE={database};XMLDeclaration=0;"),
             when(is_encrypted, &format!("SECURITY=SSL;{}", file("SSLServerCertificate=", ";"))),
-            when(*tls == TlsMode::VerifyFull, "SSLClientHostnameValidation=Basic;"),
+            // From 12.1 the driver checks the name unless it is told not to.
+            when(
+                is_encrypted,
+                &format!("SSLClientHostnameValidation={};", if *tls == TlsMode::VerifyFull { "Basic" } else { "OFF" }),
+            ),
         ],
         Dialect::Hana => [
             format!(
@@ -131,7 +138,7 @@ impl Drivers {
         } else {
             target.dialect
         };
-        check(target)?;
+        check(form, target)?;
         let save = |pem: &String| {
             NamedTempFile::with_suffix(".pem").and_then(|mut file| file.write_all(pem.as_bytes()).map(|()| file))
         };
@@ -154,7 +161,7 @@ mod tests {
     use super::*;
 
     fn target(dialect: Dialect, tls: TlsMode) -> Target {
-        let [host, database, user, password] = ["db.example", "SHOP", "me", "a;b}"].map(String::from);
+        let [host, database, user, password] = ["db.example", "SHOP", "me", "ab}"].map(String::from);
         Target { dialect, host, port: 7, database, user, password, tls, roots: None }
     }
 
@@ -164,11 +171,12 @@ mod tests {
             |dialect, tls| attributes(dialect, &target(dialect, tls), "192.0.2.1:7".parse().unwrap(), Some("/ca.pem"));
         assert_eq!(
             string(Dialect::Db2, TlsMode::Disable),
-            "HOSTNAME=192.0.2.1;PORT=7;PROTOCOL=TCPIP;DATABASE=SHOP;UID=me;PWD={a;b}}}"
+            "HOSTNAME=192.0.2.1;PORT=7;PROTOCOL=TCPIP;DATABASE=SHOP;XMLDeclaration=0;UID=me;PWD={ab}}}"
         );
         assert!(string(Dialect::Db2, TlsMode::VerifyFull).starts_with(
-            "HOSTNAME=db.example;PORT=7;PROTOCOL=TCPIP;DATABASE=SHOP;SECURITY=SSL;SSLServerCertificate=/ca.pem;SSLClientHostnameValidation=Basic;UID"
+            "HOSTNAME=db.example;PORT=7;PROTOCOL=TCPIP;DATABASE=SHOP;XMLDeclaration=0;SECURITY=SSL;SSLServerCertificate=/ca.pem;SSLClientHostnameValidation=Basic;UID"
         ));
+        assert!(string(Dialect::Db2, TlsMode::VerifyCa).contains("SSLClientHostnameValidation=OFF;"));
         assert!(string(Dialect::Hana, TlsMode::VerifyFull).starts_with(
             "SERVERNODE=db.example:7;DISTRIBUTION=OFF;RECONNECT=FALSE;DATABASENAME=SHOP;ENCRYPT=TRUE;sslValidateCertificate=TRUE;sslCryptoProvider=openssl;sslTrustStore=/ca.pem;UID"
         ));
@@ -187,6 +195,7 @@ mod tests {
             (Target { database: "a;Driver=x".into(), ..sound.clone() }, "any of ;={}"),
             (Target { user: "{a".into(), ..sound.clone() }, "any of ;={}"),
             (Target { password: "a};Driver=x".into(), ..sound.clone() }, "a = after a ;"),
+            (Target { password: "a;b".into(), ..sound.clone() }, "no password with a ;"),
             (Target { password: "a\0".into(), ..sound.clone() }, "control character"),
             (Target { password: String::new(), ..sound.clone() }, "a password is needed"),
             (Target { tls: TlsMode::Prefer, ..sound.clone() }, "whether it has TLS"),

@@ -53,7 +53,7 @@ struct Call {
 }
 
 /// `None` once it is closed.
-pub struct Session(Option<mpsc::Sender<Call>>);
+pub struct Session(Option<mpsc::SyncSender<Call>>);
 
 fn closed() -> OdbcError {
     OdbcError::new(Fault::Outage, "the session with the database is closed")
@@ -77,7 +77,7 @@ impl Session {
                 format!("too many ODBC sessions are open or still waiting. The limits are {limits}"),
             )
         })?;
-        let ((calls, queue), (connected, outcome)) = (mpsc::channel(), oneshot::channel());
+        let ((calls, queue), (connected, outcome)) = (mpsc::sync_channel(1), oneshot::channel());
         let serve = move || {
             let _permits = permits;
             thread::run(&login, timeout, connected, queue);

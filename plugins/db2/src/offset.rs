@@ -24,7 +24,7 @@ impl Lsn {
         let bytes = value.bytes();
         Self::new(bytes).or(bytes.is_empty().then(Self::default)).ok_or_else(|| {
             Error::fatal(format!(
-                "a sequence number has {} bytes, and not 16. Migrate Capture's tables to ARCH_LEVEL 1001 or later",
+                "a sequence number has {} bytes, and not 16. Finish migrating Capture's tables, so that IBMSNAP_CAPPARMS has COMPATIBILITY 1001 or later",
                 bytes.len()
             ))
         })

@@ -26,11 +26,15 @@ impl Vendor for Hana {
     const TABLES: &str = "SELECT SCHEMA_NAME, TABLE_NAME, 0, 0 FROM SYS.TABLES WHERE IS_SYSTEM_TABLE = 'FALSE' AND IS_TEMPORARY = 'FALSE' \
         AND IS_USER_DEFINED_TYPE = 'FALSE' AND TABLE_TYPE IN ('ROW', 'COLUMN') AND SCHEMA_NAME <> 'SYS' AND LEFT(SCHEMA_NAME, 4) <> '_SYS'";
 
+    /// Only the view for ODBC names the type of an array's items.
     fn columns(markers: &str) -> String {
         format!(
-            "SELECT C.TABLE_NAME, C.COLUMN_NAME, C.DATA_TYPE_NAME, C.LENGTH, C.SCALE, CASE C.IS_NULLABLE WHEN 'TRUE' THEN 1 ELSE 0 END, \
+            "SELECT C.TABLE_NAME, C.COLUMN_NAME, COALESCE(A.DATA_TYPE_NAME, C.DATA_TYPE_NAME), C.LENGTH, C.SCALE, \
+             CASE C.IS_NULLABLE WHEN 'TRUE' THEN 1 ELSE 0 END, \
              K.POSITION FROM SYS.TABLE_COLUMNS C LEFT JOIN SYS.CONSTRAINTS K ON K.SCHEMA_NAME = C.SCHEMA_NAME \
              AND K.TABLE_NAME = C.TABLE_NAME AND K.COLUMN_NAME = C.COLUMN_NAME AND K.IS_PRIMARY_KEY = 'TRUE' \
+             LEFT JOIN SYS.TABLE_COLUMNS_ODBC A ON A.SCHEMA_NAME = C.SCHEMA_NAME AND A.TABLE_NAME = C.TABLE_NAME \
+             AND A.COLUMN_NAME = C.COLUMN_NAME AND A.DATA_TYPE_NAME LIKE '% ARRAY' \
              WHERE C.SCHEMA_NAME = ? AND C.TABLE_NAME IN ({markers}) ORDER BY C.TABLE_NAME, C.POSITION"
         )
     }
@@ -61,7 +65,7 @@ impl Dialect for Hana {
 
     /// An identity column would start again from what is left in the queue.
     fn create_sequence(names: &Names) -> String {
-        format!("CREATE SEQUENCE {} START WITH 1 MAXVALUE {} NO CYCLE NO CACHE", names.sql(SEQUENCE), i64::MAX >> 1)
+        format!("CREATE SEQUENCE {} START WITH 1 NO CYCLE NO CACHE", names.sql(SEQUENCE))
     }
 
     fn create_queue(names: &Names, columns: &str) -> Vec<String> {
