@@ -21,7 +21,7 @@ $(WORKLOADS):
 	@:
 endif
 
-.PHONY: build run setup test test-full test-db2 test-hana test-setup lint bench chaos chaos-broken
+.PHONY: build run setup test test-full test-db2 test-hana test-setup lint reference bench chaos chaos-broken
 
 build: setup
 	cargo build $(CARGO_FLAGS)
@@ -69,6 +69,9 @@ lint: setup $(TARGET)/python-bindings
 	$(PYTHON)/ruff format --no-cache --check .
 	MYPYPATH=$(TARGET)/python-bindings $(PYTHON)/mypy --strict --follow-imports=silent \
 		--cache-dir=$(TARGET)/mypy examples/python-source/app.py
+
+reference: setup
+	FERRULE_WRITE_REFERENCE=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- reference::the_configuration
 
 bench: setup
 	@scripts/setup-servers kafka databases connect debezium jdk

@@ -2,6 +2,7 @@
 
 mod check;
 mod migrate;
+mod operate;
 mod remote;
 mod run;
 mod state;
@@ -9,7 +10,7 @@ mod state;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use ferrule_worker::Level;
 
 /// A Kafka Connect worker whose connectors are sandboxed WebAssembly components.
@@ -35,6 +36,8 @@ enum Command {
         #[arg(long, value_enum, default_value = "text")]
         log_format: LogFormat,
     },
+    #[command(flatten)]
+    Operate(operate::Command),
     /// Reports what of a Connect cluster would run on Ferrule, and moves connectors in either direction.
     ///
     /// Exits with 1 if a cluster cannot be read, or if --apply did not move every connector.
@@ -45,6 +48,8 @@ enum Command {
     /// Works with plugins.
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// Prints the script that completes these commands in a shell.
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -55,6 +60,10 @@ enum LogFormat {
 
 #[derive(Subcommand)]
 enum PluginCommand {
+    /// Lists a worker's connectors, and the files that they come from.
+    List(operate::With<operate::plugins::List>),
+    /// Shows the plugins that a file holds, their keys, and what they ask to reach.
+    Inspect(operate::plugins::Inspect),
     /// Checks a component's plugins against the contract, with no broker.
     ///
     /// Exits with 1 if a check fails, and with 2 if one could not be run.
@@ -77,6 +86,15 @@ fn main() -> ExitCode {
         Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format == LogFormat::Json),
         Command::Migrate(arguments) => remote::run_command(migrate::run(&arguments)),
         Command::State(command) => remote::run_command(command.run()),
+        Command::Operate(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ferrule", &mut script);
+            operate::print::line(String::from_utf8_lossy(&script));
+            ExitCode::SUCCESS
+        }
+        Command::Plugin(PluginCommand::List(with)) => with.run(operate::plugins::list),
+        Command::Plugin(PluginCommand::Inspect(arguments)) => remote::run_command(operate::plugins::inspect(arguments)),
         Command::Plugin(PluginCommand::Check { file, connector_files, records, odbc_driver }) => {
             check::check(&file, &connector_files, records.as_deref(), odbc_driver)
         }

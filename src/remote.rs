@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 use std::time::Duration;
 
 use ferrule_credentials::Certificates;
@@ -17,6 +17,19 @@ pub type Result<T> = std::result::Result<T, String>;
 const TIMEOUT: Duration = Duration::from_secs(100);
 const MAX_ANSWER_BYTES: usize = 512 << 20;
 const ATTEMPTS_WHILE_REBALANCING: u32 = 30;
+
+#[derive(clap::Args)]
+pub struct Address {
+    /// A worker's REST API, with any USER:PASSWORD@ before the host.
+    #[arg(long, env = "FERRULE_URL", hide_env_values = true, default_value = "http://127.0.0.1:8083")]
+    url: String,
+}
+
+impl Address {
+    pub async fn connect(&self) -> Result<Cluster> {
+        Cluster::connect("--url", &self.url).await
+    }
+}
 
 pub struct Cluster {
     client: reqwest::Client,
@@ -41,15 +54,15 @@ impl fmt::Display for Cluster {
     }
 }
 
-/// Runs a command that talks to workers.
-pub fn run_command(command: impl Future<Output = Result<()>>) -> ExitCode {
+/// Runs a command to its end, and prints its error.
+pub fn run_command(command: impl Future<Output = Result<impl Termination>>) -> ExitCode {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| error.to_string());
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(command);
         runtime.shutdown_background();
         outcome
     });
-    outcome.inspect_err(|reason| eprintln!("error: {reason}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome.inspect_err(|reason| eprintln!("error: {reason}")).map_or(ExitCode::FAILURE, Termination::report)
 }
 
 pub fn escaped(name: &str) -> String {
@@ -100,8 +113,8 @@ impl Cluster {
         Ok((response.status(), bytes))
     }
 
-    /// `None` for 404. A null body is no body.
-    pub async fn try_send(&self, method: Method, path: &str, body: Value) -> Result<Option<Value>> {
+    /// A null body is no body. The inner error is that of a 404.
+    async fn request(&self, method: Method, path: &str, body: Value) -> Result<Result<Value>> {
         let mut attempts = 1;
         loop {
             let (status, bytes) = self.exchange(&method, path, &body).await.map_err(|error| {
@@ -111,8 +124,8 @@ impl Cluster {
             let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
             let message = answer["message"].as_str().or(status.canonical_reason()).unwrap_or_default();
             match status.as_u16() {
-                200..300 => return Ok(Some(answer)),
-                404 => return Ok(None),
+                200..300 => return Ok(Ok(answer)),
+                404 => return Ok(Err(message.into())),
                 409 | 500 if message.contains("rebalance") && attempts < ATTEMPTS_WHILE_REBALANCING => attempts += 1,
                 401 => return Err(format!("{self} asks for a login. Give a valid USER:PASSWORD@ before the host")),
                 code => return Err(format!("{message} ({code} from {self})")),
@@ -121,6 +134,16 @@ impl Cluster {
         }
     }
 
+    pub async fn ask(&self, method: Method, path: &str, body: Value) -> Result<Value> {
+        self.request(method, path, body).await?
+    }
+
+    /// `None` for 404.
+    pub async fn try_send(&self, method: Method, path: &str, body: Value) -> Result<Option<Value>> {
+        Ok(self.request(method, path, body).await?.ok())
+    }
+
+    /// For routes that an older Connect may lack.
     pub async fn send(&self, method: Method, path: &str, body: Value) -> Result<Value> {
         let answer = self.try_send(method, path, body).await?;
         answer.ok_or_else(|| {

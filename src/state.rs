@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::remote::{Cluster, Result, escaped};
+use crate::remote::{Address, Cluster, Result, escaped};
 
 const FORMAT: u32 = 1;
 
@@ -37,9 +37,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Common {
-    /// A worker's REST API, with any USER:PASSWORD@ before the host.
-    #[arg(long, default_value = "http://127.0.0.1:8083")]
-    url: String,
+    #[command(flatten)]
+    address: Address,
     file: PathBuf,
     /// By default, all.
     connectors: Vec<String>,
@@ -78,7 +77,7 @@ enum State {
 impl Command {
     pub async fn run(self) -> Result<()> {
         let (Self::Export { common } | Self::Import { common, .. }) = &self;
-        let cluster = Cluster::connect("--url", &common.url).await?;
+        let cluster = common.address.connect().await?;
         if !cluster.is_ferrule {
             return Err(format!("{cluster} is not a Ferrule worker. Use 'ferrule migrate' for Kafka Connect"));
         }

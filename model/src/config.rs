@@ -58,6 +58,18 @@ pub enum Grant {
     WritePath,
 }
 
+impl Grant {
+    pub fn name(&self) -> Option<&'static str> {
+        match self {
+            Self::Nothing => None,
+            Self::Host(_) => Some("host"),
+            Self::Url(_) => Some("url"),
+            Self::ReadPath => Some("read"),
+            Self::WritePath => Some("write"),
+        }
+    }
+}
+
 /// Something wrong with the value of one key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {

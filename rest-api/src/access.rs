@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ferrule_worker::config::{Access, User};
+use ferrule_worker::config::{Access, Caller, User};
 use ferrule_worker::{SIGNATURE, Worker};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -16,16 +16,19 @@ use crate::Shared;
 use crate::error::{ApiError, Result};
 use crate::server::Scheme;
 
-fn log_in(users: &[User], headers: &HeaderMap) -> Option<Access> {
+fn log_in(users: &[User], headers: &HeaderMap) -> Option<Caller> {
     let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let given = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
     // Digests, so that the time taken shows neither a password's length nor which users there are.
     let given = Sha256::digest(given);
     let matches = |user: &&User| Sha256::digest(format!("{}:{}", user.name, user.password)).ct_eq(&given).into();
-    users.iter().filter(matches).fold(None, |_, user| Some(user.access))
+    users
+        .iter()
+        .filter(matches)
+        .fold(None, |_, user| Some(Caller { access: user.access, user: Some(user.name.clone()) }))
 }
 
-/// Gives the request its `Access` as an extension.
+/// Gives the request its `Caller` as an extension.
 pub async fn authorise(State(worker): Shared, mut request: Request, next: Next) -> Response {
     if request.headers().contains_key(SIGNATURE) {
         return match crate::cluster::check_signature(&worker, request).await {
@@ -34,17 +37,21 @@ pub async fn authorise(State(worker): Shared, mut request: Request, next: Next) 
         };
     }
     let users = &worker.config.rest.users;
-    match if users.is_empty() { Some(Access::Admin) } else { log_in(users, request.headers()) } {
+    match if users.is_empty() {
+        Some(Caller { access: Access::Admin, user: None })
+    } else {
+        log_in(users, request.headers())
+    } {
         None => {
             let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"Ferrule\", charset=\"UTF-8\"")];
             (challenge, ApiError::new(StatusCode::UNAUTHORIZED, "Log in with a user's name and password"))
                 .into_response()
         }
-        Some(Access::ReadOnly) if !request.method().is_safe() => {
+        Some(Caller { access: Access::ReadOnly, .. }) if !request.method().is_safe() => {
             ApiError::new(StatusCode::FORBIDDEN, "This user may only read").into_response()
         }
-        Some(access) => {
-            request.extensions_mut().insert(access);
+        Some(caller) => {
+            request.extensions_mut().insert(caller);
             next.run(request).await
         }
     }

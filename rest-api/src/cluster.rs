@@ -8,13 +8,15 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::post;
 use axum::{Extension, Json};
-use ferrule_worker::config::Access;
-use ferrule_worker::{PeerAnswer, PeerRequest, SIGNATURE, Worker};
+use ferrule_worker::config::{Access, Caller};
+use ferrule_worker::{PeerAnswer, PeerRequest, SIGNATURE, Worker, WorkerReport};
 use futures_util::future::join_all;
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use utoipa_axum::routes;
 
+use crate::configs::WARNING;
 use crate::error::{ApiError, Result};
 use crate::{MAX_BODY_BYTES, Routes, Shared};
 
@@ -28,12 +30,12 @@ const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 pub struct FromPeer;
 
 pub fn routes() -> Routes {
-    Routes::new().route("/ferrule/v1/workers", get(workers))
+    Routes::default().routes(routes!(list_workers))
 }
 
 /// Apart from the others, since a call waits for nothing that they do.
 pub fn call_route() -> Routes {
-    Routes::new().route(Worker::CALLS_PATH, post(call))
+    Routes::default().route(Worker::CALLS_PATH, post(call))
 }
 
 fn path_of(parts: &Parts) -> &str {
@@ -44,7 +46,7 @@ fn unsigned() -> ApiError {
     ApiError::new(StatusCode::UNAUTHORIZED, "Only a worker of this cluster may send this")
 }
 
-/// Gives a request with a valid signature its caller's access.
+/// Gives a request with a valid signature its caller.
 pub async fn check_signature(worker: &Worker, request: Request) -> Result<Request> {
     let (mut parts, body) = request.into_parts();
     let signature = parts.headers.get(SIGNATURE).and_then(|value| value.to_str().ok());
@@ -52,9 +54,9 @@ pub async fn check_signature(worker: &Worker, request: Request) -> Result<Reques
         .cluster()
         .zip(signature)
         .and_then(|(cluster, signature)| cluster.verify(signature, &parts.method, path_of(&parts)));
-    let (access, is_signed) = verified.ok_or_else(unsigned)?;
+    let (caller, is_signed) = verified.ok_or_else(unsigned)?;
     let body = to_bytes(body, MAX_CALL_BYTES).await.ok().filter(|body| is_signed(body)).ok_or_else(unsigned)?;
-    parts.extensions.insert(access);
+    parts.extensions.insert(caller);
     parts.extensions.insert(FromPeer);
     Ok(Request::from_parts(parts, body.into()))
 }
@@ -68,13 +70,13 @@ fn for_peer(parts: &Parts, body: Bytes) -> PeerRequest {
     let kept = [header::HOST, header::CONTENT_TYPE]
         .into_iter()
         .filter_map(|name| Some((name.clone(), parts.headers.get(name)?.clone())));
-    let access = parts.extensions.get().copied().unwrap_or(Access::ReadOnly);
+    let caller = parts.extensions.get().cloned().unwrap_or(Caller { access: Access::ReadOnly, user: None });
     PeerRequest {
         method: parts.method.clone(),
         path: path_of(parts).into(),
         headers: kept.collect(),
         body: body.into(),
-        access,
+        caller,
     }
 }
 
@@ -99,14 +101,17 @@ pub async fn answer_anywhere(State(worker): Shared, request: Request, next: Next
         return Ok(response);
     };
     let PeerAnswer { status, headers, body } = cluster.ask(&member, copy).await?;
-    let kept = [header::CONTENT_TYPE, header::LOCATION]
-        .into_iter()
-        .filter_map(|name| Some((name.clone(), headers.get(name)?.clone())));
+    let is_kept = |name: &header::HeaderName| [header::CONTENT_TYPE, header::LOCATION, WARNING].contains(name);
+    let kept = headers.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone()));
     Ok((status, kept.collect::<HeaderMap>(), Body::from(body)).into_response())
 }
 
 /// What those of `members` that can be reached answer to the same request. A standalone worker asks nobody.
-pub async fn ask_others(worker: &Worker, parts: &Parts, members: impl IntoIterator<Item = String>) -> Vec<Value> {
+pub async fn ask_others<T: DeserializeOwned>(
+    worker: &Worker,
+    parts: &Parts,
+    members: impl IntoIterator<Item = String>,
+) -> Vec<T> {
     let Some(cluster) = worker.cluster().filter(|_| parts.extensions.get::<FromPeer>().is_none()) else {
         return Vec::new();
     };
@@ -115,14 +120,28 @@ pub async fn ask_others(worker: &Worker, parts: &Parts, members: impl IntoIterat
             tokio::time::timeout(REPORT_PATIENCE, cluster.ask(&member, for_peer(parts, Bytes::new()))).await.ok()?;
         let answer =
             answer.inspect_err(|error| tracing::warn!("{error}")).ok().filter(|answer| answer.status.is_success())?;
-        serde_json::from_slice::<Value>(&answer.body).ok()
+        serde_json::from_slice::<T>(&answer.body).ok()
     };
     let asked = Vec::from_iter(members.into_iter().filter(|member| !cluster.is_me(member)).map(ask));
     join_all(asked).await.into_iter().flatten().collect()
 }
 
-async fn workers(State(worker): Shared) -> Result<Json<Value>> {
+pub async fn ask_all_others<T: DeserializeOwned>(worker: &Worker, parts: &Parts) -> Vec<T> {
+    let workers = worker.cluster().map(|cluster| cluster.workers()).unwrap_or_default();
+    ask_others(worker, parts, Vec::from_iter(workers.into_iter().map(|one| one.member))).await
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct Workers {
+    workers: Vec<WorkerReport>,
+    /// Records of the cluster's topics that are not in their format.
+    unreadable_records: u64,
+}
+
+/// The workers of the cluster, and what each runs.
+#[utoipa::path(get, path = "/ferrule/v1/workers", responses((status = OK, body = Workers)))]
+async fn list_workers(State(worker): Shared) -> Result<Json<Workers>> {
     let standalone = || ApiError::new(StatusCode::NOT_FOUND, "This worker is standalone. group.id makes a cluster");
     let cluster = worker.cluster().ok_or_else(standalone)?;
-    Ok(Json(json!({ "workers": cluster.workers(), "unreadable_records": cluster.unreadable_records() })))
+    Ok(Json(Workers { workers: cluster.workers(), unreadable_records: cluster.unreadable_records() }))
 }

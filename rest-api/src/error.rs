@@ -4,7 +4,6 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use ferrule_worker::WorkerError;
-use serde_json::json;
 
 pub type Result<T> = std::result::Result<T, ApiError>;
 
@@ -55,9 +54,15 @@ impl<E: Into<WorkerError>> From<E> for ApiError {
     }
 }
 
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub struct ErrorBody {
+    error_code: u16,
+    message: String,
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let body = json!({ "error_code": self.status.as_u16(), "message": self.message });
+        let body = ErrorBody { error_code: self.status.as_u16(), message: self.message.clone() };
         (self.status, Extension(self), Json(body)).into_response()
     }
 }

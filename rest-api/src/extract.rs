@@ -17,6 +17,8 @@ pub fn media_type(value: &str) -> String {
 /// A part that is not of its type, such as a task that is no number, means that there is no such route.
 pub struct Path<T>(pub T);
 
+pub type Name = Path<String>;
+
 impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
     type Rejection = ApiError;
 
@@ -79,5 +81,10 @@ impl<S: Send + Sync> FromRequest<S> for Body {
 impl Body {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(ferrule_worker::config::parse_json(&self.0)?)
+    }
+
+    /// For a body that may be left out.
+    pub fn json_or_default<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        if self.0.is_empty() { Ok(T::default()) } else { self.json() }
     }
 }

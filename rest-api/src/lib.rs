@@ -1,15 +1,19 @@
-//! Kafka Connect's REST API, and Ferrule's own routes under `/ferrule/v1/`.
+//! Kafka Connect's REST API, Ferrule's own routes under `/ferrule/v1/`, and the console.
 
 mod access;
+mod chores;
 mod cluster;
+mod configs;
 mod connectors;
+mod console;
 mod dead_letters;
 mod error;
 mod extract;
 mod headers;
 mod loggers;
 mod metrics;
-mod own;
+mod offsets;
+mod openapi;
 mod plugins;
 mod progress;
 mod protocol;
@@ -18,6 +22,7 @@ mod server;
 mod signals;
 mod state;
 mod takeover;
+mod topics;
 
 use std::sync::Arc;
 
@@ -32,26 +37,41 @@ pub use crate::server::Sockets;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 
-type Routes = Router<Arc<Worker>>;
+type Routes = utoipa_axum::router::OpenApiRouter<Arc<Worker>>;
 type Shared = axum::extract::State<Arc<Worker>>;
 
-/// The routes of the main listeners, or of the admin ones. The last layer is the first to see a request.
-fn router(worker: &Arc<Worker>, is_admin: bool, headers: &ResponseHeaders) -> Router {
-    let own = [
-        own::routes(),
+fn merged(all: impl IntoIterator<Item = Routes>) -> Routes {
+    all.into_iter().fold(Routes::default(), Routes::merge)
+}
+
+/// The routes of the main listeners.
+fn main_routes(worker: &Arc<Worker>) -> Routes {
+    let anywhere = merged([
+        connectors::routes(),
+        configs::routes(),
+        offsets::routes(),
+        plugins::routes(),
+        chores::routes(),
         cluster::routes(),
         dead_letters::routes(),
         progress::routes(),
         signals::routes(),
         takeover::routes(),
-    ];
-    let anywhere = [connectors::routes(), plugins::routes()].into_iter().chain(own).fold(Routes::new(), Routes::merge);
+        topics::routes(),
+    ]);
     let anywhere = anywhere.route_layer(middleware::from_fn_with_state(worker.clone(), cluster::answer_anywhere));
-    let main = [root::routes(), state::routes(), cluster::call_route(), anywhere].into_iter().filter(|_| !is_admin);
-    let admin = (is_admin || worker.config.rest.admin_listeners.is_none()).then(loggers::routes);
-    let json =
-        main.chain(admin).fold(Routes::new(), Routes::merge).route_layer(middleware::from_fn(protocol::check_accept));
-    let router = (if is_admin { json } else { json.merge(metrics::routes()) })
+    let json = merged([root::routes(), openapi::routes(), state::routes(), cluster::call_route(), anywhere]);
+    merged([json.route_layer(middleware::from_fn(protocol::check_accept)), metrics::routes(), console::routes()])
+}
+
+fn admin_routes() -> Routes {
+    loggers::routes().route_layer(middleware::from_fn(protocol::check_accept))
+}
+
+/// For the main listeners, or for the admin ones. The last layer is the first to see a request.
+fn router(worker: &Arc<Worker>, is_admin: bool, headers: &ResponseHeaders) -> Router {
+    let admin = (is_admin || worker.config.rest.admin_listeners.is_none()).then(admin_routes);
+    let router = Router::from(merged((!is_admin).then(|| main_routes(worker)).into_iter().chain(admin)))
         .fallback(async || ApiError::plain(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(protocol::wrong_method)
         .layer(middleware::from_fn_with_state(worker.clone(), protocol::limit_time_and_redact))

@@ -6,27 +6,35 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use ferrule_worker::config::SentConfig;
 use ferrule_worker::{Level, Logger};
+use utoipa_axum::routes;
 
 use crate::error::{ApiError, Result};
 use crate::extract::{Body, Path, Query};
 use crate::{Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new().route("/admin/loggers", get(list)).route("/admin/loggers/{logger}", get(one).put(set_level))
+    Routes::default().routes(routes!(list_loggers)).routes(routes!(get_logger, set_level))
 }
 
-async fn list(State(worker): Shared) -> Json<BTreeMap<String, Logger>> {
+/// The loggers and their levels.
+#[utoipa::path(get, path = "/admin/loggers", responses((status = OK, body = BTreeMap<String, Logger>)))]
+async fn list_loggers(State(worker): Shared) -> Json<BTreeMap<String, Logger>> {
     Json(worker.loggers.all().into_iter().filter(|(_, logger)| logger.level != Level::Off).collect())
 }
 
-async fn one(State(worker): Shared, Path(name): Path<String>) -> Result<Json<Logger>> {
+/// One logger's level.
+#[utoipa::path(get, path = "/admin/loggers/{logger}", responses((status = OK, body = Logger)))]
+async fn get_logger(State(worker): Shared, Path(name): Path<String>) -> Result<Json<Logger>> {
     let logger = worker.loggers.all().remove(if name.eq_ignore_ascii_case("root") { "root" } else { &name });
     logger.map(Json).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, format!("Logger {name} not found.")))
 }
 
+/// Gives a logger, and those below it, the body's `level`. Answers with their names.
+#[utoipa::path(put, path = "/admin/loggers/{logger}", request_body = SentConfig,
+    params(("scope" = Option<String>, Query, description = "`worker` or `cluster`")),
+    responses((status = OK, body = Vec<String>), (status = NO_CONTENT, description = "For the cluster")))]
 async fn set_level(State(worker): Shared, Path(name): Path<String>, query: Query, body: Body) -> Result<Response> {
     let level = body.json::<SentConfig>()?.0.swap_remove("level").flatten();
     let level =

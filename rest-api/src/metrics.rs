@@ -6,7 +6,6 @@ use std::time::SystemTime;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use axum::routing::get;
 use ferrule_worker::{Counter, TaskProgress};
 use futures_util::future::join_all;
 use prometheus_client::collector::Collector;
@@ -15,13 +14,14 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
+use utoipa_axum::routes;
 
 use crate::error::{ApiError, Result};
 use crate::progress::name_of;
 use crate::{Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new().route("/metrics", get(metrics))
+    Routes::default().routes(routes!(get_metrics))
 }
 
 type Labels = Vec<(&'static str, String)>;
@@ -99,7 +99,9 @@ fn task_families(tasks: &[(Labels, TaskProgress)]) -> Vec<Family> {
     families
 }
 
-async fn metrics(State(worker): Shared) -> Result<impl IntoResponse> {
+/// The figures of this worker's tasks, for Prometheus.
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
+async fn get_metrics(State(worker): Shared) -> Result<impl IntoResponse> {
     let (names, mut tasks, mut states) = (worker.connector_names(), Vec::new(), Vec::new());
     for (name, progress) in names.iter().zip(join_all(names.iter().map(|name| worker.progress(name))).await) {
         // A connector that is deleted meanwhile is left out.

@@ -1,34 +1,76 @@
-//! `/connector-plugins`.
+//! `/connector-plugins`, and Ferrule's own routes about plugins.
 
 use axum::Json;
 use axum::extract::State;
-use axum::routing::{get, put};
-use ferrule_model::config::{HIDDEN, Key, KeyType};
-use ferrule_worker::PluginInfo;
+use axum::http::request::Parts;
 use ferrule_worker::config::{SentConfig, ValidationEntry};
-use serde_json::{Value, json};
+use ferrule_worker::{Definition, KeyInfo, PluginInfo};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
+use crate::cluster::ask_all_others;
 use crate::error::{ApiError, Result};
-use crate::extract::{Body, Path, Query};
+use crate::extract::{Body, Name, Path, Query};
 use crate::{Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .route("/connector-plugins", get(list))
-        .route("/connector-plugins/{plugin}/config", get(keys))
-        .route("/connector-plugins/{plugin}/config/validate", put(validate))
+    Routes::default()
+        .routes(routes!(list_plugins))
+        .routes(routes!(list_plugin_keys))
+        .routes(routes!(validate_config))
+        .routes(routes!(get_plugin))
+        .routes(routes!(list_plugin_files))
 }
 
-async fn list(State(worker): Shared, query: Query) -> Json<Vec<PluginInfo>> {
+/// The plugins of this worker.
+#[utoipa::path(get, path = "/connector-plugins", responses((status = OK, body = Vec<PluginInfo>)),
+    params(("connectorsOnly" = Option<bool>, Query, description = "True by default")))]
+async fn list_plugins(State(worker): Shared, query: Query) -> Json<Vec<PluginInfo>> {
     Json(worker.plugins(query.flag("connectorsOnly", true)))
 }
 
-async fn keys(State(worker): Shared, Path(plugin): Path<String>, query: Query) -> Result<Json<Value>> {
+/// A plugin's keys.
+#[utoipa::path(get, path = "/connector-plugins/{plugin}/config", responses((status = OK, body = Vec<KeyInfo>)),
+    params(("version" = Option<String>, Query, description = "One version, or a Maven range")))]
+async fn list_plugin_keys(State(worker): Shared, Path(plugin): Name, query: Query) -> Result<Json<Vec<KeyInfo>>> {
     let keys = worker.plugin_keys(&plugin, query.get("version").unwrap_or_default()).await?;
-    Ok(Json(keys.iter().map(key_json).collect()))
+    Ok(Json(keys.into_iter().map(Into::into).collect()))
 }
 
-async fn validate(State(worker): Shared, Path(plugin): Path<String>, body: Body) -> Result<Json<Value>> {
+/// A plugin's keys with their choices and grants, and its imports.
+#[utoipa::path(get, path = "/ferrule/v1/plugins/{plugin}", responses((status = OK, body = Definition)),
+    params(("version" = Option<String>, Query, description = "One version, or a Maven range")))]
+async fn get_plugin(State(worker): Shared, Path(plugin): Name, query: Query) -> Result<Json<Definition>> {
+    Ok(Json(worker.definition(&plugin, query.get("version").unwrap_or_default()).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct CheckedValue {
+    name: String,
+    value: Option<String>,
+    recommended_values: Vec<String>,
+    errors: Vec<String>,
+    visible: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct CheckedKey {
+    definition: Option<KeyInfo>,
+    value: CheckedValue,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Validation {
+    name: Option<String>,
+    error_count: usize,
+    groups: Vec<String>,
+    configs: Vec<CheckedKey>,
+}
+
+/// Checks a config, key by key.
+#[utoipa::path(put, path = "/connector-plugins/{plugin}/config/validate", request_body = SentConfig, responses((status = OK, body = Validation)))]
+async fn validate_config(State(worker): Shared, Path(plugin): Name, body: Body) -> Result<Json<Validation>> {
     let config: SentConfig = body.json()?;
     let class = config.0.get("connector.class").cloned().flatten();
     let stem = |name: &str| name.strip_suffix("Connector").unwrap_or(name).to_owned();
@@ -38,41 +80,47 @@ async fn validate(State(worker): Shared, Path(plugin): Path<String>, body: Body)
         )));
     }
     let validation = worker.validate(&config).await?;
-    let entry_json = |entry: &ValidationEntry| {
-        let ValidationEntry { definition, name, value, recommended_values, errors } = entry;
-        json!({
-            "definition": definition.as_ref().map(key_json),
-            "value": {
-                "name": name, "value": value, "recommended_values": recommended_values, "errors": errors,
-                "visible": entry.is_visible(),
-            },
-        })
+    let checked = |entry: ValidationEntry| {
+        let (visible, ValidationEntry { definition, name, value, recommended_values, errors }) =
+            (entry.is_visible(), entry);
+        let value = CheckedValue { name, value, recommended_values, errors, visible };
+        CheckedKey { definition: definition.map(Into::into), value }
     };
-    Ok(Json(json!({
-        "name": class,
-        "error_count": validation.errors().count(),
-        "groups": validation.groups(),
-        "configs": validation.entries.iter().map(entry_json).collect::<Value>(),
-    })))
+    Ok(Json(Validation {
+        name: class,
+        error_count: validation.errors().count(),
+        groups: validation.groups().into_iter().map(Into::into).collect(),
+        configs: validation.entries.into_iter().map(checked).collect(),
+    }))
 }
 
-fn key_json(key: &Key) -> Value {
-    let upper = |name: &dyn std::fmt::Debug| format!("{name:?}").to_uppercase();
-    let default =
-        key.default_value.as_deref().map(|value| if key.key_type == KeyType::Password { HIDDEN } else { value });
-    json!({
-        "name": key.name,
-        "type": upper(&key.key_type),
-        "required": key.required,
-        "default_value": default,
-        "importance": upper(&key.importance),
-        "documentation": key.documentation,
-        "group": key.group,
-        // Connect renamed this member in 4.2, and clients read one or the other.
-        "order": key.order_in_group,
-        "order_in_group": key.order_in_group,
-        "width": upper(&key.width),
-        "display_name": key.display_name,
-        "dependents": key.dependents,
-    })
+#[derive(Serialize, Deserialize, ToSchema)]
+struct PluginFile {
+    worker_id: String,
+    path: String,
+    /// `loading`, `loaded` or `failed`.
+    state: String,
+    error: Option<String>,
+    plugins: Vec<PluginInfo>,
+}
+
+/// What became of each file in `plugin.path`, on every worker.
+#[utoipa::path(get, path = "/ferrule/v1/plugin-files", responses((status = OK, body = Vec<PluginFile>)))]
+async fn list_plugin_files(State(worker): Shared, parts: Parts) -> Json<Vec<PluginFile>> {
+    let others = ask_all_others::<Vec<PluginFile>>(&worker, &parts).await;
+    let files = worker.catalog.files().into_iter().map(|(path, file)| PluginFile {
+        worker_id: worker.id.clone(),
+        path: path.display().to_string(),
+        state: if file.loading {
+            "loading"
+        } else if file.error.is_some() {
+            "failed"
+        } else {
+            "loaded"
+        }
+        .into(),
+        error: file.error,
+        plugins: file.plugins.iter().map(|plugin| (&**plugin).into()).collect(),
+    });
+    Json(files.chain(others.into_iter().flatten()).collect())
 }

@@ -1,27 +1,54 @@
-//! `/` and `/health`.
+//! About the worker itself, and about who is asking it.
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::{Extension, Json};
 use ferrule_worker::KAFKA_VERSION;
-use serde_json::{Value, json};
+use ferrule_worker::config::{Access, Caller};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
 use crate::{Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new().route("/", get(server_info)).route("/health", get(health))
+    Routes::default().routes(routes!(get_server_info)).routes(routes!(get_health)).routes(routes!(get_session))
 }
 
-async fn server_info(State(worker): Shared) -> Json<Value> {
-    let cluster_id = worker.cluster_id(Duration::from_millis(800)).await;
-    let commit = concat!("ferrule-", env!("CARGO_PKG_VERSION"));
-    Json(json!({ "version": KAFKA_VERSION, "commit": commit, "kafka_cluster_id": cluster_id }))
+#[derive(Serialize, ToSchema)]
+struct ServerInfo {
+    /// Of the Kafka Connect that Ferrule answers as.
+    version: &'static str,
+    commit: &'static str,
+    kafka_cluster_id: Option<String>,
 }
 
-async fn health(State(worker): Shared) -> (StatusCode, Json<Value>) {
+/// The worker's version, and its Kafka.
+#[utoipa::path(get, path = "/", responses((status = OK, body = ServerInfo)))]
+async fn get_server_info(State(worker): Shared) -> Json<ServerInfo> {
+    let kafka_cluster_id = worker.cluster_id(Duration::from_millis(800)).await.map(Into::into);
+    Json(ServerInfo {
+        version: KAFKA_VERSION,
+        commit: concat!("ferrule-", env!("CARGO_PKG_VERSION")),
+        kafka_cluster_id,
+    })
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+    message: &'static str,
+}
+
+/// Whether the worker is ready for requests.
+#[utoipa::path(get, path = "/health", responses(
+    (status = OK, body = Health),
+    (status = INTERNAL_SERVER_ERROR, body = Health, description = "It is not in its cluster"),
+    (status = SERVICE_UNAVAILABLE, body = Health, description = "It is starting"),
+))]
+async fn get_health(State(worker): Shared) -> (StatusCode, Json<Health>) {
     let is_ready = worker.is_ready(Duration::from_secs(10)).await;
     let (code, status, message) = if is_ready && worker.cluster().is_some_and(|cluster| !cluster.is_member()) {
         (
@@ -34,5 +61,30 @@ async fn health(State(worker): Shared) -> (StatusCode, Json<Value>) {
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "starting", "Worker is still starting up.")
     };
-    (code, Json(json!({ "status": status, "message": message })))
+    (code, Json(Health { status, message }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Session {
+    /// Null where nobody has to log in.
+    user: Option<String>,
+    /// `admin` or `readonly`.
+    access: &'static str,
+    /// Ferrule's.
+    version: &'static str,
+    worker_id: String,
+    /// `standalone` or `cluster`.
+    mode: &'static str,
+}
+
+/// Who the caller is, and which worker answers.
+#[utoipa::path(get, path = "/ferrule/v1/session", responses((status = OK, body = Session)))]
+async fn get_session(State(worker): Shared, Extension(Caller { access, user }): Extension<Caller>) -> Json<Session> {
+    Json(Session {
+        user,
+        access: if access == Access::Admin { "admin" } else { "readonly" },
+        version: env!("CARGO_PKG_VERSION"),
+        worker_id: worker.id.clone(),
+        mode: if worker.cluster().is_some() { "cluster" } else { "standalone" },
+    })
 }

@@ -3,17 +3,24 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::post;
-use serde_json::{Value, json};
+use utoipa_axum::routes;
 
 use crate::error::Result;
-use crate::extract::{Body, Path};
+use crate::extract::{Body, Name, Path};
 use crate::{Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new().route("/ferrule/v1/connectors/{name}/signals", post(signal))
+    Routes::default().routes(routes!(send_signal))
 }
 
-async fn signal(State(worker): Shared, Path(name): Path<String>, body: Body) -> Result<(StatusCode, Json<Value>)> {
-    Ok((StatusCode::ACCEPTED, Json(json!({ "stored": worker.signal(&name, &body.json()?).await? }))))
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct Signalled {
+    /// Whether it already outlasts a crash.
+    stored: bool,
+}
+
+/// Gives a source an order, such as for a snapshot.
+#[utoipa::path(post, path = "/ferrule/v1/connectors/{name}/signals", request_body = Object, responses((status = ACCEPTED, body = Signalled)))]
+async fn send_signal(State(worker): Shared, Path(name): Name, body: Body) -> Result<(StatusCode, Json<Signalled>)> {
+    Ok((StatusCode::ACCEPTED, Json(Signalled { stored: worker.signal(&name, &body.json()?).await? })))
 }

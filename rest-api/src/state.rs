@@ -2,12 +2,12 @@
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
-use axum::routing::get;
 use axum::{Extension, Json};
-use ferrule_worker::config::Access;
+use ferrule_worker::config::{Access, Caller};
 use ferrule_worker::{PartitionState, TargetState, Worker};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
 use crate::error::{ApiError, Result};
 use crate::extract::{Body, Path};
@@ -16,15 +16,21 @@ use crate::{Routes, Shared};
 /// All that a connector may store, as Base64 in JSON.
 const MAX_BYTES: usize = 512 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Partitions {
     partitions: Vec<PartitionState>,
 }
 
+#[derive(Serialize, ToSchema)]
+struct Exported {
+    /// The one that the connector is meant to have.
+    state: ferrule_worker::State,
+    partitions: Vec<PartitionState>,
+}
+
 pub fn routes() -> Routes {
-    Routes::new()
-        .route("/ferrule/v1/connectors/{name}/state", get(export).put(import).layer(DefaultBodyLimit::max(MAX_BYTES)))
+    Routes::default().routes(routes!(export_state, import_state)).route_layer(DefaultBodyLimit::max(MAX_BYTES))
 }
 
 async fn refresh(worker: &Worker) {
@@ -33,12 +39,14 @@ async fn refresh(worker: &Worker) {
     }
 }
 
-async fn export(
+/// A source's offsets, with its plugin's state.
+#[utoipa::path(get, path = "/ferrule/v1/connectors/{name}/state", responses((status = OK, body = Exported)))]
+async fn export_state(
     State(worker): Shared,
-    Extension(access): Extension<Access>,
+    Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
-) -> Result<Json<Value>> {
-    if access != Access::Admin {
+) -> Result<Json<Exported>> {
+    if caller.access != Access::Admin {
         return Err(ApiError::new(
             StatusCode::FORBIDDEN,
             "A plugin's state may hold secrets, so only an admin may read it",
@@ -47,14 +55,16 @@ async fn export(
     refresh(&worker).await;
     let (target, partitions) = worker.export_positions(&name).await?;
     let state = match target {
-        TargetState::Started => "RUNNING",
-        TargetState::Paused => "PAUSED",
-        TargetState::Stopped => "STOPPED",
+        TargetState::Started => ferrule_worker::State::Running,
+        TargetState::Paused => ferrule_worker::State::Paused,
+        TargetState::Stopped => ferrule_worker::State::Stopped,
     };
-    Ok(Json(json!({ "state": state, "partitions": partitions })))
+    Ok(Json(Exported { state, partitions }))
 }
 
-async fn import(State(worker): Shared, Path(name): Path<String>, body: Body) -> Result<StatusCode> {
+/// Replaces the offsets and state of a stopped source.
+#[utoipa::path(put, path = "/ferrule/v1/connectors/{name}/state", request_body = Partitions, responses((status = NO_CONTENT)))]
+async fn import_state(State(worker): Shared, Path(name): Path<String>, body: Body) -> Result<StatusCode> {
     refresh(&worker).await;
     worker.import_positions(&name, body.json::<Partitions>()?.partitions).await?;
     Ok(StatusCode::NO_CONTENT)

@@ -1,36 +1,53 @@
 //! What `ferrule migrate` asks of plugins.
 
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::State;
-use axum::routing::post;
 use ferrule_worker::config::SentConfig;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
 use crate::error::Result;
-use crate::extract::{Body, Path};
+use crate::extract::{Body, Name, Path};
 use crate::{Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .route("/ferrule/v1/differences", post(differences))
-        .route("/ferrule/v1/connectors/{name}/hand-back", post(hand_back))
+    Routes::default().routes(routes!(list_differences)).routes(routes!(hand_back))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Question {
+struct DifferencesRequest {
     config: SentConfig,
+    /// Of the Java connector.
     version: Option<String>,
 }
 
-async fn differences(State(worker): Shared, body: Body) -> Result<Json<Value>> {
-    let Question { config, version } = body.json()?;
-    Ok(Json(json!({ "differences": worker.differences(config, version.as_deref()).await? })))
+#[derive(Serialize, ToSchema)]
+struct Differences {
+    differences: Vec<String>,
 }
 
-async fn hand_back(State(worker): Shared, Path(name): Path<String>) -> Result<Json<Value>> {
+/// What consumers may see change when Ferrule takes a Java connector over.
+#[utoipa::path(post, path = "/ferrule/v1/differences", request_body = DifferencesRequest, responses((status = OK, body = Differences)))]
+async fn list_differences(State(worker): Shared, body: Body) -> Result<Json<Differences>> {
+    let DifferencesRequest { config, version } = body.json()?;
+    Ok(Json(Differences { differences: worker.differences(config, version.as_deref()).await? }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct HandBack {
+    settings: BTreeMap<String, String>,
+    first_start: BTreeMap<String, String>,
+    started_topic: Option<String>,
+}
+
+/// The settings with which the Java connector can go on from a stopped one's offsets.
+#[utoipa::path(post, path = "/ferrule/v1/connectors/{name}/hand-back", responses((status = OK, body = HandBack)))]
+async fn hand_back(State(worker): Shared, Path(name): Name) -> Result<Json<HandBack>> {
     let plan = worker.hand_back(&name).await?;
-    let [settings, first_start] = [plan.settings, plan.first_start].map(Value::from_iter);
-    Ok(Json(json!({ "settings": settings, "first_start": first_start, "started_topic": plan.started_topic })))
+    let [settings, first_start] = [plan.settings, plan.first_start].map(BTreeMap::from_iter);
+    Ok(Json(HandBack { settings, first_start, started_topic: plan.started_topic }))
 }

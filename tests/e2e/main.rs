@@ -2,6 +2,8 @@
 
 mod avro;
 mod capture;
+mod chores;
+mod cli;
 mod cluster;
 mod comparison;
 mod conformance;
@@ -23,6 +25,7 @@ mod postgres;
 mod preview;
 mod progress;
 mod providers;
+mod reference;
 mod rest_comparison;
 mod sandbox;
 mod secured_kafka;

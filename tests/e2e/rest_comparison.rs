@@ -57,7 +57,7 @@ impl Script {
 
     fn raw(&mut self, request: &str, headers: &[(&str, &str)], body: &str) -> &mut Self {
         let (method, path) = request.split_once(' ').unwrap();
-        let Answer { status, location, body: mut answer } =
+        let Answer { status, location, body: mut answer, .. } =
             self.worker.try_send(method, path, headers, body.as_bytes()).unwrap();
         self.normalise(&mut answer);
         let location = location.map(|url| url.replace(&self.worker.port.to_string(), "PORT"));

@@ -41,11 +41,6 @@ pub fn lines(texts: &[&str]) -> Value {
     texts.iter().map(|text| json!({ "value": text })).collect()
 }
 
-/// The value of an `Authorization` header.
-pub fn basic(login: &str) -> String {
-    format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, login))
-}
-
 pub fn numbered(numbers: std::ops::Range<usize>) -> String {
     numbers.map(|number| format!("line {number}\n")).collect()
 }

@@ -31,6 +31,8 @@ pub struct Runtime {
 /// A linked component, and the contract's interfaces that it exports.
 pub struct Code {
     pub pre: InstancePre<State>,
+    /// Each with whether the worker serves it.
+    pub imports: Vec<(String, bool)>,
     pub plugin: guest::plugin::GuestIndices,
     pub source: Option<guest::source::GuestIndices>,
     pub sink: Option<guest::sink::GuestIndices>,
@@ -75,6 +77,9 @@ impl Runtime {
             signals: guest::signals::GuestIndices::new(&pre).ok(),
             handover: guest::handover::GuestIndices::new(&pre).ok(),
             transactions: guest::transactions::GuestIndices::new(&pre).ok(),
+            imports: (component.component_type().imports(&self.engine))
+                .map(|(name, _)| (name.into(), is_served(name)))
+                .collect(),
             pre,
         })
     }

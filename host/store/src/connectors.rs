@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Table, Transaction};
-use crate::{Result, Store};
+use crate::{Amendment, Author, History, Result, Revision, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetState {
@@ -26,17 +26,42 @@ impl Store {
         self.engine.run(|db| db.scan(&Table::Connectors.key(&[]))).await
     }
 
-    pub async fn put_connector(&self, connector: StoredConnector) -> Result<()> {
-        self.engine.run(move |db| db.put(Table::Connectors.key(&[&connector.name]), &connector)).await
+    /// A config that is new becomes a revision of `author`'s, in the same write.
+    pub async fn put_connector(&self, connector: StoredConnector, author: Author) -> Result<()> {
+        let job = move |db: &mut Transaction<'_>| {
+            let (current, history) = history(db, &connector.name)?;
+            let Amendment { added, dropped } = history.amend(current.as_ref(), &connector.config, author);
+            dropped.into_iter().for_each(|number| db.delete(revision_key(&connector.name, number)));
+            added.iter().try_for_each(|revision| db.put(revision_key(&connector.name, revision.number), revision))?;
+            db.put(Table::Connectors.key(&[&connector.name]), &connector)
+        };
+        self.engine.run(job).await
+    }
+
+    /// The current config, and the stored revisions.
+    pub async fn history(&self, name: &str) -> Result<(Option<IndexMap<String, String>>, History)> {
+        let name = name.to_owned();
+        self.engine.run(move |db| history(db, &name)).await
     }
 
     /// Its offsets stay, so that a connector of the same name resumes.
     pub async fn delete_connector(&self, name: &str) -> Result<()> {
-        let key = Table::Connectors.key(&[name]);
+        let name = name.to_owned();
         let job = move |db: &mut Transaction<'_>| {
-            db.delete(key);
+            let revisions: Vec<Revision> = db.scan(&Table::Revisions.key(&[&name]))?;
+            revisions.iter().for_each(|revision| db.delete(revision_key(&name, revision.number)));
+            db.delete(Table::Connectors.key(&[&name]));
             Ok(())
         };
         self.engine.run(job).await
     }
+}
+
+fn revision_key(name: &str, number: u64) -> Vec<u8> {
+    Table::Revisions.key(&[name, &format!("{number:020}")])
+}
+
+fn history(db: &Transaction<'_>, name: &str) -> Result<(Option<IndexMap<String, String>>, History)> {
+    let current: Option<StoredConnector> = db.get(&Table::Connectors.key(&[name]))?;
+    Ok((current.map(|current| current.config), History(db.scan(&Table::Revisions.key(&[name]))?)))
 }

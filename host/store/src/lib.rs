@@ -1,4 +1,4 @@
-//! What a worker keeps on disk: connectors, source offsets, plugin state, notes on dead letters and embedded
+//! What a worker keeps on disk: connectors with their history, source offsets, plugin state, notes on dead letters and embedded
 //! consumer groups.
 //!
 //! Every call returns only once what it wrote, and all that it read, would survive a power cut.
@@ -7,6 +7,7 @@ mod connectors;
 mod dead_letters;
 mod engine;
 mod groups;
+mod history;
 mod identity;
 mod positions;
 mod table;
@@ -19,6 +20,7 @@ pub use connectors::{StoredConnector, TargetState};
 pub use dead_letters::{Cause, Mailbox, NOTED_OFFSETS, Note};
 pub use engine::sync_folder;
 pub use groups::Group;
+pub use history::{Amendment, Author, History, Revision, Via};
 pub use positions::{MAX_CONNECTOR_BYTES, MAX_STATE_KEY_BYTES, MAX_STATE_VALUE_BYTES, PositionUpdate};
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -13,6 +13,7 @@ const FORMAT: u32 = 1;
 pub enum Table {
     Identity = b'i',
     Connectors = b'c',
+    Revisions = b'h',
     Offsets = b'o',
     State = b's',
     Usage = b'u',

@@ -82,6 +82,9 @@ pub trait Topics: Send + Sync {
     /// The partitions exist, and are at least one.
     async fn tail(&self, client: Client, from: Offsets) -> Result<Box<dyn Tail>>;
 
+    /// Moves each offset back to its partition's first record from that time on, if that is earlier. `client` is a consumer's.
+    async fn back_to(&self, client: Client, from: Offsets, time_ms: i64) -> Result<Offsets>;
+
     async fn group_offsets(&self, admin: Client, group: &str) -> Result<Offsets>;
 
     /// The group must have no members.

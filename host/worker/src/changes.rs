@@ -1,80 +1,14 @@
-//! What a request can do to a connector. A standalone worker does it itself, and one in a cluster asks the leader.
+//! Deleting, pausing and restarting. A standalone worker does it itself, and one in a cluster asks the leader.
 
 use std::sync::Arc;
 
-use ferrule_store::TargetState;
+use ferrule_store::{Author, TargetState};
 
-use crate::cluster::{Call, Condition};
-use crate::config::keys::NAME;
-use crate::config::{ConnectorConfig, NewConnector, SentConfig};
-use crate::connectors::not_found;
+use crate::cluster::Call;
 use crate::lifecycle::Renew;
-use crate::{
-    Cluster, ConnectorInfo, ConnectorStatus, Level, Restart, Result, State, Status, Worker, WorkerError, detached,
-};
+use crate::{ConnectorStatus, Level, Restart, Result, State, Status, Worker, WorkerError, detached};
 
 impl Worker {
-    /// Also says whether the connector is new.
-    async fn put_in(
-        self: &Arc<Self>,
-        cluster: &Cluster,
-        name: &str,
-        config: ConnectorConfig,
-        initial: TargetState,
-        condition: Condition,
-    ) -> Result<(bool, ConnectorInfo)> {
-        let is_new = cluster.ask_leader(self, Call::Put { name: name.into(), config, initial, condition }).await?;
-        Ok((is_new, self.info(name)?))
-    }
-
-    pub async fn create(self: &Arc<Self>, new: NewConnector) -> Result<ConnectorInfo> {
-        let config = self.validated(new.config).await?;
-        if let Some(cluster) = self.cluster() {
-            return Ok(self.put_in(cluster, &new.name, config, new.initial_state, Condition::Absent).await?.1);
-        }
-        let turn = self.request_turn(&new.name).await?;
-        if turn.view().is_ok() {
-            return Err(WorkerError::Conflict(format!("Connector {} already exists", new.name)));
-        }
-        Ok(detached(async move { turn.put(config, new.initial_state).await }).await?.1)
-    }
-
-    /// Also says whether the connector is new.
-    pub async fn put_config(self: &Arc<Self>, name: &str, config: SentConfig) -> Result<(bool, ConnectorInfo)> {
-        let config = self.validated(config.named(name)?).await?;
-        if let Some(cluster) = self.cluster() {
-            return self.put_in(cluster, name, config, TargetState::Started, Condition::Nothing).await;
-        }
-        let turn = self.request_turn(name).await?;
-        detached(async move { turn.put(config, TargetState::Started).await }).await
-    }
-
-    /// A connector file replaces the stored config of its name.
-    pub(crate) async fn put_file(self: &Arc<Self>, new: NewConnector) -> Result<()> {
-        let config = self.validated(new.config).await?;
-        if let Some(cluster) = self.cluster() {
-            return self.put_in(cluster, &new.name, config, new.initial_state, Condition::Nothing).await.map(drop);
-        }
-        self.turn(&new.name).await?.put(config, new.initial_state).await.map(drop)
-    }
-
-    pub async fn patch_config(self: &Arc<Self>, name: &str, patch: SentConfig) -> Result<ConnectorInfo> {
-        let patched = |old: ConnectorConfig| {
-            let (mut merged, keeps_name) = (SentConfig::from(old), !patch.0.contains_key(NAME));
-            merged.0.extend(patch.0);
-            merged.0.retain(|_, value| value.is_some());
-            if keeps_name { Ok(merged) } else { merged.named(name) }
-        };
-        if let Some(cluster) = self.cluster() {
-            let (version, old) = cluster.versioned(name).ok_or_else(|| not_found(name))?;
-            let config = self.validated(patched(old.config)?).await?;
-            return Ok(self.put_in(cluster, name, config, old.target, Condition::Version(version)).await?.1);
-        }
-        let turn = self.request_turn(name).await?;
-        let config = self.validated(patched(turn.view()?.stored.config.clone())?).await?;
-        Ok(detached(async move { turn.put(config, TargetState::Started).await }).await?.1)
-    }
-
     /// The connector's offsets stay.
     pub async fn delete(self: &Arc<Self>, name: &str) -> Result<()> {
         if let Some(cluster) = self.cluster() {
@@ -104,7 +38,7 @@ impl Worker {
             return Ok(());
         }
         detached(async move {
-            turn.store(view.stored.config.clone(), target).await?;
+            turn.store(view.stored.config.clone(), target, Author::default()).await?;
             if target == TargetState::Started {
                 tokio::spawn(async move { turn.follow_target().await });
             } else {

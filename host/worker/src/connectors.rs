@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_model::config::{HIDDEN, KeyType, Settings};
+use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
 
-use ferrule_store::{StoredConnector, TargetState};
+use ferrule_store::{Author, StoredConnector, TargetState};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::config::ConnectorConfig;
-use crate::config::keys::{self, CLASS, NAME, PLUGIN_VERSION};
+use crate::config::keys::{CLASS, PLUGIN_VERSION};
 use crate::config::providers::Resolved;
 use crate::deployment::Deployment;
 use crate::lifecycle::Renew;
@@ -84,9 +84,9 @@ impl Turn {
         self.connector.view.lock().as_mut().map(change);
     }
 
-    pub async fn store(&self, config: ConnectorConfig, target: TargetState) -> Result<()> {
+    pub async fn store(&self, config: ConnectorConfig, target: TargetState, author: Author) -> Result<()> {
         let stored = StoredConnector { name: self.name.clone(), config, target };
-        self.worker.home.disk()?.put_connector(stored.clone()).await?;
+        self.worker.home.disk()?.put_connector(stored.clone(), author).await?;
         match &mut *self.connector.view.lock() {
             Some(view) => view.stored = stored.into(),
             none => *none = Some(stored.into()),
@@ -99,9 +99,14 @@ impl Turn {
     }
 
     /// Stores a config, and says whether the connector is new.
-    pub async fn put(&self, config: ConnectorConfig, initial_state: TargetState) -> Result<(bool, ConnectorInfo)> {
+    pub async fn put(
+        &self,
+        config: ConnectorConfig,
+        initial_state: TargetState,
+        author: Author,
+    ) -> Result<(bool, ConnectorInfo)> {
         let target = self.view().ok().map(|view| view.stored.target);
-        self.store(config, target.unwrap_or(initial_state)).await?;
+        self.store(config, target.unwrap_or(initial_state), author).await?;
         self.reconcile(Renew::Plugin).await;
         Ok((target.is_none(), self.worker.describe(&self.view()?)))
     }
@@ -190,37 +195,6 @@ impl Worker {
         let (kind, version) = self.plugin_of(&view).unzip();
         let tasks = view.tasks.iter().map(|task| task.status()).collect();
         Ok(ConnectorStatus { name: name.into(), kind, connector: Status { version, ..view.status }, tasks })
-    }
-
-    /// For those who may only read: hides the values of a config's password keys, and passwords in its URLs.
-    pub async fn hide_passwords<'a>(&self, name: &str, config: impl IntoIterator<Item = (&'a String, &'a mut String)>) {
-        let stored = self.view(name).map(|view| view.settings()).unwrap_or_default();
-        let (mut passwords, mut is_unknown) = (Vec::new(), false);
-        let transforms = stored.iter().filter_map(|(key, class)| {
-            Some((key.strip_suffix("type").filter(|prefix| prefix.starts_with("transforms."))?, class))
-        });
-        for (prefix, class) in
-            stored.get(CLASS).map(|class| ("", class)).into_iter().chain(transforms).collect::<Vec<_>>()
-        {
-            let defined = self.plugin_keys(class, "").await;
-            // Only another worker knows which keys those are.
-            is_unknown |= matches!(defined, Err(WorkerError::Elsewhere(_)));
-            let defined = defined.unwrap_or_default().into_iter();
-            passwords.extend(
-                defined.filter(|key| key.key_type == KeyType::Password).map(|key| format!("{prefix}{}", key.name)),
-            );
-        }
-        for (key, value) in config {
-            let has_login =
-                value.contains("://") && (value.contains('@') || value.to_ascii_lowercase().contains("password="));
-            if has_login
-                || keys::looks_secret(key)
-                || passwords.contains(key)
-                || is_unknown && key != NAME && key != CLASS
-            {
-                *value = HIDDEN.into();
-            }
-        }
     }
 
     pub fn task_configs(&self, name: &str) -> Result<Vec<Settings>> {

@@ -6,9 +6,9 @@ use ferrule_model::config::Settings;
 use ferrule_store::{Cause, Mailbox};
 use ferrule_topics::{Client, Fetched, Selection, TopicsError};
 
-use crate::config::keys::{self, DEAD_LETTER_TOPIC};
+use crate::config::keys;
 use crate::task::letters::{checksum, read_headers};
-use crate::{Result, Worker, WorkerError};
+use crate::{Result, Worker};
 
 const PAGE_RECORDS: usize = 2000;
 /// A listing that has read this much of a shared topic ends early.
@@ -46,31 +46,29 @@ pub struct DeadLetter {
 pub(crate) struct Letterbox<'a> {
     worker: &'a Worker,
     pub connector: &'a str,
-    topic: &'a str,
+    topic: String,
     admin: Client,
 }
 
 impl<'a> Letterbox<'a> {
-    pub(crate) fn new(worker: &'a Worker, connector: &'a str, config: &'a Settings) -> Result<Self> {
-        let none =
-            || WorkerError::Invalid(format!("Connector {connector} keeps no dead letters. Set {DEAD_LETTER_TOPIC}"));
-        Ok(Self {
+    pub(crate) fn new(worker: &'a Worker, connector: &'a str, config: &Settings) -> Self {
+        Self {
             worker,
             connector,
-            topic: keys::dead_letter_topic(config).ok_or_else(none)?,
+            topic: keys::letters_topic(connector, config),
             admin: worker.admin_of(connector, config),
-        })
+        }
     }
 
     pub(crate) fn mailbox(&self, partition: i32) -> Mailbox {
-        Mailbox { connector: self.connector.into(), topic: self.topic.into(), partition }
+        Mailbox { connector: self.connector.into(), topic: self.topic.clone(), partition }
     }
 
     pub(crate) async fn ends(&self) -> Result<Vec<(i32, i64)>> {
         match self
             .worker
             .topics
-            .browse(self.admin.clone(), self.topic, Selection { partition: None, offset: 0, limit: 0 })
+            .browse(self.admin.clone(), &self.topic, Selection { partition: None, offset: 0, limit: 0 })
             .await
         {
             Err(TopicsError::NotFound(_)) => Ok(Vec::new()),
@@ -90,7 +88,7 @@ impl<'a> Letterbox<'a> {
             self.mailbox(partition),
             Selection { partition: Some(partition), offset: offsets.start, limit: PAGE_RECORDS },
         );
-        let page = self.worker.topics.browse(self.admin.clone(), self.topic, selection).await?.records;
+        let page = self.worker.topics.browse(self.admin.clone(), &self.topic, selection).await?.records;
         let Some((&first, &last)) = page.offsets.first().zip(page.offsets.last()) else { return Ok(offsets.end) };
         let (mut notes, replayed) =
             (self.worker.home.notes(&mailbox, first..last + 1).await?, self.worker.home.replayed(&mailbox).await?);
@@ -115,7 +113,7 @@ impl<'a> Letterbox<'a> {
     }
 
     async fn list(&self, Listing { from, limit, with_replayed }: Listing) -> Result<DeadLetters> {
-        let (mut out, mut scanned) = (DeadLetters { topic: self.topic.into(), ..Default::default() }, 0);
+        let (mut out, mut scanned) = (DeadLetters { topic: self.topic.clone(), ..Default::default() }, 0);
         for (partition, end) in self.ends().await?.into_iter().filter(|(partition, _)| *partition >= from.0) {
             let unseen = if with_replayed { 0 } else { self.worker.home.replayed(&self.mailbox(partition)).await? };
             let mut offset = unseen.max(if partition == from.0 { from.1 } else { 0 });
@@ -136,7 +134,7 @@ impl<'a> Letterbox<'a> {
 impl Worker {
     pub async fn dead_letters(self: &Arc<Self>, name: &str, listing: Listing) -> Result<DeadLetters> {
         let resolved = self.resolved(&self.view(name)?).await?;
-        let listed = Letterbox::new(self, name, &resolved.settings)?.list(listing).await;
+        let listed = Letterbox::new(self, name, &resolved.settings).list(listing).await;
         listed.map_err(|error| error.reworded(|text| resolved.secrets.redact(text)))
     }
 }

@@ -38,6 +38,15 @@ pub struct Deployment {
     grants: Arc<Grants>,
 }
 
+/// Something that a plugin may reach.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub struct Granted {
+    plugin: String,
+    /// `host`, `read`, `write` or `console`.
+    kind: &'static str,
+    target: Option<String>,
+}
+
 impl Deref for Deployment {
     type Target = Pipeline;
 
@@ -71,6 +80,17 @@ impl Worker {
 }
 
 impl Deployment {
+    pub fn granted(&self) -> Vec<Granted> {
+        let transforms = self.transforms.iter().filter_map(|(spec, grants)| match &spec.kind {
+            TransformKind::Plugin(plugin) => Some((plugin, grants)),
+            TransformKind::Standard(_) => None,
+        });
+        let all = [(&self.plugin, &self.grants)].into_iter().chain(transforms);
+        all.flat_map(|(plugin, grants)| grants.list().map(move |grant| (plugin.class.clone(), grant)))
+            .map(|(plugin, (kind, target))| Granted { plugin, kind, target: target.map(|target| self.redact(&target)) })
+            .collect()
+    }
+
     /// An instance for a call outside any task.
     pub async fn instantiate(&self, worker: &Worker) -> Result<Instance, Fault> {
         self.instantiate_for(worker, Arc::default(), self.span()).await

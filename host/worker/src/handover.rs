@@ -30,7 +30,7 @@ impl Worker {
     /// What consumers may see change. `version` is that of the Java connector, and is taken for its transforms' too.
     pub async fn differences(self: &Arc<Self>, config: SentConfig, version: Option<&str>) -> Result<Vec<String>> {
         let settings = config.without_nulls()?;
-        self.validated(config).await?;
+        self.validate(&config).await?.as_result()?;
         let resolved = self.resolve(settings).await.map_err(|problem| WorkerError::Invalid(problem.message))?;
         let deployment = self.deployment_of(&resolved).await?;
         let ask = async {

@@ -50,7 +50,7 @@ impl Worker {
         let plugin = plugin.map_err(|miss| Setback::NoPlugin(redacted(self.explain_miss(config, miss))))?;
         // The worker's settings and the plugin may have changed since the config was stored.
         let checked =
-            self.check(&plugin, config).await.and_then(|validation| validation.without_secrets(resolved).into_result());
+            self.check(&plugin, config).await.and_then(|validation| validation.without_secrets(resolved).as_result());
         checked.map_err(|error| Setback::Lasting(error.to_string()))?;
         self.deploy(plugin, resolved.clone()).await.map_err(|problem| Setback::Lasting(redacted(problem.message)))
     }

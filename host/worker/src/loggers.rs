@@ -19,7 +19,7 @@ const MAX_NAME_BYTES: usize = 1000;
 pub const PLUGIN_TARGET: &str = "plugin";
 
 /// Log4j's levels, from the quietest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Level {
     Off,
@@ -42,7 +42,7 @@ impl FromStr for Level {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, utoipa::ToSchema)]
 pub struct Logger {
     pub level: Level,
     /// Milliseconds since 1970.

@@ -18,11 +18,13 @@ use crate::{Result, Worker, WorkerError, detached, flat_json};
 
 type Object = Map<String, Value>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OffsetEntry {
+    #[schema(value_type = Option<Object>)]
     pub partition: Option<Object>,
-    /// `None` forgets the partition.
+    /// Null forgets the partition.
+    #[schema(value_type = Option<Object>)]
     pub offset: Option<Object>,
 }
 
@@ -39,9 +41,12 @@ impl Worker {
     }
 
     pub async fn offsets(self: &Arc<Self>, name: &str) -> Result<Vec<OffsetEntry>> {
-        let view = self.view(name)?;
-        let resolved = self.resolved(&view).await?;
-        self.read_offsets(&view, &resolved.settings)
+        self.offsets_of(&self.view(name)?).await
+    }
+
+    pub(crate) async fn offsets_of(self: &Arc<Self>, view: &View) -> Result<Vec<OffsetEntry>> {
+        let resolved = self.resolved(view).await?;
+        self.read_offsets(view, &resolved.settings)
             .await
             .map_err(|error| error.reworded(|text| resolved.secrets.redact(text)))
     }
@@ -122,7 +127,7 @@ impl Worker {
         self.config.client(Role::Admin, &format!("connector-worker-adminclient-{name}"), config)
     }
 
-    fn group_of(&self, name: &str, config: &Settings) -> (Client, String) {
+    pub(crate) fn group_of(&self, name: &str, config: &Settings) -> (Client, String) {
         (self.admin_of(name, config), self.config.consumer_group(name, config))
     }
 
@@ -146,18 +151,25 @@ impl Worker {
     }
 
     async fn change_sink_offsets(&self, deployment: &Deployment, entries: Option<Vec<OffsetEntry>>) -> Result<bool> {
-        let (admin, group) = self.group_of(&deployment.name, deployment.config());
-        let changes: OffsetChanges = match &entries {
+        let changes = entries.map(|entries| entries.iter().map(sink_change).collect()).transpose();
+        self.move_sink(deployment, changes.map_err(WorkerError::Invalid)?).await
+    }
+
+    /// `None` forgets all offsets. Says whether the plugin has done all that it needs to.
+    pub(crate) async fn move_sink(&self, deployment: &Deployment, changes: Option<OffsetChanges>) -> Result<bool> {
+        let ((admin, group), is_reset) = (self.group_of(&deployment.name, deployment.config()), changes.is_none());
+        let changes = match changes {
             None => self.topics.group_offsets(admin.clone(), &group).await?.into_keys().map(|at| (at, None)).collect(),
-            Some(entries) => entries.iter().map(sink_change).collect::<Result<_, _>>().map_err(WorkerError::Invalid)?,
+            Some(changes) => changes,
         };
         let ask = async {
             SinkGuest::new(deployment.instantiate(self).await?)?.alter_offsets(&deployment.guest_config, &changes).await
         };
         let complete = within_call_timeout(ask).await?;
-        match entries {
-            None => self.topics.delete_group(admin, &group).await?,
-            Some(_) => self.topics.alter_group_offsets(admin, &group, changes).await?,
+        if is_reset {
+            self.topics.delete_group(admin, &group).await?;
+        } else {
+            self.topics.alter_group_offsets(admin, &group, changes).await?;
         }
         Ok(complete)
     }

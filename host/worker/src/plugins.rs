@@ -13,12 +13,29 @@ use crate::config::keys::{self, CLASS, PLUGIN_VERSION};
 use crate::config::transforms::{find_predicate, find_transform};
 use crate::{Result, Worker, WorkerError};
 
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema, serde::Deserialize)]
 pub struct PluginInfo {
     pub class: String,
     #[serde(rename = "type")]
-    pub kind: &'static str,
+    pub kind: String,
     pub version: String,
+}
+
+impl PluginInfo {
+    fn built_in(class: &str, kind: &str) -> Self {
+        Self { class: class.into(), kind: kind.into(), version: KAFKA_VERSION.into() }
+    }
+}
+
+impl From<&Plugin> for PluginInfo {
+    fn from(plugin: &Plugin) -> Self {
+        Self { class: plugin.class.clone(), kind: plugin.kind.name().into(), version: plugin.version.to_string() }
+    }
+}
+
+pub enum Found {
+    BuiltIn(PluginInfo, Vec<Key>),
+    Component(Arc<Plugin>),
 }
 
 pub enum Miss {
@@ -71,46 +88,45 @@ impl Worker {
     pub fn plugins(&self, connectors_only: bool) -> Vec<PluginInfo> {
         let mut plugins = self.catalog.plugins();
         plugins.sort_by_key(|plugin| plugin.kind);
-        let info = |plugin: &Arc<Plugin>| PluginInfo {
-            class: plugin.class.clone(),
-            kind: plugin.kind.name(),
-            version: plugin.version.to_string(),
-        };
-        let mut listed: Vec<_> =
-            plugins.iter().filter(|p| !connectors_only || is_connector(p.kind)).map(info).collect();
-        for (kind, part) in [("converter", Part::Value), ("header_converter", Part::Header)] {
-            let classes = converters::CLASSES.iter().filter(|class| !connectors_only && class.serves(part));
-            listed.extend(classes.map(|class| PluginInfo {
-                class: class.name.into(),
-                kind,
-                version: KAFKA_VERSION.into(),
-            }));
+        plugins.retain(|plugin| !connectors_only || is_connector(plugin.kind));
+        let mut listed = Vec::from_iter(plugins.iter().map(|plugin| PluginInfo::from(&**plugin)));
+        if connectors_only {
+            return listed;
         }
-        let transforms = TRANSFORMS.iter().map(|class| (&class.name, PluginKind::Transform.name()));
-        let standard =
-            transforms.chain(PREDICATES.iter().map(|class| (&class.name, "predicate"))).filter(|_| !connectors_only);
-        listed.extend(standard.map(|(class, kind)| PluginInfo {
-            class: class.clone(),
-            kind,
-            version: KAFKA_VERSION.into(),
-        }));
+        for (kind, part) in [("converter", Part::Value), ("header_converter", Part::Header)] {
+            let classes = converters::CLASSES.iter().filter(|class| class.serves(part));
+            listed.extend(classes.map(|class| PluginInfo::built_in(class.name, kind)));
+        }
+        listed.extend(TRANSFORMS.iter().map(|class| PluginInfo::built_in(&class.name, PluginKind::Transform.name())));
+        listed.extend(PREDICATES.iter().map(|class| PluginInfo::built_in(&class.name, "predicate")));
         listed
+    }
+
+    pub(crate) async fn find_any(&self, name: &str, range: &str) -> Result<Found> {
+        let converter = |class: &ConverterClass| if class.for_records { "converter" } else { "header_converter" };
+        let built_in = (find_converter(name, None).map(|class| (class.name, converter(class), class.keys)))
+            .or_else(|| {
+                find_transform(name).map(|class| (class.name.as_str(), PluginKind::Transform.name(), class.keys))
+            })
+            .or_else(|| find_predicate(name).map(|class| (class.name.as_str(), "predicate", class.keys)));
+        if let Some((class, kind, keys)) = built_in {
+            check_built_in_version(class, range).map_err(WorkerError::Invalid)?;
+            return Ok(Found::BuiltIn(PluginInfo::built_in(class, kind), keys()));
+        }
+        let found = self.await_plugin(name, range, |_| true).await;
+        self.cluster().map_or(Ok(()), |cluster| cluster.require(self, |profile| profile.offers(name)))?;
+        found.map(Found::Component).map_err(|miss| match miss {
+            Miss::Class => WorkerError::NotFound(format!("Unknown plugin {name}.")),
+            Miss::Version { message, .. } | Miss::Range(message) => WorkerError::Invalid(message),
+        })
     }
 
     /// A connector's own keys come before the common ones.
     pub async fn plugin_keys(&self, name: &str, range: &str) -> Result<Vec<Key>> {
-        let built_in = (find_converter(name, None).map(|class| (class.name, class.keys)))
-            .or_else(|| find_transform(name).map(|class| (class.name.as_str(), class.keys)))
-            .or_else(|| find_predicate(name).map(|class| (class.name.as_str(), class.keys)));
-        if let Some((class, keys)) = built_in {
-            return check_built_in_version(class, range).map(|()| keys()).map_err(WorkerError::Invalid);
-        }
-        let found = self.await_plugin(name, range, |_| true).await;
-        self.cluster().map_or(Ok(()), |cluster| cluster.require(self, |profile| profile.offers(name)))?;
-        let plugin = found.map_err(|miss| match miss {
-            Miss::Class => WorkerError::NotFound(format!("Unknown plugin {name}.")),
-            Miss::Version { message, .. } | Miss::Range(message) => WorkerError::Invalid(message),
-        })?;
+        let plugin = match self.find_any(name, range).await? {
+            Found::BuiltIn(_, keys) => return Ok(keys),
+            Found::Component(plugin) => plugin,
+        };
         let mut keys = plugin.keys().await?.to_vec();
         if is_connector(plugin.kind) {
             let mut common = keys::common(Some(plugin.kind), &plugin.version.to_string());

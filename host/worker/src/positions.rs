@@ -27,7 +27,7 @@ pub enum Positions {
 }
 
 /// All that is stored for one source partition, as it is exported.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartitionState {
     partition: Value,

@@ -23,7 +23,7 @@ use crate::{Result, Worker, WorkerError};
 const MAX_SAMPLES: usize = 1000;
 const MAX_SHOWN_BYTES: usize = 16 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PreviewRequest {
     config: SentConfig,
@@ -31,10 +31,11 @@ pub struct PreviewRequest {
 }
 
 /// What one step has made of one sample. With neither records nor an error, it has filtered the sample out.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, utoipa::ToSchema)]
 pub struct PreviewStep {
     /// `input`, `converters`, or `transforms.<alias>`.
     step: String,
+    #[schema(value_type = Vec<Object>)]
     records: Vec<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -123,7 +124,7 @@ impl Worker {
         };
         validation.define("", keys::own(PluginKind::Sink), config);
         self.check_pipeline(config, &mut validation).await?;
-        validation.without_secrets(resolved).into_result()?;
+        validation.without_secrets(resolved).as_result()?;
         let pipeline = self.pipeline(resolved.clone(), &Secrets::default()).await;
         Ok((pipeline.map_err(|problem| WorkerError::Invalid(problem.message))?, is_sink))
     }
@@ -162,7 +163,7 @@ impl Worker {
         }
         if !is_sink {
             convert(Direction::ToTopic, &mut flow).await?;
-            trail.add("converters", &mut flow, samples::show_bytes)?;
+            trail.add("converters", &mut flow, |record| serde_json::json!(samples::show_bytes(record)))?;
         }
         Ok(trail.steps)
     }

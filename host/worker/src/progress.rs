@@ -8,13 +8,16 @@ use ferrule_model::plugin::{Offsets, Part, PluginKind, Progress};
 use futures_util::future::join_all;
 
 use crate::task::{Counter, Task, Wait};
-use crate::{Result, State, Worker};
+use crate::{FailedRecord, Result, State, Worker};
 
 pub struct TaskProgress {
     pub id: usize,
     pub state: State,
     /// With the error behind it, if one is known.
     pub waiting_on: Option<(Wait, Option<String>)>,
+    pub failed_record: Option<FailedRecord>,
+    /// Of a failed task, if its connector restarts those.
+    pub restart_at: Option<SystemTime>,
     pub last_progress: Option<SystemTime>,
     pub counters: [(Counter, u64); Counter::ALL.len()],
     pub read_per_second: f64,
@@ -53,7 +56,7 @@ async fn progress(task: &Task) -> TaskProgress {
     };
     let redacted =
         |part: &Part| Part { name: deployment.redact(&part.name), state: deployment.redact(&part.state), ..*part };
-    let status = task.status();
+    let (status, failed) = (task.status(), task.revival.failed());
     let waiting_on = match status.state {
         State::Failed => Some((Wait::Restart, status.trace)),
         State::Restarting => Some((Wait::Retry, status.trace)),
@@ -65,6 +68,8 @@ async fn progress(task: &Task) -> TaskProgress {
         id: task.id,
         state: status.state,
         waiting_on: waiting_on.map(|(wait, cause)| (wait, cause.map(|cause| deployment.redact(&cause)))),
+        failed_record: failed.record.map(Into::into),
+        restart_at: failed.restart_at.filter(|_| status.state == State::Failed),
         last_progress: monitor.last_progress(),
         counters: Counter::ALL.map(|counter| (counter, monitor.total(counter))),
         read_per_second: monitor.per_second(Counter::RecordsRead),

@@ -29,7 +29,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(60);
 /// The topic and partition that a record was read from.
 type Origin = (String, i32);
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 pub struct Replayed {
     pub replayed: usize,
     /// Of those, the ones that are dead letters again.
@@ -85,7 +85,6 @@ impl Worker {
     pub async fn replay(self: &Arc<Self>, name: &str, may_overwrite: bool) -> Result<Replayed> {
         let view = self.request_turn(name).await.and_then(|_| self.view(name))?;
         let resolved = self.resolved(&view).await?;
-        Letterbox::new(self, name, &resolved.settings)?;
         if self.kind_of(&view).is_some_and(|kind| kind != PluginKind::Sink) {
             return Err(WorkerError::Invalid(format!(
                 "Only a sink's dead letters can be replayed, and {name} is a source"
@@ -102,7 +101,7 @@ impl Worker {
         let (alone, tally) = (self.claim_replay(name)?, Arc::new(Mutex::new(Replayed::default())));
         let (worker, connector, so_far) = (self.clone(), name.to_owned(), tally.clone());
         let job = tokio::spawn(async move {
-            let outcome = worker.replay_all(&Letterbox::new(&worker, &connector, &resolved.settings)?, &tally).await;
+            let outcome = worker.replay_all(&Letterbox::new(&worker, &connector, &resolved.settings), &tally).await;
             let Replayed { replayed, failed_again, .. } = *tally.lock();
             drop(alone);
             let stop = outcome.as_ref().err().map(|error| format!(". It stopped early: {error}")).unwrap_or_default();

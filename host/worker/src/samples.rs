@@ -9,30 +9,33 @@ use ferrule_model::batch::{Encoding, Record};
 use ferrule_model::config::Settings;
 use ferrule_model::json::Writer;
 use ferrule_model::{Batch, Datum, text};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 type Written = Option<Box<RawValue>>;
 
 /// A record, in the form in which topics are shown. Every member may be left out.
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sample {
     topic: Option<String>,
     partition: Option<u16>,
     offset: Option<u64>,
     timestamp: Option<u64>,
+    #[schema(value_type = Option<serde_json::Value>)]
     key: Written,
+    #[schema(value_type = Option<serde_json::Value>)]
     value: Written,
     #[serde(default)]
     headers: Vec<SampleHeader>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct SampleHeader {
     key: String,
+    #[schema(value_type = Option<serde_json::Value>)]
     value: Written,
 }
 
@@ -114,20 +117,37 @@ pub(crate) fn plain_bytes(datum: Datum<'_>) -> Option<Cow<'_, [u8]>> {
     (!datum.is_null()).then(|| json.map_or(datum.bytes.into(), Into::into))
 }
 
-fn show(record: Record<'_>, part: impl Fn(Datum<'_>) -> Json) -> Json {
-    let headers =
-        record.headers().map(|(name, value)| json!({ "key": String::from_utf8_lossy(name), "value": part(value) }));
-    json!({
-        "partition": record.partition(),
-        "timestamp": record.timestamp(),
-        "key": part(record.key()),
-        "value": part(record.value()),
-        "headers": headers.collect::<Json>(),
-    })
+/// A key or value on a topic is null, a string if it is UTF-8, and otherwise `{"base64": "..."}`.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct ShownRecord {
+    partition: Option<i32>,
+    timestamp: Option<i64>,
+    key: serde_json::Value,
+    value: serde_json::Value,
+    headers: Vec<ShownHeader>,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+struct ShownHeader {
+    key: String,
+    value: serde_json::Value,
+}
+
+fn show(record: Record<'_>, part: impl Fn(Datum<'_>) -> Json) -> ShownRecord {
+    let headers = record
+        .headers()
+        .map(|(name, value)| ShownHeader { key: String::from_utf8_lossy(name).into(), value: part(value) });
+    ShownRecord {
+        partition: record.partition(),
+        timestamp: record.timestamp(),
+        key: part(record.key()),
+        value: part(record.value()),
+        headers: headers.collect(),
+    }
 }
 
 /// Bytes are shown as text where they are UTF-8.
-pub fn show_bytes(record: Record<'_>) -> Json {
+pub fn show_bytes(record: Record<'_>) -> ShownRecord {
     show(record, |datum| match std::str::from_utf8(datum.bytes) {
         _ if datum.encoding == Encoding::Null => Json::Null,
         Ok(text) => text.into(),
@@ -137,8 +157,11 @@ pub fn show_bytes(record: Record<'_>) -> Json {
 
 pub(crate) fn show_typed(record: Record<'_>) -> Json {
     let parse = |json: &[u8]| serde_json::from_slice(json).unwrap_or_default();
-    let mut shown =
-        show(record, |datum| if datum.is_null() { Json::Null } else { parse(&to_json(datum).unwrap_or_default()) });
+    let mut shown = json!(show(record, |datum| if datum.is_null() {
+        Json::Null
+    } else {
+        parse(&to_json(datum).unwrap_or_default())
+    }));
     for (name, datum) in [("key_schema", record.key()), ("value_schema", record.value())] {
         shown[name] = datum.schema.map(|schema| parse(schema.json().as_bytes())).unwrap_or_default();
     }

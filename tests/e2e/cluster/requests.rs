@@ -204,7 +204,7 @@ fn workers_sign_their_requests_and_need_no_users_password() {
     send(&leader, "POST", "/ferrule/v1/cluster/calls", ("Authorization", &admin), "x")
         .expect_error(401, "Only a worker");
     let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let unsigned = format!("{now} Admin 47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU= AAAA");
+    let unsigned = format!("{now} Admin - 47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU= AAAA");
     send(&leader, "DELETE", "/connectors/g", ("x-ferrule-signature", &unsigned), "").expect_error(401, "Only a worker");
     let keys = || values(&format!("{group}-config-ferrule")).iter().filter(|value| value.contains("\"key\"")).count();
     let before = keys();

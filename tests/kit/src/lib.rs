@@ -19,7 +19,7 @@ pub use kafka::Kafka;
 pub use pki::Pki;
 pub use process::{Process, Usage};
 pub use relay::Relay;
-pub use rest::{Answer, Rest};
+pub use rest::{Answer, Rest, basic};
 pub use rustix::process::Signal;
 pub use vectors::{Chroma, Embedder};
 pub use worker::{Program, Worker};

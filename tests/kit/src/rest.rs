@@ -9,12 +9,14 @@ use crate::{PATIENCE, wait_eq, wait_for};
 pub struct Rest {
     pub port: u16,
     agent: ureq::Agent,
+    login: String,
 }
 
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
     pub location: Option<String>,
+    pub warnings: Vec<String>,
     /// Null when there is none, and a string when it is not JSON.
     pub body: Value,
 }
@@ -33,10 +35,20 @@ impl Answer {
     }
 }
 
+/// The value of an `Authorization` header.
+pub fn basic(login: &str) -> String {
+    format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, login))
+}
+
 impl Rest {
     pub fn new(port: u16) -> Self {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_idle_connections(0);
-        Self { port, agent: config.timeout_global(Some(PATIENCE)).build().into() }
+        Self { port, agent: config.timeout_global(Some(PATIENCE)).build().into(), login: String::new() }
+    }
+
+    /// Sends `USER:PASSWORD` from now on.
+    pub fn log_in(&mut self, login: &str) {
+        self.login = basic(login);
     }
 
     pub fn try_send(
@@ -48,7 +60,9 @@ impl Rest {
     ) -> Result<Answer, ureq::Error> {
         let request =
             ureq::http::Request::builder().method(method).uri(format!("http://127.0.0.1:{}{path}", self.port));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let login = Some(("Authorization", self.login.as_str())).filter(|(_, login)| !login.is_empty());
+        let request =
+            headers.iter().chain(&login).fold(request, |request, (name, value)| request.header(*name, *value));
         let mut response = if body.is_empty() && matches!(method, "GET" | "DELETE" | "OPTIONS") {
             self.agent.run(request.body(())?)?
         } else {
@@ -58,6 +72,12 @@ impl Rest {
         Ok(Answer {
             status: response.status().as_u16(),
             location: response.headers().get("location").map(|value| value.to_str().unwrap().into()),
+            warnings: response
+                .headers()
+                .get_all("ferrule-warning")
+                .iter()
+                .map(|value| value.to_str().unwrap().into())
+                .collect(),
             body: if text.is_empty() { Value::Null } else { serde_json::from_str(&text).unwrap_or(text.into()) },
         })
     }

@@ -74,6 +74,10 @@ impl Worker {
         self.settings.push((key.into(), value.into()));
     }
 
+    pub fn log_in(&mut self, login: &str) {
+        self.rest.log_in(login);
+    }
+
     /// With the keys of Kafka's `connect-distributed.properties`, and topics that are named after the group.
     pub fn in_cluster(mut self, kafka: &Kafka, group: &str) -> Self {
         self.set("bootstrap.servers", &kafka.address);

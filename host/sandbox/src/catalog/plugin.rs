@@ -96,6 +96,11 @@ impl Plugin {
         Ok(description.map_or(&[], |description| &description.keys))
     }
 
+    /// The interfaces that its component imports, each with whether the worker serves it.
+    pub async fn imports(&self) -> Result<&[(String, bool)], Fault> {
+        Ok(&self.loaded().await?.code.imports)
+    }
+
     pub async fn instantiate(&self, environment: Environment) -> Result<Instance, Fault> {
         Instance::new(&self.component.runtime, &self.loaded().await?.code, &self.class, environment).await
     }

@@ -45,6 +45,16 @@ impl Grants {
         Self { policy, hosts: Vec::new(), paths: Vec::new(), console: false }
     }
 
+    /// Each as `host`, `read`, `write` or `console`, with what is granted. A folder with all below it ends in `/**`.
+    pub fn list(&self) -> impl Iterator<Item = (&'static str, Option<String>)> {
+        let paths = self.paths.iter().map(|PathGrant { path, writable, recursive }| {
+            let below = if *recursive && path.is_dir() { "/**" } else { "" };
+            (if *writable { "write" } else { "read" }, Some(format!("{}{below}", path.display())))
+        });
+        let hosts = self.hosts.iter().map(|host| ("host", Some(host.to_string())));
+        hosts.chain(paths).chain(self.console.then_some(("console", None)))
+    }
+
     /// `config` holds the plugin's own keys and the `sandbox.*` ones, as the operator wrote them. Blocks.
     pub fn derive(policy: Arc<Policy>, keys: &[Key], config: &Settings) -> Result<Self, Problem> {
         let mut grants = Self::none(policy);

@@ -227,6 +227,15 @@ impl Topics for Embedded {
         Ok(Box::new(tail::EmbeddedTail::new(&self.0, &client, &from)?))
     }
 
+    async fn back_to(&self, _: Client, from: Offsets, time_ms: i64) -> Result<Offsets> {
+        let inner = self.0.clone();
+        let earlier = move |(at, offset): (TopicPartition, i64)| {
+            let first = Cursor::first_since(inner.partition(&at)?, time_ms, offset)?;
+            Ok((at, first))
+        };
+        blocking(move || from.into_iter().map(earlier).collect()).await
+    }
+
     async fn group_offsets(&self, _admin: Client, group: &str) -> Result<Offsets> {
         Ok(self.0.groups.entries(group).into_iter().filter_map(|(at, offset)| Some((at, offset?))).collect())
     }

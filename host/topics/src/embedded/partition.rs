@@ -129,6 +129,25 @@ impl Cursor {
         Self { partition, next_offset, segment: None, frame: None }
     }
 
+    /// The offset of the first record from that time on, or `before` if that is less. Times have no order, so this reads
+    /// from the start. Blocks.
+    pub fn first_since(partition: Arc<Partition>, time_ms: i64, before: i64) -> Result<i64> {
+        let mut cursor = Self::new(partition, 0);
+        loop {
+            cursor.next_offset = cursor.next_offset.max(cursor.partition.bounds().start);
+            if cursor.next_offset >= before.min(cursor.partition.bounds().end) {
+                return Ok(before);
+            }
+            let mut fetched = Fetched::default();
+            cursor.read(&mut fetched, |fetched| fetched.is_full(usize::MAX))?;
+            if let Some(index) = fetched.batch.records.iter().position(|record| record.timestamp >= time_ms) {
+                return Ok(fetched.offsets[index].min(before));
+            }
+            // Retention may remove the frame that it is in.
+            cursor.frame = None;
+        }
+    }
+
     /// Adds records until `enough` or the end. Stops short if retention has removed them. Blocks.
     pub fn read(&mut self, out: &mut Fetched, enough: impl Fn(&Fetched) -> bool) -> Result<()> {
         let partition = self.partition.clone();

@@ -16,6 +16,7 @@ mod native_producer;
 mod producer;
 mod records;
 mod tail;
+mod times;
 mod transactional;
 mod wakeup;
 
@@ -145,6 +146,11 @@ impl Topics for Kafka {
     async fn tail(&self, client: Client, from: Offsets) -> Result<Box<dyn Tail>> {
         let budget = self.budget.for_consumer();
         Ok(Box::new(blocking(move || tail::KafkaTail::open(&client, from, budget)).await?))
+    }
+
+    async fn back_to(&self, client: Client, from: Offsets, time_ms: i64) -> Result<Offsets> {
+        let admin = Client { role: Role::Admin, ..client.clone() };
+        self.with_admin(admin, move |_| times::back_to(&client, from, time_ms)).await
     }
 
     async fn group_offsets(&self, client: Client, group: &str) -> Result<Offsets> {

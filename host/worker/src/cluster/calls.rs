@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_model::config::Settings;
-use ferrule_store::TargetState;
+use ferrule_store::{Author, Cause, TargetState};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::configs::ConfigRecords;
 use super::mirror::Mirror;
 use super::{Cluster, Condition, Part, PeerRequest, REQUEST_PATIENCE, in_time};
-use crate::config::{Access, ConnectorConfig};
+use crate::config::{Access, Caller, ConnectorConfig};
 use crate::replay::Restored;
 use crate::{Restart, Result, Worker, WorkerError, detached};
 
@@ -27,6 +27,7 @@ pub enum Call {
         config: ConnectorConfig,
         initial: TargetState,
         condition: Condition,
+        author: Author,
     },
     Delete {
         name: String,
@@ -61,6 +62,13 @@ pub enum Call {
     AwaitLetters {
         name: String,
     },
+    FailedRecords {
+        name: String,
+    },
+    Skip {
+        name: String,
+        records: Vec<Cause>,
+    },
     Replay {
         name: String,
         origin: (String, i32),
@@ -88,6 +96,8 @@ impl Worker {
             }
             Call::AwaitLetters { name } => self.await_letters_here(&name).await.map(Into::into),
             Call::Replay { name, origin, records } => self.replay_here(&name, &origin, &records).await.map(Into::into),
+            Call::FailedRecords { name } => self.failed_records_here(&name).map(|records| json!(records)),
+            Call::Skip { name, records } => self.skip_here(&name, &records).map(Into::into),
             write => {
                 let cluster = self.cluster().cloned().ok_or_else(|| garbled("this one is standalone"))?;
                 detached(async move { cluster.write_as_leader(|mirror| cluster.decide(mirror, write)).await }).await
@@ -106,7 +116,7 @@ impl Worker {
                     path,
                     headers: Default::default(),
                     body,
-                    access: Access::Admin,
+                    caller: Caller { access: Access::Admin, user: None },
                 };
                 let answer = cluster.ask(member, request).await?;
                 if !answer.status.is_success() {
@@ -125,15 +135,17 @@ impl Worker {
 }
 
 impl Cluster {
-    fn decide(&self, Mirror { configs, .. }: &Mirror, call: Call) -> Result<(Vec<super::Entry>, Value)> {
-        let records = ConfigRecords(&self.config);
+    fn decide(&self, mirror: &Mirror, call: Call) -> Result<(Vec<super::Entry>, Value)> {
+        let (records, configs) = (ConfigRecords(&self.config), &mirror.configs);
         let entries = match call {
-            Call::Put { name, config, initial, condition } => {
-                return records
-                    .put(configs, &name, &config, initial, condition)
-                    .map(|(entries, is_new)| (entries, is_new.into()));
+            Call::Put { name, config, initial, condition, author } => {
+                let (entries, is_new) = records.put(configs, &name, &config, initial, condition)?;
+                return Ok(([entries, self.revise(mirror, &name, &config, author)].concat(), is_new.into()));
             }
-            Call::Delete { name } => ConfigRecords::existing(configs, &name).map(|_| records.deletion(&name).into())?,
+            Call::Delete { name } => {
+                ConfigRecords::existing(configs, &name)?;
+                [records.deletion(&name).into(), self.forget_revisions(mirror, &name)].concat()
+            }
             Call::Target { name, target } => records.set_target(configs, &name, target)?,
             Call::Restart { name, restart } => {
                 ConfigRecords::existing(configs, &name).map(|_| vec![records.restart(&name, restart)])?

@@ -52,7 +52,7 @@ pub struct Profile {
     pub followed: i64,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Offered {
     pub class: String,
     pub kind: String,

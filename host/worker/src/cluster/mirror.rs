@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ferrule_model::batch::Record;
-use ferrule_store::Mailbox;
+use ferrule_store::{Mailbox, Revision};
 use ferrule_topics::{Fetched, TopicsError};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -26,6 +26,7 @@ pub struct Mirror {
     pub control: Control,
     /// By connector.
     pub states: BTreeMap<String, ConnectorState>,
+    pub revisions: BTreeMap<String, BTreeMap<u64, Revision>>,
     pub letters: BTreeMap<Mailbox, Letters>,
     /// Set once what was there at the start has been read.
     pub is_live: bool,
@@ -79,6 +80,13 @@ impl Mirror {
                 None => self.control.profiles.remove(&member),
             }),
             OwnKey::Assignment { member } => self.control.assign(member, decode(value).ok()?, offset),
+            OwnKey::Revision { connector, number } => {
+                let revision = decode(value).ok()?;
+                let mut all = self.revisions.remove(&connector).unwrap_or_default();
+                all.remove(&number);
+                all.extend(revision.map(|revision| (number, revision)));
+                self.revisions.extend((!all.is_empty()).then_some((connector, all)));
+            }
             OwnKey::State { connector, partition, key } => {
                 let value = decode::<String>(value).ok()?.map(|text| BASE64_STANDARD.decode(text)).transpose().ok()?;
                 let size =

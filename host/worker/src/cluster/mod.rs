@@ -10,6 +10,7 @@ mod configs;
 mod control;
 mod driver;
 mod entry;
+mod history;
 mod leader;
 mod lease;
 mod letters;

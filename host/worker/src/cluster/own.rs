@@ -20,6 +20,10 @@ pub enum OwnKey {
     Assignment {
         member: String,
     },
+    Revision {
+        connector: String,
+        number: u64,
+    },
     State {
         connector: String,
         partition: String,
@@ -51,7 +55,11 @@ struct Versioned<T> {
 
 impl OwnKey {
     pub fn tombstone(&self, config: &ClusterConfig) -> Entry {
-        let partition = if matches!(self, Self::Profile { .. } | Self::Assignment { .. }) { CONTROL } else { STATE };
+        let partition = if matches!(self, Self::Profile { .. } | Self::Assignment { .. } | Self::Revision { .. }) {
+            CONTROL
+        } else {
+            STATE
+        };
         Entry { partition: Some(partition), ..Entry::new(&config.own_topic.name, json(self)) }
     }
 

@@ -11,10 +11,10 @@ use reqwest::{Method, StatusCode};
 use sha2::{Digest, Sha256};
 
 use super::Cluster;
-use crate::config::{Access, RestConfig};
+use crate::config::{Access, Caller, RestConfig};
 use crate::{Result, WorkerError};
 
-/// Its value is the time, the caller's access, the body's digest and the code over those, the method and the path.
+/// Its value is the time, the caller's access and name, the body's digest and the code over those, the method and the path.
 pub const SIGNATURE: &str = "x-ferrule-signature";
 /// Also how far the workers' clocks may differ.
 const VALID_FOR: Duration = Duration::from_secs(300);
@@ -34,7 +34,7 @@ pub struct PeerRequest {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    pub access: Access,
+    pub caller: Caller,
 }
 
 pub struct PeerAnswer {
@@ -91,9 +91,10 @@ impl Peers {
         &self,
         url: &str,
         key: &str,
-        PeerRequest { method, path, headers, body, access }: PeerRequest,
+        PeerRequest { method, path, headers, body, caller }: PeerRequest,
     ) -> Result<PeerAnswer, String> {
-        let claims = format!("{} {access:?} {}", now(), digest(&body));
+        let user = caller.user.map_or("-".into(), |user| BASE64_STANDARD.encode(user));
+        let claims = format!("{} {:?} {user} {}", now(), caller.access, digest(&body));
         let code = BASE64_STANDARD.encode(code(key, &claims, &method, &path).finalize().into_bytes());
         let request = self
             .client
@@ -124,21 +125,22 @@ impl Peers {
 }
 
 impl Cluster {
-    /// The caller's access, and a check for the body, which need not be read before the signature holds.
+    /// The caller, and a check for the body, which need not be read before the signature holds.
     pub fn verify(
         &self,
         signature: &str,
         method: &Method,
         path: &str,
-    ) -> Option<(Access, impl Fn(&[u8]) -> bool + use<>)> {
+    ) -> Option<(Caller, impl Fn(&[u8]) -> bool + use<>)> {
         let (claims, given) = signature.rsplit_once(' ')?;
         let given = BASE64_STANDARD.decode(given).ok()?;
         self.peers.keys.lock().iter().find(|key| code(key, claims, method, path).verify_slice(&given).is_ok())?;
-        let [time, access, expected] = claims.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let [time, access, user, expected] = claims.split(' ').collect::<Vec<_>>()[..] else { return None };
         let access = [Access::Admin, Access::ReadOnly].into_iter().find(|known| format!("{known:?}") == access)?;
-        let expected = expected.to_owned();
+        let (user, expected) =
+            (BASE64_STANDARD.decode(user).ok().and_then(|user| String::from_utf8(user).ok()), expected.to_owned());
         (time.parse::<u64>().ok()?.abs_diff(now()) <= VALID_FOR.as_secs())
-            .then_some((access, move |body: &[u8]| digest(body) == expected))
+            .then_some((Caller { access, user }, move |body: &[u8]| digest(body) == expected))
     }
 
     /// Gives up when the member leaves the group, as one that is frozen does.

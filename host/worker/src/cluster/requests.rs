@@ -19,7 +19,7 @@ use crate::{Result, Status, Worker, WorkerError};
 /// During an outage, requests are answered from what was last read.
 const REFRESH_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct WorkerReport {
     #[serde(skip)]
     pub member: String,
@@ -31,7 +31,7 @@ pub struct WorkerReport {
     plugins: Vec<Offered>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct TaskName {
     connector: String,
     task: usize,

@@ -32,26 +32,38 @@ pub struct ClusterConfig {
 }
 
 pub fn definition() -> Vec<Key> {
-    let key = |name: &str, key_type| Key::new(name, key_type, "");
-    let algorithm = |name| key(name, Text).one_of(&["HmacSHA256"]);
+    let algorithm = |name| Key::new(name, Text, "For requests between workers.").one_of(&["HmacSHA256"]);
     let mut keys = vec![
-        key(GROUP, Text),
-        key("offset.storage.partitions", Int).default(25).at_least(-1),
-        key("status.storage.partitions", Int).default(5).at_least(-1),
-        key("session.timeout.ms", Int).default(10_000).between(1000, 3_600_000),
-        key("heartbeat.interval.ms", Int).default(3000).at_least(10),
-        key("rebalance.timeout.ms", Int).default(60_000).at_least(0),
-        key("scheduled.rebalance.max.delay.ms", Int).default(0).at_least(0),
-        key(EXACTLY_ONCE, Text).default("disabled").one_of_ignoring_case(&["disabled", "preparing", "enabled"]),
-        key("inter.worker.key.ttl.ms", Int).default(3_600_000).at_least(0),
-        key("inter.worker.key.size", Int).between(1, 256),
+        Key::new(GROUP, Text, "Makes a cluster."),
+        Key::new("offset.storage.partitions", Int, "For creating the topic. Stop all workers before adding partitions to it.").default(25).at_least(-1),
+        Key::new("status.storage.partitions", Int, "For creating the topic. Stop all workers before adding partitions to it.").default(5).at_least(-1),
+        Key::new("session.timeout.ms", Int, "After this, a silent worker has left. Also the default for sinks' consumers, so that their partitions follow their tasks.").default(10_000).between(1000, 3_600_000),
+        Key::new("heartbeat.interval.ms", Int, "How often a worker confirms its membership. Its heartbeats go at least once a second.").default(3000).at_least(10),
+        Key::new("rebalance.timeout.ms", Int, "How long a worker may take to join a rebalance.").default(60_000).at_least(0),
+        Key::new("scheduled.rebalance.max.delay.ms", Int, "How long the tasks of a worker that has left wait for its return.").default(0).at_least(0),
+        Key::new(EXACTLY_ONCE, Text, "'enabled' makes all sources exactly-once. 'preparing' acts as 'disabled'.").default("disabled").one_of_ignoring_case(&["disabled", "preparing", "enabled"]),
+        Key::new("inter.worker.key.ttl.ms", Int, "How often a worker changes the key that requests to it are signed with. 0 is never.").default(3_600_000).at_least(0),
+        Key::new("inter.worker.key.size", Int, "In bits. Keys always have 256.").between(1, 256),
         algorithm("inter.worker.key.generation.algorithm"),
         algorithm("inter.worker.signature.algorithm"),
         algorithm("inter.worker.verification.algorithms"),
     ];
-    for prefix in STORAGE_PREFIXES {
-        keys.push(key(&format!("{prefix}topic"), Text).non_empty());
-        keys.push(key(&format!("{prefix}replication.factor"), Short).at_least(-1));
+    let contents = [
+        "A cluster's configs.",
+        "A cluster's source offsets.",
+        "A cluster's statuses.",
+        "What Connect's topics have no place for. By default config.storage.topic with -ferrule added.",
+    ];
+    for (prefix, content) in STORAGE_PREFIXES.into_iter().zip(contents) {
+        keys.push(Key::new(&format!("{prefix}topic"), Text, content).non_empty());
+        keys.push(
+            Key::new(
+                &format!("{prefix}replication.factor"),
+                Short,
+                "For creating the topic. -1 is the broker's default.",
+            )
+            .at_least(-1),
+        );
     }
     keys
 }

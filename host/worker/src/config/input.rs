@@ -13,7 +13,8 @@ use super::keys::NAME;
 use crate::{Result, WorkerError};
 
 /// A connector's config, in which a value may still be null.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, utoipa::ToSchema)]
+#[schema(value_type = std::collections::BTreeMap<String, Option<String>>)]
 pub struct SentConfig(pub IndexMap<String, Option<String>>);
 
 impl<'de> Deserialize<'de> for SentConfig {
@@ -45,6 +46,11 @@ impl SentConfig {
         Ok(self.0.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect())
     }
 
+    /// Without its nulls, of which a valid one has none.
+    pub fn into_config(self) -> super::ConnectorConfig {
+        self.0.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+
     /// Adds the name if it is missing, and refuses a different one.
     pub fn named(mut self, name: &str) -> Result<Self> {
         match self.0.entry(NAME.into()).or_default().get_or_insert_with(|| name.into()) {
@@ -63,11 +69,14 @@ pub struct NewConnector {
     pub initial_state: TargetState,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
-struct CreateRequest {
+pub struct CreateRequest {
+    #[schema(value_type = String)]
     name: Option<serde_json::Value>,
+    #[schema(value_type = SentConfig)]
     config: Option<SentConfig>,
+    /// `RUNNING`, `PAUSED` or `STOPPED`.
     initial_state: Option<String>,
 }
 

@@ -2,8 +2,9 @@
 
 use ferrule_model::config::Importance::{High, Low};
 use ferrule_model::config::KeyType::{Boolean, Class, Int, List, Long, Short, String as Text};
-use ferrule_model::config::{Key, Settings, Width};
+use ferrule_model::config::{Key, Settings, Width, split_list, trim};
 use ferrule_model::plugin::PluginKind;
+use ferrule_topics::{Subscription, whole_name_regex};
 
 pub const NAME: &str = "name";
 pub const CLASS: &str = "connector.class";
@@ -14,6 +15,10 @@ pub const TOPICS_REGEX: &str = "topics.regex";
 pub const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
 
 pub const RATE_LIMIT: &str = "rate.limit.records.per.second";
+pub const RESTART: &str = "restart.failed.tasks";
+/// Each with its default.
+pub const RESTART_DELAY: (&str, u64) = ("restart.failed.delay.ms", 10_000);
+pub const RESTART_MAX_DELAY: (&str, u64) = ("restart.failed.delay.max.ms", 300_000);
 pub const EXACTLY_ONCE: &str = "exactly.once.support";
 pub const BOUNDARY: &str = "transaction.boundary";
 pub const OFFSETS_TOPIC: &str = "offsets.storage.topic";
@@ -185,8 +190,14 @@ pub fn own(kind: PluginKind) -> Vec<Key> {
         Key::new("errors.strict", Boolean, "Whether a value that would be changed to fit its type is a bad record.");
     let rate =
         Key::new(RATE_LIMIT, Int, "The most records that the connector's tasks together read in a second.").at_least(1);
+    let delay = |(name, default), about| Key::new(name, Int, about).default(default).at_least(1);
+    let restarts = [
+        Key::new(RESTART, Boolean, "Whether a task that has failed is restarted, without limit.").default(false),
+        delay(RESTART_DELAY, "The wait before that. It doubles each time, and is cut by up to half at random."),
+        delay(RESTART_MAX_DELAY, "The longest such wait."),
+    ];
     let for_source = dead_letters().into_iter().filter(|_| kind == PluginKind::Source);
-    grants.into_iter().chain(limits()).chain([strict, rate]).chain(for_source).collect()
+    grants.into_iter().chain(limits()).chain([strict, rate]).chain(restarts).chain(for_source).collect()
 }
 
 /// Client, converter, transform and sandbox settings, which no connector plugin sees.
@@ -209,7 +220,23 @@ pub fn looks_secret(key: &str) -> bool {
 }
 
 pub fn dead_letter_topic(config: &Settings) -> Option<&str> {
-    config.get(DEAD_LETTER_TOPIC).map(|topic| ferrule_model::config::trim(topic)).filter(|topic| !topic.is_empty())
+    config.get(DEAD_LETTER_TOPIC).map(|topic| trim(topic)).filter(|topic| !topic.is_empty())
+}
+
+/// Where the connector's dead letters are. One that names no topic has only those of skipped records.
+pub fn letters_topic(connector: &str, config: &Settings) -> String {
+    let legal = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '-' };
+    let own = || format!("ferrule-dead-letters-{:.200}", String::from_iter(connector.chars().map(legal)));
+    dead_letter_topic(config).map_or_else(own, Into::into)
+}
+
+/// A sink's.
+pub fn subscription(config: &Settings) -> Result<Subscription, String> {
+    let value = |key| config.get(key).map_or("", |value| trim(value));
+    match value(TOPICS_REGEX) {
+        "" => Ok(Subscription::Names(split_list(value(TOPICS)).map(Into::into).collect())),
+        regex => whole_name_regex(regex).map(Subscription::Pattern),
+    }
 }
 
 pub fn for_guest(config: &Settings) -> Settings {

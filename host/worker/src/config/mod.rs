@@ -6,16 +6,17 @@ mod input;
 pub(crate) mod keys;
 pub(crate) mod providers;
 mod rest;
+pub(crate) mod spelling;
 pub(crate) mod topic_creation;
 pub(crate) mod transforms;
 mod validation;
 mod worker;
 
 pub(crate) use cluster::ClusterConfig;
-pub use input::{NewConnector, SentConfig, parse_json, read_connector_file};
-pub use rest::{Access, Listener, RestConfig, User};
+pub use input::{CreateRequest, NewConnector, SentConfig, parse_json, read_connector_file};
+pub use rest::{Access, Caller, Listener, RestConfig, User};
 pub use validation::{Validation, ValidationEntry};
-pub use worker::WorkerConfig;
+pub use worker::{WorkerConfig, definition as worker_keys};
 
 /// A connector's config as it was sent, in the order that it was sent.
 pub type ConnectorConfig = indexmap::IndexMap<String, String>;

@@ -51,20 +51,27 @@ pub enum Access {
     Admin,
 }
 
+/// Who has sent a request.
+#[derive(Clone)]
+pub struct Caller {
+    pub access: Access,
+    /// `None` where nobody has to log in.
+    pub user: Option<String>,
+}
+
 pub fn definition() -> Vec<Key> {
-    let key = |name, key_type| Key::new(name, key_type, "");
     vec![
-        key("listeners", List).default("http://127.0.0.1:8083").non_empty(),
-        key("admin.listeners", List),
-        key("rest.advertised.host.name", Text),
-        key("rest.advertised.port", ferrule_model::config::KeyType::Int).between(0, 65_535),
-        key("rest.advertised.listener", Text).one_of_ignoring_case(&["http", "https", ""]),
-        key("rest.extension.classes", List),
-        key(USER_FILES[0].0, Text).non_empty(),
-        key(USER_FILES[1].0, Text).non_empty(),
-        key("access.control.allow.origin", List),
-        key("access.control.allow.methods", List),
-        key("response.http.headers.config", Text).default(""),
+        Key::new("listeners", List, "Whoever reaches them can run connectors, unless they are secured. In a cluster the default is http://:8083.").default("http://127.0.0.1:8083").non_empty(),
+        Key::new("admin.listeners", List, "Where /admin is served, if not on the main listeners. Empty turns it off."),
+        Key::new("rest.advertised.host.name", Text, "The host in worker_id, at which other workers reach this one."),
+        Key::new("rest.advertised.port", ferrule_model::config::KeyType::Int, "The port in worker_id.").between(0, 65_535),
+        Key::new("rest.advertised.listener", Text, "The listener that those default to. By default the first HTTPS one, or else the first.").one_of_ignoring_case(&["http", "https", ""]),
+        Key::new("rest.extension.classes", List, "Only Kafka's BasicAuthSecurityRestExtension, together with rest.auth.admin.file."),
+        Key::new(USER_FILES[0].0, Text, "Users who may do everything, as lines of user=password.").non_empty(),
+        Key::new(USER_FILES[1].0, Text, "Users who may only read.").non_empty(),
+        Key::new("access.control.allow.origin", List, "Origins whose pages may use the API, exact or *."),
+        Key::new("access.control.allow.methods", List, "Their methods. By default GET, POST and HEAD."),
+        Key::new("response.http.headers.config", Text, "'set NAME: VALUE' and 'add NAME: VALUE', split by commas.").default(""),
     ]
 }
 

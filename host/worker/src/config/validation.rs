@@ -15,8 +15,8 @@ use super::keys::{
 };
 use super::providers::Resolved;
 use super::topic_creation::TopicRules;
-use super::{ConnectorConfig, SentConfig, WorkerConfig};
-use crate::deployment::within_call_timeout;
+use super::{SentConfig, WorkerConfig};
+use crate::deployment::{Granted, within_call_timeout};
 use crate::plugins::{Miss, find_converter};
 use crate::{Result, Worker, WorkerError};
 
@@ -41,6 +41,9 @@ impl ValidationEntry {
 #[derive(Default)]
 pub struct Validation {
     pub entries: Vec<ValidationEntry>,
+    /// Keys that are known, but that have an entry only when they are set.
+    pub(super) unlisted: Vec<String>,
+    pub(crate) grants: Vec<Granted>,
 }
 
 impl Validation {
@@ -72,7 +75,7 @@ impl Validation {
         self
     }
 
-    pub(crate) fn into_result(self) -> Result<()> {
+    pub(crate) fn as_result(&self) -> Result<()> {
         let errors: Vec<_> = self.errors().map(String::as_str).collect();
         if errors.is_empty() {
             return Ok(());
@@ -147,6 +150,7 @@ impl Worker {
         if let Some(plugin) = plugin.filter(|_| validation.errors().next().is_none()) {
             match self.deploy(plugin, resolved.clone()).await {
                 Ok(deployment) => {
+                    validation.grants = deployment.granted();
                     let objections = within_call_timeout(deployment.objections(self)).await;
                     let objections = objections
                         .map_err(|fault| WorkerError::from(fault).reworded(|text| deployment.redact(text)))?;
@@ -158,12 +162,6 @@ impl Worker {
         Ok(validation)
     }
 
-    /// Gives the config without its nulls, of which a valid one has none.
-    pub(crate) async fn validated(self: &Arc<Self>, sent: SentConfig) -> Result<ConnectorConfig> {
-        self.validate(&sent).await?.into_result()?;
-        Ok(sent.0.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
-    }
-
     /// All that can be checked without running the plugin.
     pub(crate) async fn check(&self, plugin: &Arc<Plugin>, config: &Settings) -> Result<Validation> {
         let mut validation = self.check_common(Some(plugin.kind), plugin, config);
@@ -171,7 +169,10 @@ impl Worker {
             |key: &&Key| !keys::is_withheld(&key.name) && validation.entries.iter().all(|e| e.name != key.name);
         let own: Vec<_> = plugin.keys().await?.iter().filter(is_free).cloned().collect();
         validation.define("", own, config);
-        validation.define("", keys::own(plugin.kind).into_iter().filter(|key| config.contains_key(&key.name)), config);
+        let (set, unset): (Vec<_>, _) =
+            keys::own(plugin.kind).into_iter().partition(|key| config.contains_key(&key.name));
+        validation.define("", set, config);
+        validation.unlisted.extend(unset.into_iter().map(|key| key.name));
         for key in config.keys().filter(|key| key.starts_with("sandbox.")) {
             if validation.entry(key).definition.is_none() {
                 validation.report(Problem::new(key, format!("{key} is not a connector setting. Check its spelling")));

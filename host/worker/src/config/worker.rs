@@ -50,36 +50,35 @@ pub struct WorkerConfig {
     own_files: Vec<PathBuf>,
 }
 
-fn definition() -> Vec<Key> {
-    let key = |name, key_type| Key::new(name, key_type, "");
+pub fn definition() -> Vec<Key> {
     let defaults = [256 << 20, 10_000, 3];
     let mut keys: Vec<_> = keys::limits().into_iter().zip(defaults).map(|(key, value)| key.default(value)).collect();
     keys.extend(OdbcDrivers::keys());
     keys.extend(rest::definition());
     keys.extend(cluster::definition());
     keys.extend([
-        key("bootstrap.servers", List).non_empty(),
-        key("config.providers", List),
-        key("data.dir", Text).non_empty(),
-        key("cache.dir", Text).non_empty(),
-        key("offset.storage.file.filename", Text),
-        key("plugin.path", List),
-        key("offset.flush.interval.ms", Long).default(60_000).between(0, i32::MAX.into()),
-        key("offset.flush.timeout.ms", Long).default(5000).between(0, i32::MAX.into()),
-        key("task.shutdown.graceful.timeout.ms", Long).default(5000).between(0, i32::MAX.into()),
-        key("topic.tracking.enable", Boolean).default(true),
-        key("topic.tracking.allow.reset", Boolean).default(true),
-        key("topic.creation.enable", Boolean).default(true),
-        key("connector.client.config.override.policy", Text).default("All"),
-        key("connector.client.config.override.allowlist", List),
-        key("embedded.partitions", Int).default(1).between(1, 1000),
-        key("embedded.max.bytes", Long).default(10u64 << 30).at_least(1 << 20),
-        key("embedded.retention.ms", Long).at_least(1),
-        key("sandbox.max.memory.bytes", Long).default(4u64 << 30).at_least(1 << 20),
-        key("sandbox.max.call.timeout.ms", Int).default(600_000).at_least(10),
-        key("sandbox.allowed.hosts", List),
-        key("sandbox.allowed.paths", List),
-        key("sandbox.allow.link.local", Boolean).default(false),
+        Key::new("bootstrap.servers", List, "Kafka. Without it, topics are embedded.").non_empty(),
+        Key::new("config.providers", List, "The names of the providers of secrets."),
+        Key::new("data.dir", Text, "Configs, offsets, plugin state and embedded topics, for one worker at a time. By default ferrule-data, or offset.storage.file.filename with .ferrule added.").non_empty(),
+        Key::new("cache.dir", Text, "Compiled plugins, up to 2 GiB. It holds native code, so guard it like the binary. By default cache, in data.dir.").non_empty(),
+        Key::new("offset.storage.file.filename", Text, "A Java worker's offsets, which are imported once."),
+        Key::new("plugin.path", List, "Folders or files. .wasm files are found four levels deep."),
+        Key::new("offset.flush.interval.ms", Long, "The longest time between a busy sink's commits.").default(60_000).between(0, i32::MAX.into()),
+        Key::new("offset.flush.timeout.ms", Long, "How long a stopping source waits for acknowledgements.").default(5000).between(0, i32::MAX.into()),
+        Key::new("task.shutdown.graceful.timeout.ms", Long, "After this, a stopping task is killed.").default(5000).between(0, i32::MAX.into()),
+        Key::new("topic.tracking.enable", Boolean, "Whether the topics that each connector uses are recorded.").default(true),
+        Key::new("topic.tracking.allow.reset", Boolean, "Whether a request may forget those.").default(true),
+        Key::new("topic.creation.enable", Boolean, "Whether sources' topic.creation rules apply.").default(true),
+        Key::new("connector.client.config.override.policy", Text, "Which of its clients' settings a connector may override: All, None, Principal or Allowlist.").default("All"),
+        Key::new("connector.client.config.override.allowlist", List, "The settings that Allowlist allows."),
+        Key::new("embedded.partitions", Int, "For a new embedded topic.").default(1).between(1, 1000),
+        Key::new("embedded.max.bytes", Long, "At this size, embedded records that every group has committed are removed. If there are none, sources wait.").default(10u64 << 30).at_least(1 << 20),
+        Key::new("embedded.retention.ms", Long, "Removes older embedded records, read or not.").at_least(1),
+        Key::new("sandbox.max.memory.bytes", Long, "Bounds a connector's sandbox.memory.bytes.").default(4u64 << 30).at_least(1 << 20),
+        Key::new("sandbox.max.call.timeout.ms", Int, "Bounds a connector's sandbox.call.timeout.ms.").default(600_000).at_least(10),
+        Key::new("sandbox.allowed.hosts", List, "Bounds every grant to these patterns, each host:port, host:* or *.domain:port."),
+        Key::new("sandbox.allowed.paths", List, "Bounds every grant to these folders."),
+        Key::new("sandbox.allow.link.local", Boolean, "Whether plugins may reach link-local addresses, where cloud metadata services live.").default(false),
     ]);
     keys
 }

@@ -11,11 +11,10 @@ use std::time::Duration;
 use ferrule_model::Batch;
 use ferrule_model::config::{Config, Grant, Key, Settings};
 use ferrule_model::plugin::PluginKind;
-use ferrule_sandbox::{
-    Catalog, Environment, Fault, Grants, Instance, Limits, OdbcDrivers, Plugin, Policy, PositionReader,
-};
+use ferrule_sandbox::{Environment, Fault, Grants, Instance, Limits, OdbcDrivers, Plugin, Policy, PositionReader};
 
 use crate::config::{keys, parse_json, read_connector_file};
+use crate::definitions::load;
 use crate::plugins::resolve_alias;
 use crate::samples::{self, Sample};
 
@@ -111,15 +110,6 @@ async fn in_time<T>(check: impl Future<Output = Result<T, Verdict>>) -> Result<T
 async fn promptly<T>(what: &str, call: impl Future<Output = T>) -> Result<T, Verdict> {
     let late = |_| Verdict::Failed(format!("{what} took longer than {} s", PROMPT.as_secs()));
     tokio::time::timeout(PROMPT, call).await.map_err(late)
-}
-
-async fn load(file: &Path, scratch: &Path) -> Result<Vec<Arc<Plugin>>, String> {
-    let copy = scratch.join("plugin.wasm");
-    std::fs::copy(file, &copy).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    let catalog = Catalog::start(&[], vec![copy], scratch.join("cache"))?;
-    catalog.settle(|| false).await;
-    let error = catalog.files().into_values().find_map(|file| file.error);
-    error.map_or_else(|| Ok(catalog.plugins()), |reason| Err(format!("{} does not load: {reason}", file.display())))
 }
 
 /// For each plugin, the config of the file that names it.

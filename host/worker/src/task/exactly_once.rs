@@ -154,7 +154,7 @@ impl Transactions {
         self.open.is_midway = piece.checkpoints.is_empty();
         let InFlight { records, topics, checkpoints, failure, .. } = sender.send(piece, &mut self.producer).await?;
         if let Some(failure) = failure {
-            return Err(failures::ending(&failure, None));
+            return Err(failures::ending(&self.context, &failure, None));
         }
         self.open.records += records;
         self.open.topics.extend(topics);

@@ -36,23 +36,23 @@ pub struct LetterWriter {
 }
 
 impl LetterWriter {
-    /// `None` if the connector has no dead-letter topic.
-    pub(super) async fn start(context: &Context) -> Result<Option<Self>, Ending> {
+    pub(super) async fn start(context: &Context) -> Result<Self, Ending> {
         let deployment = context.deployment();
-        let Some(topic) = keys::dead_letter_topic(deployment.config()) else { return Ok(None) };
+        let topic = keys::letters_topic(&deployment.name, deployment.config());
         let replicas =
             deployment.get("errors.deadletterqueue.topic.replication.factor").and_then(|n| n.parse().ok()).unwrap_or(3);
         let new =
-            NewTopic { name: topic.into(), partitions: 1, replicas, cap_replicas: true, settings: Settings::new() };
+            NewTopic { name: topic.clone(), partitions: 1, replicas, cap_replicas: true, settings: Settings::new() };
         context.create_topic(new, "dlq-adminclient").await?;
         let client = context.client(Role::Producer, "dlq-producer");
         context.worker.topics.check_login(client.clone()).await?;
-        Ok(Some(Self {
+        Ok(Self {
             context: context.clone(),
-            topic: topic.into(),
+            topic,
             producer: context.worker.topics.dead_letter_producer(client)?,
-            with_headers: deployment.is_set("errors.deadletterqueue.context.headers.enable"),
-        }))
+            with_headers: deployment.is_set("errors.deadletterqueue.context.headers.enable")
+                || keys::dead_letter_topic(deployment.config()).is_none(),
+        })
     }
 
     /// Returns once the letters are acknowledged, and their causes can be found again.

@@ -9,6 +9,7 @@ mod keeper;
 pub mod letters;
 mod monitor;
 mod rate;
+mod revival;
 mod sender;
 pub mod side_input;
 mod signals;
@@ -22,6 +23,7 @@ use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
 use ferrule_model::{Error, ErrorKind};
 use ferrule_sandbox::{Fault, Instance, News};
+use ferrule_store::Cause;
 use ferrule_topics::{Client, NewTopic, Role, TopicsError};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -34,6 +36,7 @@ pub use self::chain::Chain;
 pub use self::convert::Conversion;
 pub use self::monitor::{Counter, Monitor, Wait};
 pub use self::rate::RateLimit;
+use self::revival::Revival;
 pub use self::signals::Signal;
 pub use self::sink::{Replay, SinkPort};
 use crate::backoff::Backoff;
@@ -61,6 +64,7 @@ pub struct Task {
     status: Mutex<Status>,
     control: watch::Sender<Control>,
     pub monitor: Arc<Monitor>,
+    pub revival: Revival,
     /// Alive while a sink's instance runs.
     sink: Mutex<Weak<SinkPort>>,
     /// Of a source's latest instance.
@@ -76,11 +80,13 @@ pub enum Ending {
     /// A new instance is tried, up to the restart limit.
     Trap(String),
     Fail(String),
+    /// A failure that an operator can skip.
+    BadRecord(String, Box<Cause>),
 }
 
 impl Ending {
     pub fn into_trace(self) -> String {
-        let (Self::Retry(trace) | Self::Trap(trace) | Self::Fail(trace)) = self;
+        let (Self::Retry(trace) | Self::Trap(trace) | Self::Fail(trace) | Self::BadRecord(trace, _)) = self;
         trace
     }
 }
@@ -146,6 +152,7 @@ impl Task {
             status: Mutex::new(Status { version: Some(deployment.plugin.version.to_string()), ..status }),
             control: watch::Sender::new(control),
             monitor: Arc::default(),
+            revival: Revival::default(),
             sink: Mutex::default(),
             signals: Mutex::default(),
             running: Mutex::default(),
@@ -183,6 +190,11 @@ impl Task {
         let mut status = self.status.lock();
         self.control(Control::Stop);
         status.state = State::Restarting;
+    }
+
+    /// Lets the task pass these records, and starts it again if it has failed on one.
+    pub fn skip(&self, records: &[Cause]) {
+        self.revival.skip(self.id as u32, records, || self.status.lock().set(State::Restarting, None));
     }
 
     /// Kills the task if it has not stopped by then. Nothing of it runs afterwards.
@@ -277,8 +289,10 @@ impl Context {
 
     async fn supervise(&self) {
         let mut control = self.task.control.subscribe();
-        let (mut backoff, mut restarts) = (Backoff::default(), 0);
+        let afresh = || (Backoff::default(), 0, revival::restart_delays(self.deployment()));
+        let (mut backoff, mut restarts, mut after_failure) = afresh();
         loop {
+            self.task.revival.instance_starts();
             if *control.borrow() == Control::Pause {
                 self.report(State::Paused, None);
             }
@@ -288,29 +302,54 @@ impl Context {
             let started = Instant::now();
             let Err(ending) = self.monitor().during(Wait::Start, self.run_instance()).await else { return };
             if started.elapsed() >= PROVEN {
-                (backoff, restarts) = (Backoff::default(), 0);
+                (backoff, restarts, after_failure) = afresh();
             }
             let limit = self.deployment().restart_limit;
-            let trace = match ending {
-                Ending::Retry(trace) => trace,
+            let (trace, record) = match ending {
+                Ending::Retry(trace) => {
+                    self.wait_to_retry(trace, backoff.next()).await;
+                    continue;
+                }
                 Ending::Trap(trace) if restarts < limit => {
                     restarts += 1;
-                    trace
+                    self.wait_to_retry(trace, backoff.next()).await;
+                    continue;
                 }
                 Ending::Trap(trace) => {
-                    return self.fail(format!("{trace}\nRestarted {limit} times, which is sandbox.restart.limit"));
+                    (format!("{trace}\nRestarted {limit} times, which is sandbox.restart.limit"), None)
                 }
-                Ending::Fail(trace) => return self.fail(trace),
+                Ending::Fail(trace) => (trace, None),
+                Ending::BadRecord(trace, record) => (trace, Some(*record)),
             };
-            let trace = self.deployment().redact(&trace);
-            if *control.borrow() == Control::Stop {
-                return tracing::debug!("while stopping: {trace}");
+            self.stay_failed(trace, record, after_failure.as_mut().map(Backoff::next)).await;
+            restarts = 0;
+        }
+    }
+
+    async fn wait_to_retry(&self, trace: String, delay: Duration) {
+        let (trace, mut control) = (self.deployment().redact(&trace), self.task.control.subscribe());
+        if *control.borrow() == Control::Stop {
+            return tracing::debug!("while stopping: {trace}");
+        }
+        tracing::warn!("restarting in {} ms: {trace}", delay.as_millis());
+        self.monitor().count(Counter::Retries, 1);
+        self.report(State::Restarting, Some(trace));
+        let _ = tokio::time::timeout(delay, control.wait_for(|control| *control != Control::Run)).await;
+    }
+
+    /// Until the task is stopped, its record is skipped, or the delay has passed.
+    async fn stay_failed(&self, trace: String, record: Option<Cause>, delay: Option<Duration>) {
+        let (trace, mut control) = (self.deployment().redact(&trace), self.task.control.subscribe());
+        tracing::error!("failed: {trace}");
+        delay.inspect(|delay| tracing::warn!("restarting in {} ms, as restart.failed.tasks asks", delay.as_millis()));
+        let revived = self.task.revival.wait(record, delay);
+        self.report(State::Failed, Some(trace));
+        tokio::select! {
+            () = revived => {
+                self.monitor().count(Counter::Retries, 1);
+                self.report(State::Restarting, None);
             }
-            let delay = backoff.next();
-            tracing::warn!("restarting in {} ms: {trace}", delay.as_millis());
-            self.monitor().count(Counter::Retries, 1);
-            self.report(State::Restarting, Some(trace));
-            let _ = tokio::time::timeout(delay, control.wait_for(|control| *control != Control::Run)).await;
+            _ = control.wait_for(|control| *control == Control::Stop) => {}
         }
     }
 
@@ -321,12 +360,6 @@ impl Context {
         };
         // A fault of the worker's own must not leave a dead task that shows as running.
         std::panic::AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(internal_error()))
-    }
-
-    fn fail(&self, trace: String) {
-        let trace = self.deployment().redact(&trace);
-        tracing::error!("failed: {trace}");
-        self.report(State::Failed, Some(trace));
     }
 }
 

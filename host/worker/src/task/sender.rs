@@ -12,7 +12,7 @@ use ferrule_topics::{OnRejection, Producer, Receipt, Role, check_topic_name};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::checkpoints::{self, CHECKPOINT_BYTES};
-use super::failures::{self, FailurePolicy, Read};
+use super::failures::{FailurePolicy, Read};
 use super::{Chain, Context, Conversion, Counter, Ending, Wait, interrupted};
 use crate::backoff::Backoff;
 use crate::config::topic_creation::TopicRules;
@@ -28,7 +28,7 @@ pub struct InFlight {
     pub records: u64,
     pub topics: Vec<String>,
     pub checkpoints: Vec<Checkpoint>,
-    /// The bad record that ends the task. None from there on was sent.
+    /// The bad record that ends the task. No checkpoint from there on counts.
     pub failure: Option<Failure>,
     /// How many polled batches with checkpoints end with it.
     pub batches: u64,
@@ -105,12 +105,13 @@ impl Sender {
         Polled { batch, mut checkpoints }: Polled,
         producer: &mut dyn Producer,
     ) -> Result<InFlight, Ending> {
-        let (context, tolerant) = (self.context.clone(), self.policy.tolerant);
+        let (context, goes_on) = (self.context.clone(), self.policy.may_pass_rejection());
         let size = checkpoints::check(&mut checkpoints)
             .map_err(|reason| Fault::Breach(format!("bad checkpoint: {reason}")))?;
         let room = self.checkpoint_room.clone().acquire_many_owned(size.min(CHECKPOINT_BYTES) as u32).await.ok();
         context.monitor().count(Counter::RecordsRead, batch.len() as u64);
-        let read = self.policy.has_dead_letters().then(|| batch.clone());
+        let kept = self.policy.needs_read().then(|| batch.clone());
+        let read = kept.as_ref().map(|batch| Read { batch, offsets: &[], is_replay: false });
         let (mut flow, mut backoff) = (self.chain.apply(batch.into(), &[]).await?, Backoff::default());
         loop {
             match self.conversion.apply(Direction::ToTopic, &flow.batch, context.monitor()).await? {
@@ -119,12 +120,12 @@ impl Sender {
             }
         }
         context.monitor().count_altered(flow.altered);
-        failures::limit(&mut flow, tolerant);
+        self.policy.limit(&mut flow, read);
         let (topics, mut receipt, mut records) = (flow.topics_in_use(), None, 0);
         if !flow.batch.is_empty() {
             self.check_topics(&topics)?;
             self.create_topics(&topics).await?;
-            let on_rejection = if tolerant { OnRejection::Continue } else { OnRejection::Stop };
+            let on_rejection = if goes_on { OnRejection::Continue } else { OnRejection::Stop };
             let sent = producer.send(&flow.batch, on_rejection).await;
             let (queued, rejections) = sent.map_err(if self.is_exactly_once { interrupted } else { Ending::from })?;
             if let Some(rejection) = rejections.first().filter(|_| self.is_exactly_once) {
@@ -133,13 +134,12 @@ impl Sender {
                     rejection.message
                 )));
             }
-            let stopped_at = rejections.first().filter(|_| !tolerant).map(|rejection| rejection.index as usize);
+            let stopped_at = rejections.first().filter(|_| !goes_on).map(|rejection| rejection.index as usize);
             (receipt, records) = (Some(queued), stopped_at.unwrap_or(flow.batch.len() - rejections.len()) as u64);
             context.monitor().in_flight.fetch_add(records, Relaxed);
             flow.reject(rejections, Stage::KafkaProduce, "producer");
         }
-        let failure = failures::limit(&mut flow, tolerant);
-        self.policy.report(&flow.failures, read.as_ref().map(|batch| Read { batch, offsets: &[] })).await?;
+        let failure = self.policy.settle(&mut flow, read).await?;
         let batches = u64::from(!checkpoints.is_empty() && failure.is_none());
         Ok(InFlight { receipt, records, topics, checkpoints, failure, batches, _room: room })
     }

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use ferrule_data::converters::Direction;
 use ferrule_data::{Mapped, Stage};
-use ferrule_model::config::split_list;
 use ferrule_model::plugin::{OffsetChanges, Offsets, Origin, TopicPartition};
 use ferrule_sandbox::SinkGuest;
-use ferrule_topics::{Consumer, Event, Fetched, LagGauge, Role, Subscription, whole_name_regex};
+use ferrule_topics::{Consumer, Event, Fetched, LagGauge, Role, Subscription};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -21,7 +20,7 @@ use super::{
 };
 use crate::State;
 use crate::backoff::Backoff;
-use crate::config::keys::{TOPICS, TOPICS_REGEX};
+use crate::config::keys;
 
 /// A sink that has had nothing for this long commits without waiting for its interval.
 const QUIET: Duration = Duration::from_secs(1);
@@ -47,10 +46,7 @@ pub struct Replay {
 
 pub(super) async fn run(context: &Context) -> Result<(), Ending> {
     let (worker, deployment) = (&context.worker, context.deployment());
-    let subscription = match deployment.get(TOPICS_REGEX).filter(|regex| !regex.is_empty()) {
-        Some(regex) => Subscription::Pattern(whole_name_regex(regex).map_err(Ending::Fail)?),
-        None => Subscription::Names(split_list(deployment.get(TOPICS).unwrap_or_default()).map(Into::into).collect()),
-    };
+    let subscription = keys::subscription(deployment.config()).map_err(Ending::Fail)?;
     let conversion = Conversion::new(&worker.config, deployment.config())?;
     let group = worker.config.consumer_group(&deployment.name, deployment.config());
     let chain = context.chain().await?;
@@ -209,10 +205,13 @@ impl Sink<'_> {
 
     async fn put(&mut self) -> Result<(), Ending> {
         let Some((fetched, replay)) = self.backlog.pop_front() else { return Ok(()) };
-        let (monitor, read) = (self.context.monitor(), Read { batch: &fetched.batch, offsets: &fetched.offsets });
+        let (monitor, read) = (
+            self.context.monitor(),
+            Read { batch: &fetched.batch, offsets: &fetched.offsets, is_replay: replay.is_some() },
+        );
         // The waiting is over before the attempt, so that a new cause can take its place.
         let mut backoff = self.retry.take().map_or_else(Backoff::default, |(_, backoff, _)| backoff);
-        let mut flow = match self.offer(&fetched, replay.is_some()).await? {
+        let mut flow = match self.offer(read).await? {
             Ok(flow) => flow,
             Err((wait, cause)) => {
                 let delay = monitor.usage.retry_after.lock().take().unwrap_or_else(|| backoff.next());
@@ -223,8 +222,7 @@ impl Sink<'_> {
         };
         self.context.deployment().rate_limit.as_ref().inspect(|limit| limit.charge(fetched.batch.len()));
         monitor.count_altered(flow.altered);
-        let fatal = failures::limit(&mut flow, self.policy.tolerant || replay.is_some());
-        self.policy.report(&flow.failures, Some(read)).await?;
+        let fatal = self.policy.settle(&mut flow, Some(read)).await?;
         let is_written = |input: &&u32| flow.failures.binary_search_by_key(*input, |failure| failure.input).is_err();
         monitor.progressed(flow.inputs.iter().filter(is_written).count() as u64);
         if let Some(done) = replay {
@@ -243,22 +241,27 @@ impl Sink<'_> {
         monitor.count(Counter::RecordsRead, fetched.batch.len() as u64);
         self.context.worker.track_topics(&self.context.deployment().name, self.context.task.id, &fetched.batch.topics);
         self.advance(&fetched, fatal.as_ref().map_or(fetched.batch.len(), |failure| failure.input as usize));
-        fatal.map_or(Ok(()), |failure| Err(failures::ending(&failure, Some(read))))
+        fatal.map_or(Ok(()), |failure| Err(failures::ending(self.context, &failure, Some(read))))
     }
 
     /// Converts, transforms and puts. The inner error says why the same records must be offered again.
-    async fn offer(&mut self, fetched: &Fetched, replayed: bool) -> Result<Result<Mapped, (Wait, String)>, Ending> {
+    async fn offer(&mut self, read: Read<'_>) -> Result<Result<Mapped, (Wait, String)>, Ending> {
         let monitor = self.context.monitor();
-        let mut flow = match self.conversion.apply(Direction::FromTopic, &fetched.batch, monitor).await? {
-            Ok(converted) => self.chain.apply(converted, &fetched.offsets).await?,
+        let mut flow = match self.conversion.apply(Direction::FromTopic, read.batch, monitor).await? {
+            Ok(converted) => self.chain.apply(converted, read.offsets).await?,
             Err(outage) => return Ok(Err((Wait::SchemaRegistry, outage))),
         };
-        failures::limit(&mut flow, self.policy.tolerant || replayed);
+        self.policy.limit(&mut flow, Some(read));
         let mut batch = std::mem::take(&mut flow.batch);
-        let topics: Vec<_> = fetched.batch.topics.iter().map(|topic| batch.topic_index(topic)).collect();
+        let topics: Vec<_> = read.batch.topics.iter().map(|topic| batch.topic_index(topic)).collect();
         let origin = |&input: &u32| {
-            let (record, offset) = (&fetched.batch.records[input as usize], fetched.offsets[input as usize]);
-            Origin { topic: topics[record.topic as usize], partition: record.partition, offset, replayed }
+            let (record, offset) = (&read.batch.records[input as usize], read.offsets[input as usize]);
+            Origin {
+                topic: topics[record.topic as usize],
+                partition: record.partition,
+                offset,
+                replayed: read.is_replay,
+            }
         };
         let origins: Vec<_> = flow.inputs.iter().map(origin).collect();
         let put = if origins.is_empty() {

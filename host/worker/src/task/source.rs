@@ -266,7 +266,7 @@ impl Settler<'_> {
             self.batches += batches;
             self.settled.add(checkpoints, failure.as_ref().map_or(u32::MAX, |failure| failure.input));
             if let Some(failure) = failure {
-                return Err(failures::ending(&failure, None));
+                return Err(failures::ending(self.context, &failure, None));
             }
             self.context.worker.track_topics(&self.context.deployment().name, self.context.task.id, &topics);
         }
@@ -296,6 +296,7 @@ impl Settler<'_> {
         }
         self.stored_at = Some(Instant::now());
         self.keeper.store(&self.settled.updates).await?;
+        self.context.task.revival.moved_on();
         self.context.worker.offsets_stored.send_replace(());
         let offsets = std::mem::take(&mut self.settled).updates.into_iter().map(|(at, update)| (at, update.offset));
         self.durable.offsets.lock().extend(offsets);

@@ -109,7 +109,8 @@ impl SideInput {
         let follow = async move {
             let run = async { loading::load(&plan, guest).await?.serve(asked).await };
             if let Err(mut ending) = plan.context.monitor().timed(run).await {
-                let (Ending::Retry(trace) | Ending::Trap(trace) | Ending::Fail(trace)) = &mut ending;
+                let (Ending::Retry(trace) | Ending::Trap(trace) | Ending::Fail(trace) | Ending::BadRecord(trace, _)) =
+                    &mut ending;
                 *trace = format!("{}: {trace}", plan.name);
                 plan.stage.send_replace(Stage::Ended(ending));
             }

@@ -1,0 +1,189 @@
+//! Connectors' configs: reading them, planning a change, and making it.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use axum::{Extension, Json};
+use ferrule_model::config::Settings;
+use ferrule_worker::config::{Access, Caller, ConnectorConfig, CreateRequest, NewConnector, SentConfig};
+use ferrule_worker::{Edited, Granted, Plan, PreviewRequest, PreviewStep, Worker};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use crate::connectors::kind_name;
+use crate::error::Result;
+use crate::extract::{Body, Name, Path};
+use crate::server::Scheme;
+use crate::{Routes, Shared};
+
+/// A header, since strict clients break on a new member in Connect's answers.
+pub const WARNING: header::HeaderName = header::HeaderName::from_static("ferrule-warning");
+/// Clients limit the size of an answer's headers. The log and a plan have all.
+const MAX_WARNINGS: usize = 10;
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(get_config, put_config, patch_config))
+        .routes(routes!(list_tasks))
+        .routes(routes!(plan_config))
+        .routes(routes!(preview_records))
+        .routes(routes!(get_grants))
+}
+
+#[derive(Serialize, ToSchema)]
+struct TaskId {
+    connector: String,
+    task: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ConnectorInfo {
+    name: String,
+    #[schema(value_type = BTreeMap<String, String>)]
+    config: ConnectorConfig,
+    tasks: Vec<TaskId>,
+    #[serde(rename = "type")]
+    kind: &'static str,
+}
+
+impl From<ferrule_worker::ConnectorInfo> for ConnectorInfo {
+    fn from(ferrule_worker::ConnectorInfo { name, config, task_count, kind }: ferrule_worker::ConnectorInfo) -> Self {
+        let tasks = (0..task_count).map(|task| TaskId { connector: name.clone(), task }).collect();
+        Self { name, config, tasks, kind: kind_name(kind) }
+    }
+}
+
+/// Those who may only read are not shown passwords.
+pub async fn info_for(worker: &Worker, name: &str, caller: &Caller) -> Result<ConnectorInfo> {
+    let mut info = worker.info(name)?;
+    if caller.access == Access::ReadOnly {
+        worker.secret_keys(&info.config).await.hide(&mut info.config);
+    }
+    Ok(info.into())
+}
+
+fn location(worker: &Worker, Scheme(scheme): Scheme, headers: &HeaderMap, name: &str) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'+').remove(b':').remove(b'@');
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or(&worker.id);
+    let name = match name {
+        dots @ ("." | "..") => dots.replace('.', "%2E"),
+        name => utf8_percent_encode(name, ESCAPED).to_string(),
+    };
+    format!("{scheme}://{host}/connectors/{name}")
+}
+
+fn answer(worker: &Worker, scheme: Scheme, headers: &HeaderMap, Edited { is_new, info, warnings }: Edited) -> Response {
+    let warnings = warnings.iter().take(MAX_WARNINGS);
+    let warnings = warnings.map(|warning| (WARNING, utf8_percent_encode(&warning.message, CONTROLS).to_string()));
+    let location = is_new.then(|| (header::LOCATION, location(worker, scheme, headers, &info.name)));
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    (status, AppendHeaders(warnings.chain(location)), Json(ConnectorInfo::from(info))).into_response()
+}
+
+/// Creates a connector. `Ferrule-Warning` headers tell of mistyped keys and of old offsets.
+#[utoipa::path(post, path = "/connectors", request_body = CreateRequest, responses((status = CREATED, body = ConnectorInfo)))]
+pub async fn create_connector(
+    State(worker): Shared,
+    Extension(scheme): Extension<Scheme>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    Ok(answer(&worker, scheme, &headers, worker.create(NewConnector::from_json(&body.0)?, caller.user).await?))
+}
+
+/// A connector's config.
+#[utoipa::path(get, path = "/connectors/{name}/config", responses((status = OK, body = BTreeMap<String, String>)))]
+async fn get_config(
+    State(worker): Shared,
+    Extension(caller): Extension<Caller>,
+    Path(name): Name,
+) -> Result<Json<ConnectorConfig>> {
+    Ok(Json(info_for(&worker, &name, &caller).await?.config))
+}
+
+/// Creates a connector, or replaces its config.
+#[utoipa::path(put, path = "/connectors/{name}/config", request_body = SentConfig,
+    responses((status = OK, body = ConnectorInfo), (status = CREATED, body = ConnectorInfo)))]
+async fn put_config(
+    State(worker): Shared,
+    Extension(scheme): Extension<Scheme>,
+    Extension(caller): Extension<Caller>,
+    Path(name): Name,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    Ok(answer(&worker, scheme, &headers, worker.put_config(&name, body.json()?, caller.user).await?))
+}
+
+/// Changes some keys of a config. Null removes one.
+#[utoipa::path(patch, path = "/connectors/{name}/config", request_body = SentConfig, responses((status = OK, body = ConnectorInfo)))]
+async fn patch_config(
+    State(worker): Shared,
+    Extension(scheme): Extension<Scheme>,
+    Extension(caller): Extension<Caller>,
+    Path(name): Name,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    Ok(answer(&worker, scheme, &headers, worker.patch_config(&name, body.json()?, caller.user).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct TaskInfo {
+    id: TaskId,
+    #[schema(value_type = BTreeMap<String, String>)]
+    config: Settings,
+}
+
+/// The configs of a connector's tasks.
+#[utoipa::path(get, path = "/connectors/{name}/tasks", responses((status = OK, body = Vec<TaskInfo>)))]
+async fn list_tasks(
+    State(worker): Shared,
+    Extension(caller): Extension<Caller>,
+    Path(name): Name,
+) -> Result<Json<Vec<TaskInfo>>> {
+    let mut configs = worker.task_configs(&name)?;
+    if caller.access == Access::ReadOnly {
+        worker.secret_keys(&worker.info(&name)?.config).await.hide(configs.iter_mut().flatten());
+    }
+    let info = |(task, config)| TaskInfo { id: TaskId { connector: name.clone(), task }, config };
+    Ok(Json(configs.into_iter().enumerate().map(info).collect()))
+}
+
+/// Says what a config would change and grant, and what is wrong with it. Nothing is stored.
+#[utoipa::path(post, path = "/ferrule/v1/plan", request_body = CreateRequest, responses((status = OK, body = Plan)))]
+async fn plan_config(State(worker): Shared, body: Body) -> Result<Json<Plan>> {
+    Ok(Json(worker.plan(NewConnector::from_json(&body.0)?).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Preview {
+    records: Vec<Previewed>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Previewed {
+    steps: Vec<PreviewStep>,
+}
+
+/// Runs sample records through a config's converters and transforms.
+#[utoipa::path(post, path = "/ferrule/v1/preview", request_body = PreviewRequest, responses((status = OK, body = Preview)))]
+async fn preview_records(State(worker): Shared, body: Body) -> Result<Json<Preview>> {
+    let records = worker.preview(body.json()?).await?.into_iter().map(|steps| Previewed { steps });
+    Ok(Json(Preview { records: records.collect() }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Grants {
+    grants: Vec<Granted>,
+}
+
+/// What a connector's plugins may reach.
+#[utoipa::path(get, path = "/ferrule/v1/connectors/{name}/grants", responses((status = OK, body = Grants)))]
+async fn get_grants(State(worker): Shared, Path(name): Name) -> Result<Json<Grants>> {
+    Ok(Json(Grants { grants: worker.grants_of(&name).await? }))
+}

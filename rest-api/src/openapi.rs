@@ -1,0 +1,45 @@
+//! `/ferrule/v1/openapi.json`, made from the routes that are served.
+
+use axum::Json;
+use axum::extract::State;
+use serde_json::{Value, json};
+use utoipa::PartialSchema;
+use utoipa_axum::routes;
+
+use crate::error::ErrorBody;
+use crate::{Routes, Shared};
+
+pub fn routes() -> Routes {
+    Routes::default().routes(routes!(get_openapi))
+}
+
+/// This document.
+#[utoipa::path(get, path = "/ferrule/v1/openapi.json", responses((status = OK, body = Object)))]
+async fn get_openapi(State(worker): Shared) -> Json<Value> {
+    let mut document = json!(crate::main_routes(&worker).merge(crate::admin_routes()).into_openapi());
+    for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
+        item.as_object_mut().into_iter().flatten().for_each(|(_, operation)| complete(path, operation));
+        item["parameters"] = path_parameters(path);
+    }
+    document["info"] = json!({ "title": "Ferrule", "version": env!("CARGO_PKG_VERSION") });
+    document["components"]["schemas"]["Error"] = json!(ErrorBody::schema());
+    document["components"]["securitySchemes"] = json!({ "login": { "type": "http", "scheme": "basic" } });
+    document["security"] = if worker.config.rest.users.is_empty() { json!([]) } else { json!([{ "login": [] }]) };
+    Json(document)
+}
+
+/// Adds what holds for every route.
+fn complete(path: &str, operation: &mut Value) {
+    let is_own = path.starts_with("/ferrule/") || path == "/metrics";
+    operation["tags"] = json!([if is_own { "Ferrule" } else { "Kafka Connect" }]);
+    let error = json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Error" } } });
+    operation["responses"]["default"] = json!({ "description": "What went wrong.", "content": error });
+}
+
+fn path_parameters(path: &str) -> Value {
+    let parameter = |name| {
+        let schema = json!({ "type": if name == "task" { "integer" } else { "string" } });
+        json!({ "name": name, "in": "path", "required": true, "schema": schema })
+    };
+    path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(parameter).collect()
+}
