@@ -1,7 +1,8 @@
 use std::error::Error;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::SeqCst};
 
+use reqwest::Method;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
 use url::{Host as UrlHost, Url};
@@ -27,6 +28,8 @@ struct Gate {
     grants: Arc<Grants>,
     /// Of the URL that passed last. An instance makes one request at a time, and a resolver is told no port.
     port: AtomicU16,
+    /// Whether the request in hand is other than a GET or a HEAD.
+    writes: AtomicBool,
 }
 
 impl Gate {
@@ -54,9 +57,11 @@ impl Resolve for Gate {
 
 impl HttpClient {
     async fn new(grants: Arc<Grants>) -> IoResult<Self> {
-        let gate = Arc::new(Gate { grants, port: AtomicU16::new(0) });
+        let gate = Arc::new(Gate { grants, port: AtomicU16::new(0), writes: AtomicBool::new(false) });
         let redirects = gate.clone();
         let follow = Policy::custom(move |attempt| match redirects.admit(attempt.url()) {
+            // The others make a write a GET, whose success the plugin would take for that of its write.
+            _ if redirects.writes.load(SeqCst) && !matches!(attempt.status().as_u16(), 307 | 308) => attempt.stop(),
             Ok(()) if attempt.previous().len() > MAX_REDIRECTS => {
                 attempt.error(IoError::new(IoErrorKind::Other, "too many redirects"))
             }
@@ -73,6 +78,7 @@ impl HttpClient {
         let url = Url::parse(&url).map_err(|error| IoError::new(IoErrorKind::Other, format!("not a URL: {error}")))?;
         let method = method.parse().map_err(|_| IoError::new(IoErrorKind::Other, "not an HTTP method"))?;
         self.gate.admit(&url)?;
+        self.gate.writes.store(!matches!(method, Method::GET | Method::HEAD), SeqCst);
         let request = self.client.request(method, url).body(body);
         let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let mut response = request.send().await.map_err(failure)?;
