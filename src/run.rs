@@ -13,7 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
-pub const BUNDLED_PLUGINS: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+/// Not a `const`, which would put a copy of every plugin in the binary for each use.
+pub static BUNDLED_PLUGINS: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
 /// A message, and the exit code that goes with it.
 struct Exit(String, u8);
