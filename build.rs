@@ -4,8 +4,8 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-const BUNDLED: [&str; 10] =
-    ["datagen", "db2", "debezium", "documents", "file", "join", "mysql", "postgres", "sql", "triggers"];
+const BUNDLED: [&str; 11] =
+    ["datagen", "db2", "debezium", "documents", "file", "http", "join", "mysql", "postgres", "sql", "triggers"];
 
 fn main() {
     for input in ["plugins", "model", "wit", "scripts/guest-cargo", "Cargo.toml", "Cargo.lock"] {

@@ -7,6 +7,7 @@ use crate::documents::Shelf;
 use crate::polled::{DRIVER, Kind, Site};
 use crate::sql_sink::row;
 use crate::support::*;
+use crate::web_server::{Reply, WebServer};
 
 /// No stand-in speaks its SQL. Its engine is checked as `ferrule.PostgresTriggerConnector`.
 const WITHOUT_SERVER: &str = "ferrule.HanaConnector";
@@ -80,6 +81,10 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
         "documents" => {
             let store = Shelf::pgvector().settings(Embedder::shared());
             [files(vec![merged(store, json!({ "topics": "ferrule-check" }))]), rows()].concat()
+        }
+        "http" => {
+            let url = format!("{}/${{topic}}", WebServer::start(|_| Reply::status(204)).url);
+            files(vec![json!({ "connector.class": "HttpSink", "http.url": url, "topics": "ferrule-check" })])
         }
         "join" => {
             let config = json!({

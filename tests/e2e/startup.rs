@@ -54,6 +54,7 @@ fn with_an_empty_cache_the_bundled_plugins_are_listed_without_being_compiled() {
     let debezium = |name: &str| format!("io.debezium.connector.{name}Connector");
     let sinks = [
         "ferrule.DocumentSinkConnector".into(),
+        "ferrule.HttpSinkConnector".into(),
         "ferrule.ProjectionSinkConnector".into(),
         "io.confluent.connect.jdbc.JdbcSinkConnector".into(),
         debezium("jdbc.JdbcSink"),

@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 
 use ferrule_plugin_lib::settings::{Read, flag, millis, text};
-use ferrule_sdk::http::Response;
+use ferrule_plugin_lib::web;
 use ferrule_sdk::model::ErrorKind;
 use ferrule_sdk::prelude::*;
 use serde::Deserialize;
-
-use crate::web;
 
 const URL: &str = "embedding.url";
 const MODEL: &str = "embedding.model";
@@ -21,7 +19,6 @@ const INITIAL_DELAY: &str = "embedding.retry.initial.delay.ms";
 const MAX_DELAY: &str = "embedding.retry.max.delay.ms";
 const FACTOR: &str = "embedding.retry.backoff.factor";
 const JITTER: &str = "embedding.retry.jitter";
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// Every model takes it.
 const PROBE: &str = "test";
 
@@ -62,14 +59,6 @@ struct Answer {
 struct Embedding {
     index: Option<usize>,
     embedding: Vec<f32>,
-}
-
-fn retry_after(response: &Response) -> Option<Duration> {
-    let (_, text) = response.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("retry-after"))?;
-    let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-    let seconds =
-        text.trim().parse().ok().or_else(|| Some((until()?.as_millisecond() - runtime::now_ms()) as f64 / 1000.0))?;
-    Some(Duration::try_from_secs_f64(seconds).ok()?.min(MAX_RETRY_AFTER))
 }
 
 fn vectors(body: &[u8], count: usize) -> Option<Vec<Vec<f32>>> {
@@ -166,7 +155,7 @@ impl Embedder {
         };
         let complaint = || format!("the embedding endpoint answers {}", web::complaint(&response));
         if web::may_pass(response.status) {
-            return Err(self.back_off(complaint(), retry_after(&response)));
+            return Err(self.back_off(complaint(), web::retry_after(&response)));
         }
         self.retries = 0;
         match response.status {
@@ -202,6 +191,7 @@ impl Embedder {
 
 #[cfg(test)]
 mod tests {
+    use ferrule_sdk::http::Response;
     use ferrule_sdk::testing::serve_http;
 
     use super::*;

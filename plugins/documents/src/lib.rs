@@ -8,8 +8,6 @@ mod ids;
 mod plan;
 mod policy;
 mod stores;
-mod template;
-mod web;
 
 use ferrule_plugin_lib::capture::Placeholder;
 use ferrule_sdk::prelude::*;

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ferrule_plugin_lib::settings::{Read, choice, flag, text};
+use ferrule_plugin_lib::template::Template;
 use ferrule_sdk::model::config::with_prefix;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
-
-use crate::template::Template;
 
 pub const TEMPLATE: &str = "content.template";
 pub const EXCLUDE: &str = "exclude.fields";

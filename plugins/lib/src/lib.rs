@@ -1,4 +1,4 @@
-//! What the database connectors and their transforms share.
+//! What the bundled connectors and transforms share.
 
 pub mod capture;
 pub mod changes;
@@ -6,6 +6,8 @@ pub mod parts;
 pub mod settings;
 pub mod sql;
 pub mod tally;
+pub mod template;
+pub mod web;
 
 /// The protocol crates take their nonces from `getrandom`, which has no source of its own on this target.
 #[cfg(target_arch = "wasm32")]

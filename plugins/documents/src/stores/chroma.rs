@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ferrule_plugin_lib::settings::{Read, text};
+use ferrule_plugin_lib::web;
 use ferrule_sdk::prelude::*;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -9,7 +10,6 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::{COLLECTION, Document, Holdings, Note, PAGE, PASSWORD, Store, URL, USER, Write, refusal};
-use crate::web;
 
 const TOKEN: &str = "store.token";
 const TENANT: &str = "store.tenant";

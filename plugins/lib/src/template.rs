@@ -1,4 +1,6 @@
-//! Content templates: `$name`, `${name}`, and `$$` for a dollar sign.
+//! Templates: `$name`, `${name}`, and `$$` for a dollar sign.
+
+use std::borrow::Cow;
 
 #[derive(Clone)]
 enum Piece {
@@ -32,13 +34,18 @@ impl Template {
         self.0.iter().filter_map(|piece| if let Piece::Field(name) = piece { Some(name) } else { None })
     }
 
-    /// The error is the name that has no value.
-    pub fn fill<'a>(&'a self, value: impl Fn(&str) -> Option<&'a str>) -> Result<String, &'a str> {
+    /// Stops at the first error of `value`.
+    pub fn try_fill<'a, E>(&'a self, value: impl Fn(&'a str) -> Result<Cow<'a, str>, E>) -> Result<String, E> {
         let text = |piece: &'a Piece| match piece {
-            Piece::Text(text) => Ok(text.as_str()),
-            Piece::Field(name) => value(name).ok_or(name.as_str()),
+            Piece::Text(text) => Ok(text.into()),
+            Piece::Field(name) => value(name),
         };
         self.0.iter().map(text).collect()
+    }
+
+    /// The error is the name that has no value.
+    pub fn fill<'a>(&'a self, value: impl Fn(&str) -> Option<&'a str>) -> Result<String, &'a str> {
+        self.try_fill(|name| value(name).map(Cow::from).ok_or(name))
     }
 }
 
