@@ -22,12 +22,16 @@ $(WORKLOADS):
 endif
 
 .PHONY: build run setup test test-full test-db2 test-hana test-setup lint reference bench chaos chaos-broken
+.PHONY: build run setup dist test test-full test-install test-db2 test-hana test-setup lint bench chaos chaos-broken
 
 build: setup
 	cargo build $(CARGO_FLAGS)
 
 run: build
 	@examples/pipeline/run $(TARGET)/release/ferrule $(TARGET)/example
+
+dist: build
+	scripts/dist $(TARGET)/release/ferrule $(TARGET)/dist
 
 setup:
 	@scripts/setup-build
@@ -44,6 +48,12 @@ test: test-setup lint
 test-full: test-setup lint
 	@scripts/setup-servers connect debezium jdk model
 	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
+	$(MAKE) test-install
+
+test-install: dist
+	tests/install/archive $(TARGET)/dist
+	tests/install/package $(TARGET)/dist
+	tests/install/cargo-install $(TARGET)
 
 # The suites that `make test` runs on PostgreSQL, on the real server in FERRULE_TEST_SERVER.
 test-db2 test-hana: test-%: test-setup
