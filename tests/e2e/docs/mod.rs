@@ -1,0 +1,140 @@
+//! The commands in the documentation, as they are written.
+
+mod pages;
+mod shell;
+
+use std::fs;
+
+use shell::Shell;
+
+use crate::cluster::{member, new_group};
+use crate::databases::*;
+use crate::support::*;
+
+const PIPELINE: [&str; 2] = ["examples/pipeline/source.properties", "examples/pipeline/sink.properties"];
+const ELSEWHERE: &str = "tests/e2e/docs/elsewhere.txt";
+
+fn listed_elsewhere() -> Vec<[String; 4]> {
+    let text = fs::read_to_string(ELSEWHERE).unwrap();
+    let rows = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    rows.map(|row| Vec::from_iter(row.split(" | ").map(|cell| cell.trim().into())).try_into().expect(row)).collect()
+}
+
+fn is_run_elsewhere(page: &str, command: &str) -> bool {
+    listed_elsewhere().iter().any(|[own, start, ..]| own == page && command.starts_with(start))
+}
+
+/// Makes a test of each page, whose function sets its scene, runs its commands and looks at what they did.
+macro_rules! run_pages {
+    ($($scene:ident: $page:literal,)*) => {
+        const RUN_HERE: &[&str] = &[$($page),*];
+        mod page {
+            $(#[test] fn $scene() { super::$scene(super::Shell::new($page)) })*
+        }
+    };
+}
+
+run_pages! {
+    readme: "README.md",
+    chores: "docs/chores.md",
+    cli: "docs/cli.md",
+    cluster: "docs/cluster.md",
+    migrate: "docs/migrate.md",
+    signals: "docs/signals.md",
+    transforms: "docs/transforms.md",
+}
+
+#[test]
+fn every_command_is_run_here_or_is_listed() {
+    for page in pages::all().iter().filter(|page| !RUN_HERE.contains(&page.as_str())) {
+        for command in pages::commands(page) {
+            assert!(is_run_elsewhere(page, &command), "add {page} to run_pages!, or this to {ELSEWHERE}: {command}");
+        }
+    }
+    for [page, start, file, words] in listed_elsewhere() {
+        assert!(pages::commands(&page).iter().any(|command| command.starts_with(&start)), "{page} has no {start}");
+        let holds_words = fs::read_to_string(&file).is_ok_and(|text| text.contains(&words));
+        assert!(file == "lacks" || holds_words, "{file} does not have {words}, so what runs {start}?");
+    }
+}
+
+fn on_kafka() -> Worker {
+    ferrule(&[("bootstrap.servers", &Kafka::shared().address)])
+}
+
+fn with_generator(worker: Worker, name: &str) -> Worker {
+    let worker = worker.started();
+    worker.create(name, json!({ "connector.class": "Datagen", "topic": new_group(), "count": 3 }));
+    wait_eq(|| worker.offsets(name), [json!({ "next_id": 3 })]);
+    worker
+}
+
+fn write_distributed_properties(shell: &Shell) {
+    write_properties(&shell.path("connect-distributed.properties"), &member(&new_group(), &[]).settings);
+}
+
+fn readme(shell: Shell) {
+    let (connect, topic) = (with_generator(ferrule(&[]), "orders"), new_group());
+    let shell = shell.with("connect", &connect);
+    write_properties(&shell.path("connect-standalone.properties"), &on_kafka().settings);
+    write_distributed_properties(&shell);
+    shell.write("test.txt", "a line\n");
+    for (kind, settings) in [("source", "Source\nfile=test.txt\ntopic"), ("sink", "Sink\nfile=test.sink.txt\ntopics")] {
+        let properties = format!("name={topic}-{kind}\nconnector.class=FileStream{settings}={topic}\n");
+        shell.write(&format!("connect-file-{kind}.properties"), properties);
+    }
+    let printed = shell.run();
+    assert!(printed.contains("orders: would run") && shell.path("test.sink.txt").exists(), "{printed}");
+}
+
+fn chores(shell: Shell) {
+    let mut worker = ferrule(&[]);
+    worker.arguments = PIPELINE.map(|file| std::path::absolute(file).unwrap().display().to_string()).into();
+    worker.append("in.txt", "a line\n");
+    worker.start();
+    wait_eq(|| worker.offsets("example-sink"), [json!({ "kafka_offset": 1 })]);
+    let printed = shell.with("localhost", &worker).run();
+    assert!(printed.contains("out.txt"), "{printed}");
+    wait_eq(|| worker.read("out.txt"), "a line\na line\n");
+}
+
+fn cli(shell: Shell) {
+    let worker = ferrule(&[]).started();
+    PIPELINE.iter().for_each(|file| shell.write(file, fs::read(file).unwrap()));
+    // A reader is slower than a script, and finds the topic there.
+    worker.append("in.txt", "a line\n");
+    worker.create("earlier", json!({ "connector.class": "FileStreamSource", "file": "in.txt", "topic": "lines" }));
+    wait_eq(|| worker.values("lines"), ["a line"]);
+    let printed = shell.with("localhost", &worker).run();
+    assert!(printed.contains("a line"), "{printed}");
+    wait_eq(|| worker.read("out.txt"), "a line\na line\n");
+}
+
+fn cluster(shell: Shell) {
+    let (old, new) = (with_generator(on_kafka(), "orders"), on_kafka().started());
+    write_distributed_properties(&shell);
+    shell.with("old", &old).with("new", &new).run();
+    assert_eq!(new.offsets("orders"), old.offsets("orders"));
+}
+
+fn migrate(shell: Shell) {
+    let (old, new) = (with_generator(on_kafka(), "orders"), on_kafka().started());
+    shell.with("connect", &old).with("ferrule", &new).run();
+    assert_eq!([old.states("orders"), new.states("orders")].concat(), ["STOPPED", "RUNNING", "RUNNING"]);
+}
+
+fn signals(shell: Shell) {
+    let db =
+        Schema::shared(Engine::Postgres, "CREATE TABLE orders (id INT PRIMARY KEY); INSERT INTO orders VALUES (1)");
+    let worker = ferrule(&[]).started();
+    worker.create("shop", db.source(json!({ "snapshot.mode": "no_data" })));
+    await_streaming(&worker, "shop");
+    shell.with("localhost", &worker).run();
+    assert_eq!(await_events(&worker, "shop", &db.topic("orders"), 1)[0]["op"], "r");
+}
+
+fn transforms(shell: Shell) {
+    let worker = ferrule(&[]).started();
+    let printed = shell.with("localhost", &worker).run();
+    assert!(printed.contains(r#""ssn":"""#), "{printed}");
+}
