@@ -1,0 +1,46 @@
+// A config as the JSON that people paste.
+
+import { messageOf } from './format.js';
+import { isObject, parseExact } from './json.js';
+import { HIDDEN } from './secrets.js';
+
+/** @import {Config} from './types.js' */
+
+/** @param {string} text */
+function parse(text) {
+  try {
+    return parseExact(text);
+  } catch (error) {
+    throw new Error(`This is not JSON: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/**
+ * Takes a flat config, or `{name, config}`.
+ * @param {string} text
+ * @param {Config} held Gives back the values that the text shows as hidden.
+ * @returns {Config}
+ */
+export function readConfig(text, held) {
+  const json = parse(text);
+  if (!isObject(json)) throw new Error('A config is a JSON object.');
+  let flat = json;
+  if (isObject(json.config)) {
+    const { name = json.config.name, initial_state: state = 'RUNNING' } = json;
+    if (name !== (json.config.name ?? name)) throw new Error('The name differs from the one inside the config.');
+    // Dropping it would start a connector that was meant to wait.
+    if (state !== 'RUNNING') throw new Error('The console cannot set initial_state. Remove it, or use the REST API.');
+    flat = { name, ...json.config };
+  }
+  const entries = Object.entries(flat).filter(([, value]) => value !== null && value !== undefined);
+  return Object.fromEntries(
+    entries.map(([key, value]) => {
+      if (isObject(value) || Array.isArray(value))
+        throw new Error(`The value of ${key} must be a string, a number or a boolean.`);
+      if (value !== HIDDEN) return [key, typeof value === 'string' ? value : JSON.stringify(value)];
+      if (!Object.hasOwn(held, key))
+        throw new Error(`The value of ${key} is ${HIDDEN}. Put the real one in its place.`);
+      return [key, held[key]];
+    }),
+  );
+}

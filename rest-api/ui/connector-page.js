@@ -1,0 +1,60 @@
+// One connector: its health and actions, above one of its tabs.
+
+import { configTab } from './config-tab.js';
+import { connectorActions } from './connector-actions.js';
+import { deadLettersTab } from './dead-letters-tab.js';
+import { h, patch } from './dom.js';
+import { historyTab } from './history-tab.js';
+import { firstUpdate, live, refresh, watch } from './live.js';
+import { offsetsTab } from './offsets-tab.js';
+import { overviewTab } from './overview-tab.js';
+import { previewTab } from './preview.js';
+import { isAdmin } from './session.js';
+import { empty, healthBadge, href, pageHeading, problem } from './widgets.js';
+
+/** @typedef {(view: import('./router.js').View, name: string) => Promise<void>} Tab */
+
+/** @type {{id: string, title: string, show: Tab, needsAdmin?: boolean}[]} */
+const TABS = [
+  { id: 'overview', title: 'Overview', show: overviewTab },
+  { id: 'config', title: 'Config', show: configTab },
+  { id: 'history', title: 'History', show: historyTab },
+  { id: 'offsets', title: 'Offsets', show: offsetsTab },
+  { id: 'dead-letters', title: 'Dead letters', show: deadLettersTab },
+  { id: 'preview', title: 'Preview', show: previewTab, needsAdmin: true },
+];
+
+/** @param {import('./live.js').Connector} connector */
+const heading = (connector) => [
+  pageHeading(connector.name, healthBadge(connector.health), isAdmin() && connectorActions(connector)),
+  h(
+    'p',
+    { class: 'muted' },
+    `${connector.type} · `,
+    h('a', { href: href('plugins', connector.class) }, connector.class),
+    ` · ${connector.state}`,
+  ),
+];
+
+/** @type {import('./router.js').Page} */
+export async function connectorPage({ root, signal }, name, tabId) {
+  await firstUpdate(signal);
+  if (!live.connectors.has(name)) await refresh();
+  const tabs = TABS.filter((tab) => !tab.needsAdmin || isAdmin());
+  const current = tabs.find((tab) => tab.id === tabId) ?? tabs[0];
+  const links = tabs.map((tab) =>
+    h('a', { href: href('connectors', name, tab.id), 'aria-current': tab === current && 'page' }, tab.title),
+  );
+  const top = h('div');
+  const nav = h('nav', { class: 'tabs', 'aria-label': 'Connector' }, links);
+  const body = h('div', { class: 'stack' }, empty('Loading…'));
+  root.replaceChildren(top, nav, body);
+
+  watch(() => {
+    const connector = live.connectors.get(name);
+    patch(top, connector ? heading(connector) : [pageHeading(name), empty('There is no connector of this name.')]);
+    nav.hidden = body.hidden = !connector;
+  }, signal);
+  await new Promise((resolve) => watch(() => live.connectors.has(name) && resolve(null), signal));
+  await current.show({ root: body, signal }, name).catch((error) => patch(body, problem(error)));
+}

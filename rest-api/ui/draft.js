@@ -1,0 +1,142 @@
+// A config that is being edited, with what the worker says about it.
+
+import { send } from './api.js';
+import { keyFinder, pluginsIn } from './definitions.js';
+
+/** @import {KeysByPrefix} from './definitions.js' */
+/** @import {Config, Plan} from './types.js' */
+
+/** Validation may connect to a database, so it waits for a pause in the typing. */
+const TYPING_PAUSE_MS = 500;
+/** Stands in until there is a name, so that the rest can be validated. */
+const NO_NAME = 'unnamed connector';
+
+/** @param {Config} config */
+const fingerprint = (config) => JSON.stringify(Object.entries(config).sort());
+
+/**
+ * As in Connect, a value that cannot be parsed is then also reported as null, which helps nobody.
+ * @param {Plan} plan
+ * @returns {Plan}
+ */
+function withoutEchoes(plan) {
+  const errors = plan.errors.filter(
+    ({ key, message }, index) => !message.startsWith('Invalid value null ') || plan.errors[index - 1]?.key !== key,
+  );
+  return { ...plan, errors };
+}
+
+export class Draft {
+  /** @type {KeysByPrefix} */
+  keys = new Map();
+  /** @type {Plan | null} The last answer. It is about an older config while `status` is not `checked`. */
+  plan = null;
+  /** @type {Error | null} Why there is no plan. */
+  failure = null;
+  /** @type {'unchecked' | 'checking' | 'checked'} */
+  status = 'unchecked';
+  wasSubmitted = false;
+  showsSecrets = false;
+  onChange = () => {};
+
+  #saved;
+  #findKeys = keyFinder();
+  #validation = new AbortController();
+
+  /**
+   * @param {Config} config
+   * @param {boolean} isNew
+   * @param {AbortSignal} signal Ends its requests.
+   */
+  constructor(config, isNew, signal) {
+    this.config = config;
+    this.isNew = isNew;
+    this.#saved = fingerprint(config);
+    signal.addEventListener('abort', () => this.#validation.abort());
+  }
+
+  get isChanged() {
+    return fingerprint(this.config) !== this.#saved;
+  }
+
+  /** @param {Config} config */
+  #pluginsOf = (config) => JSON.stringify(pluginsIn(config));
+
+  async loadKeys() {
+    const wanted = this.#pluginsOf(this.config);
+    const keys = await this.#findKeys(this.config);
+    if (wanted !== this.#pluginsOf(this.config)) return;
+    this.keys = keys;
+    this.onChange();
+  }
+
+  /**
+   * @param {Config} values An empty one removes its key.
+   * @param {{validates?: boolean}} [options]
+   */
+  edit(values, { validates = true } = {}) {
+    const before = this.config;
+    const config = Object.fromEntries(
+      Object.entries({ ...before, ...values }).filter(([key, value]) => value || !(key in values)),
+    );
+    // Leaving a field reports its value once more.
+    if (this.status !== 'unchecked' && fingerprint(config) === fingerprint(before)) return;
+    this.replace(config, validates);
+    if (this.#pluginsOf(before) !== this.#pluginsOf(config)) this.loadKeys();
+  }
+
+  /**
+   * @param {Config} config
+   * @param {boolean} [validates]
+   */
+  replace(config, validates = true) {
+    this.config = config;
+    const signal = this.#supersede(validates ? 'checking' : 'unchecked');
+    if (validates) setTimeout(() => signal.aborted || this.validate(), TYPING_PAUSE_MS);
+  }
+
+  /** @param {Error} failure Why what was typed is no config. */
+  reject(failure) {
+    [this.plan, this.failure] = [null, failure];
+    this.#supersede('checked');
+  }
+
+  /** Gives the plan, or null if there is none or the config has changed meanwhile. */
+  async validate() {
+    const signal = this.#supersede('checking');
+    const name = this.config.name ?? NO_NAME;
+    /** @type {Plan | Error} */
+    const answer = await send('POST', 'ferrule/v1/plan', { name, config: { ...this.config, name } }, { signal }).catch(
+      (error) => error,
+    );
+    if (signal.aborted) return null;
+    [this.plan, this.failure] =
+      answer instanceof Error ? [null, answer] : [this.#withNameChecked(withoutEchoes(answer)), null];
+    this.status = 'checked';
+    this.onChange();
+    return this.plan;
+  }
+
+  /**
+   * The worker plans to update a connector that exists, which is not what creating one means.
+   * @param {Plan} plan
+   * @returns {Plan}
+   */
+  #withNameChecked(plan) {
+    const isTaken = this.isNew && plan.action !== 'create';
+    const message = this.config.name ? isTaken && 'A connector of this name exists.' : 'The connector needs a name.';
+    return message ? { ...plan, errors: [{ key: 'name', message }, ...plan.errors] } : plan;
+  }
+
+  /**
+   * Drops the validation that is under way.
+   * @param {Draft['status']} status
+   */
+  #supersede(status) {
+    this.#validation.abort();
+    this.#validation = new AbortController();
+    this.status = status;
+    this.onChange();
+    return this.#validation.signal;
+  }
+}

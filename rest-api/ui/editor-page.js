@@ -1,0 +1,181 @@
+// Creating and editing a connector, in a form or as JSON.
+
+import { get, path, send } from './api.js';
+import { configForm } from './config-form.js';
+import { readConfig } from './config-json.js';
+import { CLASS, listPlugins } from './definitions.js';
+import { ask } from './dialog.js';
+import { h, patch } from './dom.js';
+import { Draft } from './draft.js';
+import { pretty } from './json.js';
+import { refresh } from './live.js';
+import { notify } from './notices.js';
+import { previewPanel } from './preview.js';
+import { findingList, review, verdict } from './review.js';
+import { go, guardUnsavedWork } from './router.js';
+import { hideSecrets } from './secrets.js';
+import { button, checkbox, empty, href, pageHeading } from './widgets.js';
+
+/** @import {Page, View} from './router.js' */
+/** @import {Config} from './types.js' */
+
+const EXAMPLE = pretty({ name: 'orders', config: { [CLASS]: 'ferrule.DatagenConnector', topic: 'orders' } });
+
+/** @param {Draft} draft */
+async function store({ config, isNew }) {
+  if (isNew) {
+    const { name } = await send('POST', 'connectors', { name: config.name, config });
+    notify(`Created ${name}.`);
+    return name;
+  }
+  await send('PUT', path`connectors/${config.name}/config`, config);
+  notify(`Saved ${config.name}.`);
+  return config.name;
+}
+
+/**
+ * @param {View} view
+ * @param {Config} config
+ * @param {string | null} fixedName Null for a new connector.
+ */
+async function editor({ root, signal }, config, fixedName) {
+  const title = fixedName === null ? 'New connector' : `Edit ${fixedName}`;
+  const verb = fixedName === null ? 'Create' : 'Save';
+  patch(root, pageHeading(title), empty('Loading the plugin. The first time, this takes some seconds.'));
+  const draft = new Draft(config, fixedName === null, signal);
+  const [plugins] = await Promise.all([listPlugins(), draft.loadKeys()]);
+  signal.throwIfAborted();
+
+  const [modes, body, status] = [
+    h('div', { class: 'segments', role: 'group', 'aria-label': 'Editor' }),
+    h('div'),
+    h('span', { role: 'status' }),
+  ];
+  const findings = h('div', { class: 'stack padded' });
+  const text = h('textarea', {
+    'aria-label': 'Config as JSON',
+    rows: 24,
+    spellcheck: 'false',
+    placeholder: EXAMPLE,
+    oninput: readText,
+  });
+  /** @type {ReturnType<typeof configForm> | null} Null while the JSON is shown. */
+  let form = null;
+  /** The values behind what the JSON shows as hidden. */
+  let held = config;
+  /** @type {Error | null} */
+  let textError = null;
+
+  function readText() {
+    try {
+      const read = readConfig(text.value, held);
+      if (fixedName !== null && (read.name ??= fixedName) !== fixedName)
+        throw new Error(`The name must stay ${fixedName}.`);
+      textError = null;
+      draft.replace(read);
+    } catch (error) {
+      textError = /** @type {Error} */ (error);
+      draft.reject(textError);
+    }
+  }
+
+  function writeText() {
+    held = draft.config;
+    text.value = Object.keys(held).length ? pretty(draft.showsSecrets ? held : hideSecrets(held, draft.keys)) : '';
+  }
+
+  function currentConfig() {
+    if (textError) throw textError;
+    return draft.config;
+  }
+
+  async function showForm() {
+    if (text.value.trim()) currentConfig();
+    textError = null;
+    await draft.loadKeys();
+    form = configForm(draft, plugins);
+    body.replaceChildren(form.element);
+    render();
+  }
+
+  function showJson() {
+    form = null;
+    writeText();
+    body.replaceChildren(text);
+    render();
+  }
+
+  /** @param {boolean} isShown */
+  function showSecrets(isShown) {
+    draft.showsSecrets = isShown;
+    if (!form && !textError) writeText();
+    render();
+  }
+
+  async function finish() {
+    const name = await store(draft);
+    await refresh();
+    if (!signal.aborted) go(href('connectors', name));
+  }
+
+  async function save() {
+    currentConfig();
+    draft.wasSubmitted = true;
+    const plan = await draft.validate();
+    if (!plan) return;
+    if (plan.errors.length) {
+      const { key } = plan.errors[0];
+      if (!form) text.focus();
+      else if (key) form.focus(key);
+    } else if (plan.warnings.length) {
+      await ask({
+        title: `${verb} despite the warnings?`,
+        body: findingList(plan.warnings, 'warning'),
+        verb,
+        action: finish,
+      });
+    } else {
+      await finish();
+    }
+  }
+
+  function render() {
+    patch(
+      modes,
+      button('Form', () => form || showForm(), { 'aria-pressed': String(Boolean(form)) }),
+      button('JSON', () => form && showJson(), { 'aria-pressed': String(!form) }),
+    );
+    patch(status, verdict(draft));
+    patch(findings, review(draft, form?.focus ?? null));
+    form?.render();
+  }
+
+  const cancel = h(
+    'a',
+    { class: 'button', href: fixedName === null ? href('connectors') : href('connectors', fixedName) },
+    'Cancel',
+  );
+  const aside = h(
+    'aside',
+    { class: 'card', 'aria-label': 'Review' },
+    h('header', {}, h('h2', {}, 'Review'), status),
+    findings,
+    h('footer', {}, cancel, button(verb, save, { class: 'primary' })),
+  );
+  if (config[CLASS]) await showForm();
+  else showJson();
+  root.replaceChildren(
+    pageHeading(title, h('div', { class: 'actions' }, checkbox('Show secrets', showSecrets), modes)),
+    h('div', { class: 'editor' }, body, aside, previewPanel(currentConfig)),
+  );
+  draft.onChange = render;
+  guardUnsavedWork(() => draft.isChanged || Boolean(textError && text.value.trim()));
+  if (config[CLASS]) draft.validate();
+  else text.focus();
+}
+
+/** @type {Page} Without a class, it starts with an empty box for JSON. */
+export const newPage = (view, className) => editor(view, className ? { [CLASS]: className } : {}, null);
+
+/** @type {Page} */
+export const editPage = async (view, name) => editor(view, await get(path`connectors/${name}/config`, view), name);

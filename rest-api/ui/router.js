@@ -1,0 +1,98 @@
+// Shows the page that the address names after its `#`.
+
+import { ask } from './dialog.js';
+import { h, patch, shell } from './dom.js';
+import { button, empty, pageHeading, problem } from './widgets.js';
+
+/**
+ * @typedef {object} View
+ * @property {HTMLElement} root Detached once the user has left, so a late answer shows nowhere.
+ * @property {AbortSignal} signal Aborted at the same moment.
+ *
+ * @typedef {(view: View, ...segments: string[]) => Promise<void>} Page
+ * @typedef {(segments: string[]) => Page | undefined} Routes
+ */
+
+let visit = new AbortController();
+let hasUnsavedWork = () => false;
+
+/**
+ * Makes leaving the present page a question.
+ * @param {() => boolean} check
+ */
+export function guardUnsavedWork(check) {
+  hasUnsavedWork = check;
+}
+
+/**
+ * Leaves without a question.
+ * @param {string} hash
+ */
+export function go(hash) {
+  hasUnsavedWork = () => false;
+  location.hash = hash;
+}
+
+function readAddress() {
+  try {
+    return (location.hash.slice(2) || 'connectors').split('/').map(decodeURIComponent);
+  } catch {
+    return [];
+  }
+}
+
+/** @param {Routes} routes */
+async function show(routes) {
+  visit.abort();
+  visit = new AbortController();
+  hasUnsavedWork = () => false;
+  const { signal } = visit;
+  const segments = readAddress();
+  const page = routes(segments);
+  const main = shell('main');
+  const root = h('div', { class: 'stack' }, empty('Loading…'));
+  const cameByTab = Boolean(document.activeElement?.closest('.tabs'));
+  const isFirst = !main.querySelector('.stack');
+
+  document.querySelector('dialog')?.close();
+  document.title = [...segments.toReversed(), 'Ferrule'].join(' · ');
+  const links = [...shell('#top nav').querySelectorAll('a')];
+  const section = links.find((link) => link.hash === `#/${segments[0]}`) ?? links[0];
+  for (const link of links) link.ariaCurrent = link === section ? 'page' : null;
+  main.replaceChildren(root);
+  scrollTo(0, 0);
+  if (!isFirst) main.focus({ preventScroll: true });
+  try {
+    if (page) await page({ root, signal }, ...segments.slice(1));
+    else patch(root, pageHeading('There is no such page'));
+  } catch (error) {
+    root.replaceChildren(
+      problem(error),
+      h(
+        'p',
+        {},
+        button('Try again', () => show(routes)),
+      ),
+    );
+  }
+  const tab = root.querySelector('.tabs [aria-current]');
+  if (cameByTab && document.activeElement === main && tab instanceof HTMLElement) tab.focus();
+}
+
+/** @param {Routes} routes */
+export function route(routes) {
+  addEventListener('beforeunload', (event) => hasUnsavedWork() && event.preventDefault());
+  addEventListener('hashchange', ({ oldURL }) => {
+    if (!hasUnsavedWork()) return show(routes);
+    const wanted = location.hash;
+    history.pushState(null, '', new URL(oldURL).hash);
+    return ask({
+      title: 'Discard your changes?',
+      body: h('p', {}, 'This config has not been saved.'),
+      verb: 'Discard',
+      isDestructive: true,
+      action: () => go(wanted),
+    });
+  });
+  return show(routes);
+}
