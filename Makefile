@@ -1,5 +1,6 @@
 TOOLS := $(or $(FERRULE_TOOLS),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule/tools)
 PYTHON := $(TOOLS)/python/bin
+NODE := node_modules/.bin
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 GUESTS := $(TARGET)/guest/wasm32-unknown-unknown/guest
 CARGO_FLAGS := --release --locked
@@ -37,7 +38,7 @@ setup:
 	@scripts/setup-build
 
 test-setup: setup $(GUESTS)/counter.wasm
-	@scripts/setup-servers kafka databases python vectors odbc strace
+	@scripts/setup-servers kafka databases python vectors odbc strace node chromium
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 
@@ -79,6 +80,10 @@ lint: setup $(TARGET)/python-bindings
 	$(PYTHON)/ruff format --no-cache --check .
 	MYPYPATH=$(TARGET)/python-bindings $(PYTHON)/mypy --strict --follow-imports=silent \
 		--cache-dir=$(TARGET)/mypy examples/python-source/app.py
+	@scripts/setup-servers node
+	$(NODE)/eslint --max-warnings 0 .
+	$(NODE)/prettier --log-level warn --check eslint.config.js "rest-api/ui/*.{js,css}" tests/browser
+	$(NODE)/tsc -p .
 
 reference: setup
 	FERRULE_WRITE_REFERENCE=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- reference::the_configuration
