@@ -8,6 +8,7 @@ mod cluster;
 mod comparison;
 mod conformance;
 mod connect_client;
+mod console;
 mod crashes;
 mod data_cases;
 mod data_comparison;
