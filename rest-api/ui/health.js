@@ -54,6 +54,7 @@ export function judgeTask(task, stuckMs, now) {
   const { state, cause, waiting_on: wait } = task;
   const doing = wait ? (WAITS[wait] ?? `Waiting on ${wait}`) : 'Converting records';
   const hasJustMoved = now - (task.last_progress ?? 0) < RECENT_MS;
+  if (task.failed_record) return { health: 'failed', reason: `A bad record: ${task.failed_record.message}` };
   if (state === 'FAILED') return { health: 'failed', reason: cause ?? 'The task has failed' };
   if (state === 'PAUSED') return { health: 'paused', reason: '' };
   if (cause && (wait === 'retry' || !hasJustMoved)) {

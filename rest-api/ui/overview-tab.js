@@ -21,14 +21,16 @@ const MAX_PARTITIONS = 10;
 const TOPICS_PAUSE_MS = 5000;
 
 /**
- * Its first line, with the rest of a long trace folded away.
- * @param {string} text
+ * The first line of the reason, with the whole trace folded away.
+ * @param {{reason: string, cause: string | null}} trouble
  */
-function trace(text) {
-  const first = firstLine(text);
+function trace({ reason, cause }) {
+  const first = firstLine(reason);
   return [
     h('p', { class: 'cause' }, first),
-    first !== text.trim() && h('details', {}, h('summary', {}, 'The whole message'), h('pre', {}, text)),
+    cause &&
+      !first.includes(cause.trim()) &&
+      h('details', {}, h('summary', {}, 'The whole message'), h('pre', {}, cause)),
   ];
 }
 
@@ -43,7 +45,7 @@ function taskTrouble(connector, task) {
     'section',
     { class: `callout ${health}`, 'data-key': id, 'aria-label': title },
     h('h2', {}, title),
-    trace(task.reason),
+    trace(task),
     record &&
       facts([
         ['Record', describeOrigin(record)],
@@ -66,7 +68,7 @@ function troubles(connector) {
   const tasks = connector.tasks.filter((task) => isTrouble(task.health));
   return [
     connector.state === 'FAILED' &&
-      h('section', { class: 'callout failed' }, h('h2', {}, 'The connector has failed'), trace(connector.reason)),
+      h('section', { class: 'callout failed' }, h('h2', {}, 'The connector has failed'), trace(connector)),
     tasks.slice(0, MAX_TROUBLES).map((task) => taskTrouble(connector, task)),
     tasks.length > MAX_TROUBLES &&
       h('p', { class: 'muted' }, `${count(tasks.length - MAX_TROUBLES)} more are in the table of tasks.`),
