@@ -2,7 +2,6 @@ TOOLS := $(or $(FERRULE_TOOLS),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule/to
 PYTHON := $(TOOLS)/python/bin
 NODE := node_modules/.bin
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-GUESTS := $(TARGET)/guest/wasm32-unknown-unknown/guest
 CARGO_FLAGS := --release --locked
 # The black-box tests mostly wait, so more of them run than there are cores.
 TEST_THREADS ?= 4
@@ -24,6 +23,7 @@ endif
 
 .PHONY: build run setup test test-full test-db2 test-hana test-setup lint reference bench chaos chaos-broken
 .PHONY: build run setup dist test test-full test-install test-db2 test-hana test-setup lint bench chaos chaos-broken
+.PHONY: build run setup test test-full test-db2 test-hana test-sdks test-setup lint bench chaos chaos-broken
 
 build: setup
 	cargo build $(CARGO_FLAGS)
@@ -39,14 +39,16 @@ setup:
 
 test-setup: setup $(GUESTS)/counter.wasm
 	@scripts/setup-servers kafka databases python vectors odbc strace node chromium
+test-setup: setup
+	@scripts/setup-servers kafka databases python vectors odbc strace
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 
-test: test-setup lint
+test: test-setup lint test-sdks
 	cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
-test-full: test-setup lint
+test-full: test-setup lint test-sdks
 	@scripts/setup-servers connect debezium jdk model
 	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
 	$(MAKE) test-install
@@ -55,6 +57,11 @@ test-install: dist
 	tests/install/archive $(TARGET)/dist
 	tests/install/package $(TARGET)/dist
 	tests/install/cargo-install $(TARGET)
+
+# The codecs of the Python and JavaScript SDKs, outside a component.
+test-sdks: $(TARGET)/python-bindings
+	PYTHONPATH=$(TARGET)/python-bindings:sdk/python $(PYTHON)/python -B -m unittest discover -s sdk/python/tests
+	node --test sdk/js/tests/codec.test.js
 
 # The suites that `make test` runs on PostgreSQL, on the real server in FERRULE_TEST_SERVER.
 test-db2 test-hana: test-%: test-setup
@@ -87,17 +94,14 @@ lint: setup $(TARGET)/python-bindings
 
 reference: setup
 	FERRULE_WRITE_REFERENCE=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- reference::the_configuration
+		--cache-dir=$(TARGET)/mypy sdk/python sdk/templates/python/*.py
+	rustfmt --check --edition 2024 sdk/templates/rust/*.rs
 
 bench: setup
 	@scripts/setup-servers kafka databases connect debezium jdk
 	cargo bench --locked --workspace --bench beside-connect -- $(WORKLOADS)
 
-$(GUESTS)/counter.wasm: examples/python-source/app.py $(wildcard wit/*.wit)
-	@scripts/setup-servers python
-	@mkdir -p $(GUESTS)
-	$(PYTHON)/componentize-py -q -d wit -w source-plugin componentize -p examples/python-source app -o $@
-
-$(TARGET)/python-bindings: $(wildcard wit/*.wit)
+$(TARGET)/python-bindings: $(wildcard wit/*.wit) scripts/requirements.txt
 	@scripts/setup-servers python
 	@rm -rf $@
-	$(PYTHON)/componentize-py -q -d wit -w source-plugin bindings $@
+	$(PYTHON)/componentize-py -q -d wit -w bundle bindings $@

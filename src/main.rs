@@ -5,6 +5,7 @@ mod migrate;
 mod operate;
 mod remote;
 mod run;
+mod scaffold;
 mod state;
 
 use std::path::PathBuf;
@@ -64,6 +65,8 @@ enum PluginCommand {
     List(operate::With<operate::plugins::List>),
     /// Shows the plugins that a file holds, their keys, and what they ask to reach.
     Inspect(operate::plugins::Inspect),
+    /// Writes a project for a new plugin, which builds with one command.
+    New(scaffold::Arguments),
     /// Checks a component's plugins against the contract, with no broker.
     ///
     /// Exits with 1 if a check fails, and with 2 if one could not be run.
@@ -95,6 +98,9 @@ fn main() -> ExitCode {
         }
         Command::Plugin(PluginCommand::List(with)) => with.run(operate::plugins::list),
         Command::Plugin(PluginCommand::Inspect(arguments)) => remote::run_command(operate::plugins::inspect(arguments)),
+        Command::Plugin(PluginCommand::New(arguments)) => scaffold::run(&arguments)
+            .inspect_err(|reason| eprintln!("error: {reason}"))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
         Command::Plugin(PluginCommand::Check { file, connector_files, records, odbc_driver }) => {
             check::check(&file, &connector_files, records.as_deref(), odbc_driver)
         }

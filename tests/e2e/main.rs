@@ -32,6 +32,7 @@ mod providers;
 mod reference;
 mod rest_comparison;
 mod sandbox;
+mod scaffold;
 mod secured_kafka;
 mod secured_rest;
 mod sinks;

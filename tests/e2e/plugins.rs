@@ -125,28 +125,6 @@ fn an_import_that_is_not_served_fails_by_name_when_it_is_called() {
 }
 
 #[test]
-fn a_plugin_written_in_python_runs_and_resumes() {
-    let worker = ferrule(&[]).started();
-    worker.append("plugins/counter.wasm", built_plugin("counter"));
-    wait_eq(|| report(&worker, "counter.wasm")["state"].take(), "loaded");
-    worker
-        .on("PUT", "n", "/config", json!({ "connector.class": "PythonCounter", "topic": "t" }))
-        .expect_error(400, "\"count\"");
-    worker.create("n", json!({ "connector.class": "PythonCounter", "topic": "t", "count": 1500 }));
-    wait_eq(|| worker.offsets("n"), [json!({ "next": 1500 })]);
-    worker.on("PATCH", "n", "/config", json!({ "count": 1502 })).expect(200);
-    wait_eq(|| worker.values("t"), (0..1502).map(|number| format!("number {number}")).collect::<Vec<_>>());
-    assert!(worker.log().contains("stopped before 1500"));
-
-    worker.order("n", "stop");
-    let wrong = json!({ "offsets": [{ "partition": { "counter": "main" }, "offset": { "other": 1 } }] });
-    worker.on("PATCH", "n", "/offsets", wrong).expect(200);
-    worker.order("n", "resume");
-    wait_until("the restart", || worker.states("n").len() == 2);
-    worker.await_failure("n", "KeyError: 'next'");
-}
-
-#[test]
 fn a_plugins_logger_is_named_after_its_class() {
     let bed = Bed::new(None, 1, &[]);
     bed.create("quiet", json!({ "connector.class": "test.Rogue", "topic": "t", "action": "log" }));

@@ -1,0 +1,198 @@
+// Serves the component's exports from the plugins' classes.
+
+import { log } from "ferrule:plugin/runtime@0.1.0";
+
+import { describeKey, readConfig } from "./config.js";
+import { PluginError } from "./errors.js";
+import { parseJson } from "./json.js";
+import { synchronous } from "./plugin.js";
+import { Sink, SinkTask } from "./sink.js";
+import { Source, SourceTask } from "./source.js";
+import { Transform, TransformTask } from "./transform.js";
+/** @import { Config, Settings } from "./config.js" */
+/** @import { Plugin } from "./plugin.js" */
+/** @import { Origin, PartitionOffset, TopicPartition } from "./sink.js" */
+/** @import { Batch } from "./wire.js" */
+
+/** @typedef {Omit<typeof Plugin, "prototype"> & (new (config: Config, group: string) => Plugin)} PluginClass */
+/** @typedef {[string, string][]} Pairs */
+/** @typedef {(name: string) => any} Find Gives the class of that name, whose kind the worker knows. */
+
+const KINDS = [
+  { kind: "source", base: Source, methods: ["poll"] },
+  { kind: "sink", base: Sink, methods: ["put", "flush"] },
+  { kind: "transform", base: Transform, methods: ["apply"] },
+];
+
+/**
+ * Makes what `plugin.js` must export. A component may hold several plugins. A mistake in one fails the build.
+ * @param {PluginClass[]} classes
+ */
+export function component(...classes) {
+  const descriptions = classes.map(describe);
+  const byName = new Map(classes.map((found) => [found.className, found]));
+  if (byName.size < classes.length) throw new TypeError("two plugins have the same className");
+  /** @type {Find} */
+  const find = (name) => byName.get(name);
+  const { source, signals, transactions } = sourceExports(find);
+  return {
+    plugin: served({ describe: () => descriptions, ...pluginExports(find) }),
+    source: served(source),
+    signals: served(signals),
+    transactions: served(transactions),
+    sink: served(sinkExports(find)),
+    transform: served(transformExports(find)),
+  };
+}
+
+/** @param {PluginClass} found */
+function describe(found) {
+  const role = KINDS.find(({ base }) => found.prototype instanceof base);
+  if (!role) throw new TypeError(`${found.name} must extend Source, Sink or Transform`);
+  if (!found.className || !found.version) throw new TypeError(`${found.name} must have a static className and version`);
+  for (const method of role.methods) {
+    if (found.prototype[method] === Reflect.get(role.base.prototype, method)) {
+      throw new TypeError(`${found.name} must define ${method} as a method`);
+    }
+  }
+  return { class: found.className, kind: role.kind, version: found.version, keys: found.keys.map(describeKey) };
+}
+
+/**
+ * Hands a PluginError to the worker. Any other error is printed, and traps.
+ * @param {{ [name: string]: (...parameters: any[]) => unknown }} functions
+ */
+function served(functions) {
+  /** @type {(call: Function) => (...parameters: unknown[]) => unknown} */
+  const serve =
+    (call) =>
+    (...parameters) => {
+      try {
+        return synchronous(call(...parameters));
+      } catch (error) {
+        if (error instanceof PluginError) throw { payload: { kind: error.errorKind, message: error.message } };
+        // jco takes whatever is thrown for the contract's error, and only what reading `payload` throws gets past it.
+        throw Object.defineProperty(new Error(String(error), { cause: error }), "payload", {
+          get() {
+            throw error;
+          },
+        });
+      }
+    };
+  return Object.fromEntries(Object.entries(functions).map(([name, call]) => [name, serve(call)]));
+}
+
+/**
+ * @param {PluginClass} found
+ * @param {Pairs} config
+ * @param {string} group
+ * @returns {any}
+ */
+function start(found, config, group = "") {
+  return new found(readConfig(found.keys, config), group);
+}
+
+/**
+ * The contract gives `stop` no way to fail.
+ * @param {Source | Sink} task
+ */
+function stop(task) {
+  try {
+    synchronous(task.stop());
+  } catch (error) {
+    if (!(error instanceof PluginError)) throw error;
+    log("warn", `while stopping: ${error.message}`);
+  }
+}
+
+/** @param {Find} find */
+function pluginExports(find) {
+  return {
+    /** @type {(name: string, config: Pairs) => unknown} */
+    validate(name, config) {
+      try {
+        return synchronous(find(name).validate(readConfig(find(name).keys, config)));
+      } catch (error) {
+        if (!(error instanceof PluginError)) throw error;
+        return [{ key: "connector.class", message: error.message }];
+      }
+    },
+    /** @type {(name: string, config: Pairs, maxTasks: number) => Pairs[]} */
+    taskConfigs(name, config, maxTasks) {
+      /** @type {Settings[]} */
+      const tasks = synchronous(find(name).taskConfigs(Object.fromEntries(config), maxTasks));
+      return tasks.map((settings) => Object.entries(settings).map(([key, value]) => [key, String(value)]));
+    },
+  };
+}
+
+/** @param {Find} find */
+function sourceExports(find) {
+  /** @type {SourceTask} */
+  let task;
+  /** @type {(change: { partition?: string, offset?: string }) => { partition: any, offset: any }} */
+  const parse = (change) => ({
+    partition: parseJson(change.partition ?? "null"),
+    offset: parseJson(change.offset ?? "null"),
+  });
+  const source = {
+    /** @type {(name: string, config: Pairs) => void} */
+    start(name, config) {
+      task = new SourceTask(start(find(name), config));
+    },
+    poll: (/** @type {number} */ maxRecords) => task.poll(maxRecords),
+    /** @param {{ partition: string, offset: string }[]} offsets */
+    durable(offsets) {
+      for (const { partition, offset } of offsets.map(parse)) synchronous(task.source.durable(partition, offset));
+    },
+    keepAlive: () => task.source.keepAlive(),
+    stop: () => stop(task.source),
+    /** @type {(name: string, config: Pairs, changes: { partition?: string, offset?: string }[]) => boolean} */
+    alterOffsets: (name, config, changes) =>
+      find(name).alterOffsets(readConfig(find(name).keys, config), changes.map(parse)),
+  };
+  const signals = { signal: (/** @type {string} */ signal) => task.source.signal(parseJson(signal)) };
+  /** @param {string} name */
+  const supported = (name) => ({ exactlyOnce: find(name).exactlyOnce, boundaries: find(name).setsBoundaries });
+  return { source, signals, transactions: { supported } };
+}
+
+/** @param {Find} find */
+function sinkExports(find) {
+  /** @type {SinkTask} */
+  let task;
+  return {
+    /** @type {(name: string, config: Pairs, group: string) => void} */
+    start(name, config, group) {
+      task = new SinkTask(start(find(name), config, group));
+    },
+    keepsPositions: () => /** @type {typeof Sink} */ (task.sink.constructor).keepsPositions,
+    open: (/** @type {TopicPartition[]} */ partitions) => task.sink.open(partitions) ?? [],
+    /** @type {(batch: Batch, origins: Origin[]) => unknown} */
+    put: (batch, origins) => task.put(batch, origins),
+    /** @param {PartitionOffset[]} current */
+    flush(current) {
+      const durable = synchronous(task.sink.flush(current));
+      if (!Array.isArray(durable)) throw new TypeError("flush must return the offsets that are durable");
+      return durable;
+    },
+    close: (/** @type {TopicPartition[]} */ partitions) => task.sink.close(partitions),
+    keepAlive: () => task.sink.keepAlive(),
+    stop: () => stop(task.sink),
+    /** @type {(name: string, config: Pairs, changes: object[]) => boolean} */
+    alterOffsets: (name, config, changes) => find(name).alterOffsets(readConfig(find(name).keys, config), changes),
+  };
+}
+
+/** @param {Find} find */
+function transformExports(find) {
+  /** @type {TransformTask} */
+  let task;
+  return {
+    /** @type {(name: string, config: Pairs) => void} */
+    start(name, config) {
+      task = new TransformTask(start(find(name), config));
+    },
+    apply: (/** @type {Batch} */ batch) => task.apply(batch),
+  };
+}

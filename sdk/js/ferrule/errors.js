@@ -1,0 +1,57 @@
+// Errors that tell the worker what to do. Any other is a crash, after which the task restarts.
+
+/** @typedef {"retriable" | "bad-record" | "bad-config" | "fatal"} ErrorKind */
+/** @typedef {"denied" | "not-found" | "timed-out" | "interrupted" | "unavailable" | "other"} IoErrorKind */
+
+/** The message reaches the task's status and the log, so it must hold no secret. */
+export class PluginError extends Error {
+  /** @type {ErrorKind} */
+  errorKind = "fatal";
+}
+
+/** The worker repeats the call, with back-off. */
+export class Retriable extends PluginError {
+  errorKind = /** @type {const} */ ("retriable");
+}
+
+/** One record can never be handled. */
+export class BadRecord extends PluginError {
+  errorKind = /** @type {const} */ ("bad-record");
+}
+
+/** The task fails, and the message says which setting to change. */
+export class BadConfig extends PluginError {
+  errorKind = /** @type {const} */ ("bad-config");
+}
+
+/** The task fails. */
+export class Fatal extends PluginError {}
+
+/** From files, TCP or HTTP. If it is not caught, it is retriable where the failure may pass. */
+export class IoError extends PluginError {
+  /**
+   * @param {IoErrorKind} kind
+   * @param {string} message
+   */
+  constructor(kind, message) {
+    super(message);
+    this.kind = kind;
+    const mayPass = ["timed-out", "interrupted", "unavailable"].includes(kind);
+    /** @type {ErrorKind} */
+    this.errorKind = mayPass ? "retriable" : kind === "denied" ? "bad-config" : "fatal";
+  }
+}
+
+/**
+ * Calls an import that may fail with an `io-error`.
+ * @template T
+ * @param {() => T} call
+ */
+export function callIo(call) {
+  try {
+    return call();
+  } catch (error) {
+    const { payload } = /** @type {{ payload?: { kind: IoErrorKind, message: string } }} */ (error);
+    throw payload ? new IoError(payload.kind, payload.message) : error;
+  }
+}

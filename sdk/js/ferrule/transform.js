@@ -1,0 +1,50 @@
+// Changing records on their way.
+/* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
+
+import { BadRecord, Fatal } from "./errors.js";
+import { Plugin, synchronous } from "./plugin.js";
+import { Record } from "./record.js";
+import { BatchWriter, Receiver, Sender } from "./wire.js";
+/** @import { Batch, Rejection } from "./wire.js" */
+
+/** Its constructor gets a config of the transform's own keys, without their `transforms.<alias>.` prefix. */
+export class Transform extends Plugin {
+  /**
+   * Gives any number of outputs for one record; none filters it out. BadRecord rejects this record alone.
+   * @param {Record} _record
+   * @returns {Iterable<Record>}
+   */
+  apply(_record) {
+    throw new Fatal("a transform must define apply");
+  }
+}
+
+export class TransformTask {
+  #transform;
+  #receiver = new Receiver();
+  #sender = new Sender();
+
+  /** @param {Transform} transform */
+  constructor(transform) {
+    this.#transform = transform;
+  }
+
+  /** @param {Batch} batch */
+  apply(batch) {
+    const writer = new BatchWriter(this.#sender);
+    const inputs = [];
+    /** @type {Rejection[]} */
+    const rejections = [];
+    for (const [index, record] of this.#receiver.receive(batch, (parts) => new Record(parts)).entries()) {
+      try {
+        for (const output of synchronous(this.#transform.apply(record))) writer.push(output);
+      } catch (error) {
+        if (!(error instanceof BadRecord)) throw error;
+        writer.truncate(inputs.length);
+        rejections.push({ index, message: error.message });
+      }
+      while (inputs.length < writer.length) inputs.push(index);
+    }
+    return { batch: writer.finish(), inputs: Uint32Array.from(inputs), rejections };
+  }
+}

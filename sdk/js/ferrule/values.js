@@ -1,0 +1,91 @@
+// The values for which JavaScript has no type of its own.
+
+import { BadRecord } from "./errors.js";
+
+/**
+ * null, boolean, number, bigint, string, Uint8Array, Decimal, CalendarDate, TimeOfDay, Date, an array, a plain
+ * object (a struct, or a map whose keys are text) or a Map.
+ * @typedef {any} Value
+ */
+
+/** `unscaled` divided by ten to the power of `scale`, exactly. */
+export class Decimal {
+  /**
+   * @param {bigint} unscaled
+   * @param {number} scale
+   */
+  constructor(unscaled, scale) {
+    this.unscaled = unscaled;
+    this.scale = scale;
+  }
+
+  /** @param {string} text such as `-12.50` or `1e-3` */
+  static parse(text) {
+    const parts = /^([+-]?\d+)(?:\.(\d*))?(?:e([+-]?\d{1,9}))?$/i.exec(text);
+    if (!parts) throw new BadRecord("the text is not a decimal number");
+    const [, whole, fraction = "", exponent = "0"] = parts;
+    return new Decimal(BigInt(whole + fraction), fraction.length - Number(exponent));
+  }
+
+  toString() {
+    if (this.scale === 0) return `${this.unscaled}`;
+    if (this.scale < 0 || this.scale > 1000) return `${this.unscaled}e${-this.scale}`;
+    const sign = this.unscaled < 0n ? "-" : "";
+    const digits = `${sign ? -this.unscaled : this.unscaled}`.padStart(this.scale + 1, "0");
+    return `${sign}${digits.slice(0, -this.scale)}.${digits.slice(-this.scale)}`;
+  }
+}
+
+const DAY_MS = 86_400_000;
+
+/** Connect's Date. */
+export class CalendarDate {
+  /** @param {number} days since 1970 */
+  constructor(days) {
+    this.days = days;
+  }
+
+  /** ISO 8601, or past the years that Date holds, the number of days. */
+  toString() {
+    return new Date(this.days * DAY_MS).toJSON()?.split("T")[0] ?? `${this.days}`;
+  }
+}
+
+/** Connect's Time. */
+export class TimeOfDay {
+  /** @param {number} ms since midnight */
+  constructor(ms) {
+    this.ms = ms;
+  }
+
+  /** ISO 8601, or outside a day, the number of milliseconds. */
+  toString() {
+    return this.ms >= 0 && this.ms < DAY_MS ? new Date(this.ms).toISOString().slice(11, -1) : `${this.ms}`;
+  }
+}
+
+/**
+ * Whether it is a plain object, as structs are.
+ * @param {Value} value
+ * @returns {value is { [name: string]: Value }}
+ */
+export function isObject(value) {
+  return typeof value === "object" && value !== null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
+}
+
+/**
+ * A number where that is exact.
+ * @param {bigint} integer
+ */
+export function narrowed(integer) {
+  return Number.isSafeInteger(Number(integer)) ? Number(integer) : integer;
+}
+
+/**
+ * For messages, which never quote a value.
+ * @param {Value} value
+ * @returns {string}
+ */
+export function typeName(value) {
+  return typeof value === "object" ? (value?.constructor?.name ?? "Object") : typeof value;
+}

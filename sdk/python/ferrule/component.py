@@ -1,0 +1,198 @@
+"""Serves the component's exports from the classes that `plugin.py` has marked. componentize-py starts here."""
+
+# mypy: disable-error-code="type-abstract"
+
+import functools
+import importlib
+import io
+import json
+import sys
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from componentize_py_types import Err
+from wit_world import exports
+from wit_world.exports import plugin as wit_plugin
+from wit_world.exports import sink as wit_sink
+from wit_world.exports import source as wit_source
+from wit_world.exports.transactions import Support
+from wit_world.exports.transform import Transformed
+from wit_world.imports import runtime, types
+from wit_world.imports.records import Batch, Rejection
+
+from . import plugin, sink, source, transform
+from .config import Config, Problem
+from .errors import BadConfig, PluginError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Pairs = list[tuple[str, str]]
+
+
+def _served(function: Callable[P, T]) -> Callable[P, T]:
+    """Hands a PluginError to the worker. Any other exception is printed, and traps."""
+
+    @functools.wraps(function)
+    def serve(*arguments: P.args, **named: P.kwargs) -> T:
+        try:
+            return function(*arguments, **named)
+        except PluginError as error:
+            raise Err(types.Error(error.error_kind, str(error))) from None
+
+    return serve
+
+
+def _find(name: str, kind: type[T]) -> type[T]:
+    found = plugin.exported.get(name)
+    if found is None or not issubclass(found, kind):
+        raise BadConfig(f"the component has no {kind.__name__.lower()} named {name}")
+    return found
+
+
+def _config(name: str, settings: Pairs) -> Config:
+    return plugin.read_config(plugin.exported[name], dict(settings))
+
+
+def _kind(found: type[plugin.Plugin]) -> wit_plugin.PluginKind:
+    if issubclass(found, source.Source):
+        return wit_plugin.PluginKind.SOURCE
+    return wit_plugin.PluginKind.SINK if issubclass(found, sink.Sink) else wit_plugin.PluginKind.TRANSFORM
+
+
+class Plugin(exports.Plugin):
+    @_served
+    def describe(self) -> list[wit_plugin.Description]:
+        return [
+            wit_plugin.Description(name, _kind(found), found.version, [key.describe() for key in found.keys])
+            for name, found in plugin.exported.items()
+        ]
+
+    @_served
+    def validate(self, class_: str, config: Pairs) -> list[Problem]:
+        try:
+            return plugin.exported[class_].validate(_config(class_, config))
+        except PluginError as error:
+            return [Problem("connector.class", str(error))]
+
+    @_served
+    def task_configs(self, class_: str, config: Pairs, max_tasks: int) -> list[Pairs]:
+        found = plugin.exported[class_]
+        if not issubclass(found, (source.Source, sink.Sink)):
+            raise BadConfig(f"{class_} is a transform, and has no tasks")
+        return [list(settings.items()) for settings in found.task_configs(dict(config), max_tasks)]
+
+
+# An instance runs one task, and every call gets a new object, so the task is kept on the class.
+class Source(exports.Source):
+    task: source.SourceTask
+
+    @_served
+    def start(self, class_: str, config: Pairs) -> None:
+        Source.task = source.SourceTask(_find(class_, source.Source)(_config(class_, config)))
+
+    @_served
+    def poll(self, max_records: int) -> wit_source.Polled:
+        return self.task.poll(max_records)
+
+    @_served
+    def durable(self, offsets: list[wit_source.PartitionOffset]) -> None:
+        for stored in offsets:
+            self.task.source.durable(json.loads(stored.partition), json.loads(stored.offset))
+
+    @_served
+    def keep_alive(self) -> None:
+        self.task.source.keep_alive()
+
+    @_served
+    def stop(self) -> None:
+        _stop(self.task.source.stop)
+
+    @_served
+    def alter_offsets(self, class_: str, config: Pairs, changes: list[wit_source.OffsetChange]) -> bool:
+        parsed = [(json.loads(change.partition or "null"), json.loads(change.offset or "null")) for change in changes]
+        return _find(class_, source.Source).alter_offsets(_config(class_, config), parsed)
+
+
+class Signals(exports.Signals):
+    @_served
+    def signal(self, signal: str) -> None:
+        Source.task.source.signal(json.loads(signal))
+
+
+class Transactions(exports.Transactions):
+    @_served
+    def supported(self, class_: str, config: Pairs) -> Support:
+        found = _find(class_, source.Source)
+        return Support(found.exactly_once, found.sets_boundaries)
+
+
+class Sink(exports.Sink):
+    task: sink.SinkTask
+
+    @_served
+    def start(self, class_: str, config: Pairs, group: str) -> None:
+        Sink.task = sink.SinkTask(_find(class_, sink.Sink)(_config(class_, config), group))
+
+    def keeps_positions(self) -> bool:
+        return self.task.sink.keeps_positions
+
+    @_served
+    def open(self, partitions: list[wit_sink.TopicPartition]) -> list[wit_sink.PartitionOffset]:
+        return _listed(self.task.sink.open([sink.TopicPartition(at.topic, at.partition) for at in partitions]) or {})
+
+    @_served
+    def put(self, batch: Batch, origins: list[wit_sink.Origin]) -> list[Rejection]:
+        return self.task.put(batch, origins)
+
+    @_served
+    def flush(self, current: list[wit_sink.PartitionOffset]) -> list[wit_sink.PartitionOffset]:
+        return _listed(self.task.sink.flush({sink.TopicPartition(at.topic, at.partition): at.offset for at in current}))
+
+    @_served
+    def close(self, partitions: list[wit_sink.TopicPartition]) -> None:
+        self.task.sink.close([sink.TopicPartition(at.topic, at.partition) for at in partitions])
+
+    @_served
+    def keep_alive(self) -> None:
+        self.task.sink.keep_alive()
+
+    @_served
+    def stop(self) -> None:
+        _stop(self.task.sink.stop)
+
+    @_served
+    def alter_offsets(self, class_: str, config: Pairs, changes: list[wit_sink.OffsetChange]) -> bool:
+        offsets = {sink.TopicPartition(at.topic, at.partition): at.offset for at in changes}
+        return _find(class_, sink.Sink).alter_offsets(_config(class_, config), offsets)
+
+
+class Transform(exports.Transform):
+    task: transform.TransformTask
+
+    @_served
+    def start(self, class_: str, config: Pairs) -> None:
+        Transform.task = transform.TransformTask(_find(class_, transform.Transform)(_config(class_, config)))
+
+    @_served
+    def apply(self, batch: Batch) -> Transformed:
+        return self.task.apply(batch)
+
+
+def _listed(offsets: sink.Offsets) -> list[wit_sink.PartitionOffset]:
+    return [wit_sink.PartitionOffset(topic, partition, offset) for (topic, partition), offset in offsets.items()]
+
+
+def _stop(stop: Callable[[], None]) -> None:
+    """The contract gives `stop` no way to fail."""
+    try:
+        stop()
+    except PluginError as error:
+        runtime.log(runtime.Level.WARN, f"while stopping: {error}")
+
+
+# Or what `print` writes would reach the log only when a buffer fills.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(line_buffering=True)
+importlib.import_module("plugin")
+if not plugin.exported:
+    raise TypeError("plugin.py exports nothing. Mark a Source, Sink or Transform with @export")

@@ -1,0 +1,59 @@
+"""Errors that tell the worker what to do. Any other exception is a crash, after which the task restarts."""
+
+from collections.abc import Callable
+from typing import Literal, ParamSpec, TypeVar, cast
+
+from componentize_py_types import Err
+from wit_world.imports.types import ErrorKind
+
+IoErrorKind = Literal["denied", "not_found", "timed_out", "interrupted", "unavailable", "other"]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class PluginError(Exception):
+    """The message reaches the task's status and the log, so it must hold no secret."""
+
+    error_kind = ErrorKind.FATAL
+
+
+class Retriable(PluginError):
+    """The worker repeats the call, with back-off."""
+
+    error_kind = ErrorKind.RETRIABLE
+
+
+class BadRecord(PluginError):
+    """One record can never be handled."""
+
+    error_kind = ErrorKind.BAD_RECORD
+
+
+class BadConfig(PluginError):
+    """The task fails, and the message says which setting to change."""
+
+    error_kind = ErrorKind.BAD_CONFIG
+
+
+class Fatal(PluginError):
+    """The task fails."""
+
+
+class IoError(PluginError):
+    """From files, TCP or HTTP. If it is not caught, it is retriable where the failure may pass."""
+
+    def __init__(self, kind: IoErrorKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+        if kind == "denied":
+            self.error_kind = ErrorKind.BAD_CONFIG
+        elif kind in ("timed_out", "interrupted", "unavailable"):
+            self.error_kind = ErrorKind.RETRIABLE
+
+
+def call_io(function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+    """Calls an import that may fail with an `io-error`."""
+    try:
+        return function(*arguments, **named)
+    except Err as error:
+        raise IoError(cast(IoErrorKind, error.value.kind.name.lower()), error.value.message) from None

@@ -1,0 +1,42 @@
+"""Changing records on their way."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from wit_world.exports.transform import Transformed
+from wit_world.imports.records import Batch, Rejection
+
+from .config import Config
+from .errors import BadRecord
+from .plugin import Plugin
+from .record import Record
+from .wire import BatchWriter, Receiver, Sender
+
+
+class Transform(Plugin):
+    def __init__(self, config: Config) -> None:
+        """The config holds the transform's own keys, without their `transforms.<alias>.` prefix."""
+
+    @abstractmethod
+    def apply(self, record: Record) -> Iterable[Record]:
+        """Gives any number of outputs for one record; none filters it out. BadRecord rejects this record alone."""
+
+
+class TransformTask:
+    def __init__(self, transform: Transform) -> None:
+        self._transform = transform
+        self._receiver, self._sender = Receiver(), Sender()
+
+    def apply(self, batch: Batch) -> Transformed:
+        writer = BatchWriter(self._sender)
+        inputs: list[int] = []
+        rejections = []
+        for index, record in enumerate(self._receiver.receive(batch, Record)):
+            try:
+                for output in self._transform.apply(record):
+                    writer.push(output)
+            except BadRecord as error:
+                writer.truncate(len(inputs))
+                rejections.append(Rejection(index, str(error)))
+            inputs += [index] * (len(writer) - len(inputs))
+        return Transformed(writer.finish(), inputs, rejections)

@@ -1,0 +1,140 @@
+"""Plugins that `tests/e2e/scaffold.rs` adds to a project, to try the SDK on a worker. `probe.js` does the same."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, time, timezone
+from decimal import Decimal
+from typing import Any
+
+from ferrule import (
+    BadRecord,
+    Config,
+    FlatJson,
+    Grant,
+    Header,
+    Key,
+    Offsets,
+    Problem,
+    Record,
+    Retriable,
+    Schema,
+    Sink,
+    SinkRecord,
+    Source,
+    SourceBatch,
+    Transform,
+    export,
+    http,
+    position,
+    runtime,
+    tcp,
+    to_json,
+)
+
+PARTITION = {"counter": "main"}
+MADE = {
+    "long": (Schema.of("int64"), -(2**63)),
+    "price": (Schema.decimal(2), Decimal("-1.5")),
+    "day": (Schema.date(), date(1969, 12, 31)),
+    "time": (Schema.time(), time(0, 0, 1)),
+    "at": (Schema.timestamp(), datetime(1970, 1, 2, tzinfo=timezone.utc)),
+    "counts": (Schema.map(Schema.of("int8"), Schema.array(Schema.of("double").optional())), {1: [2, None]}),
+}
+MADE_SCHEMA = Schema.struct({name: schema for name, (schema, _) in MADE.items()}).named("Made")
+
+
+@export
+class Counter(Source):
+    name = "python.Counter"
+    version = "1"
+    keys = (
+        Key("topic", "string", "The topic that gets the numbers.", required=True),
+        Key("count", "long", "How far to count.", default=6, between=(0, 10**9)),
+    )
+
+    @classmethod
+    def validate(cls, config: Config) -> list[Problem]:
+        return [Problem("count", "13 is unlucky")] if config["count"] == 13 else []
+
+    def __init__(self, config: Config) -> None:
+        self.topic, self.count, self.next = config["topic"], config["count"], 0
+        if stored := position(PARTITION):
+            self.next = stored.offset["next"]
+            runtime.log("info", f"resumed with {stored.offset['wide']} and {stored.state['note'].decode()}")
+
+    def poll(self, out: SourceBatch) -> None:
+        if self.next >= self.count:
+            return runtime.wait(60)
+        while self.next < self.count and not out.is_full:
+            out.push(Record(self.topic, f"number {self.next}"))
+            self.next += 1
+        out.checkpoint(PARTITION, {"next": self.next, "wide": 2**63 - 1}, state={"note": b"its state", "gone": None})
+        runtime.report("counting", done=self.next, total=self.count)
+        runtime.count("polls")
+        if self.next == self.count:
+            raise Retriable("an error after the last record")
+
+    def signal(self, signal: Any) -> None:
+        self.count += signal["more"]
+
+    def durable(self, partition: FlatJson, offset: FlatJson) -> None:
+        runtime.log("info", f"durable up to {offset['next']}")
+
+    def stop(self) -> None:
+        print(f"stopped before {self.next}")
+
+
+@export
+class Relay(Sink):
+    name = "python.Relay"
+    version = "1"
+    keys = (
+        Key("url", "string", "Gets each record by HTTP.", grant=Grant.url()),
+        Key("host", "string", "Gets the answer by TCP.", grant=Grant.host("port")),
+        Key("port", "int", "Its port."),
+    )
+
+    def __init__(self, config: Config, group: str) -> None:
+        self.config = config
+
+    def put(self, records: list[SinkRecord]) -> None:
+        for record in records if self.config["url"] else []:
+            body = f"{record.origin.topic} {record.offset} {record.value}\n".encode()
+            response = http.send("POST", self.config["url"], body=body)
+            if response.status == 503:
+                runtime.retry_after(float(response.header("Retry-After") or 1))
+                raise Retriable("it is busy")
+            if response.status == 400:
+                record.reject(response.body.decode())
+                continue
+            with tcp.Connection(self.config["host"], self.config["port"]) as connection:
+                connection.write(response.body)
+                assert connection.read(1) == b""
+
+    def flush(self, current: Offsets) -> Offsets:
+        return current
+
+
+@export
+class Values(Transform):
+    name = "python.Values"
+    version = "1"
+    keys = (Key("action", "string", "What to do.", default="rewrite", one_of=("rewrite", "show", "extend", "make")),)
+
+    def __init__(self, config: Config) -> None:
+        self.action = config["action"]
+
+    def apply(self, record: Record) -> Iterator[Record]:
+        if self.action == "rewrite":
+            yield record
+            headers = [Header(header.name, header.value, header.schema) for header in record.headers]
+            yield record.replace(key=record.key, value=record.value, headers=headers)
+        elif self.action == "show":
+            yield record.replace(value=to_json(record.value), value_schema=None)
+        elif self.action == "make":
+            yield record.replace(value={name: value for name, (_, value) in MADE.items()}, value_schema=MADE_SCHEMA)
+        elif record.value is not None:
+            yield record
+            if not isinstance(record.value, dict):
+                raise BadRecord("it has no fields")
+            schema = record.value_schema and record.value_schema.with_field("added", Schema.of("string"))
+            yield record.replace(value={**record.value, "added": "yes"}, value_schema=schema)
