@@ -21,9 +21,8 @@ $(WORKLOADS):
 	@:
 endif
 
-.PHONY: build run setup test test-full test-db2 test-hana test-setup lint reference bench chaos chaos-broken
-.PHONY: build run setup dist test test-full test-install test-db2 test-hana test-setup lint bench chaos chaos-broken
-.PHONY: build run setup test test-full test-db2 test-hana test-sdks test-setup lint bench chaos chaos-broken
+.PHONY: build run setup dist reference bench chaos chaos-broken lint
+.PHONY: test test-full test-install test-db2 test-hana test-sdks test-setup
 
 build: setup
 	cargo build $(CARGO_FLAGS)
@@ -37,10 +36,8 @@ dist: build
 setup:
 	@scripts/setup-build
 
-test-setup: setup $(GUESTS)/counter.wasm
-	@scripts/setup-servers kafka databases python vectors odbc strace node chromium
 test-setup: setup
-	@scripts/setup-servers kafka databases python vectors odbc strace
+	@scripts/setup-servers kafka databases python vectors odbc strace node chromium
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 
@@ -86,7 +83,8 @@ lint: setup $(TARGET)/python-bindings
 	$(PYTHON)/ruff check --no-cache .
 	$(PYTHON)/ruff format --no-cache --check .
 	MYPYPATH=$(TARGET)/python-bindings $(PYTHON)/mypy --strict --follow-imports=silent \
-		--cache-dir=$(TARGET)/mypy examples/python-source/app.py
+		--cache-dir=$(TARGET)/mypy sdk/python sdk/templates/python/*.py
+	rustfmt --check --edition 2024 sdk/templates/rust/*.rs
 	@scripts/setup-servers node
 	$(NODE)/eslint --max-warnings 0 .
 	$(NODE)/prettier --log-level warn --check eslint.config.js "rest-api/ui/*.{js,css}" tests/browser
@@ -94,8 +92,6 @@ lint: setup $(TARGET)/python-bindings
 
 reference: setup
 	FERRULE_WRITE_REFERENCE=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- reference::the_configuration
-		--cache-dir=$(TARGET)/mypy sdk/python sdk/templates/python/*.py
-	rustfmt --check --edition 2024 sdk/templates/rust/*.rs
 
 bench: setup
 	@scripts/setup-servers kafka databases connect debezium jdk
