@@ -87,8 +87,9 @@ lint: setup $(TARGET)/python-bindings
 	rustfmt --check --edition 2024 sdk/templates/rust/*.rs
 	@scripts/setup-servers node
 	$(NODE)/eslint --max-warnings 0 .
-	$(NODE)/prettier --log-level warn --check eslint.config.js "rest-api/ui/*.{js,css}" tests/browser
+	$(NODE)/prettier --log-level warn --check eslint.config.js "rest-api/ui/*.{js,css}" tests/browser "sdk/**/*.{js,ts}"
 	$(NODE)/tsc -p .
+	$(NODE)/tsc -p sdk/js
 
 reference: setup
 	FERRULE_WRITE_REFERENCE=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- reference::the_configuration

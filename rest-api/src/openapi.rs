@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 use utoipa::PartialSchema;
 use utoipa_axum::routes;
@@ -32,6 +33,12 @@ async fn get_openapi(State(worker): Shared) -> Json<Value> {
 fn complete(path: &str, operation: &mut Value) {
     let is_own = path.starts_with("/ferrule/") || path == "/metrics";
     operation["tags"] = json!([if is_own { "Ferrule" } else { "Kafka Connect" }]);
+    for (code, response) in operation["responses"].as_object_mut().into_iter().flatten() {
+        if response["description"].as_str().is_none_or(str::is_empty) {
+            let reason = code.parse::<StatusCode>().ok().and_then(|code| code.canonical_reason());
+            response["description"] = reason.into();
+        }
+    }
     let error = json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Error" } } });
     operation["responses"]["default"] = json!({ "description": "What went wrong.", "content": error });
 }

@@ -40,6 +40,7 @@ run_pages! {
     cli: "docs/cli.md",
     cluster: "docs/cluster.md",
     migrate: "docs/migrate.md",
+    plugins: "docs/plugins.md",
     signals: "docs/signals.md",
     transforms: "docs/transforms.md",
 }
@@ -121,6 +122,11 @@ fn migrate(shell: Shell) {
     let (old, new) = (with_generator(on_kafka(), "orders"), on_kafka().started());
     shell.with("connect", &old).with("ferrule", &new).run();
     assert_eq!([old.states("orders"), new.states("orders")].concat(), ["STOPPED", "RUNNING", "RUNNING"]);
+}
+
+fn plugins(shell: Shell) {
+    let printed = shell.with_free_localhost().run();
+    assert!(printed.contains("the *** is out"), "{printed}");
 }
 
 fn signals(shell: Shell) {

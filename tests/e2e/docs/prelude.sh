@@ -7,17 +7,26 @@ curl() {
 }
 
 ferrule() {
-  if [ "$1" = run ]; then run_for_a_while "$@"; else command ferrule "$@"; fi
+  if [ "$1" = run ]; then start_worker "$@"; else command ferrule "$@"; fi
 }
 
 target/release/ferrule() {
   ferrule "$@"
 }
 
-# A worker runs until it is stopped, so this stops it once it is healthy and its connectors run.
-run_for_a_while() {
-  local url worker files=$(($# - 2))
+# A plugin's build fetches packages, so it gets the environment that the test has.
+./build() (
+  unset all_proxy no_proxy
+  for name in "${!OUTER_@}"; do export "${name#OUTER_}=${!name}"; done
+  exec ./build
+)
+
+# Returns once the worker is healthy and its connectors run. It stays until the next one starts, or the page ends.
+start_worker() {
+  local url files=$(($# - 2))
+  stop_worker
   # Without a file that names its listener, it would take the real port.
+  grep -q ^listeners= "$2" || echo "listeners=$FERRULE_URL" >>"$2"
   url=$(sed -n 's/^listeners=//p' "$2")
   [[ $url = http://127.0.0.1:* ]]
   setpriv --pdeathsig KILL ferrule "$@" &
@@ -26,9 +35,12 @@ run_for_a_while() {
     kill -0 $worker
     sleep 0.05
   done
-  kill $worker
-  wait $worker
 }
+
+stop_worker() {
+  [ -z "${worker-}" ] || { kill "$worker" && wait "$worker"; }
+}
+trap stop_worker EXIT
 
 # Connectors and tasks.
 count_running() {

@@ -31,9 +31,18 @@ impl Shell {
     }
 
     /// Makes `host:8083` this worker. `localhost` is also the one that the command line asks by default.
-    pub fn with(mut self, host: &str, worker: &Worker) -> Self {
-        self.addresses.push((format!("{host}:8083"), worker.id()));
-        self.addresses.extend((host == "localhost").then(|| ("127.0.0.1:8083".into(), worker.id())));
+    pub fn with(self, host: &str, worker: &Worker) -> Self {
+        self.with_address(host, worker.id())
+    }
+
+    /// For a page that starts the worker at `localhost:8083` itself.
+    pub fn with_free_localhost(self) -> Self {
+        self.with_address("localhost", format!("127.0.0.1:{}", free_port()))
+    }
+
+    fn with_address(mut self, host: &str, address: String) -> Self {
+        self.addresses.push((format!("{host}:8083"), address.clone()));
+        self.addresses.extend((host == "localhost").then(|| ("127.0.0.1:8083".into(), address)));
         self
     }
 
@@ -75,6 +84,7 @@ impl Shell {
         bash.arg("script").current_dir(&self.dir).env_clear().env("HOME", self.dir.path());
         bash.env("FERRULE_URL", format!("http://{}", default.map_or(&nowhere, |(_, own)| own)));
         bash.env("all_proxy", format!("http://{nowhere}")).env("no_proxy", "127.0.0.1");
+        bash.envs(env::vars().map(|(name, value)| (format!("OUTER_{name}"), value)));
         let mut process = Process::spawn(bash, &self.path("printed"));
         assert!(process.wait().success(), "a command of {} fails:\n{}", self.page, process.log());
         process.log()

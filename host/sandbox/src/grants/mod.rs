@@ -49,6 +49,7 @@ impl Grants {
     pub fn list(&self) -> impl Iterator<Item = (&'static str, Option<String>)> {
         let paths = self.paths.iter().map(|PathGrant { path, writable, recursive }| {
             let below = if *recursive && path.is_dir() { "/**" } else { "" };
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             (if *writable { "write" } else { "read" }, Some(format!("{}{below}", path.display())))
         });
         let hosts = self.hosts.iter().map(|host| ("host", Some(host.to_string())));
