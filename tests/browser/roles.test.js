@@ -38,7 +38,7 @@ scenario(
       config: 'api.token\t[hidden]',
       history: 'Revision 1',
       offsets: /stored no offsets|Committed offset/,
-      'dead-letters': 'No dead letters',
+      'dead-letters': 'Kept in dead',
     };
     for (const [tab, wanted] of Object.entries(tabs)) {
       await ui.open('connectors', 'sink', tab);

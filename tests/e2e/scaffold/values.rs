@@ -81,7 +81,7 @@ fn preview(worker: &Worker, language: &str, action: &str, samples: &[Value]) -> 
     let answer = worker.send("POST", "/ferrule/v1/preview", json!({ "config": config, "records": samples }));
     let records = answer.expect(200)["records"].as_array().unwrap().clone();
     assert_eq!(records.len(), samples.len());
-    records.iter().map(|record| (record["steps"][0]["records"][0].clone(), record["steps"][1].clone())).collect()
+    records.iter().map(|record| (record["steps"][1]["records"][0].clone(), record["steps"][2].clone())).collect()
 }
 
 fn without_schema() -> Value {
