@@ -95,7 +95,7 @@ macro_rules! mirror_contract {
     mirror!(enum model::Boundary, source::Boundary { None Commit Abort });
     mirror!(struct model::Checkpoint, source::Checkpoint { records partition offset boundary [state] });
     mirror!(struct model::TopicPartition, sink::TopicPartition { topic partition });
-    mirror!(struct model::Origin, sink::Origin { topic partition offset replayed });
+    mirror!(struct model::Origins, sink::Origins { topics partitions offsets replayed });
 
             impl From<(u32, String)> for records::SchemaDefinition {
                 fn from((id, json): (u32, String)) -> Self {

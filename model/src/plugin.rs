@@ -82,14 +82,22 @@ pub type Offsets = std::collections::BTreeMap<TopicPartition, i64>;
 /// For each partition, a new offset, or `None` to forget it.
 pub type OffsetChanges = std::collections::BTreeMap<TopicPartition, Option<i64>>;
 
-/// Where a sink's record was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Origin {
-    /// An index into the batch's topics.
-    pub topic: u32,
-    pub partition: i32,
-    pub offset: i64,
+/// Where each of a sink's records was read.
+#[derive(Clone, Debug, Default)]
+pub struct Origins {
+    /// Indices into the batch's topics.
+    pub topics: Vec<u32>,
+    pub partitions: Vec<i32>,
+    pub offsets: Vec<i64>,
     pub replayed: bool,
+}
+
+impl Origins {
+    pub fn push(&mut self, topic: u32, partition: i32, offset: i64) {
+        self.topics.push(topic);
+        self.partitions.push(partition);
+        self.offsets.push(offset);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

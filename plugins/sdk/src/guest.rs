@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ferrule_model::config::{Config, Key, Problem, Settings};
 use ferrule_model::plugin::{
-    Description, HandBackPlan, OffsetChanges, Offsets, Origin, PluginKind, Rejection, TopicPartition,
+    Description, HandBackPlan, OffsetChanges, Offsets, Origins, PluginKind, Rejection, TopicPartition,
     TransactionSupport,
 };
 use ferrule_model::{Batch, Error, wire};
@@ -128,7 +128,7 @@ impl<S: Source> SourceTask for Running<S> {
 trait SinkTask {
     fn keeps_positions(&self) -> bool;
     fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets>;
-    fn put(&mut self, batch: Batch, origins: Vec<Origin>) -> Result<Vec<Rejection>>;
+    fn put(&mut self, batch: Batch, origins: Origins) -> Result<Vec<Rejection>>;
     fn flush(&mut self, current: Offsets) -> Result<Offsets>;
     fn close(&mut self, partitions: &[TopicPartition]) -> Result<()>;
     fn keep_alive(&mut self) -> Result<()>;
@@ -143,7 +143,7 @@ impl<S: Sink> SinkTask for S {
     fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets> {
         Sink::open(self, partitions)
     }
-    fn put(&mut self, batch: Batch, origins: Vec<Origin>) -> Result<Vec<Rejection>> {
+    fn put(&mut self, batch: Batch, origins: Origins) -> Result<Vec<Rejection>> {
         SinkBatch::put_into(self, batch, origins)
     }
     fn flush(&mut self, current: Offsets) -> Result<Offsets> {
@@ -335,9 +335,9 @@ impl<P: Plugins> sink::Guest for Component<P> {
         Ok(each_into(with_task!(Sink(task) => task.open(&partitions))?))
     }
 
-    fn put(batch: records::Batch, origins: Vec<sink::Origin>) -> WitResult<Vec<records::Rejection>> {
+    fn put(batch: records::Batch, origins: sink::Origins) -> WitResult<Vec<records::Rejection>> {
         let batch = receive(batch)?;
-        Ok(each_into(with_task!(Sink(task) => task.put(batch, each_into(origins)))?))
+        Ok(each_into(with_task!(Sink(task) => task.put(batch, origins.into()))?))
     }
 
     fn flush(current: Vec<sink::PartitionOffset>) -> WitResult<Vec<sink::PartitionOffset>> {

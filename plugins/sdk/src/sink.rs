@@ -4,7 +4,7 @@ use std::ops::Deref;
 use ferrule_model::Batch;
 use ferrule_model::batch::Record;
 use ferrule_model::config::{Config, Settings};
-use ferrule_model::plugin::{OffsetChanges, Offsets, Origin, Rejection, TopicPartition};
+use ferrule_model::plugin::{OffsetChanges, Offsets, Origins, Rejection, TopicPartition};
 
 use crate::{Plugin, Result};
 
@@ -56,12 +56,12 @@ pub trait Sink: Plugin + Sized + 'static {
 /// The records of one `put`.
 pub struct SinkBatch {
     batch: Batch,
-    origins: Vec<Origin>,
+    origins: Origins,
     rejections: RefCell<Vec<Rejection>>,
 }
 
 impl SinkBatch {
-    pub(crate) fn put_into(sink: &mut impl Sink, batch: Batch, origins: Vec<Origin>) -> Result<Vec<Rejection>> {
+    pub(crate) fn put_into(sink: &mut impl Sink, batch: Batch, origins: Origins) -> Result<Vec<Rejection>> {
         let batch = Self { batch, origins, rejections: RefCell::default() };
         sink.put(&batch)?;
         Ok(batch.rejections.into_inner())
@@ -92,21 +92,21 @@ pub struct SinkRecord<'a> {
 impl<'a> SinkRecord<'a> {
     /// The topic before any transform.
     pub fn original_topic(&self) -> &'a str {
-        &self.batch.batch.topics[self.batch.origins[self.index].topic as usize]
+        &self.batch.batch.topics[self.batch.origins.topics[self.index] as usize]
     }
 
     pub fn original_partition(&self) -> i32 {
-        self.batch.origins[self.index].partition
+        self.batch.origins.partitions[self.index]
     }
 
     pub fn offset(&self) -> i64 {
-        self.batch.origins[self.index].offset
+        self.batch.origins.offsets[self.index]
     }
 
     /// The record is a dead letter that is being replayed, so newer ones may have come before it.
     /// Its partition may not be open, and the next `flush` must make it durable.
     pub fn is_replayed(&self) -> bool {
-        self.batch.origins[self.index].replayed
+        self.batch.origins.replayed
     }
 
     /// Says that this record can never be written. The connector's error handling decides what follows.

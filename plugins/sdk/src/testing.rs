@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use ferrule_model::config::{Config, Settings};
-use ferrule_model::plugin::{Checkpoint, Offsets, Origin, Position, Rejection, TopicPartition};
+use ferrule_model::plugin::{Checkpoint, Offsets, Origins, Position, Rejection, TopicPartition};
 use ferrule_model::{Batch, Error, SchemaRef, Value};
 use serde_json::Value as Json;
 
@@ -138,14 +138,14 @@ impl<S: Sink> SinkTask<S> {
     /// Returns the records that the sink rejected.
     pub fn put(&mut self, records: &[TestRecord]) -> Result<Vec<Rejection>> {
         let batch = pack(records)?;
-        let mut origins = Vec::new();
+        let mut origins = Origins::default();
         for record in batch.iter() {
             let partition = TopicPartition { topic: record.topic().into(), partition: 0 };
             if !self.current.contains_key(&partition) {
                 self.sink.open(std::slice::from_ref(&partition))?;
             }
             let next = self.current.entry(partition).or_default();
-            origins.push(Origin { topic: record.descriptor.topic, partition: 0, offset: *next, replayed: false });
+            origins.push(record.descriptor.topic, 0, *next);
             *next += 1;
         }
         SinkBatch::put_into(&mut self.sink, batch, origins)

@@ -1,17 +1,17 @@
 // Serves the component's exports from the plugins' classes.
 
-import { log } from "ferrule:plugin/runtime@0.1.0";
+import { log } from 'ferrule:plugin/runtime@0.1.0';
 
-import { describeKey, readConfig } from "./config.js";
-import { PluginError } from "./errors.js";
-import { parseJson } from "./json.js";
-import { synchronous } from "./plugin.js";
-import { Sink, SinkTask } from "./sink.js";
-import { Source, SourceTask } from "./source.js";
-import { Transform, TransformTask } from "./transform.js";
+import { describeKey, readConfig } from './config.js';
+import { PluginError } from './errors.js';
+import { parseJson } from './json.js';
+import { synchronous } from './plugin.js';
+import { Sink, SinkTask } from './sink.js';
+import { Source, SourceTask } from './source.js';
+import { Transform, TransformTask } from './transform.js';
 /** @import { Config, Settings } from "./config.js" */
 /** @import { Plugin } from "./plugin.js" */
-/** @import { Origin, PartitionOffset, TopicPartition } from "./sink.js" */
+/** @import { Origins, PartitionOffset, TopicPartition } from "./sink.js" */
 /** @import { Batch } from "./wire.js" */
 
 /** @typedef {Omit<typeof Plugin, "prototype"> & (new (config: Config, group: string) => Plugin)} PluginClass */
@@ -19,9 +19,9 @@ import { Transform, TransformTask } from "./transform.js";
 /** @typedef {(name: string) => any} Find Gives the class of that name, whose kind the worker knows. */
 
 const KINDS = [
-  { kind: "source", base: Source, methods: ["poll"] },
-  { kind: "sink", base: Sink, methods: ["put", "flush"] },
-  { kind: "transform", base: Transform, methods: ["apply"] },
+  { kind: 'source', base: Source, methods: ['poll'] },
+  { kind: 'sink', base: Sink, methods: ['put', 'flush'] },
+  { kind: 'transform', base: Transform, methods: ['apply'] },
 ];
 
 /**
@@ -31,7 +31,7 @@ const KINDS = [
 export function component(...classes) {
   const descriptions = classes.map(describe);
   const byName = new Map(classes.map((found) => [found.className, found]));
-  if (byName.size < classes.length) throw new TypeError("two plugins have the same className");
+  if (byName.size < classes.length) throw new TypeError('two plugins have the same className');
   /** @type {Find} */
   const find = (name) => byName.get(name);
   const { source, signals, transactions } = sourceExports(find);
@@ -72,7 +72,7 @@ function served(functions) {
       } catch (error) {
         if (error instanceof PluginError) throw { payload: { kind: error.errorKind, message: error.message } };
         // jco takes whatever is thrown for the contract's error, and only what reading `payload` throws gets past it.
-        throw Object.defineProperty(new Error(String(error), { cause: error }), "payload", {
+        throw Object.defineProperty(new Error(String(error), { cause: error }), 'payload', {
           get() {
             throw error;
           },
@@ -88,7 +88,7 @@ function served(functions) {
  * @param {string} group
  * @returns {any}
  */
-function start(found, config, group = "") {
+function start(found, config, group = '') {
   return new found(readConfig(found.keys, config), group);
 }
 
@@ -101,7 +101,7 @@ function stop(task) {
     synchronous(task.stop());
   } catch (error) {
     if (!(error instanceof PluginError)) throw error;
-    log("warn", `while stopping: ${error.message}`);
+    log('warn', `while stopping: ${error.message}`);
   }
 }
 
@@ -114,7 +114,7 @@ function pluginExports(find) {
         return synchronous(find(name).validate(readConfig(find(name).keys, config)));
       } catch (error) {
         if (!(error instanceof PluginError)) throw error;
-        return [{ key: "connector.class", message: error.message }];
+        return [{ key: 'connector.class', message: error.message }];
       }
     },
     /** @type {(name: string, config: Pairs, maxTasks: number) => Pairs[]} */
@@ -132,8 +132,8 @@ function sourceExports(find) {
   let task;
   /** @type {(change: { partition?: string, offset?: string }) => { partition: any, offset: any }} */
   const parse = (change) => ({
-    partition: parseJson(change.partition ?? "null"),
-    offset: parseJson(change.offset ?? "null"),
+    partition: parseJson(change.partition ?? 'null'),
+    offset: parseJson(change.offset ?? 'null'),
   });
   const source = {
     /** @type {(name: string, config: Pairs) => void} */
@@ -168,12 +168,12 @@ function sinkExports(find) {
     },
     keepsPositions: () => /** @type {typeof Sink} */ (task.sink.constructor).keepsPositions,
     open: (/** @type {TopicPartition[]} */ partitions) => task.sink.open(partitions) ?? [],
-    /** @type {(batch: Batch, origins: Origin[]) => unknown} */
+    /** @type {(batch: Batch, origins: Origins) => unknown} */
     put: (batch, origins) => task.put(batch, origins),
     /** @param {PartitionOffset[]} current */
     flush(current) {
       const durable = synchronous(task.sink.flush(current));
-      if (!Array.isArray(durable)) throw new TypeError("flush must return the offsets that are durable");
+      if (!Array.isArray(durable)) throw new TypeError('flush must return the offsets that are durable');
       return durable;
     },
     close: (/** @type {TopicPartition[]} */ partitions) => task.sink.close(partitions),

@@ -1,7 +1,7 @@
 // The keys that a plugin takes, and what each of them grants.
 
-import { BadConfig } from "./errors.js";
-import { narrowed } from "./values.js";
+import { BadConfig } from './errors.js';
+import { narrowed } from './values.js';
 
 /**
  * The worker checks the type, and one of `nonEmpty`, `between` and `oneOf`, before it asks the plugin.
@@ -27,7 +27,7 @@ import { narrowed } from "./values.js";
 
 /** @satisfies {{ [type: string]: (text: string) => unknown }} */
 const PARSERS = {
-  boolean: (text) => (/^(true|false)$/i.test(text) ? text.toLowerCase() === "true" : undefined),
+  boolean: (text) => (/^(true|false)$/i.test(text) ? text.toLowerCase() === 'true' : undefined),
   string: String,
   class: String,
   password: String,
@@ -35,7 +35,7 @@ const PARSERS = {
   int: parseInteger,
   long: parseInteger,
   double: (text) => (Number.isNaN(Number(text)) ? undefined : Number(text)),
-  list: (text) => (text ? text.split(",").map((item) => item.trim()) : []),
+  list: (text) => (text ? text.split(',').map((item) => item.trim()) : []),
 };
 
 /** @param {string} text */
@@ -66,7 +66,7 @@ export function readConfig(keys, written) {
  */
 export function describeKey(key) {
   if (!Object.hasOwn(PARSERS, key.type)) {
-    throw new TypeError(`key '${key.name}' needs one of these types: ${Object.keys(PARSERS).join(", ")}`);
+    throw new TypeError(`key '${key.name}' needs one of these types: ${Object.keys(PARSERS).join(', ')}`);
   }
   return {
     name: key.name,
@@ -75,11 +75,11 @@ export function describeKey(key) {
     defaultValue: key.default?.toString(),
     rule: describeRule(key),
     grant: describeGrant(key),
-    importance: key.importance ?? (key.required ? "high" : "medium"),
-    documentation: key.documentation ?? "",
+    importance: key.importance ?? (key.required ? 'high' : 'medium'),
+    documentation: key.documentation ?? '',
     group: key.group,
     orderInGroup: -1,
-    width: "none",
+    width: 'none',
     displayName: key.name,
     dependents: [],
   };
@@ -90,15 +90,15 @@ function describeRule({ name, nonEmpty, between, oneOf }) {
   if ([nonEmpty, between, oneOf].filter(Boolean).length > 1) {
     throw new TypeError(`key '${name}' may have only one of nonEmpty, between and oneOf`);
   }
-  if (between) return { tag: "range", val: between.map(BigInt) };
-  if (oneOf) return { tag: "one-of", val: oneOf };
-  return { tag: nonEmpty ? "non-empty" : "anything" };
+  if (between) return { tag: 'range', val: between.map(BigInt) };
+  if (oneOf) return { tag: 'one-of', val: oneOf };
+  return { tag: nonEmpty ? 'non-empty' : 'anything' };
 }
 
 /** @param {Key} key */
-function describeGrant({ name, grant, portKey = "", defaultPorts = {} }) {
-  if (grant === "host") return { tag: grant, val: portKey };
-  if (grant === "url") return { tag: grant, val: Object.entries(defaultPorts) };
-  if (!grant || grant === "read-path" || grant === "write-path") return { tag: grant ?? "nothing" };
+function describeGrant({ name, grant, portKey = '', defaultPorts = {} }) {
+  if (grant === 'host') return { tag: grant, val: portKey };
+  if (grant === 'url') return { tag: grant, val: Object.entries(defaultPorts) };
+  if (!grant || grant === 'read-path' || grant === 'write-path') return { tag: grant ?? 'nothing' };
   throw new TypeError(`key '${name}' may grant read-path, write-path, host or url`);
 }

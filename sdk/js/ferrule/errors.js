@@ -6,22 +6,22 @@
 /** The message reaches the task's status and the log, so it must hold no secret. */
 export class PluginError extends Error {
   /** @type {ErrorKind} */
-  errorKind = "fatal";
+  errorKind = 'fatal';
 }
 
 /** The worker repeats the call, with back-off. */
 export class Retriable extends PluginError {
-  errorKind = /** @type {const} */ ("retriable");
+  errorKind = /** @type {const} */ ('retriable');
 }
 
 /** One record can never be handled. */
 export class BadRecord extends PluginError {
-  errorKind = /** @type {const} */ ("bad-record");
+  errorKind = /** @type {const} */ ('bad-record');
 }
 
 /** The task fails, and the message says which setting to change. */
 export class BadConfig extends PluginError {
-  errorKind = /** @type {const} */ ("bad-config");
+  errorKind = /** @type {const} */ ('bad-config');
 }
 
 /** The task fails. */
@@ -36,9 +36,9 @@ export class IoError extends PluginError {
   constructor(kind, message) {
     super(message);
     this.kind = kind;
-    const mayPass = ["timed-out", "interrupted", "unavailable"].includes(kind);
+    const mayPass = ['timed-out', 'interrupted', 'unavailable'].includes(kind);
     /** @type {ErrorKind} */
-    this.errorKind = mayPass ? "retriable" : kind === "denied" ? "bad-config" : "fatal";
+    this.errorKind = mayPass ? 'retriable' : kind === 'denied' ? 'bad-config' : 'fatal';
   }
 }
 

@@ -1,10 +1,10 @@
 // Files that the connector's config grants.
 
-import * as host from "ferrule:plugin/files@0.1.0";
+import * as host from 'ferrule:plugin/files@0.1.0';
 
-import { Fatal, IoError, callIo } from "./errors.js";
-import { millis } from "./runtime.js";
-import { toBytes } from "./text.js";
+import { Fatal, IoError, callIo } from './errors.js';
+import { millis } from './runtime.js';
+import { toBytes } from './text.js';
 
 /** @typedef {{ size: number, identity: string }} FileStatus The identity is equal for two names of one file. */
 
@@ -15,7 +15,7 @@ export class File {
    * @param {string} path
    * @param {"read" | "append"} mode `append` creates the file if it is missing, and allows reading too
    */
-  constructor(path, mode = "read") {
+  constructor(path, mode = 'read') {
     this.#file = callIo(() => host.File.open(path, mode));
   }
 
@@ -65,7 +65,7 @@ export function status(path) {
   try {
     return plain(callIo(() => host.status(path)));
   } catch (error) {
-    if (error instanceof IoError && error.kind === "not-found") return undefined;
+    if (error instanceof IoError && error.kind === 'not-found') return undefined;
     throw error;
   }
 }
@@ -84,5 +84,5 @@ export function waitForChange(path, timeoutMs) {
  * @returns {FileStatus}
  */
 function plain({ size, identity }) {
-  return { size: Number(size), identity: identity.join(":") };
+  return { size: Number(size), identity: identity.join(':') };
 }

@@ -1,10 +1,10 @@
 // HTTP and HTTPS to hosts that the connector's config grants.
 
-import * as host from "ferrule:plugin/http@0.1.0";
+import * as host from 'ferrule:plugin/http@0.1.0';
 
-import { callIo } from "./errors.js";
-import { millis } from "./runtime.js";
-import { toBytes } from "./text.js";
+import { callIo } from './errors.js';
+import { millis } from './runtime.js';
+import { toBytes } from './text.js';
 
 /**
  * Any status is a response, not an error.
@@ -12,7 +12,7 @@ import { toBytes } from "./text.js";
  * @param {string} url
  * @param {{ headers?: { [name: string]: string }, body?: Uint8Array | string, timeoutMs?: number }} options
  */
-export function send(method, url, { headers = {}, body = "", timeoutMs = 30_000 } = {}) {
+export function send(method, url, { headers = {}, body = '', timeoutMs = 30_000 } = {}) {
   const request = { method, url, headers: Object.entries(headers), body: toBytes(body) };
   const response = callIo(() => host.send(request, millis(timeoutMs)));
   return {

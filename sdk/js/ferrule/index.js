@@ -1,18 +1,18 @@
 // Write Ferrule connectors and transforms in JavaScript: extend Source, Sink or Transform, and hand it to `component`.
 
-export { component } from "./component.js";
-export { BadConfig, BadRecord, Fatal, IoError, PluginError, Retriable } from "./errors.js";
-export * as files from "./files.js";
-export * as http from "./http.js";
-export { parseJson, toJson } from "./json.js";
-export { Header, Record } from "./record.js";
-export * as runtime from "./runtime.js";
-export { Schema } from "./schema.js";
-export { Sink, SinkRecord } from "./sink.js";
-export { Source, SourceBatch, position } from "./source.js";
-export * as tcp from "./tcp.js";
-export { Transform } from "./transform.js";
-export { CalendarDate, Decimal, TimeOfDay, isObject } from "./values.js";
+export { component } from './component.js';
+export { BadConfig, BadRecord, Fatal, IoError, PluginError, Retriable } from './errors.js';
+export * as files from './files.js';
+export * as http from './http.js';
+export { parseJson, toJson } from './json.js';
+export { Header, Record } from './record.js';
+export * as runtime from './runtime.js';
+export { Schema } from './schema.js';
+export { Sink, SinkRecord } from './sink.js';
+export { Source, SourceBatch, position } from './source.js';
+export * as tcp from './tcp.js';
+export { Transform } from './transform.js';
+export { CalendarDate, Decimal, TimeOfDay, isObject } from './values.js';
 
 /** @typedef {import("./config.js").Config} Config */
 /** @typedef {import("./config.js").Key} Key */

@@ -1,9 +1,9 @@
 // Writes Connect's types in MessagePack, as `wit/records.wit` fixes them.
 
-import { BadRecord } from "./errors.js";
-import { toBytes } from "./text.js";
-import { EXTENSION } from "./unpack.js";
-import { CalendarDate, Decimal, TimeOfDay, isObject, narrowed, typeName } from "./values.js";
+import { BadRecord } from './errors.js';
+import { toBytes } from './text.js';
+import { EXTENSION } from './unpack.js';
+import { CalendarDate, Decimal, TimeOfDay, isObject, narrowed, typeName } from './values.js';
 /** @import { ByteBuffer } from "./buffer.js" */
 /** @import { Schema } from "./schema.js" */
 /** @import { Originals } from "./unpack.js" */
@@ -26,11 +26,11 @@ export function pack(out, value, schema, originals, depth = 0) {
   const places = originals instanceof Map ? originals : undefined;
   if (value === null || value === undefined) {
     head(out, 0xc0);
-  } else if (!schema && originals && "bytes" in originals && Object.is(originals.value, value)) {
+  } else if (!schema && originals && 'bytes' in originals && Object.is(originals.value, value)) {
     out.append(originals.bytes);
-  } else if (typeof value !== "object") {
+  } else if (typeof value !== 'object') {
     packScalar(out, value, schema);
-  } else if (schema?.type === "struct" && isObject(value)) {
+  } else if (schema?.type === 'struct' && isObject(value)) {
     packStruct(out, value, schema, depth);
   } else if ((!schema || schema.items) && Array.isArray(value)) {
     containerHead(out, 0x90, 0xdc, value.length);
@@ -82,11 +82,11 @@ function packScalar(out, value, schema) {
   const [type, plain] = classify(value);
   const expected = schema ? (schema.logical ?? schema.type) : type;
   const bits = schema && INTEGER_BITS[schema.type];
-  if (schema && bits && (type === "int64" || type === expected)) {
+  if (schema && bits && (type === 'int64' || type === expected)) {
     integer(out, inRange(plain, bits));
-  } else if (schema && expected === "Decimal" && (type === "int64" || type === expected)) {
-    sized(out, 0xc4, unscaledBytes(type === "int64" ? new Decimal(BigInt(plain), 0) : plain, schema.scale));
-  } else if ((expected === "float" || expected === "double") && (type === "int64" || type === "double")) {
+  } else if (schema && expected === 'Decimal' && (type === 'int64' || type === expected)) {
+    sized(out, 0xc4, unscaledBytes(type === 'int64' ? new Decimal(BigInt(plain), 0) : plain, schema.scale));
+  } else if ((expected === 'float' || expected === 'double') && (type === 'int64' || type === 'double')) {
     head(out, 0xcb);
     const start = out.extend(8);
     out.view.setFloat64(start, Number(plain));
@@ -103,14 +103,14 @@ function packScalar(out, value, schema) {
  * @returns {[string, Value]}
  */
 function classify(value) {
-  if (typeof value === "string" || typeof value === "boolean") return [typeof value, value];
-  if (typeof value === "bigint") return ["int64", value];
-  if (typeof value === "number") return [Number.isSafeInteger(value) ? "int64" : "double", value];
-  if (value instanceof Uint8Array) return ["bytes", value];
-  if (value instanceof Decimal) return ["Decimal", value];
-  if (value instanceof CalendarDate) return ["Date", value.days];
-  if (value instanceof TimeOfDay) return ["Time", value.ms];
-  if (value instanceof Date) return ["Timestamp", value.getTime()];
+  if (typeof value === 'string' || typeof value === 'boolean') return [typeof value, value];
+  if (typeof value === 'bigint') return ['int64', value];
+  if (typeof value === 'number') return [Number.isSafeInteger(value) ? 'int64' : 'double', value];
+  if (value instanceof Uint8Array) return ['bytes', value];
+  if (value instanceof Decimal) return ['Decimal', value];
+  if (value instanceof CalendarDate) return ['Date', value.days];
+  if (value instanceof TimeOfDay) return ['Time', value.ms];
+  if (value instanceof Date) return ['Timestamp', value.getTime()];
   return [typeName(value), value];
 }
 
@@ -121,22 +121,22 @@ function classify(value) {
  */
 function packAs(out, type, plain) {
   switch (type) {
-    case "boolean":
+    case 'boolean':
       return head(out, plain ? 0xc3 : 0xc2);
-    case "string":
+    case 'string':
       return sized(out, 0xd9, toBytes(plain));
-    case "bytes":
+    case 'bytes':
       return sized(out, 0xc4, plain);
-    case "int64":
+    case 'int64':
       return integer(out, inRange(plain, 64));
-    case "Date":
-    case "Time":
+    case 'Date':
+    case 'Time':
       head(out, 0xd6, EXTENSION[type], 1);
       return bigEndian(out, inRange(plain, 32), 4);
-    case "Timestamp":
+    case 'Timestamp':
       head(out, 0xd7, EXTENSION[type], 1);
       return bigEndian(out, inRange(plain, 64), 8);
-    case "Decimal": {
+    case 'Decimal': {
       const unscaled = unscaledBytes(plain, plain.scale);
       head(out, 0xc9, 4 + unscaled.length, 4);
       head(out, EXTENSION[type], inRange(plain.scale, 32), 4);
@@ -153,11 +153,11 @@ function packAs(out, type, plain) {
  */
 function inRange(number, bits) {
   const fits =
-    typeof number === "bigint"
+    typeof number === 'bigint'
       ? BigInt.asIntN(bits, number) === number
       : Number.isSafeInteger(number) && number >= -(2 ** (bits - 1)) && number < 2 ** (bits - 1);
   if (!fits) throw new BadRecord(`the number is out of range for int${bits}`);
-  return typeof number === "bigint" ? narrowed(number) : number;
+  return typeof number === 'bigint' ? narrowed(number) : number;
 }
 
 /**
@@ -173,7 +173,9 @@ function unscaledBytes(decimal, scale) {
   }
   const number = shift < 0 ? decimal.unscaled / factor : decimal.unscaled * factor;
   const length = ((number < 0n ? ~number : number).toString(2).length >> 3) + 1;
-  const hex = BigInt.asUintN(8 * length, number).toString(16).padStart(2 * length, "0");
+  const hex = BigInt.asUintN(8 * length, number)
+    .toString(16)
+    .padStart(2 * length, '0');
   return Uint8Array.from({ length }, (_, at) => parseInt(hex.slice(2 * at, 2 * at + 2), 16));
 }
 

@@ -1,13 +1,13 @@
 // What every source, sink and transform says about itself.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
-import { Fatal } from "./errors.js";
+import { Fatal } from './errors.js';
 /** @import { Config, Key, Problem } from "./config.js" */
 
 export class Plugin {
   /** What operators write as `connector.class`, or as a transform's `type`. */
-  static className = "";
-  static version = "";
+  static className = '';
+  static version = '';
   /** @type {readonly Key[]} */
   static keys = [];
 

@@ -1,8 +1,8 @@
 // Records, whose parts are decoded when they are first read.
 
-import { pack } from "./pack.js";
-import { toBytes, toText } from "./text.js";
-import { readBytes, unpack } from "./unpack.js";
+import { pack } from './pack.js';
+import { toBytes, toText } from './text.js';
+import { readBytes, unpack } from './unpack.js';
 /** @import { ByteBuffer } from "./buffer.js" */
 /** @import { Schema } from "./schema.js" */
 /** @import { Originals } from "./unpack.js" */
@@ -53,8 +53,8 @@ export class Datum {
       return this.#encoded.encoding;
     }
     if (value === null) return NULL;
-    const isText = typeof value === "string";
-    if (isText ? (type ?? "string") === "string" : value instanceof Uint8Array && (type ?? "bytes") === "bytes") {
+    const isText = typeof value === 'string';
+    if (isText ? (type ?? 'string') === 'string' : value instanceof Uint8Array && (type ?? 'bytes') === 'bytes') {
       out.append(toBytes(value));
       return isText ? TEXT : BYTES;
     }
@@ -143,8 +143,8 @@ export class Record {
     const { partition = this.partition, timestamp = this.timestamp } = changes;
     const record = new Record({ topic, headers, partition, timestamp });
     // A part that is named but undefined is null: keeping it could pass on what was meant to be removed.
-    record.keyDatum = this.keyDatum.with("key" in changes ? (changes.key ?? null) : undefined, changes.keySchema);
-    const value = "value" in changes ? (changes.value ?? null) : undefined;
+    record.keyDatum = this.keyDatum.with('key' in changes ? (changes.key ?? null) : undefined, changes.keySchema);
+    const value = 'value' in changes ? (changes.value ?? null) : undefined;
     record.valueDatum = this.valueDatum.with(value, changes.valueSchema);
     return record;
   }

@@ -1,6 +1,6 @@
 // Logs, counters and waiting. `console.log` and `Date.now` work too.
 
-import * as host from "ferrule:plugin/runtime@0.1.0";
+import * as host from 'ferrule:plugin/runtime@0.1.0';
 
 const MAX_MS = 2 ** 31 - 1;
 

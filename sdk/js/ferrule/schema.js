@@ -1,13 +1,13 @@
 // Connect's schemas.
 
-import { BadRecord } from "./errors.js";
-import { toJson } from "./json.js";
+import { BadRecord } from './errors.js';
+import { toJson } from './json.js';
 
 /** @typedef {"boolean" | "int8" | "int16" | "int32" | "int64" | "float" | "double" | "string" | "bytes"} Scalar */
 /** @typedef {{ type: string, [member: string]: any }} Definition */
 
-const PREFIX = "org.apache.kafka.connect.data.";
-const LOGICAL = /** @type {const} */ (["Decimal", "Date", "Time", "Timestamp"]);
+const PREFIX = 'org.apache.kafka.connect.data.';
+const LOGICAL = /** @type {const} */ (['Decimal', 'Date', 'Time', 'Timestamp']);
 const MAX_REMEMBERED = 64;
 
 /** Never changed, so make each one once and reuse it. */
@@ -26,7 +26,7 @@ export class Schema {
     this.name = definition.name;
     this.isOptional = definition.optional === true;
     this.logical = LOGICAL.find((logical) => this.name === PREFIX + logical);
-    this.scale = this.logical === "Decimal" ? Number(definition.parameters.scale) : 0;
+    this.scale = this.logical === 'Decimal' ? Number(definition.parameters.scale) : 0;
     /** @type {Definition[]} */
     const fields = definition.fields ?? [];
     /** @type {ReadonlyMap<string, Schema>} */
@@ -46,12 +46,12 @@ export class Schema {
 
   /** @param {{ [name: string]: Schema }} fields */
   static struct(fields) {
-    return new Schema({ type: "struct", fields: fieldList(Object.entries(fields)) });
+    return new Schema({ type: 'struct', fields: fieldList(Object.entries(fields)) });
   }
 
   /** @param {Schema} items */
   static array(items) {
-    return new Schema({ type: "array", items: items.definition });
+    return new Schema({ type: 'array', items: items.definition });
   }
 
   /**
@@ -59,24 +59,24 @@ export class Schema {
    * @param {Schema} values
    */
   static map(keys, values) {
-    return new Schema({ type: "map", keys: keys.definition, values: values.definition });
+    return new Schema({ type: 'map', keys: keys.definition, values: values.definition });
   }
 
   /** @param {number} scale */
   static decimal(scale) {
-    return new Schema({ type: "bytes", name: `${PREFIX}Decimal`, version: 1, parameters: { scale: `${scale}` } });
+    return new Schema({ type: 'bytes', name: `${PREFIX}Decimal`, version: 1, parameters: { scale: `${scale}` } });
   }
 
   static date() {
-    return new Schema({ type: "int32", name: `${PREFIX}Date`, version: 1 });
+    return new Schema({ type: 'int32', name: `${PREFIX}Date`, version: 1 });
   }
 
   static time() {
-    return new Schema({ type: "int32", name: `${PREFIX}Time`, version: 1 });
+    return new Schema({ type: 'int32', name: `${PREFIX}Time`, version: 1 });
   }
 
   static timestamp() {
-    return new Schema({ type: "int64", name: `${PREFIX}Timestamp`, version: 1 });
+    return new Schema({ type: 'int64', name: `${PREFIX}Timestamp`, version: 1 });
   }
 
   optional() {
@@ -107,7 +107,7 @@ export class Schema {
    * @param {(fields: Map<string, Schema>) => unknown} change
    */
   #derive(key, change) {
-    if (this.type !== "struct") throw new BadRecord(`only a struct has fields, and the schema says ${this.type}`);
+    if (this.type !== 'struct') throw new BadRecord(`only a struct has fields, and the schema says ${this.type}`);
     let derived = this.#derived.get(key);
     if (!derived) {
       const fields = new Map(this.fields);

@@ -1,17 +1,17 @@
 // Writing to an outside system.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
-import { Fatal } from "./errors.js";
-import { Plugin, synchronous } from "./plugin.js";
-import { Record } from "./record.js";
-import { Receiver } from "./wire.js";
+import { Fatal } from './errors.js';
+import { Plugin, synchronous } from './plugin.js';
+import { Record } from './record.js';
+import { Receiver } from './wire.js';
 /** @import { Config, Settings } from "./config.js" */
 /** @import { Parts } from "./record.js" */
 /** @import { Batch } from "./wire.js" */
 
 /** @typedef {{ topic: string, partition: number }} TopicPartition */
 /** @typedef {TopicPartition & { offset: bigint }} PartitionOffset The offset is that of the next record to read. */
-/** @typedef {{ topic: number, partition: number, offset: bigint, replayed: boolean }} Origin */
+/** @typedef {{ topics: Uint32Array, partitions: Int32Array, offsets: BigInt64Array, replayed: boolean }} Origins */
 
 /** A record that also knows where it was read. */
 export class SinkRecord extends Record {
@@ -20,16 +20,17 @@ export class SinkRecord extends Record {
 
   /**
    * @param {Parts} parts
-   * @param {Origin} origin
+   * @param {Origins} origins
+   * @param {number} at
    * @param {string[]} topics
    */
-  constructor(parts, origin, topics) {
+  constructor(parts, origins, at, topics) {
     super(parts);
     /** @type {TopicPartition} Before any transform. */
-    this.origin = { topic: topics[origin.topic], partition: origin.partition };
-    this.offset = origin.offset;
+    this.origin = { topic: topics[origins.topics[at]], partition: origins.partitions[at] };
+    this.offset = origins.offsets[at];
     /** A dead letter that is being replayed, so newer records may have come before it. */
-    this.isReplayed = origin.replayed;
+    this.isReplayed = origins.replayed;
   }
 
   /**
@@ -52,7 +53,7 @@ export class Sink extends Plugin {
    * @returns {void}
    */
   put(_records) {
-    throw new Fatal("a sink must define put");
+    throw new Fatal('a sink must define put');
   }
 
   /**
@@ -61,7 +62,7 @@ export class Sink extends Plugin {
    * @returns {PartitionOffset[]}
    */
   flush(_current) {
-    throw new Fatal("a sink must define flush");
+    throw new Fatal('a sink must define flush');
   }
 
   /**
@@ -112,10 +113,10 @@ export class SinkTask {
 
   /**
    * @param {Batch} batch
-   * @param {Origin[]} origins
+   * @param {Origins} origins
    */
   put(batch, origins) {
-    const records = this.#receiver.receive(batch, (parts, at) => new SinkRecord(parts, origins[at], batch.topics));
+    const records = this.#receiver.receive(batch, (parts, at) => new SinkRecord(parts, origins, at, batch.topics));
     // A copy, because the sink may reorder its array.
     synchronous(this.sink.put([...records]));
     return records.flatMap(({ rejection }, index) => (rejection === undefined ? [] : [{ index, message: rejection }]));

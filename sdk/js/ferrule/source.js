@@ -1,13 +1,13 @@
 // Reading an outside system.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
-import * as positions from "ferrule:plugin/positions@0.1.0";
+import * as positions from 'ferrule:plugin/positions@0.1.0';
 
-import { BadConfig, Fatal, PluginError } from "./errors.js";
-import { parseJson, toJson } from "./json.js";
-import { Plugin, synchronous } from "./plugin.js";
-import { toBytes } from "./text.js";
-import { BatchWriter, Sender } from "./wire.js";
+import { BadConfig, Fatal, PluginError } from './errors.js';
+import { parseJson, toJson } from './json.js';
+import { Plugin, synchronous } from './plugin.js';
+import { toBytes } from './text.js';
+import { BatchWriter, Sender } from './wire.js';
 /** @import { Config, Settings } from "./config.js" */
 /** @import { Record } from "./record.js" */
 
@@ -65,7 +65,7 @@ export class SourceBatch {
    * @param {{ [key: string]: Uint8Array | string | null }} [options.state] Entries to put, or with null to delete.
    * @param {"none" | "commit" | "abort"} [options.boundary] Ends the Kafka transaction, if the connector decides that.
    */
-  checkpoint(partition, offset, { state = {}, boundary = "none" } = {}) {
+  checkpoint(partition, offset, { state = {}, boundary = 'none' } = {}) {
     this.#checkpoints.push({
       records: this.#writer.length,
       partition: toJson(partition),
@@ -95,7 +95,7 @@ export class Source extends Plugin {
    * @returns {void}
    */
   poll(_out) {
-    throw new Fatal("a source must define poll");
+    throw new Fatal('a source must define poll');
   }
 
   /**
@@ -114,7 +114,7 @@ export class Source extends Plugin {
    * @returns {void}
    */
   signal(_signal) {
-    throw new BadConfig("this connector takes no signals");
+    throw new BadConfig('this connector takes no signals');
   }
 
   /** The last call. A crash comes without it. */

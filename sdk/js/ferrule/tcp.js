@@ -1,10 +1,10 @@
 // TCP to hosts that the connector's config grants. The worker does TLS.
 
-import * as tcp from "ferrule:plugin/tcp@0.1.0";
+import * as tcp from 'ferrule:plugin/tcp@0.1.0';
 
-import { IoError, callIo } from "./errors.js";
-import { millis } from "./runtime.js";
-import { toBytes } from "./text.js";
+import { IoError, callIo } from './errors.js';
+import { millis } from './runtime.js';
+import { toBytes } from './text.js';
 
 const TIMEOUT_MS = 30_000;
 
@@ -23,7 +23,7 @@ export class Connection {
    * At any point in the stream. `roots` replaces the system's, and `identity` is a chain with its key, in PEM.
    * @param {{ verification?: "nothing" | "chain" | "full", roots?: string, identity?: string }} options
    */
-  startTls({ verification = "full", roots, identity } = {}, timeoutMs = TIMEOUT_MS) {
+  startTls({ verification = 'full', roots, identity } = {}, timeoutMs = TIMEOUT_MS) {
     callIo(() => this.#connection.startTls({ verification, roots, identity }, millis(timeoutMs)));
   }
 
@@ -35,7 +35,7 @@ export class Connection {
     try {
       return callIo(() => this.#connection.read(length, millis(timeoutMs)));
     } catch (error) {
-      if (error instanceof IoError && ["timed-out", "interrupted"].includes(error.kind)) return null;
+      if (error instanceof IoError && ['timed-out', 'interrupted'].includes(error.kind)) return null;
       throw error;
     }
   }

@@ -1,14 +1,14 @@
 // UTF-8, where the defaults would change text silently.
 
-import { BadRecord } from "./errors.js";
+import { BadRecord } from './errors.js';
 
 const encoder = new TextEncoder();
-const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 
 /** @param {string | Uint8Array} data */
 export function toBytes(data) {
-  if (typeof data !== "string") return data;
-  if (!data.isWellFormed()) throw new BadRecord("text is not valid Unicode");
+  if (typeof data !== 'string') return data;
+  if (!data.isWellFormed()) throw new BadRecord('text is not valid Unicode');
   return encoder.encode(data);
 }
 
@@ -17,6 +17,6 @@ export function toText(bytes) {
   try {
     return decoder.decode(bytes);
   } catch {
-    throw new BadRecord("text is not valid UTF-8");
+    throw new BadRecord('text is not valid UTF-8');
   }
 }

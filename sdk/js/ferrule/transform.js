@@ -1,10 +1,10 @@
 // Changing records on their way.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
-import { BadRecord, Fatal } from "./errors.js";
-import { Plugin, synchronous } from "./plugin.js";
-import { Record } from "./record.js";
-import { BatchWriter, Receiver, Sender } from "./wire.js";
+import { BadRecord, Fatal } from './errors.js';
+import { Plugin, synchronous } from './plugin.js';
+import { Record } from './record.js';
+import { BatchWriter, Receiver, Sender } from './wire.js';
 /** @import { Batch, Rejection } from "./wire.js" */
 
 /** Its constructor gets a config of the transform's own keys, without their `transforms.<alias>.` prefix. */
@@ -15,7 +15,7 @@ export class Transform extends Plugin {
    * @returns {Iterable<Record>}
    */
   apply(_record) {
-    throw new Fatal("a transform must define apply");
+    throw new Fatal('a transform must define apply');
   }
 }
 

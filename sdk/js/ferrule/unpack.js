@@ -2,8 +2,8 @@
 //
 // JavaScript's MessagePack libraries do not tell 1.0 from 1, which would change the type of a value with no schema.
 
-import { toText } from "./text.js";
-import { CalendarDate, Decimal, TimeOfDay, narrowed } from "./values.js";
+import { toText } from './text.js';
+import { CalendarDate, Decimal, TimeOfDay, narrowed } from './values.js';
 /** @import { Schema } from "./schema.js" */
 /** @import { Value } from "./values.js" */
 
@@ -30,7 +30,7 @@ export function unpack(bytes, schema) {
  * @param {Schema | null} schema
  */
 export function readBytes(bytes, schema) {
-  return schema?.logical === "Decimal" ? new Decimal(signed(bytes), schema.scale) : bytes.slice();
+  return schema?.logical === 'Decimal' ? new Decimal(signed(bytes), schema.scale) : bytes.slice();
 }
 
 class Reader {
@@ -76,7 +76,7 @@ class Reader {
    * @param {Schema | null} schema
    */
   array(length, schema) {
-    if (schema?.type === "struct") {
+    if (schema?.type === 'struct') {
       const entries = [];
       for (const [name, field] of schema.fields) entries.push([name, this.read(field)]);
       return Object.fromEntries(entries);
@@ -105,7 +105,8 @@ class Reader {
       if (this.originals) (originals ??= new Map()).set(key, this.originals);
     }
     this.originals = originals;
-    const hasTextKeys = (!schema || schema.keys?.type === "string") && entries.every(([key]) => typeof key === "string");
+    const hasTextKeys =
+      (!schema || schema.keys?.type === 'string') && entries.every(([key]) => typeof key === 'string');
     return hasTextKeys ? Object.fromEntries(entries) : new Map(entries);
   }
 
@@ -179,10 +180,10 @@ class Reader {
  * @param {Schema | null} schema
  */
 function integer(number, schema) {
-  if (schema?.logical === "Date") return new CalendarDate(Number(number));
-  if (schema?.logical === "Time") return new TimeOfDay(Number(number));
-  if (schema?.logical === "Timestamp") return timestamp(number);
-  return schema?.type === "int64" ? BigInt(number) : number;
+  if (schema?.logical === 'Date') return new CalendarDate(Number(number));
+  if (schema?.logical === 'Time') return new TimeOfDay(Number(number));
+  if (schema?.logical === 'Timestamp') return timestamp(number);
+  return schema?.type === 'int64' ? BigInt(number) : number;
 }
 
 /**
@@ -196,6 +197,6 @@ function timestamp(ms) {
 
 /** @param {Uint8Array} bytes big-endian two's complement */
 function signed(bytes) {
-  const hex = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  const hex = Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
   return BigInt.asIntN(8 * bytes.length, BigInt(`0x0${hex}`));
 }

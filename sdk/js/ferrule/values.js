@@ -1,6 +1,6 @@
 // The values for which JavaScript has no type of its own.
 
-import { BadRecord } from "./errors.js";
+import { BadRecord } from './errors.js';
 
 /**
  * null, boolean, number, bigint, string, Uint8Array, Decimal, CalendarDate, TimeOfDay, Date, an array, a plain
@@ -22,16 +22,16 @@ export class Decimal {
   /** @param {string} text such as `-12.50` or `1e-3` */
   static parse(text) {
     const parts = /^([+-]?\d+)(?:\.(\d*))?(?:e([+-]?\d{1,9}))?$/i.exec(text);
-    if (!parts) throw new BadRecord("the text is not a decimal number");
-    const [, whole, fraction = "", exponent = "0"] = parts;
+    if (!parts) throw new BadRecord('the text is not a decimal number');
+    const [, whole, fraction = '', exponent = '0'] = parts;
     return new Decimal(BigInt(whole + fraction), fraction.length - Number(exponent));
   }
 
   toString() {
     if (this.scale === 0) return `${this.unscaled}`;
     if (this.scale < 0 || this.scale > 1000) return `${this.unscaled}e${-this.scale}`;
-    const sign = this.unscaled < 0n ? "-" : "";
-    const digits = `${sign ? -this.unscaled : this.unscaled}`.padStart(this.scale + 1, "0");
+    const sign = this.unscaled < 0n ? '-' : '';
+    const digits = `${sign ? -this.unscaled : this.unscaled}`.padStart(this.scale + 1, '0');
     return `${sign}${digits.slice(0, -this.scale)}.${digits.slice(-this.scale)}`;
   }
 }
@@ -47,7 +47,7 @@ export class CalendarDate {
 
   /** ISO 8601, or past the years that Date holds, the number of days. */
   toString() {
-    return new Date(this.days * DAY_MS).toJSON()?.split("T")[0] ?? `${this.days}`;
+    return new Date(this.days * DAY_MS).toJSON()?.split('T')[0] ?? `${this.days}`;
   }
 }
 
@@ -70,7 +70,7 @@ export class TimeOfDay {
  * @returns {value is { [name: string]: Value }}
  */
 export function isObject(value) {
-  return typeof value === "object" && value !== null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
+  return typeof value === 'object' && value !== null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 }
 
 /**
@@ -87,5 +87,5 @@ export function narrowed(integer) {
  * @returns {string}
  */
 export function typeName(value) {
-  return typeof value === "object" ? (value?.constructor?.name ?? "Object") : typeof value;
+  return typeof value === 'object' ? (value?.constructor?.name ?? 'Object') : typeof value;
 }

@@ -1,11 +1,11 @@
 // Batches as they cross the plugin boundary, where a schema travels once and is then a number.
 
-import { ByteBuffer } from "./buffer.js";
-import { BadRecord } from "./errors.js";
-import { parseJson } from "./json.js";
-import { Datum, Header, Record } from "./record.js";
-import { Schema } from "./schema.js";
-import { toBytes } from "./text.js";
+import { ByteBuffer } from './buffer.js';
+import { BadRecord } from './errors.js';
+import { parseJson } from './json.js';
+import { Datum, Header, Record } from './record.js';
+import { Schema } from './schema.js';
+import { toBytes } from './text.js';
 
 /** @typedef {{ start: number, len: number }} Span */
 /** @typedef {{ name: Span, value: { encoding: string, schema: number, span: Span } }} WireHeader */
@@ -20,14 +20,14 @@ import { toBytes } from "./text.js";
  * @property {Uint8Array} data
  */
 
-const ENCODINGS = ["null", "bytes", "text", "msgpack"];
+const ENCODINGS = ['null', 'bytes', 'text', 'msgpack'];
 // Where `wit/records.wit` puts each part of a descriptor. All are little-endian.
 const AT = { topic: 0, partition: 4, timestamp: 8, key: 16, value: 28, firstHeader: 40, headerCount: 44, end: 48 };
 // Numbering starts afresh once the table is this full, long before the worker's limits.
 const REUSE_AFTER_SCHEMAS = 4096;
 const REUSE_AFTER_BYTES = 8 << 20;
 
-const names = new TextDecoder("utf-8", { ignoreBOM: true });
+const names = new TextDecoder('utf-8', { ignoreBOM: true });
 
 export class Receiver {
   /** @type {Map<number, Schema>} */
@@ -128,11 +128,11 @@ export class BatchWriter {
    * @param {Record} record
    */
   push(record) {
-    if (!(record instanceof Record)) throw new TypeError("expected a Record. Make one with new Record or record.with");
+    if (!(record instanceof Record)) throw new TypeError('expected a Record. Make one with new Record or record.with');
     const [topic, partition, timestamp] = [record.topic, record.partition ?? -1, record.timestamp ?? -1];
-    if (typeof topic !== "string") throw new BadRecord("the record has no topic");
+    if (typeof topic !== 'string') throw new BadRecord('the record has no topic');
     if (partition !== (Number(partition) | 0) || !Number.isInteger(timestamp) || Math.abs(timestamp) >= 2 ** 63) {
-      throw new BadRecord("a partition must be an integer of 32 bits, and a timestamp one of 64, each as a number");
+      throw new BadRecord('a partition must be an integer of 32 bits, and a timestamp one of 64, each as a number');
     }
     const [key, value] = [this.#slot(record.keyDatum), this.#slot(record.valueDatum)];
     const headers = record.headers.map((header) => this.#header(header));

@@ -1,7 +1,7 @@
 // What the SDK uses of the contract's imports, as jco maps them. `wit/` documents each.
 
-declare module "ferrule:plugin/runtime@0.1.0" {
-  export function log(level: "error" | "warn" | "info" | "debug" | "trace", message: string): void;
+declare module 'ferrule:plugin/runtime@0.1.0' {
+  export function log(level: 'error' | 'warn' | 'info' | 'debug' | 'trace', message: string): void;
   export function count(name: string, amount: bigint): void;
   export function report(progress: { phase: string; done?: bigint; total?: bigint; lagMs?: bigint }): void;
   export function wait(ms: number): void;
@@ -9,13 +9,13 @@ declare module "ferrule:plugin/runtime@0.1.0" {
   export function isStopping(): boolean;
 }
 
-declare module "ferrule:plugin/files@0.1.0" {
+declare module 'ferrule:plugin/files@0.1.0' {
   export interface FileStatus {
     size: bigint;
     identity: [bigint, bigint];
   }
   export class File {
-    static open(path: string, mode: "read" | "append"): File;
+    static open(path: string, mode: 'read' | 'append'): File;
     read(position: bigint, len: number): Uint8Array;
     append(data: Uint8Array, ifSize: bigint | undefined): boolean;
     sync(): void;
@@ -26,7 +26,7 @@ declare module "ferrule:plugin/files@0.1.0" {
   export function waitForChange(path: string, timeoutMs: number): void;
 }
 
-declare module "ferrule:plugin/tcp@0.1.0" {
+declare module 'ferrule:plugin/tcp@0.1.0' {
   export class Connection {
     static connect(host: string, port: number, timeoutMs: number): Connection;
     startTls(options: { verification: string; roots?: string; identity?: string }, timeoutMs: number): void;
@@ -36,13 +36,13 @@ declare module "ferrule:plugin/tcp@0.1.0" {
   }
 }
 
-declare module "ferrule:plugin/http@0.1.0" {
+declare module 'ferrule:plugin/http@0.1.0' {
   export function send(
     request: { method: string; url: string; headers: [string, string][]; body: Uint8Array },
     timeoutMs: number,
   ): { status: number; headers: [string, string][]; body: Uint8Array };
 }
 
-declare module "ferrule:plugin/positions@0.1.0" {
+declare module 'ferrule:plugin/positions@0.1.0' {
   export function get(partition: string): { offset: string; state: [string, Uint8Array][]; stale: boolean } | undefined;
 }

@@ -1,39 +1,39 @@
 // Plugins that `tests/e2e/scaffold.rs` adds to a project, to try the SDK on a worker. `probe.py` does the same.
 
-import { BadRecord, CalendarDate, Decimal, Header, Record, Retriable, Schema, Sink, Source } from "#ferrule";
-import { TimeOfDay, Transform, http, isObject, position, runtime, tcp, toJson } from "#ferrule";
+import { BadRecord, CalendarDate, Decimal, Header, Record, Retriable, Schema, Sink, Source } from '#ferrule';
+import { TimeOfDay, Transform, http, isObject, position, runtime, tcp, toJson } from '#ferrule';
 /** @import { Config, FlatJson, Key, PartitionOffset, SinkRecord, SourceBatch } from "#ferrule" */
 
-const PARTITION = { counter: "main" };
+const PARTITION = { counter: 'main' };
 const MADE = {
   long: -(2n ** 63n),
-  price: Decimal.parse("-1.5"),
+  price: Decimal.parse('-1.5'),
   day: new CalendarDate(-1),
   time: new TimeOfDay(1000),
-  at: new Date("1970-01-02T00:00Z"),
+  at: new Date('1970-01-02T00:00Z'),
   counts: new Map([[1, [2, null]]]),
 };
 const MADE_SCHEMA = Schema.struct({
-  long: Schema.of("int64"),
+  long: Schema.of('int64'),
   price: Schema.decimal(2),
   day: Schema.date(),
   time: Schema.time(),
   at: Schema.timestamp(),
-  counts: Schema.map(Schema.of("int8"), Schema.array(Schema.of("double").optional())),
-}).named("Made");
+  counts: Schema.map(Schema.of('int8'), Schema.array(Schema.of('double').optional())),
+}).named('Made');
 
 class Counter extends Source {
-  static className = "js.Counter";
-  static version = "1";
+  static className = 'js.Counter';
+  static version = '1';
   /** @type {Key[]} */
   static keys = [
-    { name: "topic", type: "string", documentation: "The topic that gets the numbers.", required: true },
-    { name: "count", type: "long", documentation: "How far to count.", default: 6, between: [0, 1e9] },
+    { name: 'topic', type: 'string', documentation: 'The topic that gets the numbers.', required: true },
+    { name: 'count', type: 'long', documentation: 'How far to count.', default: 6, between: [0, 1e9] },
   ];
 
   /** @param {Config} config */
   static validate(config) {
-    return config.count === 13 ? [{ key: "count", message: "13 is unlucky" }] : [];
+    return config.count === 13 ? [{ key: 'count', message: '13 is unlucky' }] : [];
   }
 
   /** @param {Config} config */
@@ -45,7 +45,10 @@ class Counter extends Source {
     const stored = position(PARTITION);
     if (stored) {
       this.next = stored.offset.next.valueOf();
-      runtime.log("info", `resumed with ${stored.offset.wide} and ${new TextDecoder().decode(stored.state.get("note"))}`);
+      runtime.log(
+        'info',
+        `resumed with ${stored.offset.wide} and ${new TextDecoder().decode(stored.state.get('note'))}`,
+      );
     }
   }
 
@@ -55,10 +58,10 @@ class Counter extends Source {
     while (this.next < this.count && !out.isFull) {
       out.push(new Record({ topic: this.topic, value: `number ${this.next++}` }));
     }
-    out.checkpoint(PARTITION, { next: this.next, wide: 2n ** 63n - 1n }, { state: { note: "its state", gone: null } });
-    runtime.report("counting", { done: this.next, total: this.count });
-    runtime.count("polls");
-    if (this.next === this.count) throw new Retriable("an error after the last record");
+    out.checkpoint(PARTITION, { next: this.next, wide: 2n ** 63n - 1n }, { state: { note: 'its state', gone: null } });
+    runtime.report('counting', { done: this.next, total: this.count });
+    runtime.count('polls');
+    if (this.next === this.count) throw new Retriable('an error after the last record');
   }
 
   /** @param {{ more: number }} signal */
@@ -71,7 +74,7 @@ class Counter extends Source {
    * @param {FlatJson} offset
    */
   durable(_partition, offset) {
-    runtime.log("info", `durable up to ${offset.next}`);
+    runtime.log('info', `durable up to ${offset.next}`);
   }
 
   stop() {
@@ -80,13 +83,13 @@ class Counter extends Source {
 }
 
 class Relay extends Sink {
-  static className = "js.Relay";
-  static version = "1";
+  static className = 'js.Relay';
+  static version = '1';
   /** @type {Key[]} */
   static keys = [
-    { name: "url", type: "string", documentation: "Gets each record by HTTP.", grant: "url" },
-    { name: "host", type: "string", documentation: "Gets the answer by TCP.", grant: "host", portKey: "port" },
-    { name: "port", type: "int", documentation: "Its port." },
+    { name: 'url', type: 'string', documentation: 'Gets each record by HTTP.', grant: 'url' },
+    { name: 'host', type: 'string', documentation: 'Gets the answer by TCP.', grant: 'host', portKey: 'port' },
+    { name: 'port', type: 'int', documentation: 'Its port.' },
   ];
 
   /** @param {Config} config */
@@ -99,10 +102,10 @@ class Relay extends Sink {
   put(records) {
     for (const record of this.config.url ? records : []) {
       const body = `${record.origin.topic} ${record.offset} ${record.value}\n`;
-      const response = http.send("POST", this.config.url, { body });
+      const response = http.send('POST', this.config.url, { body });
       if (response.status === 503) {
-        runtime.retryAfter(1000 * Number(response.header("Retry-After")));
-        throw new Retriable("it is busy");
+        runtime.retryAfter(1000 * Number(response.header('Retry-After')));
+        throw new Retriable('it is busy');
       }
       if (response.status === 400) {
         record.reject(response.text());
@@ -110,7 +113,7 @@ class Relay extends Sink {
       }
       const connection = new tcp.Connection(this.config.host, this.config.port);
       connection.write(response.body);
-      if (connection.read(1)?.length !== 0) throw new Error("the peer has not closed");
+      if (connection.read(1)?.length !== 0) throw new Error('the peer has not closed');
       connection.close();
     }
   }
@@ -122,16 +125,16 @@ class Relay extends Sink {
 }
 
 class Values extends Transform {
-  static className = "js.Values";
-  static version = "1";
+  static className = 'js.Values';
+  static version = '1';
   /** @type {Key[]} */
   static keys = [
     {
-      name: "action",
-      type: "string",
-      documentation: "What to do.",
-      default: "rewrite",
-      oneOf: ["rewrite", "show", "extend", "make"],
+      name: 'action',
+      type: 'string',
+      documentation: 'What to do.',
+      default: 'rewrite',
+      oneOf: ['rewrite', 'show', 'extend', 'make'],
     },
   ];
 
@@ -143,19 +146,19 @@ class Values extends Transform {
 
   /** @param {Record} record */
   *apply(record) {
-    if (this.action === "rewrite") {
+    if (this.action === 'rewrite') {
       yield record;
       const headers = record.headers.map((header) => new Header(header.name, header.value, header.schema));
       yield record.with({ key: record.key, value: record.value, headers });
-    } else if (this.action === "show") {
+    } else if (this.action === 'show') {
       yield record.with({ value: toJson(record.value), valueSchema: null });
-    } else if (this.action === "make") {
+    } else if (this.action === 'make') {
       yield record.with({ value: MADE, valueSchema: MADE_SCHEMA });
     } else if (record.value !== null) {
       yield record;
-      if (!isObject(record.value)) throw new BadRecord("it has no fields");
-      const valueSchema = record.valueSchema?.withField("added", Schema.of("string"));
-      yield record.with({ value: { ...record.value, added: "yes" }, valueSchema });
+      if (!isObject(record.value)) throw new BadRecord('it has no fields');
+      const valueSchema = record.valueSchema?.withField('added', Schema.of('string'));
+      yield record.with({ value: { ...record.value, added: 'yes' }, valueSchema });
     }
   }
 }

@@ -141,7 +141,7 @@ class Sink(exports.Sink):
         return _listed(self.task.sink.open([sink.TopicPartition(at.topic, at.partition) for at in partitions]) or {})
 
     @_served
-    def put(self, batch: Batch, origins: list[wit_sink.Origin]) -> list[Rejection]:
+    def put(self, batch: Batch, origins: wit_sink.Origins) -> list[Rejection]:
         return self.task.put(batch, origins)
 
     @_served

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple, TypeAlias
 
-from wit_world.exports.sink import Origin
+from wit_world.exports.sink import Origins
 from wit_world.imports.records import Batch, Rejection
 
 from .config import Config, Settings
@@ -84,11 +84,11 @@ class SinkTask:
         self.sink = sink
         self._receiver = Receiver()
 
-    def put(self, batch: Batch, origins: list[Origin]) -> list[Rejection]:
+    def put(self, batch: Batch, origins: Origins) -> list[Rejection]:
         records = list(self._receiver.receive(batch, SinkRecord))
-        for record, origin in zip(records, origins, strict=True):
-            record.origin = TopicPartition(batch.topics[origin.topic], origin.partition)
-            record.offset, record.is_replayed = origin.offset, origin.replayed
+        for at, record in enumerate(records):
+            record.origin = TopicPartition(batch.topics[origins.topics[at]], origins.partitions[at])
+            record.offset, record.is_replayed = origins.offsets[at], origins.replayed
         # A copy, because the sink may reorder its list.
         self.sink.put(list(records))
         return [Rejection(at, record.rejection) for at, record in enumerate(records) if record.rejection is not None]

@@ -1,26 +1,26 @@
 // Appends each record's value to a file, as a line of JSON.
 
-import { BadRecord, Sink, component, files, toJson } from "#ferrule";
+import { BadRecord, Sink, component, files, toJson } from '#ferrule';
 /** @import { Config, Key, PartitionOffset, SinkRecord } from "#ferrule" */
 
 class JsonLines extends Sink {
-  static className = "{{class}}";
-  static version = "0.1.0";
+  static className = '{{class}}';
+  static version = '0.1.0';
   /** @type {Key[]} */
   static keys = [
     // The plugin can reach only what the operator writes under a key that has a grant.
-    { name: "file", type: "string", documentation: "The file to append to.", required: true, grant: "write-path" },
+    { name: 'file', type: 'string', documentation: 'The file to append to.', required: true, grant: 'write-path' },
   ];
 
   /** @param {Config} config */
   constructor(config) {
     super();
-    this.file = new files.File(config.file, "append");
+    this.file = new files.File(config.file, 'append');
   }
 
   /** @param {SinkRecord[]} records */
   put(records) {
-    let lines = "";
+    let lines = '';
     for (const record of records) {
       try {
         lines += `${toJson(record.value)}\n`;

@@ -1,6 +1,6 @@
 // Follows a growing file, and sends each of its lines.
 
-import { Fatal, Record, Source, component, files, position } from "#ferrule";
+import { Fatal, Record, Source, component, files, position } from '#ferrule';
 /** @import { Config, Key, SourceBatch } from "#ferrule" */
 
 const READ_BYTES = 1 << 20;
@@ -8,13 +8,13 @@ const NEWLINE = 10;
 const decoder = new TextDecoder();
 
 class Lines extends Source {
-  static className = "{{class}}";
-  static version = "0.1.0";
+  static className = '{{class}}';
+  static version = '0.1.0';
   /** @type {Key[]} */
   static keys = [
     // The plugin can reach only what the operator writes under a key that has a grant.
-    { name: "file", type: "string", documentation: "The file to follow.", required: true, grant: "read-path" },
-    { name: "topic", type: "string", documentation: "The topic that gets the lines.", required: true, nonEmpty: true },
+    { name: 'file', type: 'string', documentation: 'The file to follow.', required: true, grant: 'read-path' },
+    { name: 'topic', type: 'string', documentation: 'The topic that gets the lines.', required: true, nonEmpty: true },
   ];
 
   /** @param {Config} config */

@@ -1,13 +1,13 @@
 // Hides words in every text of a record's value.
 
-import { Transform, component, isObject } from "#ferrule";
+import { Transform, component, isObject } from '#ferrule';
 /** @import { Config, Key, Record, Value } from "#ferrule" */
 
 class Redact extends Transform {
-  static className = "{{class}}";
-  static version = "0.1.0";
+  static className = '{{class}}';
+  static version = '0.1.0';
   /** @type {Key[]} */
-  static keys = [{ name: "words", type: "list", documentation: "The words to hide.", default: "secret" }];
+  static keys = [{ name: 'words', type: 'list', documentation: 'The words to hide.', default: 'secret' }];
 
   /** @param {Config} config */
   constructor(config) {
@@ -29,7 +29,7 @@ class Redact extends Transform {
    * @returns {Value}
    */
   redact(value) {
-    if (typeof value === "string") return this.words.reduce((text, word) => text.replaceAll(word, "***"), value);
+    if (typeof value === 'string') return this.words.reduce((text, word) => text.replaceAll(word, '***'), value);
     if (Array.isArray(value)) return value.map((item) => this.redact(item));
     if (value instanceof Map) return new Map([...value].map(([key, item]) => [key, this.redact(item)]));
     if (!isObject(value)) return value;

@@ -1,5 +1,5 @@
 use ferrule_model::config::Settings;
-use ferrule_model::plugin::{OffsetChanges, Offsets, Origin, Rejection, TopicPartition};
+use ferrule_model::plugin::{OffsetChanges, Offsets, Origins, Rejection, TopicPartition};
 use ferrule_model::{Batch, wire};
 
 use super::{checked_rejections, not_exported};
@@ -45,10 +45,11 @@ impl SinkGuest {
         }
     }
 
-    pub async fn put(&mut self, batch: Batch, origins: &[Origin]) -> Result<Vec<Rejection>, Fault> {
+    pub async fn put(&mut self, batch: Batch, origins: Origins) -> Result<Vec<Rejection>, Fault> {
+        let (count, origins) = (batch.len(), origins.into());
         let (batch, Instance { store, referee, .. }) = (self.sender.send(batch).into(), &mut self.instance);
-        let rejections = referee.fallible("put", self.exports.call_put(store, &batch, &each_into(origins))).await?;
-        checked_rejections(rejections, origins.len())
+        let rejections = referee.fallible("put", self.exports.call_put(store, &batch, &origins)).await?;
+        checked_rejections(rejections, count)
     }
 
     /// Returns what is durable, which is never past `current`.

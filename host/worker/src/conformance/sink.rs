@@ -1,7 +1,7 @@
 //! Whether a sink or a transform can take the same records again, and whether a sink stops when it is told to.
 
 use ferrule_model::Batch;
-use ferrule_model::plugin::{Offsets, Origin, Rejection, TopicPartition};
+use ferrule_model::plugin::{Offsets, Origins, Rejection, TopicPartition};
 use ferrule_sandbox::{SinkGuest, TransformGuest};
 
 use super::{Outcome, Subject, Verdict, promptly};
@@ -25,13 +25,13 @@ impl<'a> Run<'a> {
     }
 
     async fn put(&mut self) -> Result<Vec<Rejection>, Verdict> {
-        let (mut batch, mut origins) = (self.batch.clone(), Vec::new());
+        let (mut batch, mut origins) = (self.batch.clone(), Origins::default());
         for (offset, record) in (0..).zip(&mut batch.records) {
             record.partition = 0;
-            origins.push(Origin { topic: record.topic, partition: 0, offset, replayed: false });
+            origins.push(record.topic, 0, offset);
             self.current.insert(self.partitions[record.topic as usize].clone(), offset + 1);
         }
-        Ok(self.guest.put(batch, &origins).await?)
+        Ok(self.guest.put(batch, origins).await?)
     }
 }
 

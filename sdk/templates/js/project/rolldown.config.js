@@ -1,8 +1,8 @@
 // Joins the plugin, the SDK and any packages from npm into the one module that jco takes.
 export default {
-  input: "plugin.js",
-  platform: "neutral",
-  resolve: { mainFields: ["module", "main"] },
+  input: 'plugin.js',
+  platform: 'neutral',
+  resolve: { mainFields: ['module', 'main'] },
   external: [/^ferrule:/],
-  output: { file: ".bundle/plugin.js", codeSplitting: false },
+  output: { file: '.bundle/plugin.js', codeSplitting: false },
 };
