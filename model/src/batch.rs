@@ -169,7 +169,7 @@ impl Batch {
     #[inline]
     pub fn add_bytes(&mut self, bytes: &[u8]) -> Span {
         let start = self.data.len();
-        self.data.extend_from_slice(bytes);
+        crate::bytes::append(&mut self.data, bytes);
         Span::between(start, self.data.len())
     }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use num_bigint::{BigInt, Sign};
 
 use crate::DataError;
+use crate::bytes::append;
 
 /// Above PostgreSQL's largest `numeric`. Printing is quadratic, so there has to be a limit.
 pub(crate) const MAX_BYTES: usize = 64 * 1024;
@@ -73,23 +74,36 @@ impl FromStr for Decimal {
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let value = BigInt::from_signed_bytes_be(&self.unscaled);
-        if value.sign() == Sign::Minus {
-            f.write_str("-")?;
-        }
-        let digits = value.magnitude().to_string();
-        let before_point = digits.len() as i64 - i64::from(self.scale);
-        if self.scale == 0 {
-            f.write_str(&digits)
-        } else if self.scale < 0 || before_point < -5 {
-            let (first, rest) = digits.split_at(1);
-            write!(f, "{first}{}{rest}E{:+}", if rest.is_empty() { "" } else { "." }, before_point - 1)
-        } else if before_point > 0 {
-            let (whole, fraction) = digits.split_at(before_point as usize);
-            write!(f, "{whole}.{fraction}")
-        } else {
-            write!(f, "0.{}{digits}", "0".repeat(-before_point as usize))
-        }
+        let mut text = Vec::new();
+        write(&self.unscaled, self.scale, &mut text);
+        f.write_str(&String::from_utf8_lossy(&text))
+    }
+}
+
+/// As `BigDecimal` spells it.
+pub fn write(unscaled: &[u8], scale: i32, out: &mut Vec<u8>) {
+    let (is_negative, mut short) = (unscaled.first().is_some_and(|first| *first >= 0x80), itoa::Buffer::new());
+    let long;
+    let digits = if unscaled.len() <= 8 {
+        let number = unscaled.iter().fold(-i64::from(is_negative), |number, &byte| number << 8 | i64::from(byte));
+        short.format(number.unsigned_abs())
+    } else {
+        long = BigInt::from_signed_bytes_be(unscaled).magnitude().to_string();
+        &long
+    };
+    let before_point = digits.len() as i64 - i64::from(scale);
+    let mut add = |parts: &[&str]| parts.iter().for_each(|part| append(out, part.as_bytes()));
+    let sign = if is_negative { "-" } else { "" };
+    if scale == 0 {
+        add(&[sign, digits]);
+    } else if scale < 0 || before_point < -5 {
+        let (first, rest) = digits.split_at(1);
+        add(&[sign, first, if rest.is_empty() { "" } else { "." }, rest, &format!("E{:+}", before_point - 1)]);
+    } else if before_point > 0 {
+        let (whole, fraction) = digits.split_at(before_point as usize);
+        add(&[sign, whole, ".", fraction]);
+    } else {
+        add(&[sign, &"0.00000"[..2 + -before_point as usize], digits]);
     }
 }
 

@@ -4,6 +4,7 @@
 
 pub mod batch;
 mod bindings;
+pub mod bytes;
 pub mod calendar;
 pub mod config;
 mod decimal;

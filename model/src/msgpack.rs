@@ -4,6 +4,7 @@ use rmp::Marker;
 use rmp::encode;
 
 use crate::batch::Encoding;
+use crate::bytes::{self, append};
 use crate::{DataError, Datum, Field, Logical, MAX_DEPTH, Schema, Type, decimal};
 
 pub const NIL: u8 = 0xc0;
@@ -13,6 +14,10 @@ const FIX_STR: u8 = 0xa0;
 /// The markers below it are small integers.
 const FIX_MAP: u8 = 0x80;
 const STR_8: u8 = 0xd9;
+const UINT_8: u8 = 0xcc;
+const UINT_16: u8 = 0xcd;
+const UINT_32: u8 = 0xce;
+const UINT_64: u8 = 0xcf;
 
 const EXT_INT8: i8 = 1;
 const EXT_INT16: i8 = 2;
@@ -45,6 +50,18 @@ pub enum Item<'a> {
 }
 
 impl Item<'_> {
+    /// Of any width, and dates and times as their counts.
+    #[inline]
+    pub fn integer(self) -> Option<i64> {
+        match self {
+            Self::Int8(n) => Some(n.into()),
+            Self::Int16(n) => Some(n.into()),
+            Self::Int32(n) | Self::Date(n) | Self::Time(n) => Some(n.into()),
+            Self::Int64(n) | Self::Timestamp(n) => Some(n),
+            _ => None,
+        }
+    }
+
     pub fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null",
@@ -93,14 +110,11 @@ impl<'a> Reader<'a> {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
-        let item = match self.encoding {
-            Encoding::Msgpack => match *self.rest {
-                [marker @ FIX_STR..NIL, ref rest @ ..] => {
-                    self.rest = rest;
-                    Item::String(utf8(self.take(usize::from(marker - FIX_STR))?)?)
-                }
-                _ => self.unpack()?,
-            },
+        let encoding = self.encoding;
+        let item = match encoding {
+            Encoding::Msgpack if let Some(text) = self.short_text(|_| true) => Item::String(utf8(text)?),
+            Encoding::Msgpack if let Some(number) = self.count(|_| true) => Item::Int64(number),
+            Encoding::Msgpack => self.unpack()?,
             Encoding::Text => Item::String(utf8(std::mem::take(&mut self.rest))?),
             Encoding::Bytes => Item::Bytes(std::mem::take(&mut self.rest)),
             Encoding::Null => {
@@ -114,8 +128,34 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Takes the next value of a datum in MessagePack, if it is a text of up to 255 bytes that `suits`. Those are not checked.
+    #[inline(always)]
+    pub(crate) fn short_text(&mut self, suits: impl FnOnce(&[u8]) -> bool) -> Option<&'a [u8]> {
+        let (text, rest) = match *self.rest {
+            [marker @ FIX_STR..NIL, ref rest @ ..] => rest.split_at_checked((marker - FIX_STR).into())?,
+            [STR_8, len, ref rest @ ..] => rest.split_at_checked(len.into())?,
+            _ => return None,
+        };
+        suits(text).then(|| (self.rest = rest, text).1)
+    }
+
+    /// Likewise, if it is an integer that is not negative.
+    #[inline(always)]
+    pub(crate) fn count(&mut self, suits: impl FnOnce(&i64) -> bool) -> Option<i64> {
+        let (number, rest) = match *self.rest {
+            [number @ ..FIX_MAP, ref rest @ ..] | [UINT_8, number, ref rest @ ..] => (number.into(), rest),
+            [UINT_16, a, b, ref rest @ ..] => (u16::from_be_bytes([a, b]).into(), rest),
+            [UINT_32, a, b, c, d, ref rest @ ..] => (u32::from_be_bytes([a, b, c, d]).into(), rest),
+            [UINT_64, a @ ..0x80, b, c, d, e, f, g, h, ref rest @ ..] => {
+                (i64::from_be_bytes([a, b, c, d, e, f, g, h]), rest)
+            }
+            _ => return None,
+        };
+        suits(&number).then(|| (self.rest = rest, number).1)
+    }
+
     /// The next value of a datum in MessagePack that has no schema, checked but not unpacked.
-    #[inline]
+    #[inline(always)]
     pub fn packed(&mut self, depth: usize) -> Result<Datum<'a>, DataError> {
         let start = self.rest;
         if let Item::Array { .. } | Item::Map { .. } = self.next(None, depth)? {
@@ -135,6 +175,7 @@ impl<'a> Reader<'a> {
                 [0..FIX_MAP | NIL, ref rest @ ..] => self.rest = rest,
                 [marker @ FIX_STR..NIL, ..] => _ = self.take(1 + usize::from(marker - FIX_STR))?,
                 [STR_8, len, ..] => _ = self.take(2 + usize::from(len))?,
+                [marker @ UINT_8..=UINT_64, ..] => _ = self.take(1 + (1 << (marker - UINT_8)))?,
                 _ => match self.unpack()? {
                     Item::Array { len, .. } => left = left.saturating_add(len),
                     Item::Map { len, .. } => left = left.saturating_add(len.saturating_mul(2)),
@@ -294,10 +335,15 @@ fn narrow<T: TryFrom<N>, N>(number: N, name: &str) -> Result<T, DataError> {
     T::try_from(number).map_err(|_| DataError::new(format!("the number is out of range for {name}")))
 }
 
+#[inline(always)]
+fn is_ascii(bytes: &[u8]) -> bool {
+    !bytes::any(bytes, |byte| !byte.is_ascii())
+}
+
 #[inline]
 pub fn utf8(bytes: &[u8]) -> Result<&str, DataError> {
     // Most texts are short names, for which this check is several times quicker.
-    if bytes.len() < 64 && bytes.is_ascii() {
+    if bytes.len() < 64 && is_ascii(bytes) {
         // SAFETY: ASCII is UTF-8.
         return Ok(unsafe { std::str::from_utf8_unchecked(bytes) });
     }
@@ -318,8 +364,11 @@ pub fn pack(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
     match item {
         Item::String(text) if text.len() < 32 => {
             out.push(FIX_STR + text.len() as u8);
-            out.extend_from_slice(text.as_bytes());
+            append(out, text.as_bytes());
         }
+        Item::Int64(number @ 0..0x80) => out.push(number as u8),
+        Item::Int64(number) => _ = encode::write_sint(out, number),
+        Item::Null => out.push(NIL),
         _ => pack_any(item, has_schema, out),
     }
 }

@@ -1,7 +1,9 @@
 //! Connect's schemas.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
+use crate::calendar::DAY_MS;
 use crate::{Value, json};
 
 pub type SchemaRef = Arc<Schema>;
@@ -60,14 +62,14 @@ pub enum Logical {
 pub struct Field {
     name: String,
     schema: SchemaRef,
-    /// `"name":`, escaped once instead of for every record.
+    /// `,"name":`, escaped once instead of for every record.
     pub(crate) json_label: Vec<u8>,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, schema: impl Into<SchemaRef>) -> Self {
         let name = name.into();
-        let mut json_label = Vec::new();
+        let mut json_label = vec![b','];
         json::write_string(&name, &mut json_label);
         json_label.push(b':');
         Self { name, schema: schema.into(), json_label }
@@ -94,6 +96,8 @@ pub struct Schema {
     /// In MessagePack.
     pub(crate) default: Option<Vec<u8>>,
     logical: Option<Logical>,
+    /// Those that are values of it as they stand. Empty unless its type is an integer.
+    pub(crate) integers: RangeInclusive<i64>,
     json: OnceLock<String>,
 }
 
@@ -101,6 +105,7 @@ impl Schema {
     /// A required schema with no name.
     pub fn new(ty: Type) -> Self {
         Self {
+            integers: integers(&ty, None),
             ty,
             optional: false,
             name: None,
@@ -183,6 +188,7 @@ impl Schema {
             (Some(TIMESTAMP), Type::Int64) => Some(Logical::Timestamp),
             _ => None,
         };
+        self.integers = integers(&self.ty, self.logical);
         self
     }
 
@@ -247,6 +253,17 @@ impl Schema {
     /// The schema as Kafka's JsonConverter writes it.
     pub fn json(&self) -> &str {
         self.json.get_or_init(|| json::schema_text(self, json::Writer::default()))
+    }
+}
+
+fn integers(ty: &Type, logical: Option<Logical>) -> RangeInclusive<i64> {
+    match ty {
+        _ if logical == Some(Logical::Time) => 0..=DAY_MS,
+        Type::Int8 => i8::MIN.into()..=i8::MAX.into(),
+        Type::Int16 => i16::MIN.into()..=i16::MAX.into(),
+        Type::Int32 => i32::MIN.into()..=i32::MAX.into(),
+        Type::Int64 => i64::MIN..=i64::MAX,
+        _ => RangeInclusive::new(1, 0),
     }
 }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::json::{self, Document, Unpacker, Writer};
+use crate::json::{self, Document, Template, Unpacker, Writer};
 use crate::msgpack::Reader;
 use crate::wire::{Receiver, Sender};
 use crate::{Batch, Datum, Decimal, Field, Logical, Schema, SchemaRef, Type, Value, text};
@@ -141,6 +141,29 @@ proptest! {
     fn the_parser_accepts_all_that_serde_does(text in r#"(\{|\}|\[|\]|,|:|"a"|"\\u00e9"|"\\|1|-|\.|e|null| ){0,10}"#) {
         let ours = read_json(&text, None);
         prop_assert!(serde_json::from_str::<serde_json::Value>(&text).is_err() || ours.is_ok());
+    }
+
+    #[test]
+    fn a_template_reads_its_own_text_and_never_another_one_differently(
+        (schema, value) in typed(), has_schema: bool, at: prop::sample::Index, piece in r#"[0-9"\\{}\[\],:. é-]{0,2}|null|999"#, cut in 0..5usize
+    ) {
+        let (schema, mut text) = (Arc::new(schema), Vec::new());
+        Writer::default().write(Datum::msgpack(&packed(&value, Some(&schema))), Some(&schema), &mut text).unwrap();
+        let (schema, text) = (has_schema.then_some(&schema), String::from_utf8(text).unwrap());
+        let template = Template::of(Document::default().parse(&text).unwrap().unwrap(), schema);
+        let read = |text: &str, has_template: bool| {
+            let (mut document, mut out) = (Document::default(), Vec::new());
+            let mut unpacker = Unpacker { replace_null_with_default: true, altered: 0 };
+            match has_template {
+                true => template.read(text, schema, &mut document, &mut unpacker, &mut out)?,
+                false => unpacker.read(document.parse(text).ok()??, schema.map(|schema| &**schema), &mut out).ok()?,
+            }
+            Some((out, unpacker.altered))
+        };
+        prop_assert_eq!(read(&text, true), read(&text, false));
+        let (mut changed, start) = (text.clone(), text.floor_char_boundary(at.index(text.len())));
+        changed.replace_range(start..text.ceil_char_boundary(start + cut), &piece);
+        prop_assert!(read(&changed, true).is_none_or(|found| Some(found) == read(&changed, false)), "{changed}");
     }
 
     #[test]

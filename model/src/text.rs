@@ -4,9 +4,11 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use crate::bytes::append;
 use crate::calendar::{self, DAY_MS, MONTHS, WEEKDAYS};
-use crate::msgpack::{Item, Reader};
-use crate::{DataError, Datum, Decimal, Schema};
+pub use crate::decimal::write as write_decimal;
+use crate::msgpack::{Item, Reader, utf8};
+use crate::{DataError, Datum, MAX_DEPTH, Schema};
 
 /// Appends the value as text. Bytes, for which Java prints an address, are written in base64.
 pub fn write(datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), DataError> {
@@ -28,7 +30,7 @@ fn write_next<'a>(
     out: &mut Vec<u8>,
 ) -> Result<(), DataError> {
     match reader.next(schema, depth)? {
-        Item::String(text) => out.extend_from_slice(text.as_bytes()),
+        Item::String(text) => append(out, text.as_bytes()),
         item => write_item(item, reader, depth, out)?,
     }
     Ok(())
@@ -44,7 +46,7 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
         Item::Int64(n) => write_integer(n, out),
         Item::Float32(n) => write_float(n, out),
         Item::Float64(n) => write_float(n, out),
-        Item::String(text) => out.extend_from_slice(text.as_bytes()),
+        Item::String(text) => append(out, text.as_bytes()),
         Item::Bytes(bytes) => write_base64(bytes, out),
         Item::Decimal { unscaled, scale } => write_decimal(unscaled, scale, out),
         Item::Date(days) => write_date(i64::from(days) * DAY_MS, out),
@@ -57,6 +59,9 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
                 write_next(reader, items, depth + 1, out)?;
             }
             out.push(b']');
+        }
+        Item::Map { len, keys: None, values: None } if depth < MAX_DEPTH => {
+            write_plain_map(len, reader, depth + 1, out)?
         }
         Item::Map { len, keys, values } => {
             out.push(b'{');
@@ -77,7 +82,7 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
                     if out.len() > start {
                         out.push(b',');
                     }
-                    out.extend_from_slice(field.name().as_bytes());
+                    append(out, field.name().as_bytes());
                     out.push(b'=');
                     write_item(item, reader, depth + 1, out).map_err(|e| e.in_field(field.name()))?;
                 }
@@ -87,6 +92,24 @@ fn write_item<'a>(item: Item<'a>, reader: &mut Reader<'a>, depth: usize, out: &m
         }
     }
     Ok(())
+}
+
+/// Its texts are many and short, so they are checked together once they are written.
+fn write_plain_map(len: usize, reader: &mut Reader<'_>, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
+    let start = out.len();
+    out.push(b'{');
+    for index in 0..len {
+        separate(index, out);
+        for is_key in [true, false] {
+            match reader.short_text(|_| true) {
+                Some(text) => append(out, text),
+                None => write_item(reader.next(None, depth)?, reader, depth, out)?,
+            }
+            out.extend(is_key.then_some(b'='));
+        }
+    }
+    out.push(b'}');
+    utf8(&out[start..]).map(drop)
 }
 
 #[inline]
@@ -108,17 +131,13 @@ pub(crate) fn check_size(out: &[u8]) -> Result<(), DataError> {
 
 #[inline]
 pub fn write_integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    append(out, itoa::Buffer::new().format(number).as_bytes());
 }
 
 pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + bytes.len().div_ceil(3) * 4, 0);
     BASE64_STANDARD.encode_slice(bytes, &mut out[start..]).expect("the space was just made");
-}
-
-pub fn write_decimal(unscaled: &[u8], scale: i32, out: &mut Vec<u8>) {
-    let _ = write!(out, "{}", Decimal { unscaled: unscaled.into(), scale });
 }
 
 /// At least one decimal, and an exponent below 0.001 and from 10⁷.
@@ -130,7 +149,7 @@ pub fn write_float<F: Into<f64> + Copy + zmij::Float + std::fmt::UpperExp>(numbe
     } else if wide.is_infinite() {
         out.extend_from_slice(if wide < 0.0 { b"-Infinity" } else { b"Infinity" });
     } else if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
-        out.extend_from_slice(zmij::Buffer::new().format_finite(number).as_bytes());
+        append(out, zmij::Buffer::new().format_finite(number).as_bytes());
     } else {
         let _ = write!(out, "{number:E}");
         if !out[start..].contains(&b'.') {

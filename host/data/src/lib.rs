@@ -3,6 +3,7 @@
 pub mod converters;
 mod java;
 mod mapped;
+mod shapes;
 pub mod transforms;
 
 pub use mapped::{Failure, Mapped, Stage};

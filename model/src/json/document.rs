@@ -4,7 +4,9 @@
 //! half of a surrogate pair, and text after the first value.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use crate::bytes::strip_prefix;
 use crate::msgpack::too_deep;
 use crate::{DataError, MAX_DEPTH};
 
@@ -36,6 +38,8 @@ struct Token {
 #[derive(Default)]
 pub struct Document {
     tokens: Vec<Token>,
+    /// Where each value of `parse_between` starts among them.
+    places: Vec<u32>,
 }
 
 impl Document {
@@ -48,6 +52,27 @@ impl Document {
         }
         parser.value(0)?;
         Ok(Some(Node { text, tokens: &self.tokens, index: 0 }))
+    }
+
+    /// Parses a value after each lead, at the depth given with it. `end` is all that follows. Gives the values by their numbers.
+    #[inline]
+    pub(super) fn parse_between<'a>(
+        &'a mut self,
+        text: &'a str,
+        leads: &[(Box<[u8]>, usize)],
+        end: &[u8],
+    ) -> Option<impl Fn(usize) -> Node<'a> + use<'a>> {
+        self.tokens.clear();
+        self.places.clear();
+        let mut parser = Parser { bytes: text.as_bytes(), at: 0, tokens: &mut self.tokens };
+        for (lead, depth) in leads {
+            parser.pass(lead)?;
+            self.places.push(parser.tokens.len() as u32);
+            parser.value(*depth).ok()?;
+        }
+        parser.pass(end).filter(|()| parser.at == text.len())?;
+        let Self { tokens, places } = &*self;
+        Some(move |number: usize| Node { text, tokens, index: places[number] as usize })
     }
 }
 
@@ -67,20 +92,24 @@ impl Parser<'_> {
         self.bytes.get(self.at).copied()
     }
 
+    #[inline(always)]
+    fn pass(&mut self, constant: &[u8]) -> Option<()> {
+        strip_prefix(&self.bytes[self.at..], constant).map(|_| self.at += constant.len())
+    }
+
     #[cold]
     fn expected(&self, what: &str) -> DataError {
         DataError::new(format!("not JSON: expected {what} at byte {}", self.at))
     }
 
+    #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<(), DataError> {
-        let first = self.peek();
-        let index = self.tokens.len();
-        self.tokens.push(Token { kind: Kind::Null, start: self.at as u32, end: 0, next: 0 });
+        let (first, start) = (self.peek(), self.at as u32);
         let kind = match first {
             Some(b'"') => self.string()?,
             Some(b'-' | b'0'..=b'9') => self.number()?,
-            Some(b'{') => self.container(Kind::Object, b'}', depth)?,
-            Some(b'[') => self.container(Kind::Array, b']', depth)?,
+            Some(b'{') => return self.container(Kind::Object, b'}', depth),
+            Some(b'[') => return self.container(Kind::Array, b']', depth),
             Some(b't') => self.word(b"true", Kind::True)?,
             Some(b'f') => self.word(b"false", Kind::False)?,
             Some(b'n') => self.word(b"null", Kind::Null)?,
@@ -91,12 +120,16 @@ impl Parser<'_> {
         if bare_number && self.bytes.get(self.at).is_some_and(|byte| !byte.is_ascii_whitespace()) {
             return Err(self.expected("the end of the number"));
         }
-        let next = self.tokens.len() as u32;
-        let token = &mut self.tokens[index];
-        (token.kind, token.end, token.next) = (kind, self.at as u32, next);
+        self.push(kind, start);
         Ok(())
     }
 
+    #[inline(always)]
+    fn push(&mut self, kind: Kind, start: u32) {
+        self.tokens.push(Token { kind, start, end: self.at as u32, next: self.tokens.len() as u32 + 1 });
+    }
+
+    #[inline(always)]
     fn word(&mut self, word: &[u8], kind: Kind) -> Result<Kind, DataError> {
         match self.bytes[self.at..].strip_prefix(word) {
             Some(rest) if !rest.first().is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_') => {
@@ -107,10 +140,12 @@ impl Parser<'_> {
         }
     }
 
-    fn container(&mut self, kind: Kind, closer: u8, depth: usize) -> Result<Kind, DataError> {
+    fn container(&mut self, kind: Kind, closer: u8, depth: usize) -> Result<(), DataError> {
         if depth >= MAX_JSON_DEPTH {
             return Err(too_deep());
         }
+        let index = self.tokens.len();
+        self.push(kind, self.at as u32);
         self.at += 1;
         if self.peek() != Some(closer) {
             loop {
@@ -119,7 +154,7 @@ impl Parser<'_> {
                         return Err(self.expected("a member name"));
                     }
                     let (start, kind) = (self.at as u32, self.string()?);
-                    self.tokens.push(Token { kind, start, end: self.at as u32, next: self.tokens.len() as u32 + 1 });
+                    self.push(kind, start);
                     if self.peek() != Some(b':') {
                         return Err(self.expected("':'"));
                     }
@@ -134,7 +169,8 @@ impl Parser<'_> {
             }
         }
         self.at += 1;
-        Ok(kind)
+        (self.tokens[index].end, self.tokens[index].next) = (self.at as u32, self.tokens.len() as u32);
+        Ok(())
     }
 
     #[inline(always)]
@@ -155,6 +191,7 @@ impl Parser<'_> {
         Ok(Kind::String { escaped })
     }
 
+    #[inline(always)]
     fn number(&mut self) -> Result<Kind, DataError> {
         let mut kind = Kind::Integer;
         self.accept(b"-");
@@ -178,6 +215,7 @@ impl Parser<'_> {
         found
     }
 
+    #[inline(always)]
     fn digits(&mut self) -> Result<(), DataError> {
         let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.at += count;
@@ -210,6 +248,7 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
+    #[inline]
     pub(super) fn kind(self) -> Kind {
         self.tokens[self.index].kind
     }
@@ -221,8 +260,18 @@ impl<'a> Node<'a> {
     /// The value as it was written.
     #[inline]
     pub fn source(self) -> &'a str {
+        &self.text[self.range()]
+    }
+
+    #[inline]
+    pub(super) fn range(self) -> Range<usize> {
         let token = self.tokens[self.index];
-        &self.text[token.start as usize..token.end as usize]
+        token.start as usize..token.end as usize
+    }
+
+    /// All that was parsed.
+    pub(super) fn text(self) -> &'a [u8] {
+        self.text.as_bytes()
     }
 
     #[inline(always)]

@@ -21,10 +21,31 @@ pub struct Unpacker {
 impl Unpacker {
     /// Appends the value in MessagePack.
     pub fn read(&mut self, node: Node<'_>, schema: Option<&Schema>, out: &mut Vec<u8>) -> Result<(), DataError> {
-        match schema {
-            Some(schema) => self.typed(Some(node), schema, out),
-            None => self.untyped(node, 0, out),
+        self.nested(node, schema, 0, out)
+    }
+
+    #[inline(always)]
+    pub(super) fn nested(
+        &mut self,
+        node: Node<'_>,
+        schema: Option<&Schema>,
+        depth: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DataError> {
+        match (node.kind(), schema) {
+            (Kind::String { escaped: false }, _) if schema.is_none_or(|schema| matches!(schema.ty(), Type::String)) => {
+                msgpack::pack(Item::String(&node.as_str().unwrap_or_default()), false, out);
+            }
+            (Kind::Integer, _)
+                if let Ok(number) = node.source().parse()
+                    && schema.is_none_or(|schema| schema.integers.contains(&number)) =>
+            {
+                msgpack::pack(Item::Int64(number), false, out);
+            }
+            (_, Some(schema)) => self.typed(Some(node), schema, out)?,
+            (_, None) => self.untyped(node, depth, out)?,
         }
+        Ok(())
     }
 
     fn untyped(&mut self, node: Node<'_>, depth: usize, out: &mut Vec<u8>) -> Result<(), DataError> {
@@ -213,7 +234,7 @@ pub fn hash_spread(name: &str) -> u32 {
 }
 
 /// An object's members as Java's `HashMap` would list them, since that order shows in what sinks write.
-fn in_hash_order(object: Node<'_>) -> impl ExactSizeIterator<Item = (Cow<'_, str>, Node<'_>)> {
+pub(super) fn in_hash_order(object: Node<'_>) -> impl ExactSizeIterator<Item = (Cow<'_, str>, Node<'_>)> {
     let name = move |place: u32| object.at(place).as_str().unwrap_or_default();
     // The hash, and the places of the name and of the value.
     let (mut members, mut children) = (Vec::with_capacity(16), object.children());

@@ -1,8 +1,9 @@
 //! From a packed value to JSON, in one pass.
 
-use crate::msgpack::{Item, Reader};
+use crate::bytes::{self, append};
+use crate::msgpack::{Item, Reader, too_deep};
 use crate::text::{check_size, write_base64, write_decimal, write_float, write_integer};
-use crate::{DataError, Datum, Schema, Type};
+use crate::{DataError, Datum, Field, MAX_DEPTH, Schema, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Writer {
@@ -81,19 +82,40 @@ impl Writer {
                 }
                 close(len, if as_object { b'}' } else { b']' }, out);
             }
-            Item::Struct(fields) => {
-                out.push(b'{');
-                for field in fields {
-                    out.extend_from_slice(&field.json_label);
-                    self.write_next(reader, Some(field.schema()), depth + 1, out)
-                        .map_err(|error| error.in_field(field.name()))?;
-                    out.push(b',');
-                }
-                close(fields.len(), b'}', out);
-                check_size(out)?;
-            }
+            Item::Struct([]) => out.extend_from_slice(b"{}"),
+            Item::Struct(fields) => self.write_struct(reader, fields, depth + 1, out)?,
         }
         Ok(())
+    }
+
+    /// Most fields are plain text or a count, which need few of the checks.
+    fn write_struct<'a>(
+        self,
+        reader: &mut Reader<'a>,
+        fields: &'a [Field],
+        depth: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DataError> {
+        let start = out.len();
+        for field in fields {
+            let schema = &**field.schema();
+            append(out, &field.json_label);
+            match schema.ty() {
+                _ if depth > MAX_DEPTH => return Err(too_deep().in_field(field.name())),
+                Type::String if let Some(text) = reader.short_text(is_plain) => {
+                    out.push(b'"');
+                    append(out, text);
+                    out.push(b'"');
+                }
+                _ if let Some(number) = reader.count(|number| schema.integers.contains(number)) => {
+                    write_integer(number, out);
+                }
+                _ => self.write_next(reader, Some(schema), depth, out).map_err(|error| error.in_field(field.name()))?,
+            }
+        }
+        out[start] = b'{';
+        out.push(b'}');
+        check_size(out)
     }
 
     fn write_null(self, schema: Option<&Schema>, out: &mut Vec<u8>) -> Result<(), DataError> {
@@ -141,16 +163,21 @@ pub(super) fn close(len: usize, bracket: u8, out: &mut Vec<u8>) {
     out.push(bracket);
 }
 
+/// ASCII that needs no escape.
+#[inline(always)]
+fn is_plain(text: &[u8]) -> bool {
+    !bytes::any(text, |byte| (byte.cast_signed() < 0x20) | (byte == b'"') | (byte == b'\\'))
+}
+
 /// Escapes as Jackson does: upper-case hex, and a surrogate pair for a character beyond U+FFFF.
 #[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
     let needs_escape = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\') | (byte >= 0xf0);
     out.push(b'"');
-    // No early exit, so that the compiler can use vector instructions.
-    if text.bytes().fold(false, |found, byte| found | needs_escape(byte)) {
+    if bytes::any(text.as_bytes(), needs_escape) {
         write_escaped(text, out);
     } else {
-        out.extend_from_slice(text.as_bytes());
+        append(out, text.as_bytes());
     }
     out.push(b'"');
 }

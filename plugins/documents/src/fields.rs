@@ -1,6 +1,6 @@
 //! A row's values as text and as metadata, and the document that they make.
 
-use ferrule_plugin_lib::parts::{decimal, integer, item, json};
+use ferrule_plugin_lib::parts::{decimal, item, json};
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
@@ -35,7 +35,7 @@ pub fn render(value: Datum<'_>) -> Result<Rendered> {
         Item::Boolean(flag) => Rendered { text: flag.to_string(), scalar: flag.into() },
         Item::Float32(float) => number(format!("{float:?}")),
         Item::Float64(float) => number(format!("{float:?}")),
-        item if let Some(whole) = integer(item) => Rendered { text: whole.to_string(), scalar: whole.into() },
+        item if let Some(whole) = item.integer() => Rendered { text: whole.to_string(), scalar: whole.into() },
         _ if let Some(exact) = decimal(value) => number(exact.to_string()),
         Item::Bytes(_) => json(value)?.trim_matches('"').to_owned().into(),
         _ => json(value)?.into(),

@@ -1,6 +1,5 @@
 //! Adding the joined fields to a record: to a plain row, or to both rows of a change event.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use ferrule_plugin_lib::capture::{put, put_struct};
@@ -11,6 +10,7 @@ use ferrule_sdk::model::Field;
 use ferrule_sdk::model::msgpack::{Item, NIL, Reader};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
+use foldhash::HashMap;
 
 use crate::keys::{self, KeyType};
 use crate::settings::{FACT_KEY, FIELDS, Miss, ON_MISS, Rules};

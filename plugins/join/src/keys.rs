@@ -1,7 +1,7 @@
 //! Keys as bytes that are equal when their values are, whatever their widths and schemas.
 
 use ferrule_plugin_lib::capture::put;
-use ferrule_plugin_lib::parts::{decimal, integer, item, plain_text};
+use ferrule_plugin_lib::parts::{decimal, item, plain_text};
 use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::msgpack::{self, Item};
 use ferrule_sdk::prelude::*;
@@ -47,7 +47,7 @@ pub fn add_part<'a>(name: &str, datum: Datum<'a>, out: &mut Vec<u8>) -> Result<O
     let item = item(datum)?;
     let base = match item {
         Item::Null => return Ok(None),
-        _ if let Some(count) = integer(item) => {
+        _ if let Some(count) = item.integer() => {
             put(out, Item::Int64(count));
             return Ok(Some(KeyType { base: "a number", unit: unit(datum) }));
         }

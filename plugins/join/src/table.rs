@@ -1,10 +1,11 @@
 //! The dimension's rows in memory. Every change is a step, so that restoring is the same as applying.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use ferrule_plugin_lib::changes::Moment;
 use ferrule_sdk::prelude::*;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
@@ -49,7 +50,7 @@ pub struct Table {
     pub was_whole: bool,
     pub last_truncate: Option<Truncate>,
     /// By the id that their records' keys give.
-    rows: IndexMap<Box<[u8]>, Row>,
+    rows: IndexMap<Box<[u8]>, Row, RandomState>,
     /// For each join key that is not an id, the ids of its rows.
     holders: HashMap<Box<[u8]>, Vec<Box<[u8]>>>,
     bytes: u64,

@@ -81,18 +81,7 @@ impl<'a> Members<'a> {
     }
 
     pub fn integer(&self, name: &str) -> Option<i64> {
-        integer(item(self.get(name)).ok()?)
-    }
-}
-
-/// Of any width, and dates and times as their counts.
-pub fn integer(item: Item<'_>) -> Option<i64> {
-    match item {
-        Item::Int8(n) => Some(n.into()),
-        Item::Int16(n) => Some(n.into()),
-        Item::Int32(n) | Item::Date(n) | Item::Time(n) => Some(n.into()),
-        Item::Int64(n) | Item::Timestamp(n) => Some(n),
-        _ => None,
+        item(self.get(name)).ok()?.integer()
     }
 }
 

@@ -1,7 +1,7 @@
 //! A field's value, as the database is to read it.
 
 use ferrule_plugin_lib::capture::temporal::INFINITE_DAYS;
-use ferrule_plugin_lib::parts::{Members, children, integer, item, json, plain_text};
+use ferrule_plugin_lib::parts::{Members, children, item, json, plain_text};
 use ferrule_plugin_lib::sql::{Dialect, SqlResult, unfit};
 use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::msgpack::Item;
@@ -27,7 +27,7 @@ pub struct Renderer {
 }
 
 fn whole(item: Item<'_>) -> SqlResult<i64> {
-    integer(item).ok_or_else(|| unfit(format!("its logical type needs an integer, and not {}", item.type_name())))
+    item.integer().ok_or_else(|| unfit(format!("its logical type needs an integer, and not {}", item.type_name())))
 }
 
 fn bytes(datum: Datum<'_>) -> SqlResult<&[u8]> {

@@ -1,7 +1,5 @@
 //! Records as rows: which table, which columns, and which of them are the key.
 
-use std::collections::HashMap;
-
 use std::sync::Arc;
 
 use ferrule_plugin_lib::capture::Placeholder;
@@ -9,6 +7,7 @@ use ferrule_plugin_lib::parts::{Members, children, plain_text};
 use ferrule_plugin_lib::sql::{Client, Dialect, Fault, SqlError, SqlResult, unfit};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
+use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
 use crate::cells::Renderer;
@@ -117,7 +116,7 @@ impl Rows {
             ));
         }
         let renderer = Renderer { dialect, flavour: rules.flavour, zone: rules.zone.clone() };
-        Ok(Self { rules, renderer, layouts: HashMap::new(), last_envelope: None })
+        Ok(Self { rules, renderer, layouts: HashMap::default(), last_envelope: None })
     }
 
     fn is_envelope(&mut self, record: SinkRecord<'_>) -> SqlResult<bool> {

@@ -1,10 +1,10 @@
 //! Turns writes into few statements, keeping their order.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use ferrule_plugin_lib::sql::{Dialect, Statement};
 use ferrule_sdk::prelude::json;
+use foldhash::HashMap;
 
 /// Below MySQL's smallest default for `max_allowed_packet`.
 const MAX_STATEMENT_BYTES: usize = 2 << 20;
@@ -125,7 +125,7 @@ impl<'a> Group<'a> {
 }
 
 pub fn for_writes<'a>(dialect: Dialect, writes: &[&'a Write], order: Order) -> Vec<Statement<'a>> {
-    let (mut statements, mut groups, mut latest) = (Vec::new(), Vec::<Group<'_>>::new(), HashMap::new());
+    let (mut statements, mut groups, mut latest) = (Vec::new(), Vec::<Group<'_>>::new(), HashMap::default());
     let render = |group: Group<'a>| dialect.pick(postgres as fn(_, _) -> _, mysql)(group.target, group.rows);
     for write in writes {
         match write {
@@ -139,7 +139,7 @@ pub fn for_writes<'a>(dialect: Dialect, writes: &[&'a Write], order: Order) -> V
                 if !latest.get(lane).is_some_and(|&at: &usize| groups[at].try_add(dialect, target, row)) {
                     latest.insert(lane, groups.len());
                     groups
-                        .push_mut(Group { target, rows: Vec::new(), keys: HashMap::new(), bytes: 0 })
+                        .push_mut(Group { target, rows: Vec::new(), keys: HashMap::default(), bytes: 0 })
                         .try_add(dialect, target, row);
                 }
             }

@@ -3,10 +3,11 @@ use std::sync::Arc;
 
 use ferrule_model::batch::{Encoding, Slot, Span};
 use ferrule_model::config::{Config, Importance, Key, KeyType, Width};
-use ferrule_model::json::{self, Document, Node, Unpacker, Writer};
+use ferrule_model::json::{self, Document, Node, Template, Unpacker, Writer};
 use ferrule_model::{Batch, DataError, Datum, Error, SchemaRef, msgpack};
 
 use super::{Call, Converter, ConverterClass, type_key};
+use crate::shapes::Shapes;
 
 pub const CLASS: ConverterClass = ConverterClass {
     name: "org.apache.kafka.connect.json.JsonConverter",
@@ -55,6 +56,7 @@ fn build(config: &Config) -> Result<Box<dyn Converter>, Error> {
         },
         fixed: fixed.map(Arc::new),
         document: Document::default(),
+        templates: Shapes::default(),
         parsed: SchemaCache { limit: config.get::<i32>("schemas.cache.size")?.max(1) as usize, ..Default::default() },
         spelled: None,
     }))
@@ -65,19 +67,55 @@ struct Json {
     writer: Writer,
     fixed: Option<SchemaRef>,
     document: Document,
+    templates: Shapes<Template>,
     parsed: SchemaCache,
     /// The last schema that was written with other than the default options.
     spelled: Option<(SchemaRef, String)>,
 }
 
 impl Json {
-    /// A schema is most of a message, and mostly the last one's. `None` unless the message is written just as Connect writes it.
-    fn under_last_schema<'a>(&'a mut self, message: &'a [u8]) -> Option<(&'a SchemaRef, Node<'a>)> {
-        let (known, schema) = self.parsed.schemas.get(self.parsed.last)?;
-        let rest =
-            message.strip_prefix(b"{\"schema\":")?.strip_prefix(known.as_bytes())?.strip_prefix(b",\"payload\":")?;
-        let text = std::str::from_utf8(rest.strip_suffix(b"}")?).ok()?;
-        Some((schema, self.document.parse(text).ok()??)).filter(|(_, payload)| payload.source().len() == text.len())
+    /// Appends the payload in MessagePack, and returns its schema.
+    #[inline]
+    fn unpack(
+        &mut self,
+        message: &[u8],
+        unpacker: &mut Unpacker,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<&SchemaRef>, DataError> {
+        let Self { document, templates, parsed, fixed, envelopes, .. } = self;
+        if let Some((schema, text)) = parsed.under_last(message) {
+            let mut is_read =
+                templates.find_map(|known| known.read(text, Some(schema), document, unpacker, out)).is_some();
+            if !is_read
+                && let Ok(Some(payload)) = document.parse(text)
+                && payload.source().len() == text.len()
+            {
+                templates.learn(text.len(), || Some(Template::of(payload, Some(schema))));
+                is_read = unpacker.read(payload, Some(schema), out).map(|()| true)?;
+            }
+            if is_read {
+                return Ok(Some(&parsed.schemas[parsed.last].1));
+            }
+        }
+        let text = msgpack::utf8(message).map_err(|_| DataError::new("not JSON: the bytes are not UTF-8"))?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        if *envelopes && fixed.is_none() {
+            let (schema, payload) = document.parse(text)?.and_then(open_envelope).ok_or_else(not_an_envelope)?;
+            let schema = (!schema.is_null()).then(|| parsed.get(schema)).transpose()?;
+            return unpacker.read(payload, schema.map(|schema| &**schema), out).map(|()| schema);
+        }
+        let schema = fixed.as_ref().filter(|_| *envelopes);
+        if templates.find_map(|known| known.read(text, schema, document, unpacker, out)).is_none() {
+            match document.parse(text)? {
+                Some(root) => {
+                    templates.learn(text.len(), || Some(Template::of(root, schema)));
+                    unpacker.read(root, schema.map(|schema| &**schema), out)?;
+                }
+                None if *envelopes => return Err(not_an_envelope()),
+                None => {}
+            }
+        }
+        Ok(schema)
     }
 
     fn schema_text<'a>(&'a mut self, schema: &'a SchemaRef) -> &'a str {
@@ -111,43 +149,17 @@ impl Converter for Json {
         Call { altered, .. }: &mut Call<'_>,
     ) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(Slot::default()) };
-        let writer = self.writer;
-        if let Some((schema, payload)) = self.under_last_schema(bytes) {
-            return unpack(writer, Some(schema), payload, out, altered);
+        let start = out.data.len();
+        let mut unpacker = Unpacker { replace_null_with_default: self.writer.replace_null_with_default, altered: 0 };
+        let schema = self.unpack(bytes, &mut unpacker, &mut out.data)?;
+        *altered += unpacker.altered;
+        if out.data[start..] == [msgpack::NIL] {
+            out.data.pop();
         }
-        let text = std::str::from_utf8(bytes).map_err(|_| DataError::new("not JSON: the bytes are not UTF-8"))?;
-        let root = self.document.parse(text.strip_prefix('\u{feff}').unwrap_or(text))?;
-        let (schema, payload) = match (root, &self.fixed) {
-            (None, _) if !self.envelopes => return Ok(Slot::default()),
-            (Some(root), _) if !self.envelopes => (None, root),
-            (Some(root), Some(fixed)) => (Some(fixed), root),
-            (root, _) => {
-                let (schema, payload) = root.and_then(open_envelope).ok_or_else(not_an_envelope)?;
-                ((!schema.is_null()).then(|| self.parsed.get(schema)).transpose()?, payload)
-            }
-        };
-        unpack(writer, schema, payload, out, altered)
+        let span = Span::between(start, out.data.len());
+        let encoding = if span.len == 0 { Encoding::Null } else { Encoding::Msgpack };
+        Ok(Slot { encoding, schema: out.schema_number(schema), span })
     }
-}
-
-#[inline]
-fn unpack(
-    writer: Writer,
-    schema: Option<&SchemaRef>,
-    payload: Node<'_>,
-    out: &mut Batch,
-    altered: &mut u64,
-) -> Result<Slot, DataError> {
-    let start = out.data.len();
-    let mut unpacker = Unpacker { replace_null_with_default: writer.replace_null_with_default, altered: 0 };
-    unpacker.read(payload, schema.map(|schema| &**schema), &mut out.data)?;
-    *altered += unpacker.altered;
-    if out.data[start..] == [msgpack::NIL] {
-        out.data.pop();
-    }
-    let span = Span::between(start, out.data.len());
-    let encoding = if span.len == 0 { Encoding::Null } else { Encoding::Msgpack };
-    Ok(Slot { encoding, schema: out.schema_number(schema), span })
 }
 
 fn open_envelope(root: Node<'_>) -> Option<(Node<'_>, Node<'_>)> {
@@ -173,6 +185,16 @@ struct SchemaCache {
 }
 
 impl SchemaCache {
+    /// A schema is most of a message, and mostly the last one's. Gives the payload's text, if the envelope is written just as
+    /// Connect writes it.
+    #[inline]
+    fn under_last<'a>(&self, message: &'a [u8]) -> Option<(&SchemaRef, &'a str)> {
+        let (known, schema) = self.schemas.get(self.last)?;
+        let rest =
+            message.strip_prefix(b"{\"schema\":")?.strip_prefix(known.as_bytes())?.strip_prefix(b",\"payload\":")?;
+        Some((schema, msgpack::utf8(rest.strip_suffix(b"}")?).ok()?))
+    }
+
     fn get(&mut self, node: Node<'_>) -> Result<&SchemaRef, DataError> {
         let text = node.source();
         if self.schemas.get(self.last).is_none_or(|(known, _)| **known != *text) {

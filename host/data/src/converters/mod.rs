@@ -79,7 +79,7 @@ impl ConverterClass {
     pub fn configure(&self, part: Part, mut settings: Settings, strict: bool) -> Result<Configured, Error> {
         settings.insert(TYPE_KEY.into(), part.name().into());
         let converter = (self.build)(&Config::new(&(self.keys)(), settings)?)?;
-        Ok(Configured { class: self.name, part, strict, converter })
+        Ok(Configured { class: self.name, part, strict, growth: 8, converter })
     }
 }
 
@@ -117,6 +117,8 @@ pub struct Configured {
     part: Part,
     /// A value that would be altered is a bad record.
     strict: bool,
+    /// The size of the last batch after its conversion, in eighths of its size before.
+    growth: usize,
     converter: Box<dyn Converter>,
 }
 
@@ -184,8 +186,8 @@ impl Configured {
     }
 }
 
-/// Room that is never written costs nothing, where growing a buffer copies it.
-const EXPECTED_GROWTH: usize = 4;
+/// Room for a batch is reserved by how the last one grew, up to this much, since growing a buffer copies it.
+const MAX_RESERVED_BYTES: usize = 16 << 20;
 
 /// Of two records in one batch. A converter may go by the topic too.
 #[inline]
@@ -210,7 +212,7 @@ impl Converters {
     pub fn convert(&mut self, direction: Direction, batch: &Batch) -> Mapped {
         let mut out = Mapped::default();
         out.batch.topics.clone_from(&batch.topics);
-        out.batch.data.reserve(batch.data.len() * EXPECTED_GROWTH);
+        out.batch.data.reserve((batch.data.len() / 8).saturating_mul(self.value.growth + 1).min(MAX_RESERVED_BYTES));
         out.batch.records.reserve(batch.len());
         out.inputs.reserve(batch.len());
         let mut last_headers = None;
@@ -221,6 +223,7 @@ impl Converters {
                 out.batch.headers.truncate(header_count);
             }
         }
+        self.value.growth = out.batch.data.len() * 8 / batch.data.len().max(1);
         out
     }
 

@@ -147,6 +147,9 @@ impl SchemaCache {
 
 /// A change to the fields of one struct or map.
 pub trait Edit: Send + 'static {
+    /// What it does to a map depends on nothing but the map.
+    const GOES_BY_NAMES: bool;
+
     fn schema(&self, old: &Schema) -> Result<Schema, DataError>;
 
     /// Gives the values for the new schema.
@@ -185,6 +188,10 @@ impl<E: Edit> Editor<E> {
 }
 
 impl<E: Edit> Transform for Editor<E> {
+    fn fits_recipe(&self) -> bool {
+        E::GOES_BY_NAMES && self.side == Side::Value
+    }
+
     fn apply(&mut self, record: &mut OpenRecord<'_>) -> Result<bool, DataError> {
         let part = &mut record.parts[self.side as usize];
         if part.is_null() && self.on_null == OnNull::Pass {

@@ -1,27 +1,35 @@
 //! Kafka's standard transforms and predicates.
 
 mod fields;
+mod flatten;
+mod recipe;
 pub(crate) mod record;
 mod relocate;
 mod reshape;
 mod retype;
 mod route;
+mod series;
 pub(crate) mod values;
 
 use std::sync::LazyLock;
 
 use ferrule_model::batch::Record;
 use ferrule_model::config::{Config, Key, Settings};
-use ferrule_model::{Batch, DataError, Error};
+use ferrule_model::{DataError, Error};
 
 use self::record::{OpenRecord, Side};
-use crate::{Failure, Mapped, Stage, altered_error};
+pub use self::series::Series;
 
 const PACKAGE: &str = "org.apache.kafka.connect.transforms";
 
 trait Transform: Send {
     /// False drops the record.
     fn apply(&mut self, record: &mut OpenRecord<'_>) -> Result<bool, DataError>;
+
+    /// It changes only the value, and a map there only by its names and through a `Change`.
+    fn fits_recipe(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnMut(&mut OpenRecord<'_>) -> Result<(), DataError> + Send> Transform for F {
@@ -50,7 +58,7 @@ pub static TRANSFORMS: LazyLock<Vec<TransformClass>> = LazyLock::new(|| {
     let for_key_or_value: [Entry; 10] = [
         ("Cast", retype::cast_keys, retype::build_cast),
         ("ExtractField", relocate::extract_keys, relocate::build_extract),
-        ("Flatten", reshape::flatten_keys, reshape::build_flatten),
+        ("Flatten", flatten::flatten_keys, flatten::build_flatten),
         ("HeaderFrom", relocate::header_from_keys, relocate::build_header_from),
         ("HoistField", relocate::hoist_keys, relocate::build_hoist),
         ("InsertField", reshape::insert_keys, reshape::build_insert),
@@ -130,37 +138,4 @@ impl TransformClass {
         let transform = (self.build)(&Config::new(&(self.keys)(), settings)?, self.side)?;
         Ok(Link { class: &self.name, transform, condition })
     }
-}
-
-/// Runs each record through all the links, so that it is unpacked once. `offset` gives a sink record's offset.
-pub fn apply(links: &mut [Link], batch: &Batch, strict: bool, offset: impl Fn(u32) -> Option<i64>) -> Mapped {
-    let mut out = Mapped::default();
-    out.batch.data.reserve(batch.data.len());
-    for (input, record) in (0..).zip(batch.iter()) {
-        let (mut record, mut class) = (OpenRecord::new(record, offset(input)), "");
-        let mut run = || {
-            for link in links.iter_mut() {
-                class = link.class;
-                let applies = link.condition.as_ref().map_or(Ok(true), |condition| condition.holds_for(&record))?;
-                if applies && !link.transform.apply(&mut record)? {
-                    return Ok(());
-                } else if strict && record.facts.altered > 0 {
-                    return Err(altered_error());
-                }
-            }
-            record.add_to(&mut out.batch)?;
-            out.inputs.push(input);
-            out.altered += record.facts.altered;
-            Ok(())
-        };
-        if let Err(error) = run() {
-            out.failures.push(Failure {
-                input,
-                stage: Stage::Transformation,
-                class: class.into(),
-                message: error.to_string(),
-            });
-        }
-    }
-    out
 }

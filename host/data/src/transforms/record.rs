@@ -7,6 +7,7 @@ use ferrule_model::json::hash_spread;
 use ferrule_model::msgpack::{self, Item, Reader};
 use ferrule_model::{Batch, DataError, Datum, SchemaRef, Value};
 
+use super::recipe::StandIn;
 use crate::java::bucket_mask;
 
 #[derive(Clone, Debug)]
@@ -26,6 +27,7 @@ pub enum Part<'a> {
     Tree(Typed),
     /// A map with no schema. Its values stay packed until they are looked at.
     Members(Members<'a>),
+    StandIn(StandIn<'a>),
 }
 
 pub struct Member<'a> {
@@ -73,16 +75,22 @@ fn odd_key() -> DataError {
     DataError::new("the transform needs a map whose keys are strings")
 }
 
+fn unknown_value() -> DataError {
+    DataError::new("the value is not known yet")
+}
+
+/// A packed map with no schema.
+#[inline]
+pub fn is_plain_map(datum: Datum<'_>) -> bool {
+    matches!(datum, Datum { encoding: Encoding::Msgpack, schema: None, bytes: [0x80..=0x8f | 0xde | 0xdf, ..] })
+}
+
 impl<'a> Part<'a> {
     /// `None` unless it is a map with no schema.
     #[inline]
     pub fn members(&mut self) -> Result<Option<&mut Members<'a>>, DataError> {
         match self {
-            Self::Packed(
-                datum @ Datum { encoding: Encoding::Msgpack, schema: None, bytes: [0x80..=0x8f | 0xde | 0xdf, ..] },
-            ) => {
-                *self = Self::Members(open(*datum)?);
-            }
+            Self::Packed(datum) if is_plain_map(*datum) => *self = Self::Members(open(*datum)?),
             Self::Tree(Typed { schema: None, value: Value::Map(entries) }) => {
                 let member = |(key, value): (_, Value)| match key {
                     Value::String(name) => Ok(Member::new(name.into(), value.into())),
@@ -98,6 +106,7 @@ impl<'a> Part<'a> {
     pub fn tree(&mut self) -> Result<&mut Typed, DataError> {
         match self {
             Self::Tree(typed) => Ok(typed),
+            Self::StandIn(_) => Err(unknown_value()),
             Self::Packed(datum) => {
                 *self = Self::Tree(Typed { schema: datum.schema.cloned(), value: datum.to_value()? });
                 self.tree()
@@ -116,15 +125,16 @@ impl<'a> Part<'a> {
         match self {
             Self::Packed(datum) => datum.is_null(),
             Self::Tree(typed) => matches!(typed.value, Value::Null),
-            Self::Members(_) => false,
+            Self::Members(_) | Self::StandIn(_) => false,
         }
     }
 
     /// For a part that has no schema and is not the record's own text or bytes.
-    fn pack(&self, out: &mut Vec<u8>) -> Result<(), DataError> {
+    pub fn pack(&self, out: &mut Vec<u8>) -> Result<(), DataError> {
         match self {
             Self::Packed(datum) => out.extend_from_slice(datum.bytes),
             Self::Tree(typed) => typed.value.pack(None, out)?,
+            Self::StandIn(_) => return Err(unknown_value()),
             Self::Members(Members(members)) => {
                 msgpack::pack(Item::Map { len: members.len(), keys: None, values: None }, false, out);
                 for Member { name, value, .. } in members {
@@ -142,7 +152,7 @@ impl<'a> Part<'a> {
             Self::Tree(Typed { schema, value: Value::Null }) => (schema, Encoding::Null, &[][..]),
             Self::Tree(Typed { schema, value: Value::Bytes(bytes) }) => (schema, Encoding::Bytes, &bytes[..]),
             Self::Tree(Typed { schema, value }) => return batch.add_value(value, schema.as_ref()),
-            Self::Members(_) => {
+            Self::Members(_) | Self::StandIn(_) => {
                 let start = batch.data.len();
                 self.pack(&mut batch.data)?;
                 return Ok(Slot {
@@ -195,6 +205,7 @@ pub struct OpenRecord<'a> {
 }
 
 impl<'a> OpenRecord<'a> {
+    #[inline]
     pub fn new(record: Record<'a>, offset: Option<i64>) -> Self {
         let (topic, partition, timestamp) = (record.topic().into(), record.partition(), record.timestamp());
         Self {

@@ -7,12 +7,12 @@ use ferrule_model::config::{Config, Importance, Key, KeyType};
 use ferrule_model::{DataError, Decimal, Error, Field, Logical, Schema, Type, Value};
 
 use super::fields::{self, Edit, Editor, OnNull, Path, SchemaCache, by_container, optional_if};
-use super::record::{Facts, Member, Members, OpenRecord, Side};
+use super::record::{Facts, Member, Members, OpenRecord, Part, Side};
 use super::values::{as_millis, cast};
 use super::{Built, Transform};
 use crate::java::date_format::DateFormat;
 
-trait Change: Send + 'static {
+pub trait Change: Send + Sync + 'static {
     fn schema(&self, old: &Schema, is_whole: bool) -> Result<Schema, DataError>;
 
     /// Never given a null.
@@ -26,15 +26,21 @@ trait Change: Send + 'static {
     }
 }
 
-struct Fields<C>(Vec<(String, C)>);
+struct Fields(Vec<(String, Arc<dyn Change>)>);
 
-impl<C> Fields<C> {
-    fn of(&self, field: &Field) -> Option<&C> {
-        self.0.iter().rfind(|(name, _)| name == field.name()).map(|(_, change)| change)
+impl Fields {
+    fn new(changes: Vec<(String, impl Change)>) -> Self {
+        Self(changes.into_iter().map(|(name, change)| (name, Arc::new(change) as _)).collect())
+    }
+
+    fn of(&self, field: &Field) -> Option<&dyn Change> {
+        self.0.iter().rfind(|(name, _)| name == field.name()).map(|(_, change)| &**change)
     }
 }
 
-impl<C: Change> Edit for Fields<C> {
+impl Edit for Fields {
+    const GOES_BY_NAMES: bool = true;
+
     fn schema(&self, old: &Schema) -> Result<Schema, DataError> {
         let changed = old.fields().iter().map(|field| match self.of(field) {
             Some(change) => Ok(Field::new(field.name(), change.schema(field.schema(), false)?)),
@@ -53,6 +59,7 @@ impl<C: Change> Edit for Fields<C> {
     fn map(&self, members: &mut Members<'_>, facts: &mut Facts<'_>) -> Result<(), DataError> {
         self.0.iter().try_for_each(|(name, change)| {
             match members.get(name) {
+                Some(Part::StandIn(value)) => value.note(change.clone()),
                 Some(part) => {
                     change.apply(&mut part.tree()?.value, &mut facts.altered).map_err(|error| error.in_field(name))?
                 }
@@ -129,7 +136,7 @@ pub fn build_cast(config: &Config, side: Side) -> Built {
         side,
         OnNull::Pass,
         config,
-        by_container(casts.collect::<Result<Vec<_>, Error>>()?, Fields),
+        by_container(casts.collect::<Result<Vec<_>, Error>>()?, Fields::new),
     )?))
 }
 
@@ -165,7 +172,7 @@ pub fn mask_keys() -> Vec<Key> {
 pub fn build_mask(config: &Config, side: Side) -> Built {
     let replacement: Option<String> = config.optional("replacement")?;
     let masks = Path::list("fields", config)?.into_iter().map(|path| (path, Mask(replacement.clone())));
-    Ok(Box::new(Editor::new(side, OnNull::Refuse, config, by_container(masks, Fields))?))
+    Ok(Box::new(Editor::new(side, OnNull::Refuse, config, by_container(masks, Fields::new))?))
 }
 
 struct Mask(Option<String>);
@@ -242,9 +249,12 @@ pub fn build_timestamp(config: &Config, side: Side) -> Built {
     };
     let (change, on_null) = (Timestamp { target, format, unit_ns }, OnNull::ChangeSchema);
     Ok(match config.text("field").filter(|field| !field.is_empty()) {
-        Some(field) => {
-            Box::new(Editor::new(side, on_null, config, by_container([(Path::new(field, config)?, change)], Fields))?)
-        }
+        Some(field) => Box::new(Editor::new(
+            side,
+            on_null,
+            config,
+            by_container([(Path::new(field, config)?, change)], Fields::new),
+        )?),
         None => Box::new(Whole { side, on_null, change, cache: SchemaCache::default() }),
     })
 }

@@ -14,16 +14,6 @@ pub struct Encoder<'a, 'b> {
     dropped: u64,
 }
 
-fn integer(item: Item<'_>) -> Option<i64> {
-    match item {
-        Item::Int8(n) => Some(n.into()),
-        Item::Int16(n) => Some(n.into()),
-        Item::Int32(n) | Item::Date(n) | Item::Time(n) => Some(n.into()),
-        Item::Int64(n) | Item::Timestamp(n) => Some(n),
-        _ => None,
-    }
-}
-
 pub fn bytes(item: Item<'_>) -> Option<&[u8]> {
     match item {
         Item::String(text) => Some(text.as_bytes()),
@@ -86,7 +76,7 @@ impl<'a> Encoder<'a, '_> {
             (_, Item::Null) => return self.null(plan),
             _ => plan.branch.into_iter().for_each(|branch| self.long(branch)),
         }
-        match (&plan.form, item, integer(item), bytes(item)) {
+        match (&plan.form, item, item.integer(), bytes(item)) {
             (Form::Boolean, Item::Boolean(flag), ..) => self.out.push(flag.into()),
             (Form::Integer, _, Some(n), _) => self.long(n),
             (Form::Float, Item::Float32(n), ..) => self.out.extend(n.to_le_bytes()),
