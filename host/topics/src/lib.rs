@@ -127,7 +127,7 @@ pub trait Producer: Send {
 }
 
 /// Records with their offsets.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Fetched {
     pub batch: Batch,
     pub offsets: Vec<i64>,
@@ -140,6 +140,16 @@ impl Fetched {
         };
         let kept = self.batch.iter().zip(&self.offsets).filter(|(record, _)| is_kept(*record));
         (self.batch.records, self.offsets) = kept.map(|(record, offset)| (*record.descriptor, *offset)).unzip();
+    }
+
+    /// Makes room for a full batch of records like those so far, and `spare` more, since growing a buffer copies it.
+    fn reserve_like(&mut self, max_records: usize, spare: usize) {
+        let (len, each) = (self.batch.len(), self.batch.weight().div_ceil(self.batch.len()));
+        let full = (FETCH_BYTES / each).max(FEW_RECORDS).min(LARGE_FETCH_BYTES / each).min(max_records);
+        let more = (full + spare).saturating_sub(len);
+        self.batch.data.reserve(more * self.batch.data.len().div_ceil(len) * 17 / 16);
+        self.batch.records.reserve(more);
+        self.offsets.reserve(more);
     }
 
     fn is_full(&self, max_records: usize) -> bool {

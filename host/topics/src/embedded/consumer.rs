@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use async_trait::async_trait;
 use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
+use futures_util::future::BoxFuture;
 
 use super::Inner;
 use super::groups::Member;
@@ -16,6 +17,8 @@ pub struct EmbeddedConsumer {
     member: Arc<Member>,
     /// Read in turn.
     cursors: VecDeque<Cursor>,
+    /// Of the first cursor. It outlasts a `next` that is cancelled.
+    reading: Option<BoxFuture<'static, Result<(Cursor, Fetched)>>>,
     assigned: Vec<TopicPartition>,
     revoked: Vec<TopicPartition>,
     paused: bool,
@@ -33,6 +36,7 @@ impl EmbeddedConsumer {
             group: group.into(),
             member,
             cursors: VecDeque::new(),
+            reading: None,
             assigned: Vec::new(),
             revoked: Vec::new(),
             paused: false,
@@ -89,9 +93,10 @@ impl Consumer for EmbeddedConsumer {
     async fn next(&mut self) -> Result<Event> {
         loop {
             if let Some(event) = self.rebalance() {
+                self.reading = None;
                 return Ok(event);
             }
-            if self.paused || !self.find_readable()? {
+            if self.paused || (self.reading.is_none() && !self.find_readable()?) {
                 self.member.wake.notified().await;
                 continue;
             }
@@ -101,8 +106,10 @@ impl Consumer for EmbeddedConsumer {
                 cursor.read(&mut fetched, |fetched| fetched.is_full(max_records))?;
                 Ok((cursor, fetched))
             };
+            let outcome = self.reading.get_or_insert_with(|| Box::pin(blocking(read))).await;
+            self.reading = None;
             let fetched;
-            (self.cursors[0], fetched) = blocking(read).await?;
+            (self.cursors[0], fetched) = outcome?;
             self.cursors.rotate_left(1);
             if !fetched.batch.is_empty() {
                 return Ok(Event::Records(fetched));

@@ -57,9 +57,8 @@ impl RecordQueue {
                 unsafe { sys::rd_kafka_consume_batch_queue(self.wakeup.queue(), 0, messages.as_mut_ptr(), wanted) };
             if count <= 0 {
                 break;
-            } else if count as usize == AT_ONCE && fetched.batch.is_empty() {
-                // Room that is never written costs nothing, where growing a buffer copies it.
-                fetched.batch.data.reserve(crate::LARGE_FETCH_BYTES);
+            } else if count as usize == AT_ONCE && fetched.batch.len() == AT_ONCE {
+                fetched.reserve_like(max_records, AT_ONCE);
             }
             for &message in &messages[..count as usize] {
                 // SAFETY: each message is ours, and is destroyed once, after its last use.

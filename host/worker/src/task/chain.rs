@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_data::transforms::{self, Condition, Link};
+use ferrule_data::transforms::{Condition, Series};
 use ferrule_data::{Failure, Mapped, Stage};
 use ferrule_model::Batch;
 use ferrule_sandbox::{Grants, TransformGuest, Transformed};
@@ -19,8 +19,7 @@ use crate::config::transforms::{TransformKind, TransformSpec};
 use crate::pipeline::Pipeline;
 
 enum Step {
-    /// Neighbours run together, so that a record is unpacked once.
-    Standard(Vec<Link>),
+    Standard(Series),
     Plugin(Box<PluginStep>),
 }
 
@@ -60,11 +59,13 @@ impl Chain {
         for (spec, grants) in transforms {
             let condition = spec.condition()?;
             match (&spec.kind, steps.last_mut()) {
-                (TransformKind::Standard(class), Some(Step::Standard(links))) => {
-                    links.push(class.configure(spec.settings.clone(), condition)?)
+                (TransformKind::Standard(class), Some(Step::Standard(series))) => {
+                    series.push(class.configure(spec.settings.clone(), condition)?)
                 }
                 (TransformKind::Standard(class), _) => {
-                    steps.push(Step::Standard(vec![class.configure(spec.settings.clone(), condition)?]))
+                    let mut series = Series::default();
+                    series.push(class.configure(spec.settings.clone(), condition)?);
+                    steps.push(Step::Standard(series));
                 }
                 (TransformKind::Plugin(plugin), _) => {
                     let environment =
@@ -123,9 +124,9 @@ impl Chain {
         for step in &mut self.steps {
             let next = match step {
                 _ if flow.batch.is_empty() => break,
-                Step::Standard(links) => {
+                Step::Standard(series) => {
                     let offset = |index: u32| offsets.get(flow.inputs[index as usize] as usize).copied();
-                    transforms::apply(links, &flow.batch, self.strict, offset)
+                    series.apply(&flow.batch, self.strict, offset)
                 }
                 Step::Plugin(step) => step.apply(std::mem::take(&mut flow.batch)).await?,
             };

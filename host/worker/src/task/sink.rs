@@ -4,19 +4,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_data::converters::Direction;
 use ferrule_data::{Mapped, Stage};
-use ferrule_model::plugin::{OffsetChanges, Offsets, Origin, TopicPartition};
+use ferrule_model::plugin::{OffsetChanges, Offsets, Origins, TopicPartition};
 use ferrule_sandbox::SinkGuest;
-use ferrule_topics::{Consumer, Event, Fetched, LagGauge, Role, Subscription};
+use ferrule_topics::{Consumer, Event, Fetched, LagGauge, Role, Subscription, TopicsError};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::failures::{self, FailurePolicy, Read};
 use super::monitor::Waiting;
+use super::preparation::{Ahead, Preparer};
 use super::{
-    Chain, Context, Control, Conversion, Counter, Ending, KEEP_ALIVE, RateLimit, Wait, retriable, sleep_until,
+    Context, Control, Conversion, Counter, Ending, KEEP_ALIVE, OVERLAP_BYTES, RateLimit, Wait, retriable, sleep_until,
 };
 use crate::State;
 use crate::backoff::Backoff;
@@ -71,15 +72,16 @@ pub(super) async fn run(context: &Context) -> Result<(), Ending> {
         replays,
     });
     *context.task.sink.lock() = Arc::downgrade(&port);
+    let chain_ending = chain.ending();
     let mut sink = Sink {
         context,
         guest,
-        conversion,
-        chain,
+        preparer: Preparer::new(conversion, chain, context.task.monitor.clone()),
         policy,
         consumer,
         port,
         backlog: VecDeque::new(),
+        unhandled: None,
         retry: None,
         current: Offsets::new(),
         committed: Offsets::new(),
@@ -87,20 +89,39 @@ pub(super) async fn run(context: &Context) -> Result<(), Ending> {
         quiet_at: None,
         commit_retries: Backoff::default(),
     };
-    let ended = sink.run(asked).await;
+    let ended = sink.run(asked, chain_ending).await;
     sink.finish(ended).await
+}
+
+/// Records that are yet to be put.
+struct Pending {
+    fetched: Arc<Fetched>,
+    replay: Option<oneshot::Sender<usize>>,
+    ahead: Option<Ahead>,
+}
+
+impl Pending {
+    fn new(fetched: Fetched, replay: Option<oneshot::Sender<usize>>) -> Self {
+        Self { fetched: fetched.into(), replay, ahead: None }
+    }
+
+    fn forget(&mut self, partitions: &[TopicPartition]) {
+        self.ahead = None;
+        Arc::make_mut(&mut self.fetched).forget(partitions);
+    }
 }
 
 struct Sink<'a> {
     context: &'a Context,
     guest: SinkGuest,
-    conversion: Conversion,
-    chain: Chain,
+    preparer: Preparer,
     policy: FailurePolicy,
     consumer: Box<dyn Consumer>,
     port: Arc<SinkPort>,
-    /// Read but not yet put, or to be replayed. The consumer is paused while anything waits here, so it stays short.
-    backlog: VecDeque<(Fetched, Option<oneshot::Sender<usize>>)>,
+    /// Read, or to be replayed. Only one batch is read ahead, and the consumer is paused while a put waits, so it stays short.
+    backlog: VecDeque<Pending>,
+    /// What reading ahead has met in place of records.
+    unhandled: Option<Result<Event, TopicsError>>,
     /// When to offer the first of the backlog again.
     retry: Option<(Instant, Backoff, Waiting<'a>)>,
     /// Past every record that was put.
@@ -112,14 +133,20 @@ struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    async fn run(&mut self, mut replays: mpsc::Receiver<Replay>) -> Result<(), Ending> {
+    async fn run(
+        &mut self,
+        mut replays: mpsc::Receiver<Replay>,
+        chain_ending: impl Future<Output = Ending>,
+    ) -> Result<(), Ending> {
         let (mut controls, monitor) = (self.context.task.control.subscribe(), self.context.monitor());
         let (mut reported, mut keep_alive_at) = (None, None);
-        let mut chain_ending = std::pin::pin!(self.chain.ending());
+        let mut chain_ending = std::pin::pin!(chain_ending);
         loop {
             let control = *controls.borrow_and_update();
             if control == Control::Stop {
                 return Ok(());
+            } else if let Some(event) = self.unhandled.take() {
+                self.handle(event?).await?;
             }
             let paused = control == Control::Pause;
             self.consumer.set_paused(paused || self.retry.is_some()).await?;
@@ -135,7 +162,11 @@ impl Sink<'_> {
             if is_due(commit_at) {
                 self.commit().await?;
             } else if is_due(put_at) {
-                self.put().await?;
+                // Under load the backlog is never empty, and nothing else is waited for.
+                if let Some(ending) = (&mut chain_ending).now_or_never() {
+                    return Err(ending);
+                }
+                self.put(replays.is_empty()).await?;
             } else if is_due(keep_alive_at) {
                 if let Err(reason) = retriable(self.guest.keep_alive().await)? {
                     tracing::warn!("keep-alive failed: {reason}");
@@ -156,7 +187,7 @@ impl Sink<'_> {
                     _ = controls.changed() => {}
                     ending = &mut chain_ending => return Err(ending),
                     Some(Replay { records, done }) = replays.recv(), if self.backlog.is_empty() => {
-                        self.backlog.push_back((records, Some(done)));
+                        self.backlog.push_back(Pending::new(records, Some(done)));
                     }
                     event = read => self.handle(event?).await?,
                     () = sleep_until([commit_at, put_at, keep_alive_at].into_iter().flatten().min()) => {}
@@ -167,7 +198,7 @@ impl Sink<'_> {
 
     async fn handle(&mut self, event: Event) -> Result<(), Ending> {
         match event {
-            Event::Records(fetched) => self.backlog.push_back((fetched, None)),
+            Event::Records(fetched) => self.backlog.push_back(Pending::new(fetched, None)),
             Event::Assigned(partitions) => {
                 let seeks = if partitions.is_empty() { Offsets::new() } else { self.guest.open(&partitions).await? };
                 self.consumer.assign(&seeks).await?;
@@ -193,8 +224,8 @@ impl Sink<'_> {
                 self.port.positions.lock().retain(|at, _| !partitions.contains(at));
                 self.current.retain(|at, _| !partitions.contains(at));
                 self.committed.retain(|at, _| !partitions.contains(at));
-                self.backlog.iter_mut().for_each(|(fetched, _)| fetched.forget(&partitions));
-                self.backlog.retain(|(fetched, replay)| !fetched.batch.is_empty() && replay.is_none());
+                self.backlog.iter_mut().for_each(|pending| pending.forget(&partitions));
+                self.backlog.retain(|pending| !pending.fetched.batch.is_empty() && pending.replay.is_none());
                 self.retry.take_if(|_| self.backlog.is_empty());
                 self.guest.close(&partitions).await?;
                 self.consumer.release().await?;
@@ -203,20 +234,31 @@ impl Sink<'_> {
         Ok(())
     }
 
-    async fn put(&mut self) -> Result<(), Ending> {
-        let Some((fetched, replay)) = self.backlog.pop_front() else { return Ok(()) };
+    async fn put(&mut self, may_read_ahead: bool) -> Result<(), Ending> {
+        let Some(Pending { fetched, replay, ahead }) = self.backlog.pop_front() else { return Ok(()) };
         let (monitor, read) = (
             self.context.monitor(),
             Read { batch: &fetched.batch, offsets: &fetched.offsets, is_replay: replay.is_some() },
         );
+        let reads_ahead = may_read_ahead
+            && self.backlog.is_empty()
+            && self.retry.is_none()
+            && self.context.deployment().rate_limit.is_none()
+            && fetched.batch.weight() >= OVERLAP_BYTES;
         // The waiting is over before the attempt, so that a new cause can take its place.
         let mut backoff = self.retry.take().map_or_else(Backoff::default, |(_, backoff, _)| backoff);
-        let mut flow = match self.offer(read).await? {
+        let offered = match self.preparer.finish(&fetched, ahead).await? {
+            Ok(flow) => self.offer(flow, read, reads_ahead).await?.map_err(|cause| (Wait::Retry, cause)),
+            Err(outage) => Err((Wait::SchemaRegistry, outage)),
+        };
+        let mut flow = match offered {
             Ok(flow) => flow,
             Err((wait, cause)) => {
                 let delay = monitor.usage.retry_after.lock().take().unwrap_or_else(|| backoff.next());
                 self.retry = Some((Instant::now() + delay, backoff, monitor.retrying(wait, delay, &cause)));
-                self.backlog.push_front((fetched, replay));
+                // So that transforms see the records in their order.
+                self.backlog.iter_mut().for_each(|later| later.ahead = None);
+                self.backlog.push_front(Pending { fetched, replay, ahead: None });
                 return Ok(());
             }
         };
@@ -244,36 +286,46 @@ impl Sink<'_> {
         fatal.map_or(Ok(()), |failure| Err(failures::ending(self.context, &failure, Some(read))))
     }
 
-    /// Converts, transforms and puts. The inner error says why the same records must be offered again.
-    async fn offer(&mut self, read: Read<'_>) -> Result<Result<Mapped, (Wait, String)>, Ending> {
-        let monitor = self.context.monitor();
-        let mut flow = match self.conversion.apply(Direction::FromTopic, read.batch, monitor).await? {
-            Ok(converted) => self.chain.apply(converted, read.offsets).await?,
-            Err(outage) => return Ok(Err((Wait::SchemaRegistry, outage))),
-        };
+    /// The inner error says why the same records must be offered again.
+    async fn offer(
+        &mut self,
+        mut flow: Mapped,
+        read: Read<'_>,
+        reads_ahead: bool,
+    ) -> Result<Result<Mapped, String>, Ending> {
         self.policy.limit(&mut flow, Some(read));
         let mut batch = std::mem::take(&mut flow.batch);
         let topics: Vec<_> = read.batch.topics.iter().map(|topic| batch.topic_index(topic)).collect();
-        let origin = |&input: &u32| {
-            let (record, offset) = (&read.batch.records[input as usize], read.offsets[input as usize]);
-            Origin {
-                topic: topics[record.topic as usize],
-                partition: record.partition,
-                offset,
-                replayed: read.is_replay,
-            }
+        let inputs = || flow.inputs.iter().map(|&input| input as usize);
+        let origins = Origins {
+            topics: inputs().map(|input| topics[read.batch.records[input].topic as usize]).collect(),
+            partitions: inputs().map(|input| read.batch.records[input].partition).collect(),
+            offsets: inputs().map(|input| read.offsets[input]).collect(),
+            replayed: read.is_replay,
         };
-        let origins: Vec<_> = flow.inputs.iter().map(origin).collect();
-        let put = if origins.is_empty() {
+        let read_ahead = async {
+            match self.consumer.next().await {
+                Ok(Event::Records(fetched)) => {
+                    let pending = self.backlog.push_back_mut(Pending::new(fetched, None));
+                    pending.ahead = Some(self.preparer.start(pending.fetched.clone()).await);
+                }
+                other => self.unhandled = Some(other),
+            }
+            std::future::pending().await
+        };
+        let put = if batch.is_empty() {
             Ok(Vec::new())
         } else {
-            monitor.during(Wait::Sink, self.guest.put(batch, &origins)).await
+            tokio::select! {
+                biased;
+                never = read_ahead, if reads_ahead => never,
+                put = self.context.monitor().during(Wait::Sink, self.guest.put(batch, origins)) => put,
+            }
         };
         // The error may have been that of writing out earlier records.
         let put = retriable(put).inspect_err(|_| self.current.clone_from(&self.committed))?;
-        let put =
-            put.map(|rejections| flow.reject(rejections, Stage::TaskPut, &self.context.deployment().plugin.class));
-        Ok(put.map(|()| flow).map_err(|cause| (Wait::Retry, cause)))
+        let class = &self.context.deployment().plugin.class;
+        Ok(put.map(|rejections| flow.reject(rejections, Stage::TaskPut, class)).map(|()| flow))
     }
 
     async fn flush(&mut self) -> Result<Result<Offsets, String>, Ending> {

@@ -19,7 +19,10 @@ use super::checkpoints::{CHECKPOINT_BYTES, Settled};
 use super::keeper::Keeper;
 use super::sender::{InFlight, Sender};
 use super::signals::{self, Receipts, Signal};
-use super::{Context, Control, Ending, KEEP_ALIVE, RateLimit, Wait, failures, internal_error, retriable, sleep_until};
+use super::{
+    Context, Control, Ending, KEEP_ALIVE, OVERLAP_BYTES, RateLimit, Wait, failures, internal_error, retriable,
+    sleep_until,
+};
 use crate::State;
 use crate::backoff::Backoff;
 
@@ -184,7 +187,12 @@ impl Poller<'_> {
                 Ok(polled) => {
                     limit.inspect(|limit| limit.charge(polled.batch.len()));
                     self.receipts.polled += u64::from(!polled.checkpoints.is_empty());
+                    let is_large = polled.batch.weight() >= OVERLAP_BYTES;
                     room.send(polled);
+                    if is_large {
+                        // tokio keeps the task that was woken last for this thread, where the sender would wait for the guest.
+                        tokio::spawn(async {});
+                    }
                     (retries, idling) = (Backoff::default(), quick);
                     None
                 }
