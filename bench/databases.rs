@@ -17,7 +17,7 @@ const SINK_ROWS: u64 = 60_000;
 const COLUMNS: &str = "id BIGINT PRIMARY KEY, quantity INT, code VARCHAR(16), price DECIMAL(12,2), status SMALLINT, \
                        weight DOUBLE PRECISION, created TIMESTAMP(6), due DATE, email VARCHAR(64), note TEXT";
 
-fn with(mut config: Value, more: Value) -> Value {
+pub fn with(mut config: Value, more: Value) -> Value {
     config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     config
 }
@@ -44,8 +44,8 @@ pub fn topic(server: &Database, prefix: &str) -> String {
     format!("{prefix}.{}.orders", if server.engine == Engine::Postgres { "public" } else { "shop" })
 }
 
-/// In transactions of 100 rows.
-fn fill(server: &Database, rows: u64) {
+/// Statements of 100 rows.
+pub fn inserts(server: &Database, rows: u64) -> String {
     let times = match server.engine {
         Engine::Postgres => "n * INTERVAL '1000003 microseconds', DATE '2024-01-01' + n % 365",
         _ => "INTERVAL n * 1000003 MICROSECOND, DATE '2024-01-01' + INTERVAL n % 365 DAY",
@@ -57,7 +57,11 @@ fn fill(server: &Database, rows: u64) {
              CONCAT('customer', n, '@example.com'), CONCAT(REPEAT('text, ', 16), 'ok') FROM ids;\n"
         )
     };
-    server.sql("shop", &(1..=rows).step_by(100).map(insert).collect::<String>());
+    (1..=rows).step_by(100).map(insert).collect()
+}
+
+fn fill(server: &Database, rows: u64) {
+    server.sql("shop", &inserts(server, rows));
     std::process::Command::new("sync").status().unwrap();
 }
 
@@ -136,27 +140,31 @@ pub fn snapshot(engine: Engine, kafka: &Kafka, report: &mut Report) {
     let server = server(engine);
     fill(&server, ROWS);
     warm_broker(kafka, &server);
-    capture(kafka, report, &server, [2.0, 3.0, 5.0], ROWS, |contender, worker, name, sent| {
+    capture(kafka, report, &server, [4.0, 6.0, 12.0], ROWS, |contender, worker, name, sent| {
         measure(worker, name, source(contender, kafka, &server, name), ROWS, ROWS, |_| sent())
+    });
+}
+
+/// Empties the table. The row's event gives the connector an offset.
+pub fn stop_after_one_row(worker: &Worker, server: &Database, name: &str, config: Value, sent: &dyn Fn() -> u64) {
+    server.sql("shop", "TRUNCATE orders; INSERT INTO orders (id) VALUES (0)");
+    worker.create(name, config);
+    wait_until("the snapshot", || sent() == 1);
+    worker.order(name, "stop");
+    wait_until("its offset", || {
+        worker.states(name) == ["STOPPED"]
+            && worker
+                .offsets(name)
+                .first()
+                .is_some_and(|offset| offset["snapshot"].is_null() || offset["snapshot_completed"] == true)
     });
 }
 
 pub fn stream(engine: Engine, kafka: &Kafka, report: &mut Report) {
     let (server, required) =
-        (server(engine), if engine == Engine::Postgres { [1.3, 3.0, 5.0] } else { [2.0, 4.0, 5.0] });
+        (server(engine), if engine == Engine::Postgres { [2.0, 6.0, 12.0] } else { [5.0, 8.0, 12.0] });
     capture(kafka, report, &server, required, ROWS + 1, |contender, worker, name, sent| {
-        // This row's event gives the connector an offset.
-        server.sql("shop", "TRUNCATE orders; INSERT INTO orders (id) VALUES (0)");
-        worker.create(name, source(contender, kafka, &server, name));
-        wait_until("the snapshot", || sent() == 1);
-        worker.order(name, "stop");
-        wait_until("its offset", || {
-            worker.states(name) == ["STOPPED"]
-                && worker
-                    .offsets(name)
-                    .first()
-                    .is_some_and(|offset| offset["snapshot"].is_null() || offset["snapshot_completed"] == true)
-        });
+        stop_after_one_row(worker, &server, name, source(contender, kafka, &server, name), sent);
         fill(&server, ROWS);
         measure(worker, name, Value::Null, ROWS, ROWS, |_| sent() - 1)
     });
@@ -180,7 +188,7 @@ pub fn sql_sink(kafka: &Kafka, report: &mut Report) {
         writeln!(input, "SELECT coalesce(max(id), 0) FROM orders;").unwrap();
         lines.next().unwrap().unwrap().parse().unwrap()
     };
-    compare(kafka, report, "debezium", [2.0, 4.0, 4.0], |contender, worker, name| {
+    compare(kafka, report, "debezium", [4.0, 10.0, 8.0], |contender, worker, name| {
         server.sql("", &format!("DROP TABLE IF EXISTS orders; CREATE TABLE orders ({COLUMNS}); CHECKPOINT"));
         let (batch, parameters) = if contender == Contender::Tuned {
             (json!({ "batch.size": 5000 }), "?reWriteBatchedInserts=true")

@@ -16,18 +16,18 @@ const LINES: u64 = 4_000_000;
 const FILE_PLUGINS: &str = "connect-plugins";
 
 /// 200 bytes.
-fn line(number: u64) -> String {
+pub fn line(number: u64) -> String {
     format!("{number:010} {}", &"the quick brown fox jumps over the lazy dog ".repeat(5)[..189])
 }
 
-fn write_lines(path: &Path, lines: impl Iterator<Item = String>) {
+pub fn write_lines(path: &Path, lines: impl Iterator<Item = String>) {
     let mut file = BufWriter::new(File::create(path).unwrap());
     lines.for_each(|line| writeln!(file, "{line}").unwrap());
     // Or the kernel would write it out during the first contender's rounds.
     file.into_inner().unwrap().sync_all().unwrap();
 }
 
-fn source_config(file: &Path, topic: &str) -> Value {
+pub fn source_config(file: &Path, topic: &str) -> Value {
     json!({ "connector.class": "FileStreamSource", "file": file, "topic": topic })
 }
 
@@ -53,7 +53,7 @@ pub fn source(kafka: &Kafka, report: &mut Report) {
     let mut warmer = Contender::Ferrule.worker(Some(kafka)).started();
     (0..3).for_each(|number| _ = round(&mut warmer, &format!("warm-up-{number}")));
     drop(warmer);
-    compare(kafka, report, FILE_PLUGINS, [1.0, 1.0, 5.0], |_, worker, name| round(worker, name));
+    compare(kafka, report, FILE_PLUGINS, [1.2, 1.3, 10.0], |_, worker, name| round(worker, name));
 }
 
 pub fn filled_topic(kafka: &Kafka, records: u64, input: fn(u64) -> String) -> String {
@@ -96,5 +96,5 @@ pub fn into_file(
 }
 
 pub fn sink(kafka: &Kafka, report: &mut Report) {
-    into_file(kafka, report, [2.0, 2.0, 3.0], LINES, line, line, &json!({}));
+    into_file(kafka, report, [4.0, 3.0, 6.0], LINES, line, line, &json!({}));
 }

@@ -25,7 +25,7 @@ fn at_rest(worker: &mut Worker) -> (Usage, f64) {
 }
 
 /// File sources that have each sent one line.
-fn add_quiet_sources(worker: &Worker, kafka: Option<&Kafka>, count: usize) {
+pub fn add_quiet_sources(worker: &Worker, kafka: Option<&Kafka>, count: usize) {
     let topic = format!("quiet-{}", worker.port);
     kafka.inspect(|kafka| kafka.create_topic(&topic, 1));
     for number in 0..count {
@@ -57,10 +57,10 @@ pub fn footprint(kafka: &Kafka, report: &mut Report) {
         [start, idle, quiet.resident_mib, cpu]
     });
     let figures = [
-        ("start, ms", 10.0),
-        ("idle MiB", 4.0),
-        ("100 quiet sources: MiB", 2.0),
-        ("100 quiet sources: % of a core", 1.0),
+        ("start, ms", 50.0),
+        ("idle MiB", 8.0),
+        ("100 quiet sources: MiB", 4.0),
+        ("100 quiet sources: % of a core", 2.0),
     ];
     for (at, (figure, required)) in figures.into_iter().enumerate() {
         report.add(Row {

@@ -89,7 +89,7 @@ pub fn latency(kafka: &Kafka, report: &mut Report) {
             installed: installed[at],
             tuned: Some(tuned[at]),
             better: Better::Lower,
-            required: 1.0,
+            required: 2.0,
         });
     }
 }

@@ -1,10 +1,12 @@
 //! Runs Ferrule, Kafka Connect as installed and Kafka Connect tuned, one after another, and prints ratios.
 
+mod chart;
 mod contender;
 mod databases;
 mod failover;
 mod files;
 mod footprint;
+mod growth;
 mod join;
 mod latency;
 mod report;
@@ -19,7 +21,7 @@ use crate::report::Report;
 
 type Workload = fn(&Kafka, &mut Report);
 
-const WORKLOADS: [(&str, Workload); 13] = [
+const WORKLOADS: [(&str, Workload); 14] = [
     ("file-source", files::source),
     ("file-sink", files::sink),
     ("transforms", transforms::transforms),
@@ -32,6 +34,7 @@ const WORKLOADS: [(&str, Workload); 13] = [
     ("join", join::join),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),
+    ("growth", growth::growth),
     ("failover", failover::failover),
 ];
 

@@ -20,6 +20,13 @@ pub struct Row {
     pub required: f64,
 }
 
+impl Row {
+    fn ratio(&self) -> f64 {
+        let peer = self.tuned.unwrap_or(self.installed);
+        if matches!(self.better, Better::Higher) { self.ferrule / peer } else { peer / self.ferrule }
+    }
+}
+
 #[derive(Default)]
 pub struct Report {
     workload: &'static str,
@@ -48,8 +55,19 @@ impl Report {
         self.note(if is_met { note } else { note + " MISSED" });
     }
 
+    /// Of the workloads that have a rate, CPU and memory.
+    fn write_chart(&self) {
+        let workloads = self.rows.chunk_by(|one, other| one.0 == other.0).filter_map(|rows| {
+            Some((rows[0].0, <&[_; 3]>::try_from(rows).ok()?.each_ref().map(|(_, row)| row.ratio())))
+        });
+        let path = ferrule_testkit::target_dir().join("performance.svg");
+        std::fs::write(&path, crate::chart::svg(&Vec::from_iter(workloads))).unwrap();
+        eprintln!("The chart is in {}", path.display());
+    }
+
     /// Fails if a ratio is missed.
     pub fn print(self) -> ExitCode {
+        self.write_chart();
         let number = |value: f64| {
             format!(
                 "{value:.*}",
@@ -63,11 +81,10 @@ impl Report {
             )
         };
         let mut all_met = !self.has_missed;
-        println!("\n| Workload | Figure | Ferrule | Connect as installed | Connect tuned | Times better | Required |");
+        println!("\n| Workload | Figure | Ferrule | Connect as installed | Connect tuned | Times better | Goal |");
         println!("|---|---|---|---|---|---|---|");
-        for (workload, Row { figure, ferrule, installed, tuned, better, required }) in self.rows {
-            let peer = tuned.unwrap_or(installed);
-            let ratio = if matches!(better, Better::Higher) { ferrule / peer } else { peer / ferrule };
+        for (workload, row) in self.rows {
+            let (ratio, Row { figure, ferrule, installed, tuned, required, .. }) = (row.ratio(), row);
             all_met &= ratio >= required;
             let cells =
                 [number(ferrule), number(installed), tuned.map(number).unwrap_or_default(), format!("{ratio:.1}")];

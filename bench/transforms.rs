@@ -51,5 +51,5 @@ pub fn transforms(kafka: &Kafka, report: &mut Report) {
         "transforms.time.target.type": "string",
         "transforms.time.format": "yyyy-MM-dd HH:mm:ss",
     });
-    into_file(kafka, report, [2.0, 2.0, 3.0], ORDERS, order, transformed, &settings);
+    into_file(kafka, report, [5.0, 5.0, 6.0], ORDERS, order, transformed, &settings);
 }
