@@ -38,8 +38,6 @@ pub fn run(files: &[PathBuf], log_level: Level, json: bool) -> ExitCode {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 
-    keep_batch_memory();
-
     // Every task may be in a blocking call at once, as when a broker is down.
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.enable_all().max_blocking_threads(8192).thread_keep_alive(Duration::from_secs(2)).build();
@@ -86,14 +84,4 @@ async fn serve(files: &[PathBuf], loggers: Arc<Loggers>) -> Result<(), Exit> {
     tracing::info!("stopping");
     worker.shut_down().await;
     ended
-}
-
-/// By default glibc hands each freed batch back to the kernel, and faulting it in again doubles a sink's system time.
-fn keep_batch_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: the calls have no preconditions.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
-    }
 }

@@ -15,6 +15,7 @@ use crate::bindings::{Bundle, guest};
 use crate::epoch::Ticker;
 use crate::imports::files::watch::FileWatcher;
 use crate::instance::State;
+use crate::memory::release_free_memory;
 
 const MAX_CACHE_BYTES: u64 = 2 << 30;
 const CONTRACT: &str = "ferrule:plugin@0.1";
@@ -43,10 +44,22 @@ pub struct Code {
     pub transactions: Option<guest::transactions::GuestIndices>,
 }
 
+fn new_engine() -> wasmtime::Result<Engine> {
+    // A trace names functions, not instructions, and their map would raise the peak of every compilation.
+    Engine::new(Config::new().epoch_interruption(true).generate_address_map(false))
+}
+
+/// With an engine and threads of its own, since both would keep their buffers for the next time.
+fn precompile(bytes: &[u8]) -> wasmtime::Result<Vec<u8>> {
+    release_free_memory();
+    let threads = rayon::ThreadPoolBuilder::new().thread_name(|_| "compiler".into());
+    threads
+        .build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(|| new_engine()?.precompile_component(bytes)))?
+}
+
 impl Runtime {
     pub fn new(cache_dir: PathBuf) -> wasmtime::Result<Self> {
-        // A trace names functions, not instructions, and their map would raise the peak of every compilation.
-        let engine = Engine::new(Config::new().epoch_interruption(true).generate_address_map(false))?;
+        let engine = new_engine()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Bundle::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
@@ -95,7 +108,7 @@ impl Runtime {
         if let Ok(component) = cached() {
             return Ok(component);
         }
-        let compiled = self.engine.precompile_component(bytes)?;
+        let compiled = precompile(bytes)?;
         let component = match self.store(&path, &compiled) {
             Ok(()) => cached(),
             Err(error) => Err(error.into()),
@@ -184,13 +197,4 @@ fn stub(
         _ => {}
     }
     Ok(())
-}
-
-/// Compiling takes hundreds of megabytes, and a task tens, which glibc would otherwise keep. Blocks.
-pub fn release_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: the call has no preconditions.
-    unsafe {
-        libc::malloc_trim(0)
-    };
 }

@@ -8,16 +8,17 @@ mod grants;
 mod guests;
 mod imports;
 mod instance;
+mod memory;
 mod news;
 mod usage;
 
 pub use catalog::version::{Version, VersionRange};
 pub use catalog::{Catalog, FileReport, Plugin};
-pub use compiler::release_free_memory;
 pub use ferrule_odbc::Drivers as OdbcDrivers;
 pub use grants::{Grants, HostPattern, Policy};
 pub use guests::{Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
 pub use instance::{Environment, Instance, Limits, Log, PositionReader, thread_cpu_time};
+pub use memory::release_free_memory;
 pub use news::News;
 pub use usage::Usage;
 

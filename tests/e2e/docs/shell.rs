@@ -75,7 +75,10 @@ impl Shell {
         let commands = commands.filter(|command| !super::is_run_elsewhere(self.page, command));
         let commands = Vec::from_iter(commands.map(|command| self.mapped(&command)));
         commands.iter().for_each(|command| self.check_reach(command));
-        self.write("script", format!("export PATH=$HOME/bin\n{}\n{}\n", include_str!("prelude.sh"), commands.join("\n")));
+        self.write(
+            "script",
+            format!("export PATH=$HOME/bin\n{}\n{}\n", include_str!("prelude.sh"), commands.join("\n")),
+        );
 
         // Nothing listens there, so an address that was missed above leads nowhere.
         let nowhere = format!("127.0.0.1:{}", free_port());

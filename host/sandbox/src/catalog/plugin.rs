@@ -11,6 +11,7 @@ use wasmtime::wasmparser::{Parser, Payload};
 
 use super::version::Version;
 use crate::compiler::{Code, Runtime};
+use crate::memory::unmap_program;
 use crate::{Environment, Fault, Grants, Instance, Limits};
 
 const MAX_PLUGINS: usize = 100;
@@ -56,7 +57,9 @@ impl Plugin {
             let (version, component) = (Version::new(version), component.clone());
             Some(Arc::new(Self { class: class.into(), kind, version, file: None, component }))
         };
-        String::from_utf8_lossy(listing.unwrap_or_default()).lines().filter_map(plugin).collect()
+        let plugins = String::from_utf8_lossy(listing.unwrap_or_default()).lines().filter_map(plugin).collect();
+        unmap_program(bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr());
+        plugins
     }
 
     /// Compiles a component and asks what it holds. The error says what is wrong with the file.
