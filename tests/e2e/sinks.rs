@@ -9,6 +9,7 @@ on_both!(
     tasks_share_the_partitions_and_take_over_from_one_that_fails,
     an_outage_holds_the_offsets_and_survives_a_rebalance,
     no_offset_passes_a_bad_record,
+    batches_that_are_read_ahead_keep_their_order_and_are_not_committed_early,
     only_what_the_sink_calls_durable_is_committed,
     a_sink_can_seek_when_it_is_assigned,
     a_regex_matches_whole_names_and_finds_new_topics,
@@ -96,6 +97,43 @@ fn no_offset_passes_a_bad_record(kafka: Option<&Kafka>) {
         assert_eq!(bed.offsets(&bed.sink), kafka_offsets([2]));
         assert_eq!(bed.put_values()[..2], ["1", "2"]);
     }
+}
+
+fn batches_that_are_read_ahead_keep_their_order_and_are_not_committed_early(kafka: Option<&Kafka>) {
+    let line = |number: i64| format!("{number:<10000}\n");
+    let offsets = |bed: &Bed, partition: i32| {
+        let puts = bed.calls("put").into_iter().filter(|call| call["partition"] == partition);
+        Vec::from_iter(puts.map(|call| call["offset"].as_i64().unwrap()))
+    };
+    let filled = |partitions: i32, lines: String| {
+        let bed = Bed::new(kafka, partitions, &[("consumer.max.poll.records", "40")]);
+        bed.append("in", &lines);
+        bed.append("outage", "");
+        bed.file_source(json!({ "batch.size": 20 }));
+        wait_eq(|| bed.offsets(&bed.source), [json!({ "position": lines.len() })]);
+        bed
+    };
+
+    let bed = filled(1, (0..300).map(|number| if number == 190 { "bad\n".into() } else { line(number) }).collect());
+    bed.recording_sink(json!({ "outage": "outage", "reject": "bad" }));
+    wait_until("retries", || bed.calls("refuse").len() >= 2);
+    fs::remove_file(bed.path("outage")).unwrap();
+    bed.await_failure(&bed.sink, "offset 190 of");
+    assert_eq!(bed.offsets(&bed.sink), kafka_offsets([190]));
+    let put = offsets(&bed, 0);
+    assert!(put[..190] == Vec::from_iter(0..190) && put.len() < 230, "{put:?}");
+
+    let bed = filled(2, (0..400).map(line).collect());
+    bed.recording_sink(json!({ "outage": "outage", "tasks.max": 2 }));
+    wait_until("retries", || bed.calls("refuse").len() >= 3);
+    bed.on("POST", &bed.sink, "/tasks/0/restart", NONE).expect(204);
+    wait_eq(|| (bed.calls("start").len(), holdings(&bed, 2)), (3, vec![1, 1]));
+    fs::remove_file(bed.path("outage")).unwrap();
+    wait_eq(|| bed.offsets(&bed.sink).iter().filter_map(|at| at["kafka_offset"].as_i64()).sum::<i64>(), 400);
+    for put in [offsets(&bed, 0), offsets(&bed, 1)] {
+        assert_eq!(put, Vec::from_iter(0..put.len() as i64));
+    }
+    assert_eq!(bed.put_values().len(), 400);
 }
 
 fn only_what_the_sink_calls_durable_is_committed(kafka: Option<&Kafka>) {
