@@ -88,6 +88,25 @@ fn rogues_fail_alone_while_a_neighbour_flows() {
 }
 
 #[test]
+fn readers_have_their_tasks_grants_and_limits() {
+    let bed = Bed::new(None, 1, &[("sandbox.call.timeout.ms", "300"), ("sandbox.restart.limit", "1")]);
+    bed.append("granted", "yours");
+    bed.append("beside", "not yours");
+    let run = |readers: u32, action: &str, target: &str| {
+        let limits = json!({ "sandbox.memory.bytes": 16 << 20, "file": "granted", "target": target });
+        outcome(&bed, "readers", merged(limits, json!({ "readers": readers, "reader.action": action })))
+    };
+    assert_eq!([run(2, "read", "granted"), run(1, "hold", "")], ["all have read"; 2]);
+    assert_fails(run(2, "read", "beside"), "not granted to read beside");
+    assert_fails(run(3, "hold", ""), "more than its 16777216 bytes of memory");
+    assert_fails(run(1, "spin", ""), "ran for 300 ms without returning");
+    assert_fails(run(1, "readers", ""), "only a source task may open readers");
+    assert_fails(run(33, "log", ""), "from 1 to 32 readers");
+    let trapped = run(2, "panic", "");
+    assert!(trapped.contains("the rogue gave up") && trapped.contains("Restarted 1 times"), "{trapped}");
+}
+
+#[test]
 fn guests_that_spin_on_every_core_starve_nobody_and_can_be_stopped() {
     let bed = Bed::new(None, 1, &[("sandbox.call.timeout.ms", "600000"), ("task.shutdown.graceful.timeout.ms", "200")]);
     let tasks = std::thread::available_parallelism().unwrap().get() * 2;

@@ -36,6 +36,7 @@ pub struct Code {
     pub imports: Vec<(String, bool)>,
     pub plugin: guest::plugin::GuestIndices,
     pub source: Option<guest::source::GuestIndices>,
+    pub reader: Option<guest::reader::GuestIndices>,
     pub sink: Option<guest::sink::GuestIndices>,
     pub transform: Option<guest::transform::GuestIndices>,
     pub side_input: Option<guest::side_input::GuestIndices>,
@@ -84,6 +85,7 @@ impl Runtime {
         Ok(Code {
             plugin: guest::plugin::GuestIndices::new(&pre).map_err(misfit)?,
             source: guest::source::GuestIndices::new(&pre).ok(),
+            reader: guest::reader::GuestIndices::new(&pre).ok(),
             sink: guest::sink::GuestIndices::new(&pre).ok(),
             transform: guest::transform::GuestIndices::new(&pre).ok(),
             side_input: guest::side_input::GuestIndices::new(&pre).ok(),

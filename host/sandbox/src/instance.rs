@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ use crate::compiler::{Code, Runtime};
 use crate::imports::files::watch::Watches;
 use crate::imports::http::HttpClient;
 use crate::imports::output::Output;
+use crate::imports::readers::Readers;
 use crate::{Fault, Grants, News, Usage};
 
 const MAX_RESOURCES: usize = 1024;
@@ -51,6 +52,14 @@ pub struct Environment {
     pub positions: Option<Arc<dyn PositionReader>>,
 }
 
+/// What a source task and its readers draw on together, so that opening readers gets round no limit.
+#[derive(Clone, Default)]
+pub struct Shares {
+    pub memory_bytes: Arc<AtomicUsize>,
+    pub odbc_sessions: ferrule_odbc::Allowance,
+    pub is_reader: bool,
+}
+
 /// What imports see of their instance.
 pub struct State {
     pub runtime: Arc<Runtime>,
@@ -59,7 +68,8 @@ pub struct State {
     pub output: Output,
     pub watches: Watches,
     pub http: Option<HttpClient>,
-    pub odbc_sessions: ferrule_odbc::Allowance,
+    pub readers: Readers,
+    pub shares: Shares,
     /// Set during the calls that the worker may cut short, with whether only a stop does so.
     pub news: Option<(Arc<News>, bool)>,
     wasi: WasiCtx,
@@ -75,7 +85,8 @@ impl WasiView for State {
 impl ResourceLimiter for State {
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
         let (more, cap) = (desired - current, self.environment.limits.memory_bytes);
-        if self.memory_bytes.saturating_add(more) > cap {
+        let grown = |used: usize| used.checked_add(more).filter(|used| *used <= cap);
+        if self.shares.memory_bytes.fetch_update(Relaxed, Relaxed, grown).is_err() {
             wasmtime::bail!(
                 "the plugin asked for more than its {cap} bytes of memory. Raise sandbox.memory.bytes if it needs them"
             );
@@ -98,6 +109,7 @@ impl ResourceLimiter for State {
 
 impl Drop for State {
     fn drop(&mut self) {
+        self.shares.memory_bytes.fetch_sub(self.memory_bytes, Relaxed);
         self.environment.usage.memory_bytes.fetch_sub(self.memory_bytes as u64, Relaxed);
     }
 }
@@ -116,6 +128,7 @@ pub(crate) struct Referee {
     runtime: Arc<Runtime>,
     environment: Environment,
     output: Output,
+    is_reader: bool,
 }
 
 impl Referee {
@@ -130,6 +143,9 @@ impl Referee {
             let poll = self.runtime.ticker.during(|| call.as_mut().poll(context));
             let slice = thread_cpu_time().saturating_sub(before);
             self.environment.usage.cpu_ns.fetch_add(slice.as_nanos() as u64, Relaxed);
+            if self.is_reader {
+                self.environment.usage.readers_cpu_ns.fetch_add(slice.as_nanos() as u64, Relaxed);
+            }
             used += slice;
             if poll.is_pending() && used > limit {
                 return Poll::Ready(Err(wasmtime::format_err!(
@@ -188,6 +204,16 @@ impl Instance {
         class: &str,
         environment: Environment,
     ) -> Result<Self, Fault> {
+        Self::sharing(runtime, code, class, environment, Shares::default()).await
+    }
+
+    pub(crate) async fn sharing(
+        runtime: &Arc<Runtime>,
+        code: &Arc<Code>,
+        class: &str,
+        environment: Environment,
+        shares: Shares,
+    ) -> Result<Self, Fault> {
         let output = Output::new(&environment);
         let mut wasi = WasiCtx::builder();
         wasi.stdout(output.stream(false)).stderr(output.stream(true));
@@ -199,7 +225,12 @@ impl Instance {
         }
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
-        let referee = Referee { runtime: runtime.clone(), environment: environment.clone(), output: output.clone() };
+        let referee = Referee {
+            runtime: runtime.clone(),
+            environment: environment.clone(),
+            output: output.clone(),
+            is_reader: shares.is_reader,
+        };
         let state = State {
             runtime: runtime.clone(),
             environment,
@@ -207,7 +238,8 @@ impl Instance {
             output,
             watches: Watches::default(),
             http: None,
-            odbc_sessions: Default::default(),
+            readers: Readers::default(),
+            shares,
             news: None,
             wasi: wasi.build(),
             memory_bytes: 0,

@@ -15,6 +15,8 @@ const MAX_PART_TEXT_BYTES: usize = 600;
 #[derive(Default)]
 pub struct Usage {
     pub cpu_ns: AtomicU64,
+    /// The part of that which was used on the readers' tokio tasks.
+    pub readers_cpu_ns: AtomicU64,
     /// Of the instances that are alive.
     pub memory_bytes: AtomicU64,
     pub counters: Mutex<BTreeMap<String, u64>>,

@@ -77,7 +77,7 @@ async fn progress(task: &Task) -> TaskProgress {
         lag_records,
         lag_by_partition,
         lag_ms,
-        cpu: Duration::from_nanos(monitor.cpu_ns.load(Relaxed)),
+        cpu: Duration::from_nanos(monitor.cpu_ns.load(Relaxed) + monitor.usage.readers_cpu_ns.load(Relaxed)),
         plugin_cpu: Duration::from_nanos(monitor.usage.cpu_ns.load(Relaxed)),
         plugin_memory_bytes: monitor.usage.memory_bytes.load(Relaxed),
         plugin_counters: monitor.usage.counters.lock().clone(),

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::{Chunk, Events, KeyColumn, KeyForm, Marker, Row, Table, Tables, Target};
+use ferrule_plugin_lib::capture::{Chunk, Events, KeyColumn, KeyForm, Marker, Row, Scanned, Table, Tables, Target};
 use ferrule_plugin_lib::sql::{Client, Dialect};
 use ferrule_sdk::prelude::*;
 
@@ -10,7 +10,7 @@ use crate::capture::{Capture, Origin};
 use crate::definition::{Column, Definition, Family, TableId};
 use crate::offset::Offset;
 use crate::server::Server;
-use crate::snapshot::scan::{Query, Scan, Scanned};
+use crate::snapshot::scan::{Query, Scan};
 
 /// What lasts from chunk to chunk.
 #[derive(Default)]
@@ -101,7 +101,7 @@ impl Chunks<'_> {
             Chunk::new(),
             Row::default(),
         );
-        while let Scanned::Row = scan.next(server, &self.capture.settings.typing, &mut row, None)? {
+        while let Scanned::Row(_) = scan.next(server, &self.capture.settings.typing, &mut row, None)? {
             chunk.push((table.clone(), std::mem::take(&mut row)));
         }
         Ok(chunk)

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use ferrule_plugin_lib::capture::{HOST, check_offsets};
+use ferrule_plugin_lib::capture::{HOST, check_offsets, parallel};
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
 
@@ -12,6 +12,7 @@ use crate::handover;
 use crate::offset::Offset;
 use crate::server::Server;
 use crate::settings::Settings;
+use crate::snapshot::reader::Reader;
 use crate::task::Task;
 
 pub trait Class: 'static {
@@ -92,6 +93,10 @@ impl<C: Class> Source for Connector<C> {
 
     fn signal(&mut self, signal: &Json) -> Result<()> {
         self.0.signal(signal)
+    }
+
+    fn start_reader(config: &Config) -> Result<Box<dyn ferrule_sdk::Reader>> {
+        Reader::connect(Settings::new(C::CONNECTOR, config)?).map(parallel::reader)
     }
 
     fn transaction_support(_: &Config) -> TransactionSupport {

@@ -5,7 +5,7 @@ use std::fmt;
 use ferrule_plugin_lib::sql::Dialect;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableId {
     pub database: String,
     pub table: String,

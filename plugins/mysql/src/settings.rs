@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use ferrule_plugin_lib::capture::parallel::Threads;
 use ferrule_plugin_lib::capture::{Connection, Filter, Rules, SnapshotRules, driver_parameter};
 use ferrule_plugin_lib::settings::{Read, choice, flag, millis, text, time_zone};
 use ferrule_plugin_lib::sql::{Dialect, Keys, Tls};
@@ -30,6 +31,7 @@ pub enum Locking {
 pub struct Settings {
     pub rules: Rc<Rules>,
     pub snapshot: SnapshotRules,
+    pub threads: Threads,
     pub typing: Typing,
     pub connection: Connection,
     pub server_id: u32,
@@ -123,6 +125,7 @@ impl Settings {
             own,
             Rules::keys(),
             SnapshotRules::keys(),
+            Threads::keys(),
         ]
         .concat()
     }
@@ -136,6 +139,7 @@ impl Settings {
         Ok(Self {
             rules: Rules::new(connector, config)?.into(),
             snapshot: SnapshotRules::new(config)?,
+            threads: Threads::new(config)?,
             typing: Typing {
                 unsigned_is_precise: config.is("bigint.unsigned.handling.mode", "precise"),
                 adjusts_years: config.is_on("enable.time.adjuster"),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use ferrule_plugin_lib::sql::{Dialect, SqlResult};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::server::{Server, quoted};
 use crate::settings::Settings;
@@ -21,7 +21,7 @@ pub struct DataType {
     pub labels: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Listed {
     pub oid: u32,
     pub schema: String,

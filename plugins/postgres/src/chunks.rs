@@ -1,6 +1,6 @@
 //! Reading the chunks of an incremental snapshot. Nothing is written to the database.
 
-use ferrule_plugin_lib::capture::{Chunk, Events, KeyColumn, KeyForm, Marker, Row, Tables, Target};
+use ferrule_plugin_lib::capture::{Chunk, Events, KeyColumn, KeyForm, Marker, Row, Scanned, Tables, Target};
 use ferrule_plugin_lib::sql::{Client, Dialect, Postgres};
 use ferrule_sdk::prelude::*;
 
@@ -9,7 +9,7 @@ use crate::catalogue::Listed;
 use crate::decoder::Decoder;
 use crate::offset::Lsn;
 use crate::server::quoted;
-use crate::snapshot::scan::{Scan, Scanned};
+use crate::snapshot::scan::Scan;
 use crate::stream::Stream;
 
 pub struct Chunks<'a> {
@@ -24,8 +24,8 @@ impl Chunks<'_> {
         let decoder = self.current.take().expect("the target was asked for");
         let sql = format!("{} WHERE {clauses}", decoder.select());
         let (mut scan, mut chunk, mut row) = (Scan::begin(client, decoder, &sql, false)?, Chunk::new(), Row::default());
-        while let Scanned::Row = scan.next(client, self.capture, &mut row, None)? {
-            chunk.push((scan.decoder.table.clone(), std::mem::take(&mut row)));
+        while let Scanned::Row(table) = scan.next(client, self.capture, &mut row, None)? {
+            chunk.push((table.clone(), std::mem::take(&mut row)));
         }
         *self.current = Some(scan.decoder);
         Ok(chunk)

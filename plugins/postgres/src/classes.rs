@@ -1,6 +1,6 @@
 //! The connector class.
 
-use ferrule_plugin_lib::capture::{HOST, check_offsets};
+use ferrule_plugin_lib::capture::{HOST, check_offsets, parallel};
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
 
@@ -10,6 +10,7 @@ use crate::handover;
 use crate::offset::Offset;
 use crate::server::Server;
 use crate::settings::Settings;
+use crate::snapshot::reader::Reader;
 use crate::task::Task;
 
 pub struct Connector(Task);
@@ -78,6 +79,10 @@ impl Source for Connector {
 
     fn stop(self) {
         self.0.stop();
+    }
+
+    fn start_reader(config: &Config) -> Result<Box<dyn ferrule_sdk::Reader>> {
+        Reader::connect(Settings::new(config)?).map(parallel::reader)
     }
 
     fn transaction_support(_: &Config) -> TransactionSupport {

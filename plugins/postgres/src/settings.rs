@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use ferrule_plugin_lib::capture::parallel::Threads;
 use ferrule_plugin_lib::capture::{Connection, Filter, Patterns, Placeholder, Rules, SnapshotRules};
 use ferrule_plugin_lib::settings::{Read, choice, flag, millis, text};
 use ferrule_plugin_lib::sql::{Dialect, Keys, Tls};
@@ -29,6 +30,7 @@ pub enum Creation {
 pub struct Settings {
     pub rules: Rc<Rules>,
     pub snapshot: SnapshotRules,
+    pub threads: Threads,
     pub typing: Typing,
     pub placeholder: Placeholder,
     pub connection: Connection,
@@ -138,8 +140,14 @@ impl Settings {
                 "Whether a change that cannot be captured stops the task, or is counted and lost.",
             ),
         ];
-        [Connection::keys(5432, "REPLICATION, and SELECT on the tables"), own, Rules::keys(), SnapshotRules::keys()]
-            .concat()
+        [
+            Connection::keys(5432, "REPLICATION, and SELECT on the tables"),
+            own,
+            Rules::keys(),
+            SnapshotRules::keys(),
+            Threads::keys(),
+        ]
+        .concat()
     }
 
     pub fn new(config: &Config) -> Result<Self, Problem> {
@@ -160,6 +168,7 @@ impl Settings {
         Ok(Self {
             rules: Rules::new("postgresql", config)?.into(),
             snapshot: SnapshotRules::new(config)?,
+            threads: Threads::new(config)?,
             typing: Typing {
                 intervals_are_text: config.is("interval.handling.mode", "string"),
                 times_are_structured: config.is("time.precision.mode", "structured"),

@@ -12,11 +12,11 @@ use ferrule_model::{Batch, Error, wire};
 
 use self::bindings::exports::ferrule::plugin as exports;
 use self::bindings::ferrule::plugin as imports;
-use self::exports::{handover, plugin, side_input, signals, sink, source, transactions, transform};
+use self::exports::{handover, plugin, reader, side_input, signals, sink, source, transactions, transform};
 use self::imports::{config, records, runtime, types};
 use crate::source::{Running, parse};
 use crate::transform::Transformed;
-use crate::{OffsetChange, Plugin, Result, SideInput, Sink, SinkBatch, Source, SourceBatch, Transform};
+use crate::{OffsetChange, Plugin, Reader, Result, SideInput, Sink, SinkBatch, Source, SourceBatch, Transform};
 
 pub mod bindings {
     wit_bindgen::generate!({
@@ -54,6 +54,7 @@ enum Role {
     Source {
         split: Split,
         start: fn(Settings) -> Result<Task>,
+        start_reader: fn(&Config) -> Result<Box<dyn Reader>>,
         alter: fn(&Config, &[OffsetChange]) -> Result<bool>,
         support: fn(&Config) -> TransactionSupport,
     },
@@ -81,7 +82,13 @@ const fn entry<P: Plugin>(role: Role) -> Entry {
 
 pub const fn source<S: Source>() -> Entry {
     let start = |settings| Ok(Task::Source(Box::new(Running::<S>::start(settings)?)));
-    entry::<S>(Role::Source { split: S::task_configs, start, alter: S::alter_offsets, support: S::transaction_support })
+    entry::<S>(Role::Source {
+        split: S::task_configs,
+        start,
+        start_reader: S::start_reader,
+        alter: S::alter_offsets,
+        support: S::transaction_support,
+    })
 }
 
 pub const fn sink<S: Sink>() -> Entry {
@@ -179,6 +186,7 @@ enum Task {
     #[default]
     None,
     Source(Box<dyn SourceTask>),
+    Reader(Box<dyn Reader>),
     Sink(Box<dyn SinkTask>),
     Transform(Box<dyn TransformTask>),
 }
@@ -289,6 +297,24 @@ impl<P: Plugins> source::Guest for Component<P> {
         let changes = (changes.into_iter())
             .map(|change| Ok(OffsetChange { partition: parse(change.partition)?, offset: parse(change.offset)? }));
         Ok(alter(&entry.config(config)?, &changes.collect::<Result<Vec<_>>>()?)?)
+    }
+}
+
+impl<P: Plugins> reader::Guest for Component<P> {
+    fn start(class: String, config: Pairs) -> WitResult<()> {
+        let entry = Self::entry(&class)?;
+        let Role::Source { start_reader, .. } = entry.role else { return Err(unknown(&class)) };
+        TASK.set(Task::Reader(start_reader(&entry.config(config)?)?));
+        Ok(())
+    }
+
+    fn read(order: Vec<u8>, max_records: u32) -> WitResult<(records::Batch, Vec<u8>)> {
+        let mut out = SourceBatch::new(max_records);
+        let note = with_task!(Reader(reader) => reader.read(&order, &mut out))?;
+        if !out.checkpoints.is_empty() {
+            return Err(Error::fatal("a reader made a checkpoint, which only its task may").into());
+        }
+        Ok((send(out.batch), note))
     }
 }
 

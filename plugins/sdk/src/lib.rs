@@ -56,6 +56,7 @@ pub mod guest;
 mod host;
 mod output;
 mod plugin;
+mod readers;
 mod sink;
 mod source;
 #[cfg(not(target_arch = "wasm32"))]
@@ -66,6 +67,7 @@ pub use ferrule_model as model;
 pub use host::{IoError, IoErrorKind, console, files, http, odbc, runtime, tcp};
 pub use output::{CommonHeaders, IntoDatum, NewRecord};
 pub use plugin::Plugin;
+pub use readers::{Answer, Reader, Readers};
 pub use sink::{Sink, SinkBatch, SinkRecord};
 pub use source::{NewCheckpoint, OffsetChange, Position, Source, SourceBatch, position};
 pub use transform::{Outputs, SideInput, Transform};

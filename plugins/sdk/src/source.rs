@@ -8,7 +8,7 @@ use ferrule_model::{Batch, Error};
 use serde_json::Value as Json;
 
 use crate::host::backend;
-use crate::{CommonHeaders, IntoDatum, NewRecord, Plugin, Result};
+use crate::{CommonHeaders, IntoDatum, NewRecord, Plugin, Reader, Result};
 
 /// Reads an outside system. One value of the type is one task.
 pub trait Source: Plugin + Sized + 'static {
@@ -40,6 +40,11 @@ pub trait Source: Plugin + Sized + 'static {
     }
 
     fn stop(self) {}
+
+    /// Called in each of the instances that [`Readers::open`](crate::Readers::open) starts, with the task's config.
+    fn start_reader(_config: &Config) -> Result<Box<dyn Reader>> {
+        Err(Error::fatal("this source has no readers"))
+    }
 
     /// Asked when a config requires exactly-once delivery, or leaves the boundaries to the connector.
     fn transaction_support(_config: &Config) -> TransactionSupport {
@@ -85,7 +90,9 @@ const FULL_BYTES: usize = 1 << 20;
 
 /// The records and checkpoints of one poll.
 pub struct SourceBatch {
-    max_records: usize,
+    pub(crate) max_records: usize,
+    /// A reader's records, which the worker holds and puts first.
+    pub(crate) taken: usize,
     pub(crate) batch: Batch,
     pub(crate) checkpoints: Vec<Checkpoint>,
     /// The last that were added, and where they are.
@@ -94,7 +101,13 @@ pub struct SourceBatch {
 
 impl SourceBatch {
     pub(crate) fn new(max_records: u32) -> Self {
-        Self { max_records: max_records as usize, batch: Batch::default(), checkpoints: Vec::new(), common: None }
+        Self {
+            max_records: max_records as usize,
+            taken: 0,
+            batch: Batch::default(),
+            checkpoints: Vec::new(),
+            common: None,
+        }
     }
 
     #[inline]
@@ -135,11 +148,11 @@ impl SourceBatch {
     }
 
     pub fn len(&self) -> usize {
-        self.batch.len()
+        self.taken + self.batch.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.batch.is_empty()
+        self.len() == 0
     }
 
     /// The batch is large enough, or holds what a rate limit allows: checkpoint and return.

@@ -6,6 +6,7 @@ mod crashes;
 mod ddl;
 mod incremental;
 mod logins;
+mod parallel;
 mod positions;
 mod refusals;
 mod snapshots;

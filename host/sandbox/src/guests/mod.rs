@@ -1,6 +1,7 @@
 //! An instance as a source, a sink or a transform: the calls of its world, with all that comes back checked.
 
 mod handover;
+mod reader;
 mod side_input;
 mod sink;
 mod source;
@@ -8,6 +9,7 @@ mod transactions;
 mod transform;
 
 use ferrule_model::plugin::{PluginKind, Rejection};
+pub(crate) use reader::ReaderGuest;
 pub use sink::SinkGuest;
 pub use source::{Polled, SourceGuest};
 pub use transform::{TransformGuest, Transformed};
@@ -28,6 +30,10 @@ fn checked_rejections(rejections: Vec<records::Rejection>, records: usize) -> Re
         }
         _ => Ok(rejections),
     }
+}
+
+fn malformed(reason: impl std::fmt::Display) -> Fault {
+    Fault::Breach(format!("malformed batch: {reason}"))
 }
 
 fn not_exported(interface: &str) -> Fault {

@@ -4,8 +4,9 @@ use ferrule_model::config::Settings;
 use ferrule_model::plugin::Checkpoint;
 use ferrule_model::{Batch, Error, wire};
 
-use super::not_exported;
+use super::{malformed, not_exported};
 use crate::bindings::guest::source;
+use crate::imports::readers::Origin;
 use crate::instance::{misfit, pairs};
 use crate::{Fault, Instance, News};
 
@@ -21,6 +22,14 @@ pub struct Polled {
     pub checkpoints: Vec<Checkpoint>,
 }
 
+impl Polled {
+    fn prepend(&mut self, mut first: Batch) {
+        self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.records += first.len() as u32);
+        self.batch.iter().for_each(|record| _ = first.push_copy(record));
+        self.batch = first;
+    }
+}
+
 impl SourceGuest {
     pub fn new(mut instance: Instance) -> Result<Self, Fault> {
         let indices = instance.code.source.as_ref().ok_or_else(|| not_exported("source"))?;
@@ -29,7 +38,9 @@ impl SourceGuest {
     }
 
     pub async fn start(&mut self, config: &Settings, news: &Arc<News>) -> Result<(), Fault> {
-        let Instance { store, referee, class, .. } = &mut self.instance;
+        let Instance { store, referee, class, code, .. } = &mut self.instance;
+        let origin = Origin { code: code.clone(), class: class.clone(), config: config.clone() };
+        store.data_mut().readers.origin = Some(origin.into());
         store.data_mut().news = Some((news.clone(), true));
         let started = referee.fallible("start", self.exports.call_start(&mut *store, class, &pairs(config))).await;
         store.data_mut().news = None;
@@ -42,12 +53,16 @@ impl SourceGuest {
         let polled = referee.fallible("poll", self.exports.call_poll(&mut *store, max_records)).await;
         store.data_mut().news = None;
         let source::Polled { batch, checkpoints } = polled?;
-        let batch = self.receiver.receive(batch.into()).map_err(|e| Fault::Breach(format!("malformed batch: {e}")))?;
+        let batch = self.receiver.receive(batch.into()).map_err(malformed)?;
         let places = checkpoints.iter().map(|checkpoint| checkpoint.records as usize);
         if !places.chain([batch.len()]).is_sorted() {
-            return Err(Fault::Breach("malformed batch: a checkpoint is out of order, or past the last record".into()));
+            return Err(malformed("a checkpoint is out of order, or past the last record"));
         }
-        Ok(Polled { batch, checkpoints: checkpoints.into_iter().map(Into::into).collect() })
+        let mut polled = Polled { batch, checkpoints: checkpoints.into_iter().map(Into::into).collect() };
+        if let Some(taken) = store.data_mut().readers.taken.take() {
+            polled.prepend(taken);
+        }
+        Ok(polled)
     }
 
     /// Takes partitions and their offsets.

@@ -5,6 +5,7 @@ pub mod files;
 pub mod http;
 mod odbc;
 pub mod output;
+pub mod readers;
 mod runtime;
 pub mod tcp;
 mod tls;

@@ -39,7 +39,7 @@ impl Host for State {}
 
 impl HostSession for State {
     async fn connect(&mut self, target: wit::Target, timeout_ms: u32) -> Answer<Resource<Session>> {
-        let (grants, allowance) = (self.environment.grants.clone(), self.odbc_sessions.clone());
+        let (grants, allowance) = (self.environment.grants.clone(), self.shares.odbc_sessions.clone());
         let peer = format!("{:.260}:{}", target.host, target.port);
         let connect = async {
             let addresses = tcp::resolve(&grants, &target.host, target.port).await?;

@@ -34,6 +34,8 @@ pub struct Events {
     pub is_repeating: bool,
     pub queue: Queue,
     pub(super) window: Option<Window>,
+    /// The id that the headers give this run of the task.
+    pub(super) run: String,
     /// The headers that say which connector a record is from.
     context: CommonHeaders,
     transactions: Option<Transactions>,
@@ -43,15 +45,18 @@ pub struct Events {
     value: Vec<u8>,
 }
 
-fn context(rules: &Rules) -> CommonHeaders {
+fn new_run() -> String {
     let mut random = [0; 10];
     getrandom::fill(&mut random).expect("the worker has random bytes");
-    let run = uuid::Builder::from_unix_timestamp_millis(runtime::now_ms() as u64, &random).into_uuid().to_string();
+    uuid::Builder::from_unix_timestamp_millis(runtime::now_ms() as u64, &random).into_uuid().to_string()
+}
+
+fn context(rules: &Rules, run: &str) -> CommonHeaders {
     let headers = [
         ("connectorLogicalName", rules.prefix.as_str()),
         ("taskId", "0"),
         ("connectorName", rules.connector),
-        ("runId", &run),
+        ("runId", run),
     ];
     let headers = headers
         .into_iter()
@@ -70,9 +75,10 @@ fn pack_key<'a>(table: &'a Table, row: Option<&Row>, out: &'a mut Vec<u8>) -> Da
 
 impl Events {
     pub fn new(rules: Rc<Rules>, source_fields: Vec<(&str, Schema)>) -> Self {
+        let run = new_run();
         let (source, context, transactions) = (
             Source::new(&rules, source_fields),
-            context(&rules),
+            context(&rules, &run),
             rules.transaction_topic.clone().map(Transactions::new),
         );
         Self {
@@ -81,12 +87,18 @@ impl Events {
             is_repeating: false,
             queue: Queue::default(),
             window: None,
+            run,
             context,
             transactions,
             now: Vec::new(),
             key: Vec::new(),
             value: Vec::new(),
         }
+    }
+
+    /// For a reader, whose records are its task's.
+    pub(super) fn join_run(&mut self, run: String) {
+        (self.context, self.run) = (context(&self.rules, &run), run);
     }
 
     /// Takes the time of processing for the events that follow. Call it after each wait.

@@ -172,7 +172,23 @@ pub struct Plan<T> {
     pub chunked: Vec<String>,
 }
 
-fn report_table(name: &str, state: &str, done: u64, total: u64) {
+/// What a query gave next.
+pub enum Scanned<'a> {
+    Row(&'a Rc<Table>),
+    End,
+    Nothing,
+}
+
+pub(super) fn report_snapshot(done: u64, total: u64) {
+    runtime::report(Progress {
+        phase: "snapshot".into(),
+        done: Some(done),
+        total: Some(total.max(done)),
+        lag_ms: None,
+    });
+}
+
+pub(super) fn report_table(name: &str, state: &str, done: u64, total: u64) {
     runtime::report_part(Part { name: name.into(), state: state.into(), done, total: Some(total.max(done)) });
 }
 
@@ -234,12 +250,7 @@ impl SnapshotWriter {
         self.current.iter().for_each(|table| {
             report_table(&table.name, "running", self.done - table.rows_before, table.estimated_rows)
         });
-        runtime::report(Progress {
-            phase: "snapshot".into(),
-            done: Some(self.done),
-            total: Some(self.estimated_rows.max(self.done)),
-            lag_ms: None,
-        });
+        report_snapshot(self.done, self.estimated_rows);
     }
 
     fn release(&mut self, events: &mut Events, out: &mut SourceBatch, by_what_follows: Marker) -> Result<()> {

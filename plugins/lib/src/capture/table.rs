@@ -1,9 +1,11 @@
 //! One table's topic and schemas, and its rows as they are sent.
 
 use ferrule_sdk::model::Field;
+use ferrule_sdk::model::json::parse_schema;
 use ferrule_sdk::model::msgpack::NIL;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
+use serde::{Deserialize, Serialize};
 
 use super::kinds::Modes;
 use super::masks::Mask;
@@ -39,6 +41,15 @@ pub struct Table {
     is_strict: bool,
 }
 
+/// What another instance needs to send rows that are already packed.
+#[derive(Serialize, Deserialize)]
+pub struct Outline {
+    name: String,
+    topic: String,
+    key_schema: Option<String>,
+    envelope: String,
+}
+
 struct Writer {
     column: Column,
     is_sent: bool,
@@ -47,8 +58,9 @@ struct Writer {
 }
 
 /// In MessagePack.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Row {
+    #[serde(with = "serde_bytes")]
     pub(super) value: Vec<u8>,
     /// Never masked.
     pub(super) key: Vec<Vec<u8>>,
@@ -198,6 +210,33 @@ impl Table {
             modes: rules.modes,
             is_strict: rules.is_strict,
         })
+    }
+
+    pub(super) fn outline(&self) -> Outline {
+        let (key_schema, envelope) =
+            (self.key_schema.as_ref().map(|key| key.json().into()), self.envelope.json().into());
+        Outline { name: self.name.clone(), topic: self.topic.clone(), key_schema, envelope }
+    }
+
+    /// It has no columns, and so cannot make rows.
+    pub(super) fn from_outline(rules: &Rules, Outline { name, topic, key_schema, envelope }: Outline) -> Result<Self> {
+        Ok(Self {
+            name,
+            topic,
+            key_schema: key_schema.as_deref().map(parse_schema).transpose()?.map(Into::into),
+            envelope: parse_schema(&envelope)?.into(),
+            has_unique_key: false,
+            holds_signals: false,
+            writers: Vec::new(),
+            sent_len: 0,
+            modes: rules.modes,
+            is_strict: rules.is_strict,
+        })
+    }
+
+    /// Whether no two of its rows have one key, so that reading ranges side by side changes the order of no key.
+    pub fn may_be_split(&self) -> bool {
+        self.has_unique_key || self.key_schema.is_none()
     }
 
     /// Whether the column is in the value or the key.

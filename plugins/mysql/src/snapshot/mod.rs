@@ -3,17 +3,19 @@
 //! That place is stored before any row is sent. If the snapshot is cut short, the next one first sends what the log has
 //! from there to its own place, so a row that was sent and then deleted is deleted downstream too.
 
+pub mod reader;
 pub mod scan;
 mod view;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::{Marker, Plan, Request, Row, SnapshotWriter};
+use ferrule_plugin_lib::capture::parallel::{Parallel, Team};
+use ferrule_plugin_lib::capture::{Marker, Plan, Planned, Request, Row, Scanned, SnapshotWriter};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use self::scan::{Query, Scan, Scanned};
+use self::scan::{Query, Scan};
 use self::view::View;
 use crate::capture::{Capture, Origin};
 use crate::definition::{Definition, TableId};
@@ -39,6 +41,8 @@ pub struct Snapshot {
     plan: Plan<(TableId, Result<Rc<Definition>, String>)>,
     /// A signal has asked for it.
     is_blocking: bool,
+    /// If readers read, it has the plan's tables.
+    parallel: Option<Parallel<(TableId, Rc<Definition>)>>,
     scan: Option<Scan>,
     writer: SnapshotWriter,
     row: Row,
@@ -51,12 +55,14 @@ fn origin(at: &Offset, marker: Marker) -> Origin<'_> {
 impl Snapshot {
     pub fn begin(capture: &mut Capture, server: Server, request: Option<Request>) -> Result<Self> {
         let settings = capture.settings.clone();
-        let view = View::open(server, &settings)?;
+        let has_rows = settings.snapshot.mode.sends_rows || request.is_some();
+        let mut team = if has_rows { Team::connect(&settings.threads, &capture.events)? } else { None };
+        let view = View::open(server, &settings, team.as_mut())?;
         let tables = view.catalogue.tables.iter().filter(|(id, _)| settings.captures(id)).map(|(id, entry)| {
             let has_key = entry.definition.as_ref().is_ok_and(|definition| definition.has_primary_key);
             ((id.clone(), entry.definition.clone()), id.to_string(), entry.estimated_rows, has_key)
         });
-        let plan = settings.snapshot.plan(&settings.rules, request.as_ref(), tables);
+        let mut plan = settings.snapshot.plan(&settings.rules, request.as_ref(), tables);
         for (id, definition) in plan.tables.iter().map(|planned| &planned.table) {
             definition.as_ref().map_or_else(|reason| capture.bad_schema(id, reason), |_| Ok(()))?;
         }
@@ -73,8 +79,12 @@ impl Snapshot {
             Some(earlier) => Step::CatchingUp(Stream::open(capture, &earlier, Some(view.at.clone()))?.into()),
             None => Step::Starting,
         };
+        let defined = |Planned { table: (id, definition), name, estimated_rows, query }: Planned<(_, Result<_, _>)>| {
+            Some(Planned { table: (id, definition.ok()?), name, estimated_rows, query })
+        };
         Ok(Self {
             writer: SnapshotWriter::new(&plan),
+            parallel: team.map(|team| Parallel::new(team, plan.tables.drain(..).filter_map(defined))),
             plan,
             is_blocking: request.is_some(),
             notices: notices.unwrap_or_default().into(),
@@ -99,7 +109,7 @@ impl Snapshot {
 
     /// It is at its goal when it is complete.
     pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<Pause> {
-        self.writer.report();
+        self.parallel.as_ref().map_or_else(|| self.writer.report(), Parallel::report);
         match &mut self.step {
             Step::CatchingUp(stream) => match stream.poll(capture, out, IDLE)? {
                 Pause::AtGoal => self.step = Step::Starting,
@@ -129,10 +139,13 @@ impl Snapshot {
             } else if let Some(scan) = &mut self.scan {
                 let wait = if out.is_empty() { IDLE } else { Duration::ZERO };
                 match scan.next(&mut self.view.server, &capture.settings.typing, &mut self.row, Some(wait))? {
-                    Scanned::Row => self.writer.add(&mut capture.events, out, &scan.table, &mut self.row)?,
+                    Scanned::Row(table) => self.writer.add(&mut capture.events, out, table, &mut self.row)?,
                     Scanned::End => self.scan = None,
                     Scanned::Nothing => break,
                 }
+            } else if let Some(parallel) = self.parallel.as_mut().filter(|parallel| parallel.has_rows_left()) {
+                parallel.poll(&mut capture.events, out)?;
+                break;
             } else if let Some(planned) = self.plan.tables.pop_front() {
                 let (id, Ok(definition)) = &planned.table else { continue };
                 let (table, query) =
@@ -146,7 +159,10 @@ impl Snapshot {
                     break;
                 }
             } else {
-                self.writer.finish(&mut capture.events, out)?;
+                match self.parallel.take() {
+                    Some(parallel) => parallel.finish(&mut capture.events, out)?,
+                    None => self.writer.finish(&mut capture.events, out)?,
+                }
                 if self.is_blocking {
                     capture.events.queue.end_blocking();
                 } else {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::{Cell, Row, Table, Unfit};
+use ferrule_plugin_lib::capture::{Cell, Row, Scanned, Table, Unfit};
 use ferrule_plugin_lib::sql::{Dialect, Fault, SqlError};
 use ferrule_sdk::prelude::*;
 
@@ -21,13 +21,10 @@ const END: u8 = 0xfe;
 pub enum Query<'a> {
     All,
     Own(&'a str),
+    /// A part of a snapshot.
+    Range(&'a str),
+    /// A chunk of an incremental one.
     Where(&'a str),
-}
-
-pub enum Scanned {
-    Row,
-    End,
-    Nothing,
 }
 
 /// A column of the answer.
@@ -42,7 +39,7 @@ struct Field {
 pub struct Scan {
     statement: [u8; 4],
     definition: Rc<Definition>,
-    pub table: Rc<Table>,
+    table: Rc<Table>,
     fields: Vec<Field>,
     /// Each needed column, with its field if the query has one.
     needed: Vec<(usize, Option<usize>)>,
@@ -54,6 +51,15 @@ fn field(packet: &[u8]) -> Parsed<Field> {
     let names = (0..6).map(|_| input.packed_bytes()).collect::<Parsed<Vec<_>>>()?;
     let (_, code, flags) = (input.take(7)?, input.byte()?, input.number(2)?);
     Ok(Field { name: String::from_utf8_lossy(names[4]).into(), code, is_unsigned: flags & UNSIGNED != 0, bytes: None })
+}
+
+fn naming(id: &TableId, error: SqlError) -> Error {
+    SqlError { message: format!("reading {id}: {}", error.message), ..error }.into()
+}
+
+/// DDL came after the view was opened. The next attempt has the new definition.
+pub fn retry_if_altered(id: &TableId, error: SqlError) -> Error {
+    if error.fault == Fault::Shape { Error::retriable(error.message) } else { naming(id, error) }
 }
 
 impl Scan {
@@ -71,12 +77,11 @@ impl Scan {
         let sql = match query {
             Query::All => select,
             Query::Own(sql) => sql.into(),
-            Query::Where(clauses) => format!("{select} WHERE {clauses}"),
+            Query::Range(clauses) | Query::Where(clauses) => format!("{select} WHERE {clauses}"),
         };
-        let failed = |error: SqlError| match error.fault {
-            // DDL came after the view was opened. The next attempt has the new definition.
-            Fault::Shape if matches!(query, Query::All) => Error::retriable(error.message),
-            _ => SqlError { message: format!("reading {id}: {}", error.message), ..error }.into(),
+        let failed = |error: SqlError| match query {
+            Query::All | Query::Range(_) => retry_if_altered(id, error),
+            Query::Own(_) | Query::Where(_) => naming(id, error),
         };
         let client = &mut server.client;
         client.send(COM_STMT_PREPARE, sql.as_bytes())?;
@@ -114,7 +119,7 @@ impl Scan {
         typing: &Typing,
         row: &mut Row,
         wait: Option<Duration>,
-    ) -> Result<Scanned> {
+    ) -> Result<Scanned<'_>> {
         let packet = match wait {
             Some(wait) => server.client.try_read(wait)?,
             None => Some(server.client.read()?),
@@ -150,7 +155,7 @@ impl Scan {
             };
             self.table.add_cell(row, *column, cell)?;
         }
-        Ok(Scanned::Row)
+        Ok(Scanned::Row(&self.table))
     }
 }
 

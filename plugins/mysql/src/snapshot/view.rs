@@ -1,6 +1,7 @@
 //! A transaction that sees the data, and a catalogue that has the tables, as of one place in the log.
 
-use ferrule_plugin_lib::sql::{Client, Fault};
+use ferrule_plugin_lib::capture::parallel::Team;
+use ferrule_plugin_lib::sql::{Client, Fault, SqlResult};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
@@ -24,9 +25,18 @@ struct Lock {
     tables: Option<Vec<TableId>>,
 }
 
+pub fn limit_lock_wait(server: &mut Server, settings: &Settings) -> SqlResult<()> {
+    server.client.run(&format!("SET lock_wait_timeout = {}", settings.lock_timeout.as_secs().max(1))).map(drop)
+}
+
+pub fn begin_transaction(server: &mut Server) -> SqlResult<()> {
+    server.client.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+    server.client.run("START TRANSACTION WITH CONSISTENT SNAPSHOT").map(drop)
+}
+
 fn lock(settings: &Settings) -> Result<Lock> {
     let mut holder = Server::connect(settings)?;
-    holder.client.run(&format!("SET lock_wait_timeout = {}", settings.lock_timeout.as_secs().max(1)))?;
+    limit_lock_wait(&mut holder, settings)?;
     // One long query on any table holds up the global lock.
     let Err(refusal) = holder.client.run("FLUSH TABLES WITH READ LOCK") else {
         return Ok(Lock { _holder: holder, tables: None });
@@ -48,14 +58,21 @@ fn lock(settings: &Settings) -> Result<Lock> {
 }
 
 impl View {
-    pub fn open(mut server: Server, settings: &Settings) -> Result<Self> {
+    /// The team's transactions begin under the same lock, and so see the same.
+    pub fn open(mut server: Server, settings: &Settings, team: Option<&mut Team>) -> Result<Self> {
         let is_locked = settings.locking != Locking::None && settings.snapshot.mode.sends_definitions;
         let lock = is_locked.then(|| lock(settings)).transpose()?;
         // Without a lock, changes from here to the transaction's start come twice. The other order would lose them.
         let before = server.now()?;
-        server.client.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
-        server.client.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")?;
+        begin_transaction(&mut server)?;
         let at = if is_locked { before } else { server.view()?.unwrap_or(before) };
+        if let Some(team) = team {
+            team.enter(at.to_json())?;
+            if !is_locked {
+                let what = "with snapshot.locking.mode=none, each of snapshot.max.threads sees a moment of its own";
+                runtime::log(Level::Warn, format!("{what}. Changes around the start may come twice"));
+            }
+        }
         let catalogue = Catalogue::read(&mut server, |id| settings.describes(id))?;
         if let Some(Lock { tables: Some(locked), .. }) = &lock
             && !catalogue.tables.keys().filter(|id| settings.captures(id)).eq(locked)

@@ -3,18 +3,19 @@
 //! That place is stored before any row is sent. If the snapshot is cut short, the next one first sends what the slot has
 //! from there to its own place, so a row that was sent and then deleted is deleted downstream too.
 
+pub mod reader;
 pub mod scan;
 mod view;
 
-use ferrule_plugin_lib::capture::{Plan, Request, Row, SnapshotWriter};
+use ferrule_plugin_lib::capture::parallel::{Parallel, Team};
+use ferrule_plugin_lib::capture::{Plan, Request, Row, Scanned, SnapshotWriter};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use self::scan::{Scan, Scanned};
-use self::view::{View, retry_if_altered};
-use crate::capture::{Capture, Origin};
+use self::scan::Scan;
+use self::view::View;
+use crate::capture::Capture;
 use crate::catalogue::Listed;
-use crate::decoder::Decoder;
 use crate::offset::Offset;
 use crate::stream::{IDLE, Pause, Stream};
 
@@ -35,6 +36,8 @@ pub struct Snapshot {
     plan: Plan<Listed>,
     /// A signal has asked for it.
     is_blocking: bool,
+    /// If readers read, it has the plan's tables.
+    parallel: Option<Parallel<Listed>>,
     scan: Option<Scan>,
     writer: SnapshotWriter,
     row: Row,
@@ -47,9 +50,13 @@ impl Snapshot {
         let tables = view.server.captured(&settings)?;
         let captured = Vec::from_iter(tables.iter().map(Listed::name));
         let entry = |table: Listed| (table.clone(), table.name(), table.estimated_rows, !table.key.is_empty());
-        let plan = settings.snapshot.plan(&settings.rules, request.as_ref(), tables.into_iter().map(entry));
-        if settings.locks_all_tables {
-            plan.tables.iter().try_for_each(|planned| view.lock(&planned.table))?;
+        let mut plan = settings.snapshot.plan(&settings.rules, request.as_ref(), tables.into_iter().map(entry));
+        let locked = plan.tables.iter().filter(|_| settings.locks_all_tables).map(|planned| planned.table.clone());
+        let locked = Vec::from_iter(locked);
+        locked.iter().try_for_each(|table| view.lock(table))?;
+        let mut team = if plan.tables.is_empty() { None } else { Team::connect(&settings.threads, &capture.events)? };
+        if let Some(team) = &mut team {
+            team.enter(view.export(locked)?)?;
         }
         runtime::log(Level::Info, format!("taking a snapshot of {} tables at {}", plan.tables.len(), view.at.resume));
         let step = match capture.offset.filter(|_| has_slot) {
@@ -58,6 +65,7 @@ impl Snapshot {
         };
         Ok(Self {
             writer: SnapshotWriter::new(&plan),
+            parallel: team.map(|team| Parallel::new(team, std::mem::take(&mut plan.tables))),
             view,
             step,
             captured,
@@ -80,7 +88,7 @@ impl Snapshot {
 
     /// It is at its goal when it is complete.
     pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<Pause> {
-        self.writer.report();
+        self.parallel.as_ref().map_or_else(|| self.writer.report(), Parallel::report);
         match &mut self.step {
             Step::CatchingUp(stream) => {
                 if stream.poll(capture, out, IDLE)? == Pause::AtGoal {
@@ -103,26 +111,26 @@ impl Snapshot {
             if let Some(scan) = &mut self.scan {
                 let wait = if out.is_empty() { IDLE } else { Duration::ZERO };
                 match scan.next(&mut self.view.server.client, capture, &mut self.row, Some(wait))? {
-                    Scanned::Row => self.writer.add(&mut capture.events, out, &scan.decoder.table, &mut self.row)?,
+                    Scanned::Row(table) => self.writer.add(&mut capture.events, out, table, &mut self.row)?,
                     Scanned::End => self.scan = None,
                     Scanned::Nothing => break,
                 }
+            } else if let Some(parallel) = self.parallel.as_mut().filter(|parallel| parallel.has_rows_left()) {
+                parallel.poll(&mut capture.events, out)?;
+                break;
             } else if let Some(planned) = self.plan.tables.pop_front() {
-                self.view.lock(&planned.table)?;
-                let decoder = Decoder::new(capture, self.view.server.define(&capture.settings, &planned.table)?)?;
-                let (Offset { resume, xid, micros, .. }, client) = (self.view.at, &mut self.view.server.client);
-                let origin = |marker| Origin { micros, marker: Some(marker), xid, lsn: resume, ..Origin::default() };
-                self.writer.begin_table(&planned, |marker| capture.source(Some(&planned.table), origin(marker)));
-                self.scan = Some(match (&planned.query, decoder.select()) {
-                    (Some(own), _) => Scan::begin(client, decoder, own, true)?,
-                    (None, all) => Scan::begin(client, decoder, &all, false).map_err(retry_if_altered)?,
-                });
+                let decoder = self.view.decoder(capture, &planned.table)?;
+                self.writer.begin_table(&planned, |marker| self.view.source(capture, &planned.table, marker));
+                self.scan = Some(self.view.scan(decoder, planned.query.as_deref(), None)?);
                 // Many empty tables must not make one long call.
                 if self.plan.tables.len().is_multiple_of(TABLES_PER_POLL) {
                     break;
                 }
             } else {
-                self.writer.finish(&mut capture.events, out)?;
+                match self.parallel.take() {
+                    Some(parallel) => parallel.finish(&mut capture.events, out)?,
+                    None => self.writer.finish(&mut capture.events, out)?,
+                }
                 if self.is_blocking {
                     capture.events.queue.end_blocking();
                 } else {

@@ -1,18 +1,12 @@
 //! The rows of one query, as they arrive.
 
-use ferrule_plugin_lib::capture::Row;
+use ferrule_plugin_lib::capture::{Row, Scanned};
 use ferrule_plugin_lib::sql::{Fault, Postgres, SqlError, SqlResult};
 use ferrule_sdk::prelude::*;
 
 use crate::capture::Capture;
 use crate::decoder::Decoder;
 use crate::wire::{Field, Input, Tuple};
-
-pub enum Scanned {
-    Row,
-    End,
-    Nothing,
-}
 
 pub struct Scan {
     pub decoder: Decoder,
@@ -61,7 +55,7 @@ impl Scan {
         capture: &Capture,
         row: &mut Row,
         wait: Option<Duration>,
-    ) -> Result<Scanned> {
+    ) -> Result<Scanned<'_>> {
         let body = loop {
             let message = match wait {
                 Some(wait) => client.try_read(wait)?,
@@ -81,6 +75,6 @@ impl Scan {
             );
         }
         self.decoder.admit(capture, &tuple)?;
-        self.decoder.fill(row, &tuple).map(|()| Scanned::Row)
+        self.decoder.fill(row, &tuple).map(|()| Scanned::Row(&self.decoder.table))
     }
 }

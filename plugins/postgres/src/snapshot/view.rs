@@ -1,9 +1,14 @@
 //! A transaction that sees the data as of one place in the WAL.
 
+use ferrule_plugin_lib::capture::Marker;
 use ferrule_plugin_lib::sql::{Client, Fault, SqlError};
 use ferrule_sdk::prelude::*;
+use serde::{Deserialize, Serialize};
 
+use super::scan::Scan;
+use crate::capture::{Capture, Origin};
 use crate::catalogue::Listed;
+use crate::decoder::Decoder;
 use crate::offset::{Lsn, Offset};
 use crate::server::{Server, quoted};
 use crate::settings::Settings;
@@ -14,8 +19,30 @@ pub struct View {
     pub at: Offset,
 }
 
+/// What another connection needs to see the same. It holds while the view is open.
+#[derive(Serialize, Deserialize)]
+pub struct Exported {
+    name: String,
+    offset: Json,
+    /// To be locked at once, or DDL that waits for the task would hold the reader up.
+    locked: Vec<Listed>,
+}
+
+fn begin_transaction(server: &mut Server, settings: &Settings, exported: Option<&str>) -> Result<()> {
+    server.client.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
+    if let Some(name) = exported {
+        server.client.query(&format!("SET TRANSACTION SNAPSHOT {}", quoted(name)))?;
+    }
+    // Otherwise a scan starts wherever another is, and the rows come in another order each time.
+    server.client.query(&format!(
+        "SET lock_timeout = {}; SET synchronize_seqscans = off",
+        settings.lock_timeout.as_millis().min(i32::MAX as u128)
+    ))?;
+    Ok(())
+}
+
 /// DDL has come since the view was opened. The next attempt has the new definition.
-pub fn retry_if_altered(error: SqlError) -> Error {
+fn retry_if_altered(error: SqlError) -> Error {
     if error.fault == Fault::Shape { Error::retriable(error.message) } else { error.into() }
 }
 
@@ -25,17 +52,44 @@ impl View {
         let mut server = Server::connect(settings)?;
         let export = settings.snapshot.mode.streams.then(|| Slot::create(settings, has_slot)).transpose()?;
         let resume: Lsn = export.as_ref().map_or_else(|| server.end_of_log(), |export| Ok(export.at))?;
-        server.client.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
-        if let Some(export) = &export {
-            server.client.query(&format!("SET TRANSACTION SNAPSHOT {}", quoted(&export.name)))?;
-        }
-        // Otherwise a scan starts wherever another is, and the rows come in another order each time.
-        server.client.query(&format!(
-            "SET lock_timeout = {}; SET synchronize_seqscans = off",
-            settings.lock_timeout.as_millis().min(i32::MAX as u128)
-        ))?;
+        begin_transaction(&mut server, settings, export.as_ref().map(|export| export.name.as_str()))?;
         let xid = server.visibility()?.next;
         Ok(Self { server, at: Offset { xid, ..Offset::at(resume) } })
+    }
+
+    pub fn export(&mut self, locked: Vec<Listed>) -> Result<Exported> {
+        Ok(Exported {
+            name: self.server.client.value("SELECT pg_export_snapshot()")?,
+            offset: self.at.to_json(),
+            locked,
+        })
+    }
+
+    /// On a connection that has no transaction yet.
+    pub fn join(&mut self, settings: &Settings, Exported { name, offset, locked }: Exported) -> Result<()> {
+        begin_transaction(&mut self.server, settings, Some(&name))?;
+        self.at = Offset::parse(&offset)?;
+        locked.iter().try_for_each(|table| self.lock(table))
+    }
+
+    /// Locks the table too.
+    pub fn decoder(&mut self, capture: &Capture, table: &Listed) -> Result<Decoder> {
+        self.lock(table)?;
+        Decoder::new(capture, self.server.define(&capture.settings, table)?)
+    }
+
+    pub fn source(&self, capture: &Capture, table: &Listed, marker: Marker) -> Vec<u8> {
+        let Offset { resume, xid, micros, .. } = self.at;
+        capture.source(Some(table), Origin { micros, marker: Some(marker), xid, lsn: resume, ..Origin::default() })
+    }
+
+    /// By the user's query, or else of the rows that meet the condition, if there is one.
+    pub fn scan(&mut self, decoder: Decoder, query: Option<&str>, condition: Option<String>) -> Result<Scan> {
+        let sql = decoder.select() + &condition.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
+        match query {
+            Some(own) => Ok(Scan::begin(&mut self.server.client, decoder, own, true)?),
+            None => Scan::begin(&mut self.server.client, decoder, &sql, false).map_err(retry_if_altered),
+        }
     }
 
     /// It holds until the view is closed. A table that has been rewritten since would look empty.

@@ -55,7 +55,7 @@ impl From<IoError> for Error {
 type IoResult<T> = Result<T, IoError>;
 
 /// Rounds up, so that a short wait does not become a spin.
-fn millis(duration: Duration) -> u32 {
+pub(crate) fn millis(duration: Duration) -> u32 {
     duration.as_micros().div_ceil(1000).try_into().unwrap_or(u32::MAX)
 }
 

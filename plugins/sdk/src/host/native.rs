@@ -158,6 +158,28 @@ pub(crate) mod console {
     }
 }
 
+pub(crate) mod readers {
+    use ferrule_model::Error;
+
+    use crate::{Answer, Result};
+
+    const NO_READERS: &str = "readers are run by the worker, so a native test cannot use them";
+
+    pub(crate) fn open(_count: u32) -> Result<()> {
+        Err(Error::fatal(NO_READERS))
+    }
+
+    pub(crate) fn ask(_reader: u32, _order: &[u8], _max_records: u32) -> Result<()> {
+        Err(Error::fatal(NO_READERS))
+    }
+
+    pub(crate) fn take(_timeout_ms: u32) -> Result<Option<Answer>> {
+        Err(Error::fatal(NO_READERS))
+    }
+
+    pub(crate) fn close() {}
+}
+
 pub(crate) struct Connection(TcpStream);
 
 impl Connection {

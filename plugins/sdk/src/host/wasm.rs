@@ -10,12 +10,14 @@ pub(crate) use wit::console;
 pub(crate) use wit::files::{File, status, wait_for_change};
 pub(crate) use wit::http::send;
 pub(crate) use wit::odbc::Session;
+pub(crate) use wit::readers;
 pub(crate) use wit::runtime::{count, is_stopping, monotonic_ns, now_ms, random, retry_after, wait};
 pub(crate) use wit::tcp::{Connection, read_key_store};
 
 mirror!(enum IoErrorKind, wit::io::IoErrorKind { Denied NotFound TimedOut Interrupted Unavailable Other });
 mirror!(struct IoError, wit::io::IoError { kind message });
 mirror!(enum super::runtime::Level, wit::runtime::Level { Error Warn Info Debug Trace });
+mirror!(struct crate::Answer, wit::readers::Answer { reader records note });
 mirror!(enum super::files::Mode, wit::files::Mode { Read Append });
 mirror!(struct super::files::FileStatus, wit::files::FileStatus { size identity });
 mirror!(enum super::tcp::Verification, wit::tcp::Verification { Nothing Chain Full });

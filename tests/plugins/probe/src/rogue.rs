@@ -4,7 +4,7 @@ use ferrule_sdk::files::{File, Mode};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 use ferrule_sdk::tcp::{Connection, TlsOptions, Verification};
-use ferrule_sdk::{console, http};
+use ferrule_sdk::{Reader, Readers, console, http};
 
 const LONG: Duration = Duration::from_secs(3600);
 
@@ -48,28 +48,38 @@ impl Source for Rogue {
         Ok(Self { config: config.clone(), polls: 0, silent: None })
     }
 
+    fn start_reader(config: &Config) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(Self::start(config)?))
+    }
+
     fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
         self.polls += 1;
         if let Some(connection) = &mut self.silent {
             connection.read(100, LONG)?;
         } else if self.polls > self.config.optional("failures")?.unwrap_or(0) + 1 {
             runtime::wait(LONG);
-        } else if let Some(outcome) = self.act()? {
+        } else if let Some(outcome) = self.act("action")? {
             out.push(&self.config.get::<String>("topic")?, (), outcome.as_str())?;
         }
         Ok(())
     }
 }
 
+impl Reader for Rogue {
+    fn read(&mut self, _: &[u8], _: &mut SourceBatch) -> Result<Vec<u8>> {
+        self.act("reader.action").map(|_| Vec::new())
+    }
+}
+
 impl Rogue {
-    fn act(&mut self) -> Result<Option<String>> {
+    fn act(&mut self, key: &str) -> Result<Option<String>> {
         let config = &self.config;
         let target = config.text("target").unwrap_or_default();
         let connect = || {
             let (host, port) = target.rsplit_once(':').unwrap();
             Connection::connect(host, port.parse().unwrap(), LONG)
         };
-        Ok(Some(match config.text("action").unwrap_or("settings") {
+        Ok(Some(match config.text(key).unwrap_or("settings") {
             "settings" => config.settings().keys().cloned().collect::<Vec<_>>().join(" "),
             "spin" => loop {
                 std::hint::spin_loop();
@@ -77,6 +87,8 @@ impl Rogue {
             "allocate" => loop {
                 std::hint::black_box(Vec::leak(vec![1u8; 1 << 20]));
             },
+            "hold" => std::hint::black_box(Vec::leak(vec![1u8; 6 << 20])).len().to_string(),
+            "readers" => Readers::open(config.get("readers")?)?.tell_all(&[]).map(|()| "all have read".into())?,
             "password" => config.get("password")?,
             "panic" => panic!("the rogue gave up"),
             "recurse" => recurse(0).to_string(),
