@@ -17,14 +17,27 @@ impl From<Malformed> for Error {
 #[derive(Clone, Copy)]
 pub struct Input<'a>(pub &'a [u8]);
 
-#[inline]
+/// The usual lengths take no loop, which is slow in a guest.
+#[inline(always)]
 pub fn little(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c] => u32::from_le_bytes([a, b, c, 0]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e] => u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]),
+        _ if let Some(low) = bytes.first_chunk() => u64::from_le_bytes(*low),
+        _ => bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)),
+    }
 }
 
-#[inline]
+#[inline(always)]
 pub fn big(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    match bytes.len() {
+        0 => 0,
+        len @ ..8 => little(bytes).swap_bytes() >> (64 - 8 * len),
+        len => little(&bytes[len - 8..]).swap_bytes(),
+    }
 }
 
 /// Little-endian, of one to eight bytes.

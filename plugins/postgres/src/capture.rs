@@ -1,6 +1,7 @@
 //! What a task keeps through all its phases.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 
 use ferrule_plugin_lib::capture::{Events, Marker, NEW_SNAPSHOT, optional, put};
@@ -42,6 +43,14 @@ pub struct Origin<'a> {
     pub xmin: Option<i64>,
     /// Of a transaction that replication applied.
     pub upstream: Option<(&'a str, Lsn)>,
+}
+
+/// Where a `source` block has its LSN, if that is known.
+#[derive(Default)]
+pub struct LsnPlaces {
+    /// In `sequence`.
+    pub text: Range<usize>,
+    pub number: Range<usize>,
 }
 
 impl Capture {
@@ -86,8 +95,7 @@ impl Capture {
     }
 
     /// With no table, for a message.
-    #[inline]
-    pub fn put_source(&self, block: &mut Vec<u8>, table: Option<&Listed>, origin: Origin<'_>) {
+    pub fn put_source(&self, block: &mut Vec<u8>, table: Option<&Listed>, origin: Origin<'_>) -> LsnPlaces {
         let mut sequence = String::with_capacity(48);
         for (before, lsn) in [("[", origin.last_commit), (",", origin.lsn)] {
             sequence.push_str(before);
@@ -98,7 +106,7 @@ impl Capture {
             }
         }
         sequence.push(']');
-        self.events.source.begin(
+        let sequence_end = self.events.source.begin(
             block,
             &self.settings.connection.endpoint.database,
             origin.micros,
@@ -114,16 +122,12 @@ impl Capture {
         let (name, upstream_lsn) = origin
             .upstream
             .map_or((Item::Null, Item::Null), |(name, lsn)| (Item::String(name), Item::Int64(lsn.0 as i64)));
-        let items = [
-            Item::String(schema),
-            Item::String(table),
-            xid,
-            lsn,
-            origin.xmin.map_or(Item::Null, Item::Int64),
-            name,
-            upstream_lsn,
-        ];
-        items.into_iter().for_each(|item| put(block, item));
+        [Item::String(schema), Item::String(table), xid].into_iter().for_each(|item| put(block, item));
+        let start = block.len();
+        put(block, lsn);
+        let (number, text_end) = (start..block.len(), sequence_end - "\"]".len());
+        [origin.xmin.map_or(Item::Null, Item::Int64), name, upstream_lsn].into_iter().for_each(|item| put(block, item));
+        LsnPlaces { text: text_end - itoa::Buffer::new().format(origin.lsn.0).len()..text_end, number }
     }
 
     pub fn source(&self, table: Option<&Listed>, origin: Origin<'_>) -> Vec<u8> {

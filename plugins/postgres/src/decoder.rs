@@ -121,17 +121,28 @@ impl Decoder {
     pub fn fill(&self, row: &mut Row, tuple: &[Field<'_>]) -> Result<()> {
         self.table.begin_row(row);
         for needed in &self.needed {
-            let cell = match tuple[needed.place] {
-                Field::Text(bytes) => {
-                    utf8(bytes).map_err(|_| "its bytes are not text").and_then(|text| needed.codec.cell(text))
-                }
-                Field::Null => Ok(Cell::Null),
-                Field::Unlogged => Ok(needed.filler.clone()),
-                Field::Unchanged => Ok(needed.placeholder.clone().unwrap_or_else(|| self.missing(needed))),
-            };
-            self.table.add_cell(row, needed.column, cell)?;
+            match tuple[needed.place] {
+                Field::Text(text)
+                    if self
+                        .table
+                        .add_plain(row, needed.column, |form, out| needed.codec.put_plain(text, form, out)) => {}
+                field => self.add_cell(row, needed, field)?,
+            }
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn add_cell(&self, row: &mut Row, needed: &Needed, field: Field<'_>) -> Result<()> {
+        let cell = match field {
+            Field::Text(bytes) => {
+                utf8(bytes).map_err(|_| "its bytes are not text").and_then(|text| needed.codec.cell(text))
+            }
+            Field::Null => Ok(Cell::Null),
+            Field::Unlogged => Ok(needed.filler.clone()),
+            Field::Unchanged => Ok(needed.placeholder.clone().unwrap_or_else(|| self.missing(needed))),
+        };
+        self.table.add_cell(row, needed.column, cell)
     }
 
     #[cold]

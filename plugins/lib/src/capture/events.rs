@@ -194,8 +194,9 @@ impl Events {
     }
 
     /// Counts it if so.
+    #[inline]
     pub fn skips(&self, op: &str) -> bool {
-        let is_skipped = self.rules.skipped.iter().any(|skipped| skipped == op);
+        let is_skipped = self.rules.skipped.iter().any(|skipped| skipped.as_bytes().first() == op.as_bytes().first());
         if is_skipped {
             self.note_skipped(
                 "operations_skipped",
@@ -227,7 +228,12 @@ impl Events {
         let value = &mut self.value;
         value.clear();
         put_struct(value, table.envelope.fields().len());
-        [before, after].iter().for_each(|row| value.extend_from_slice(row.map_or(&[NIL], |row| &row.value)));
+        let mut put_row = |row: Option<&Row>| match row {
+            Some(row) => value.extend_from_slice(&row.value),
+            None => value.push(NIL),
+        };
+        put_row(before);
+        put_row(after);
         source.iter().for_each(|part| value.extend_from_slice(part));
         match &mut self.transactions {
             Some(transactions) if op != "r" => transactions.put_block(&table.name, value),

@@ -9,6 +9,7 @@ use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 use jiff::civil::DateTime;
 
+use super::plain::{self, Form};
 use super::temporal::{self, Temporal, TimeMode};
 use super::{logical, optional, put, put_struct};
 use crate::settings::Read;
@@ -217,6 +218,17 @@ impl Kind {
         }
     }
 
+    pub(super) fn form(&self, modes: Modes) -> Form {
+        match self {
+            Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 => Form::Integer,
+            Self::Float64 => Form::Float64,
+            Self::Text => Form::Text,
+            Self::Decimal { scale, .. } if modes.decimal == DecimalMode::Precise => Form::Unscaled(*scale),
+            Self::Temporal(temporal) => temporal.form(modes.time),
+            _ => Form::Other,
+        }
+    }
+
     /// Adds nothing if it fails.
     #[inline]
     pub(super) fn pack(&self, modes: Modes, cell: &Cell<'_>, out: &mut Vec<u8>) -> Result<(), Unfit> {
@@ -306,13 +318,9 @@ fn put_unscaled(number: i128, out: &mut Vec<u8>) {
 }
 
 fn put_decimal(text: &str, scale: i32, out: &mut Vec<u8>) -> Option<()> {
-    let fraction_len = text.bytes().rev().position(|byte| byte == b'.').unwrap_or(0);
-    if text.len() <= 18 && fraction_len as i32 == scale {
-        let magnitude =
-            text.bytes().filter(u8::is_ascii_digit).fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
-        put_unscaled(if text.starts_with('-') { -magnitude } else { magnitude }.into(), out);
-    } else {
-        put(out, Item::Bytes(&text.parse::<Decimal>().ok()?.rescale(scale)?.unscaled));
+    match plain::parse_unscaled(text.as_bytes(), scale) {
+        Some(number) => plain::put_unscaled(out, number),
+        None => put(out, Item::Bytes(&text.parse::<Decimal>().ok()?.rescale(scale)?.unscaled)),
     }
     Some(())
 }

@@ -57,7 +57,7 @@ impl Source {
         Self { schema: schema.into(), start }
     }
 
-    /// The shared fields, after which the connector must put its own.
+    /// The shared fields, after which the connector must put its own. Returns where `sequence` ends.
     pub fn begin(
         &self,
         block: &mut Vec<u8>,
@@ -65,18 +65,15 @@ impl Source {
         micros: i64,
         marker: Option<Marker>,
         sequence: Option<&str>,
-    ) {
+    ) -> usize {
         block.clear();
         block.extend_from_slice(&self.start);
         let marker = marker.map_or(Item::Null, |marker| Item::String(Marker::NAMES[marker as usize]));
-        let items = [
-            Item::Int64(micros / 1000),
-            marker,
-            Item::String(database),
-            sequence.map_or(Item::Null, Item::String),
-            Item::Int64(micros),
-            Item::Int64(micros.saturating_mul(1000)),
-        ];
+        let items =
+            [Item::Int64(micros / 1000), marker, Item::String(database), sequence.map_or(Item::Null, Item::String)];
         items.into_iter().for_each(|item| put(block, item));
+        let end = block.len();
+        [micros, micros.saturating_mul(1000)].into_iter().for_each(|time| put(block, Item::Int64(time)));
+        end
     }
 }

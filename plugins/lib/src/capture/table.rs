@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kinds::Modes;
 use super::masks::Mask;
+use super::plain::Form;
 use super::temporal::Temporal;
 use super::{Cell, Events, Kind, Rules, Unfit, names, optional, put_struct, transactions};
 use crate::tally;
@@ -55,6 +56,7 @@ struct Writer {
     is_sent: bool,
     place_in_key: Option<usize>,
     mask: Option<Mask>,
+    form: Form,
 }
 
 /// In MessagePack.
@@ -185,7 +187,9 @@ impl Table {
                 }
                 _ => {}
             }
-            writers.push(Writer { is_sent, place_in_key, mask: mask.filter(|mask| mask.changes(&column)), column });
+            let mask = mask.filter(|mask| mask.changes(&column));
+            let form = if is_sent && mask.is_none() { column.kind.form(rules.modes) } else { Form::Other };
+            writers.push(Writer { is_sent, place_in_key, mask, form, column });
         }
         let sent_len = fields.len();
         let row: SchemaRef = optional(Type::Struct(fields)).named(schema_name("Value")).into();
@@ -256,8 +260,19 @@ impl Table {
         put_struct(&mut row.value, self.sent_len);
     }
 
+    /// In place of `add_cell`, if `put` knows [a short way](super::plain). If not, it must add nothing.
+    #[inline(always)]
+    pub fn add_plain(&self, row: &mut Row, column: usize, put: impl FnOnce(Form, &mut Vec<u8>) -> Option<()>) -> bool {
+        let (writer, start) = (&self.writers[column], row.value.len());
+        let is_added = put(writer.form, &mut row.value).is_some();
+        if is_added && let Some(place) = writer.place_in_key {
+            row.key[place].clear();
+            row.key[place].extend_from_slice(&row.value[start..]);
+        }
+        is_added
+    }
+
     /// Call it for each needed column, in order.
-    #[inline]
     pub fn add_cell(&self, row: &mut Row, column: usize, cell: Result<Cell<'_>, Unfit>) -> Result<()> {
         let (writer, out) = (&self.writers[column], &mut row.value);
         let (Column { kind, is_optional, default, .. }, start) = (&writer.column, out.len());

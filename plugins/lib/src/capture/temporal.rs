@@ -5,6 +5,7 @@ use ferrule_sdk::prelude::*;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
+use super::plain::Form;
 use super::{Cell, Unfit, logical, optional, put, put_struct};
 
 pub const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
@@ -119,6 +120,18 @@ impl Temporal {
             (Self::Local(_), _) => ("MicroTimestamp", Type::Int64),
         };
         logical(&format!("time.{name}"), Schema::new(ty))
+    }
+
+    pub(super) fn form(self, mode: TimeMode) -> Form {
+        match (self, self.adapted(mode)) {
+            (_, TimeMode::Structured(_) | TimeMode::Iso) | (Self::Time(_) | Self::Instant(_), _) => Form::Other,
+            (Self::Date, _) => Form::Days,
+            (_, TimeMode::Connect) | (Self::Local(..=3), TimeMode::Adaptive | TimeMode::AdaptiveMicroseconds) => {
+                Form::Millis
+            }
+            (_, TimeMode::Nanoseconds) => Form::Other,
+            _ => Form::Micros,
+        }
     }
 
     pub(super) fn pack(self, mode: TimeMode, cell: &Cell<'_>, out: &mut Vec<u8>) -> Result<(), Unfit> {

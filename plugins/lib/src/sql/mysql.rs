@@ -152,8 +152,16 @@ impl MySql {
     /// The next packet. `None` after a silence of `wait`, or when the worker has news.
     #[inline]
     pub fn try_read(&mut self, wait: Duration) -> SqlResult<Option<BytesMut>> {
-        let is_there = self.stream.try_fill(4, wait)? && self.stream.try_fill(4 + self.packet_len(), wait)?;
-        is_there.then(|| self.read()).transpose()
+        if !self.stream.try_fill(4, wait)? || !self.stream.try_fill(4 + self.packet_len(), wait)? {
+            return Ok(None);
+        }
+        let (len, unread) = (self.packet_len(), &mut self.stream.unread);
+        if len == FULL_PACKET || unread.get(4) == Some(&ERROR) {
+            return self.read().map(Some);
+        }
+        self.sequence = unread[3].wrapping_add(1);
+        unread.advance(4);
+        Ok(Some(unread.split_to(len)))
     }
 
     fn packet_len(&self) -> usize {

@@ -49,8 +49,12 @@ impl Stream {
     }
 
     /// Reads until this many bytes are unread. False after a silence of `wait`, or when the worker has news.
-    #[inline]
+    #[inline(always)]
     pub fn try_fill(&mut self, len: usize, wait: Duration) -> SqlResult<bool> {
+        if self.unread.len() >= len { Ok(true) } else { self.read_up_to(len, wait) }
+    }
+
+    fn read_up_to(&mut self, len: usize, wait: Duration) -> SqlResult<bool> {
         while self.unread.len() < len {
             if len > if self.is_logged_in { MAX_MESSAGE_BYTES } else { MAX_GREETING_BYTES } {
                 return Err(SqlError::protocol(format!("a message of {len} bytes")));

@@ -2,6 +2,7 @@
 
 mod json;
 mod log;
+mod plain;
 mod query;
 mod reader;
 mod table_map;

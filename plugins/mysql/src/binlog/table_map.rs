@@ -6,6 +6,7 @@ use ferrule_plugin_lib::capture::{Cell, Row, Table};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
+use super::plain::put_plain;
 use super::values::{self, Storage};
 use crate::capture::Capture;
 use crate::charsets::Charset;
@@ -121,6 +122,10 @@ impl Decoder {
         for (at, storage) in self.layout.iter().enumerate() {
             let bytes = if bit(nulls, at) { None } else { Some(storage.take(input)?) };
             if let Some(column) = self.definition.columns.get(at).filter(|_| self.table.needs(at)) {
+                let plain = |form, out: &mut _| put_plain(*storage, bytes?, column, &self.charsets[at], form, out);
+                if self.table.add_plain(row, at, plain) {
+                    continue;
+                }
                 let cell = bytes
                     .map_or(Ok(Cell::Null), |bytes| values::cell(*storage, bytes, column, &self.charsets[at], typing));
                 self.table.add_cell(row, at, cell)?;

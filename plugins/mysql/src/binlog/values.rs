@@ -14,7 +14,7 @@ use crate::wire::{Input, Malformed, Parsed, big, integer, little};
 
 const DAMAGED: Unfit = "its bytes do not fit its type";
 /// For up to nine decimal digits.
-const DIGIT_BYTES: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
+pub const DIGIT_BYTES: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
@@ -139,7 +139,7 @@ pub fn date_time_parts(packed: u64, micros: u32) -> [u32; 7] {
 }
 
 /// Each byte holds two digits.
-fn micros(fraction: u64, bytes: usize) -> u32 {
+pub fn micros(fraction: u64, bytes: usize) -> u32 {
     fraction as u32 * [1_000_000, 10_000, 100, 1][bytes]
 }
 
@@ -245,6 +245,8 @@ mod tests {
             prop_assert_eq!(Storage::Decimal { precision, scale }.take(&mut Input(&bytes)), Ok(&bytes[..]));
             let expected = format!("{}{:0>1}.{tail}", if is_negative { "-" } else { "" }, head.trim_start_matches('0'));
             prop_assert_eq!(decimal(&bytes, precision, scale), Ok(expected.trim_end_matches('.').into()));
+            let short = expected.replace('.', "").parse().ok().filter(|_| precision <= 18);
+            prop_assert_eq!(super::super::plain::unscaled(&bytes, precision, scale), short);
         }
 
         #[test]

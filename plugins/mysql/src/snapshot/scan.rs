@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use ferrule_plugin_lib::capture::plain::{Form, parse_unscaled, put, put_moment, put_text, put_unscaled};
 use ferrule_plugin_lib::capture::{Cell, Row, Scanned, Table, Unfit};
 use ferrule_plugin_lib::sql::{Dialect, Fault, SqlError};
+use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
 use crate::columns::{self, Typing};
@@ -149,7 +151,11 @@ impl Scan {
             let cell = match field.map(|at| &self.fields[at]) {
                 None => Ok(Cell::Absent),
                 Some(field @ Field { bytes: Some(span), .. }) => {
-                    cell(field, &packet[span.clone()], &self.definition.columns[*column], typing)
+                    let bytes = &packet[span.clone()];
+                    if self.table.add_plain(row, *column, |form, out| put_plain(field, bytes, form, out)) {
+                        continue;
+                    }
+                    cell(field, bytes, &self.definition.columns[*column], typing)
                 }
                 Some(_) => Ok(Cell::Null),
             };
@@ -159,18 +165,40 @@ impl Scan {
     }
 }
 
-#[inline]
+/// A date or a time leaves out the parts at its end that are zero.
+#[inline(always)]
+fn part(bytes: &[u8], range: Range<usize>) -> u32 {
+    bytes.get(range).map_or(0, little) as u32
+}
+
+#[inline(always)]
+fn date_time_parts(bytes: &[u8]) -> [u32; 7] {
+    let part = |range| part(bytes, range);
+    [part(0..2), part(2..3), part(3..4), part(4..5), part(5..6), part(6..7), part(7..11)]
+}
+
+#[inline(always)]
+fn put_plain(field: &Field, bytes: &[u8], form: Form, out: &mut Vec<u8>) -> Option<()> {
+    match (form, field.code) {
+        (Form::Integer, 1..=3 | 8 | 9) => put(out, Item::Int64(integer(bytes, field.is_unsigned))),
+        (Form::Float64, 5) => put(out, Item::Float64(f64::from_bits(little(bytes)))),
+        (Form::Text, 252..=254) => put_text(out, bytes)?,
+        (Form::Unscaled(scale), 246) => put_unscaled(out, parse_unscaled(bytes, scale)?),
+        (_, 10 | 12) => put_moment(out, form, date_time_parts(bytes))?,
+        _ => return None,
+    }
+    Some(())
+}
+
+#[inline(never)]
 fn cell<'a>(field: &Field, bytes: &'a [u8], column: &Column, typing: &Typing) -> Result<Cell<'a>, Unfit> {
-    // A date or a time leaves out the parts at its end that are zero.
-    let part = |range: Range<usize>| bytes.get(range).map_or(0, little) as u32;
+    let part = |range| part(bytes, range);
     let text = || simdutf8::basic::from_utf8(bytes).map_err(|_| "its bytes are not text");
     Ok(match (field.code, column.family) {
         (1..=3 | 8 | 9 | 13, _) => Cell::Int(integer(bytes, field.is_unsigned)),
         (4, _) => Cell::Float(f32::from_bits(part(0..4)).into()),
         (5, _) => Cell::Float(f64::from_bits(little(bytes))),
-        (7 | 10 | 12, _) => {
-            typing.date_time([part(0..2), part(2..3), part(3..4), part(4..5), part(5..6), part(6..7), part(7..11)])?
-        }
+        (7 | 10 | 12, _) => typing.date_time(date_time_parts(bytes))?,
         (11, _) => {
             let seconds = [(1..5, 86_400), (5..6, 3600), (6..7, 60), (7..8, 1)]
                 .map(|(range, unit)| i64::from(part(range)) * unit);

@@ -8,6 +8,7 @@ mod messages;
 mod pgoutput;
 mod relations;
 mod rows;
+mod source_block;
 
 use ferrule_plugin_lib::capture;
 use ferrule_plugin_lib::sql::{SqlError, SqlResult};
@@ -173,7 +174,11 @@ impl Stream {
             return Ok(());
         }
         let (_, sent_at) = (input.lsn()?, input.time()?);
-        match pgoutput::parse(&mut input)? {
+        let message = pgoutput::parse(&mut input)?;
+        if !matches!(message, Message::Change(_)) {
+            self.rows.source.forget();
+        }
+        match message {
             Message::Change(change) => self.change(capture, out, lsn, change)?,
             Message::Begin { commit, .. } if self.goal.is_some_and(|goal| commit >= goal) => self.reach(commit),
             Message::Lone { end, .. } if self.goal.is_some_and(|goal| end > goal) => self.reach(end),
@@ -243,7 +248,7 @@ impl Stream {
         match change {
             Change::Row { oid, is_insert, old, new } => {
                 if let Some(target) = self.relations.get(oid)? {
-                    capture.put_source(&mut self.rows.source, Some(&target.decoder.definition.listed), origin);
+                    self.rows.source.fill(capture, oid, &target.decoder.definition.listed, origin);
                     match new {
                         Some(new) if is_insert => self.rows.insert(capture, out, &mut target.decoder, &new)?,
                         Some(new) => self.rows.update(capture, out, target, old, new)?,

@@ -6,6 +6,7 @@ use ferrule_sdk::prelude::*;
 
 use super::pgoutput::Old;
 use super::relations::Target;
+use super::source_block::SourceBlock;
 use crate::capture::Capture;
 use crate::decoder::{Decoder, Needed};
 use crate::server::quoted;
@@ -16,7 +17,7 @@ const VISIBILITY_PATIENCE: Duration = Duration::from_secs(30);
 /// Buffers that last from row to row.
 #[derive(Default)]
 pub struct Rows {
-    pub source: Vec<u8>,
+    pub source: SourceBlock,
     before: Row,
     after: Row,
 }
@@ -118,7 +119,7 @@ impl Rows {
     ) -> Result<()> {
         decoder.admit(capture, new)?;
         decoder.fill(&mut self.after, new)?;
-        capture.events.send(out, &decoder.table, Change::Create(&self.after), &[&self.source])
+        capture.events.send(out, &decoder.table, Change::Create(&self.after), &[&self.source.bytes])
     }
 
     pub fn update(
@@ -154,7 +155,7 @@ impl Rows {
                 .map(|()| Change::Update { before: &self.before, after: &self.after })?,
             None => Change::UpdateTo(&self.after),
         };
-        capture.events.send(out, &decoder.table, change, &[&self.source])
+        capture.events.send(out, &decoder.table, change, &[&self.source.bytes])
     }
 
     pub fn delete(
@@ -181,6 +182,6 @@ impl Rows {
             };
         }
         decoder.fill(&mut self.before, &old)?;
-        capture.events.send(out, &decoder.table, Change::Delete(&self.before), &[&self.source])
+        capture.events.send(out, &decoder.table, Change::Delete(&self.before), &[&self.source.bytes])
     }
 }

@@ -1,6 +1,7 @@
 //! Values, from the text that the server writes in a query's answer and in the stream alike.
 
 mod lists;
+mod plain;
 mod shapes;
 mod times;
 

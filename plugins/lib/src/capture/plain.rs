@@ -1,0 +1,179 @@
+//! A short way for the most common values, from the server's bytes to MessagePack with no [`Cell`](super::Cell) between.
+//!
+//! In a guest each call and each turn of a loop also checks the epoch, so all of this is inlined and has few loops.
+//! What it declines goes the long way, which alone knows of errors. Both ways give the same bytes.
+
+use ferrule_sdk::model::msgpack::{self, Item};
+
+use super::temporal::DAY_MICROS;
+
+/// How a column's values are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Integer,
+    Float64,
+    Text,
+    /// A precise decimal, with its scale.
+    Unscaled(i32),
+    /// Each since 1970.
+    Days,
+    Millis,
+    Micros,
+    /// There is no short way.
+    Other,
+}
+
+/// Appends one item of a value that has a schema.
+#[inline(always)]
+pub fn put(out: &mut Vec<u8>, item: Item<'_>) {
+    match item {
+        Item::Null => out.push(msgpack::NIL),
+        Item::Int64(number @ 0..0x80) => out.push(number as u8),
+        Item::Int64(number @ 0x80..0x100) => out.extend_from_slice(&[0xcc, number as u8]),
+        Item::Int64(number @ 0x100..0x1_0000) => put_marked(out, 0xcd, (number as u16).to_be_bytes()),
+        Item::Int64(number @ 0x1_0000..0x1_0000_0000) => put_marked(out, 0xce, (number as u32).to_be_bytes()),
+        Item::Int64(number @ 0x1_0000_0000..) => put_marked(out, 0xcf, number.to_be_bytes()),
+        Item::Float64(number) => put_marked(out, 0xcb, number.to_be_bytes()),
+        Item::String(text) if (32..256).contains(&text.len()) => {
+            out.extend_from_slice(&[0xd9, text.len() as u8]);
+            out.extend_from_slice(text.as_bytes());
+        }
+        Item::Array { len: len @ ..16, .. } => out.push(0x90 + len as u8),
+        _ => msgpack::pack(item, true, out),
+    }
+}
+
+#[inline(always)]
+fn put_marked<const N: usize>(out: &mut Vec<u8>, marker: u8, bytes: [u8; N]) {
+    out.push(marker);
+    out.extend_from_slice(&bytes);
+}
+
+#[inline(always)]
+pub fn put_text(out: &mut Vec<u8>, bytes: &[u8]) -> Option<()> {
+    msgpack::utf8(bytes).ok().map(|text| put(out, Item::String(text)))
+}
+
+/// In as few bytes as Java writes.
+#[inline(always)]
+pub fn put_unscaled(out: &mut Vec<u8>, number: i64) {
+    let unused = ((number ^ (number >> 63)).leading_zeros() - 1) / 8;
+    out.extend_from_slice(&[0xc4, 8 - unused as u8]);
+    out.extend_from_slice(&(number << (8 * unused)).to_be_bytes());
+    out.truncate(out.len() - unused as usize);
+}
+
+/// Declines what is not in the calendar, or not in the years 1000 to 9999.
+#[inline(always)]
+pub fn put_moment(out: &mut Vec<u8>, form: Form, parts: [u32; 7]) -> Option<()> {
+    let [year, month, day, hour, minute, second, micros] = parts;
+    let days_in_month = match month {
+        2 => 28 + u32::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
+        1..=12 => 30 + (month + month / 8) % 2,
+        _ => 0,
+    };
+    let is_time = hour < 24 && minute < 60 && second < 60 && micros < 1_000_000;
+    if !(1000..=9999).contains(&year) || !(1..=days_in_month).contains(&day) || !is_time {
+        return None;
+    }
+    // Years run from March here, so that the leap day comes last.
+    let (year, month) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
+    let days = i64::from(year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day) - 719_469;
+    let micros = days * DAY_MICROS + i64::from(hour * 3600 + minute * 60 + second) * 1_000_000 + i64::from(micros);
+    let number = match form {
+        Form::Days => days,
+        Form::Millis => micros.div_euclid(1000),
+        Form::Micros => micros,
+        _ => return None,
+    };
+    put(out, Item::Int64(number));
+    Some(())
+}
+
+/// Of at most 18 characters, if it has `scale` digits after its point, or no point for 0.
+#[inline(always)]
+pub fn parse_unscaled(text: &[u8], scale: i32) -> Option<i64> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let point = digits.len().checked_sub(usize::try_from(scale).ok()? + usize::from(scale > 0))?;
+    if text.len() > 18 || point == 0 || (scale > 0 && digits[point] != b'.') {
+        return None;
+    }
+    let mut number = 0;
+    for (at, byte) in digits.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ ..10 => number = number * 10 + i64::from(digit),
+            _ if at == point => {}
+            _ => return None,
+        }
+    }
+    Some(if digits.len() < text.len() { -number } else { number })
+}
+
+#[cfg(test)]
+mod tests {
+    use ferrule_sdk::prelude::*;
+    use jiff::civil::DateTime;
+
+    use super::super::kinds::Modes;
+    use super::super::temporal::Temporal;
+    use super::super::{Cell, Kind};
+    use super::*;
+
+    fn written(write: impl FnOnce(&mut Vec<u8>) -> Option<()>) -> Option<Vec<u8>> {
+        let mut out = Vec::new();
+        write(&mut out).map(|()| out)
+    }
+
+    fn modes(time: &str) -> Modes {
+        Modes::read(&Config::new(&[], [("time.precision.mode".into(), time.into())].into()).unwrap(), true)
+    }
+
+    #[test]
+    fn items_are_packed_as_the_model_packs_them() {
+        let text = "x".repeat(300);
+        let edges = (0..63).flat_map(|bit| [(1 << bit) - 1, 1 << bit, -(1 << bit), -(1 << bit) - 1]).map(Item::Int64);
+        let sized = (0..300).flat_map(|len| [Item::String(&text[..len]), Item::Array { len, items: None }]);
+        for item in edges.chain(sized).chain([Item::Null, Item::Float64(-1.5)]) {
+            let (mut ours, mut models) = (Vec::new(), Vec::new());
+            put(&mut ours, item);
+            msgpack::pack(item, true, &mut models);
+            assert_eq!(ours, models, "{item:?}");
+        }
+    }
+
+    #[test]
+    fn a_decimal_is_packed_as_a_big_one_is() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let text = String::from_iter(
+                (0..random.usize(..20)).map(|_| *random.choice(b"-.00112345678999").unwrap() as char),
+            );
+            let scale = random.i32(-1..4);
+            let Some(number) = parse_unscaled(text.as_bytes(), scale) else { continue };
+            let big: ferrule_sdk::model::Decimal = text.parse().unwrap();
+            let (mut short, mut long) = (Vec::new(), Vec::new());
+            put_unscaled(&mut short, number);
+            put(&mut long, Item::Bytes(&big.unscaled));
+            assert_eq!((short, scale), (long, big.scale), "{text}");
+        }
+        assert_eq!([parse_unscaled(b"-1.28", 2), parse_unscaled(b"17", 0)], [Some(-128), Some(17)]);
+    }
+
+    #[test]
+    fn a_moment_is_packed_as_its_cell_is() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let all = ["adaptive", "connect", "isostring", "microseconds", "nanoseconds", "structured", ""].map(modes);
+        for _ in 0..100_000 {
+            let temporal = [Temporal::Date, Temporal::Local(random.u8(..10)), Temporal::Instant(6)][random.usize(..3)];
+            let (kind, modes) = (Kind::Temporal(temporal), all[random.usize(..all.len())]);
+            let year = random.u32(10..100) * 100 + random.u32(..100) * random.u32(..2);
+            let [month, day, hour, minute, second] = [14, 33, 25, 61, 61].map(|end| random.i8(0..end));
+            let micros = random.u32(..1_010_000);
+            let at = DateTime::new(year as i16, month, day, hour, minute, second, micros as i32 * 1000).ok();
+            let long = at.and_then(|at| written(|out| kind.pack(modes, &Cell::DateTime(at), out).ok()));
+            let parts = [year, month as u32, day as u32, hour as u32, minute as u32, second as u32, micros];
+            let (form, short) = (kind.form(modes), written(|out| put_moment(out, kind.form(modes), parts)));
+            assert_eq!(short, long.filter(|_| form != Form::Other), "{parts:?} as {form:?}");
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The short way from the binlog's bytes.
+
+use ferrule_plugin_lib::capture::plain::{Form, put, put_moment, put_text, put_unscaled};
+use ferrule_sdk::model::msgpack::Item;
+
+use super::values::{DIGIT_BYTES, Storage, date_time_parts, micros};
+use crate::charsets::Charset;
+use crate::definition::{Column, Family};
+use crate::wire::{Input, big, integer, little};
+
+/// Of at most 18 digits, laid out as for [`decimal`](super::values::decimal).
+#[inline(always)]
+pub fn unscaled(bytes: &[u8], precision: u8, scale: u8) -> Option<i64> {
+    const POWERS: [u64; 10] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+    let whole = precision.checked_sub(scale).filter(|_| precision <= 18)?;
+    let (mut input, mut number, mut sign_bit, is_negative) = (Input(bytes), 0, 1, bytes.first()? & 0x80 == 0);
+    let full = whole / 9 + scale / 9;
+    for digits in [whole % 9, 9 * u8::from(full > 0), 9 * u8::from(full > 1), scale % 9].map(usize::from) {
+        if digits > 0 {
+            let bits = 8 * DIGIT_BYTES[digits];
+            let flipped = if is_negative { (1 << bits) - 1 } else { 0 } ^ std::mem::take(&mut sign_bit) << (bits - 1);
+            let group = Some(big(input.take(bits / 8).ok()?) ^ flipped).filter(|group| *group < POWERS[digits])?;
+            number = number * POWERS[digits] + group;
+        }
+    }
+    Some(if is_negative { -(number as i64) } else { number as i64 })
+}
+
+/// `bytes` are those that the storage took.
+#[inline(always)]
+pub fn put_plain(
+    storage: Storage,
+    bytes: &[u8],
+    column: &Column,
+    charset: &Charset,
+    form: Form,
+    out: &mut Vec<u8>,
+) -> Option<()> {
+    match (storage, form) {
+        (Storage::Integer(_), Form::Integer) => put(out, Item::Int64(integer(bytes, column.is_unsigned))),
+        (Storage::Double, Form::Float64) => put(out, Item::Float64(f64::from_bits(little(bytes)))),
+        (Storage::String(_), Form::Text)
+            if matches!((column.family, charset), (Family::Char | Family::Text, Charset::Utf8)) =>
+        {
+            put_text(out, bytes)?
+        }
+        (Storage::Decimal { precision, scale }, Form::Unscaled(sent)) if sent == i32::from(scale) => {
+            put_unscaled(out, unscaled(bytes, precision, scale)?)
+        }
+        (Storage::Date, _) => {
+            let packed = little(bytes) as u32;
+            put_moment(out, form, [packed >> 9, packed >> 5 & 15, packed & 31, 0, 0, 0, 0])?
+        }
+        (Storage::DateTime(_), _) => {
+            let (packed, fraction) = bytes.split_at(5);
+            put_moment(out, form, date_time_parts(big(packed) & !(1 << 39), micros(big(fraction), fraction.len())))?
+        }
+        _ => return None,
+    }
+    Some(())
+}
