@@ -202,9 +202,15 @@ fn a_snapshot_that_is_paused_altered_and_killed_ends_right(engine: Engine) {
     reconfigure(&worker, "c", json!({ limit: 1000 }));
     let parts = || worker.progress("c")["parts"].to_string();
     wait_until("a table that is being read", || parts().contains("running"));
+    worker.order("c", "pause");
     db.sql("ALTER TABLE z DROP COLUMN gone");
+    worker.order("c", "resume");
     await_streaming(&worker, "c");
-    assert!(counter(&worker, "c", "retries") > 0 && worker.log().contains("gone"), "{}", worker.log());
+    assert!(
+        counter(&worker, "c", "retries") > 0 && worker.log().contains(&format!("reading {}", db.table("z"))),
+        "{}",
+        worker.log()
+    );
 
     db.sql("INSERT INTO t VALUES (-1, 0, '')");
     let (events, mut rows) = (copied_events(&worker), BTreeMap::new());

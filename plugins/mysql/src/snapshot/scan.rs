@@ -61,7 +61,7 @@ fn naming(id: &TableId, error: SqlError) -> Error {
 
 /// DDL came after the view was opened. The next attempt has the new definition.
 pub fn retry_if_altered(id: &TableId, error: SqlError) -> Error {
-    if error.fault == Fault::Shape { Error::retriable(error.message) } else { naming(id, error) }
+    naming(id, if error.fault == Fault::Shape { SqlError { fault: Fault::Outage, ..error } } else { error })
 }
 
 impl Scan {
