@@ -131,6 +131,12 @@ impl Postgres {
         (self.0.unread[1..5].iter().fold(0usize, |len, byte| len << 8 | usize::from(*byte))).saturating_add(1).max(5)
     }
 
+    /// Whether every whole message that had come by the last read has been taken.
+    #[inline]
+    pub fn is_drained(&self) -> bool {
+        self.0.is_drained && (self.0.unread.len() < 5 || self.0.unread.len() < self.message_len())
+    }
+
     /// Its answer is then read message by message.
     pub fn send_query(&mut self, sql: &str) -> SqlResult<()> {
         self.send(|out| frontend::query(sql, out))

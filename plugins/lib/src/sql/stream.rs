@@ -28,12 +28,22 @@ pub struct Stream {
     is_logged_in: bool,
     pub unread: BytesMut,
     pub is_encrypted: bool,
+    /// The last read took all that had come.
+    pub is_drained: bool,
 }
 
 impl Stream {
     pub fn connect(host: &str, port: u16, timeouts: Timeouts) -> SqlResult<Self> {
         let (connection, address) = (Connection::connect(host, port, timeouts.login)?, format!("{host}:{port}"));
-        Ok(Self { connection, address, timeouts, is_logged_in: false, unread: BytesMut::new(), is_encrypted: false })
+        Ok(Self {
+            connection,
+            address,
+            timeouts,
+            is_logged_in: false,
+            unread: BytesMut::new(),
+            is_encrypted: false,
+            is_drained: false,
+        })
     }
 
     pub fn logged_in(&mut self) {
@@ -61,7 +71,10 @@ impl Stream {
             }
             match self.connection.read(READ_BYTES, wait)? {
                 Some(bytes) if bytes.is_empty() => return Err(self.outage("closed the connection")),
-                Some(bytes) => self.unread.extend_from_slice(&bytes),
+                Some(bytes) => {
+                    self.is_drained = bytes.len() < READ_BYTES as usize;
+                    self.unread.extend_from_slice(&bytes);
+                }
                 None => return Ok(false),
             }
         }

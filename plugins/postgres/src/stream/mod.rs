@@ -122,14 +122,16 @@ impl Stream {
             } else if out.is_full() {
                 break;
             }
-            let Some((kind, body)) = self.link.server.client.try_read(std::mem::take(&mut wait))? else {
-                if self.lag_micros < BACKLOG_MICROS || naps == NAPS_PER_POLL || is_clock_stale {
+            let client = &mut self.link.server.client;
+            // Before the read, which would end at the very next message.
+            if self.lag_micros >= BACKLOG_MICROS && !is_clock_stale && client.is_drained() {
+                if naps == NAPS_PER_POLL {
                     break;
                 }
                 runtime::wait(NAP);
                 (naps, is_clock_stale) = (naps + 1, true);
-                continue;
-            };
+            }
+            let Some((kind, body)) = client.try_read(std::mem::take(&mut wait))? else { break };
             if std::mem::take(&mut is_clock_stale) {
                 self.link.asked_at = None;
                 capture.events.read_clock();
