@@ -1,6 +1,6 @@
 //! Runs plugins in native unit tests, with no worker.
 //!
-//! Files and TCP are real, waiting takes no time, and positions and counters last as long as the test.
+//! Files are real, as is TCP unless it is served, waiting takes no time, and positions and counters last as long as the test.
 
 use std::collections::BTreeMap;
 
@@ -71,6 +71,12 @@ pub fn counter(name: &str) -> u64 {
 /// Answers the plugin's HTTP requests in this test.
 pub fn serve_http(answer: impl FnMut(&Request) -> Response + 'static) {
     WORLD.with_borrow_mut(|world| world.http = Some(Box::new(answer)));
+}
+
+/// Stands in for every server in this test. `accept` makes one connection's peer, which is given no bytes for its
+/// greeting, and then each write. It returns what it sends back, and closes when the plugin reads more than that.
+pub fn serve_tcp<P: FnMut(&[u8]) -> Vec<u8> + 'static>(mut accept: impl FnMut() -> P + 'static) {
+    WORLD.with_borrow_mut(|world| world.tcp = Some(Box::new(move || Box::new(accept()))));
 }
 
 /// Sets an offset as an operator would, which makes the partition's state stale.

@@ -23,11 +23,13 @@ pub(crate) struct World {
     pub(crate) positions: BTreeMap<String, Position>,
     pub(crate) counters: BTreeMap<String, u64>,
     pub(crate) http: Option<HttpHandler>,
+    pub(crate) tcp: Option<Box<dyn FnMut() -> Peer>>,
     /// The monotonic clock, which only waiting moves.
     waited_ms: u64,
 }
 
 type HttpHandler = Box<dyn FnMut(&Request) -> Response>;
+pub(crate) type Peer = Box<dyn FnMut(&[u8]) -> Vec<u8>>;
 
 thread_local! {
     pub(crate) static WORLD: RefCell<World> = RefCell::default();
@@ -180,11 +182,19 @@ pub(crate) mod readers {
     pub(crate) fn close() {}
 }
 
-pub(crate) struct Connection(TcpStream);
+pub(crate) enum Connection {
+    Real(TcpStream),
+    /// With what it has said that is not yet read.
+    Served(RefCell<(Peer, Vec<u8>)>),
+}
 
 impl Connection {
     pub(crate) fn connect(host: &str, port: u16, _timeout_ms: u32) -> io::Result<Self> {
-        TcpStream::connect((host, port)).map(Self)
+        let Some(mut peer) = WORLD.with_borrow_mut(|world| world.tcp.as_mut().map(|accept| accept())) else {
+            return TcpStream::connect((host, port)).map(Self::Real);
+        };
+        let greeting = peer(&[]);
+        Ok(Self::Served((peer, greeting).into()))
     }
 
     pub(crate) fn start_tls(&self, _options: &TlsOptions, _timeout_ms: u32) -> io::Result<()> {
@@ -192,15 +202,28 @@ impl Connection {
     }
 
     pub(crate) fn read(&self, len: u32, timeout_ms: u32) -> io::Result<Vec<u8>> {
-        self.0.set_read_timeout(Some(Duration::from_millis(timeout_ms.max(1).into())))?;
+        let mut stream = match self {
+            Self::Real(stream) => stream,
+            Self::Served(served) => {
+                let unread = &mut served.borrow_mut().1;
+                return Ok(unread.drain(..unread.len().min(len as usize)).collect());
+            }
+        };
+        stream.set_read_timeout(Some(Duration::from_millis(timeout_ms.max(1).into())))?;
         let mut data = vec![0; len as usize];
-        let len = (&self.0).read(&mut data)?;
+        let len = stream.read(&mut data)?;
         data.truncate(len);
         Ok(data)
     }
 
     pub(crate) fn write(&self, data: &[u8], _timeout_ms: u32) -> io::Result<()> {
-        (&self.0).write_all(data)
+        match self {
+            Self::Real(stream) => (&*stream).write_all(data),
+            Self::Served(served) => {
+                let (peer, unread) = &mut *served.borrow_mut();
+                unread.write_all(&peer(data))
+            }
+        }
     }
 }
 
