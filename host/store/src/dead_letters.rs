@@ -35,7 +35,6 @@ pub struct Note {
 
 #[derive(Serialize, Deserialize)]
 struct Replayed {
-    partition: i32,
     next_offset: i64,
 }
 
@@ -57,7 +56,7 @@ impl Mailbox {
     }
 
     fn mark(&self, next_offset: i64, db: &mut Transaction<'_>) -> Result<()> {
-        db.put(self.key(Table::Replays), &Replayed { partition: self.partition, next_offset })
+        db.put(self.key(Table::Replays), &Replayed { next_offset })
     }
 }
 

@@ -91,3 +91,14 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     }
     Ok(rmp_serde::from_slice::<Versioned<T>>(bytes).map_err(StoreError::broken)?.record)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_of_a_newer_format_is_refused_whatever_it_holds() {
+        let newer = rmp_serde::to_vec_named(&Versioned { format: FORMAT + 1, record: "no number" }).unwrap();
+        assert!(decode::<u32>(&newer).unwrap_err().to_string().ends_with("format 2. Run a newer Ferrule"));
+    }
+}
