@@ -94,8 +94,12 @@ impl<D: Dialect> Installer<D> {
         found.objects =
             all_rows(session, D::OBJECTS, &schema, &[Text])?.iter().map(|row| row[0].text().into()).collect();
         if found.objects.contains(&names.bare(STATE)) {
-            found.has_state =
-                !all_rows(session, &format!("SELECT 1 FROM {}", names.sql(STATE)), &[], &[Integer])?.is_empty();
+            let formats = all_rows(session, &format!(r#"SELECT "format" FROM {}"#, names.sql(STATE)), &[], &[Integer])?;
+            // Before any statement is made, since it would be wrong for those objects.
+            if formats.iter().any(|row| row[0].integer() != Some(FORMAT)) {
+                return Err(from_newer_release(names));
+            }
+            found.has_state = !formats.is_empty();
         }
         if found.objects.contains(&names.bare(GENERATIONS)) {
             let sql = format!(r#"SELECT "generation", "schema", "table", "columns" FROM {}"#, names.sql(GENERATIONS));
@@ -248,6 +252,10 @@ impl<D: Dialect> Installer<D> {
         }
         Ok(())
     }
+}
+
+pub fn from_newer_release(names: &Names) -> Error {
+    Error::fatal(format!("{} is from a newer release. Run that", names.sql(STATE)))
 }
 
 /// All of it is SQL.

@@ -15,7 +15,7 @@ use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
 use crate::dialect::{Dialect, Generation};
-use crate::install::FORMAT;
+use crate::install::{FORMAT, from_newer_release};
 use crate::names::{Names, QUEUE, STATE};
 use crate::offset::Offset;
 
@@ -51,7 +51,7 @@ impl Head {
             names.sql(STATE)
         );
         let row = all_rows(session, &sql, &[], &[Integer, Integer, Integer, Text])?.pop();
-        let row = row.ok_or_else(|| Error::fatal(format!("{} is from a newer release. Run that", names.sql(STATE))))?;
+        let row = row.ok_or_else(|| from_newer_release(names))?;
         let [installation, page, purged] = [0, 1, 2].map(|at| row[at].integer().unwrap_or(0));
         Ok(Self { installation, page, purged, micros: micros(&row[3]) })
     }
