@@ -49,8 +49,11 @@ impl Header {
 
     pub fn read(file: &File, position: u64) -> io::Result<Self> {
         let mut bytes = [0; HEADER_BYTES];
-        file.read_exact_at(&mut bytes, position)?;
-        Self::parse(&bytes).ok_or_else(|| damaged(position))
+        match file.read_exact_at(&mut bytes, position) {
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
+            _ if is_of_another_version(&bytes) => Err(io::Error::other("it has a newer format. Run a newer Ferrule")),
+            read => read.ok().and(Self::parse(&bytes)).ok_or_else(|| damaged(position)),
+        }
     }
 
     pub fn read_body(self, file: &File, position: u64) -> io::Result<Vec<u8>> {

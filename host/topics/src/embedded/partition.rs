@@ -120,8 +120,15 @@ pub struct Cursor {
     pub next_offset: i64,
     /// The open segment, by its first offset, and where its next frame starts.
     segment: Option<(i64, Arc<File>, u64)>,
-    /// A frame's body, and how much of it has been read.
-    frame: Option<(Arc<Vec<u8>>, usize)>,
+    frame: Option<OpenFrame>,
+}
+
+#[derive(Clone)]
+struct OpenFrame {
+    body: Arc<Vec<u8>>,
+    /// How much of it has been read.
+    at: usize,
+    end_offset: i64,
 }
 
 impl Cursor {
@@ -153,7 +160,7 @@ impl Cursor {
         let partition = self.partition.clone();
         let TopicPartition { topic, partition: number } = &partition.name;
         while !enough(out) {
-            let (body, at) = match self.frame.take() {
+            let OpenFrame { body, at, end_offset } = match self.frame.take() {
                 Some(frame) => frame,
                 None => match self.load_frame() {
                     Ok(Some(frame)) => frame,
@@ -164,25 +171,27 @@ impl Cursor {
                 },
             };
             let mut rest = &body[at..];
-            while !rest.is_empty() && !enough(out) {
-                let decoded = frame::decode(&mut rest, topic, *number, &mut out.batch);
+            while self.next_offset < end_offset && !enough(out) {
+                let decoded = frame::decode(&mut rest, topic, *number, &mut out.batch)
+                    .filter(|()| rest.is_empty() == (self.next_offset + 1 == end_offset));
                 decoded.ok_or_else(|| partition.failure("read", &malformed()))?;
                 out.offsets.push(self.next_offset);
                 self.next_offset += 1;
             }
             let at = body.len() - rest.len();
-            self.frame = (at < body.len()).then_some((body, at));
+            self.frame = (at < body.len()).then_some(OpenFrame { body, at, end_offset });
         }
         Ok(())
     }
 
     /// The frame that holds the next offset, and where that record starts in it.
-    fn load_frame(&mut self) -> io::Result<Option<(Arc<Vec<u8>>, usize)>> {
+    fn load_frame(&mut self) -> io::Result<Option<OpenFrame>> {
         let (log, wanted) = (&self.partition.log, self.next_offset);
-        let segment = {
+        let (segment, end) = {
             let extent = log.extent.lock();
-            let found = extent.segments.iter().rfind(|segment| segment.first_offset <= wanted);
-            found.filter(|_| wanted < extent.end).copied()
+            let later = extent.segments.partition_point(|segment| segment.first_offset <= wanted);
+            let end = extent.segments.get(later).map_or(extent.end, |next| next.first_offset);
+            (later.checked_sub(1).filter(|_| wanted < end).map(|at| extent.segments[at]), end)
         };
         let Some(segment) = segment else { return Ok(None) };
         self.segment.take_if(|(first_offset, ..)| *first_offset != segment.first_offset);
@@ -197,7 +206,7 @@ impl Cursor {
         loop {
             let (start, header) = (*position, Header::read(file, *position)?);
             *position += header.frame_len();
-            if header.first_offset > wanted || *position > segment.size {
+            if header.first_offset > wanted || header.end_offset() > end || *position > segment.size {
                 return Err(frame::damaged(start));
             } else if header.end_offset() > wanted {
                 let body = header.read_body(file, start)?;
@@ -206,12 +215,12 @@ impl Cursor {
                     frame::decode(&mut rest, "", 0, &mut passed).ok_or_else(malformed)?;
                 }
                 let at = body.len() - rest.len();
-                return Ok(Some((body.into(), at)));
+                return Ok(Some(OpenFrame { body: body.into(), at, end_offset: header.end_offset() }));
             }
         }
     }
 }
 
 fn malformed() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "a record is malformed")
+    io::Error::new(io::ErrorKind::InvalidData, "a frame does not hold the records that it counts. Restore its file")
 }

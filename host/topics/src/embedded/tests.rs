@@ -57,6 +57,39 @@ fn new_log(segment_bytes: u64) -> (tempfile::TempDir, impl Fn() -> std::io::Resu
     (dir, move || Log::open(folder.clone(), segment_bytes))
 }
 
+/// Two segments, of which the first should hold the offsets 0 and 1. Returns why that cannot be read.
+fn refusal_of_first_segment(change: impl FnOnce(&[u8]) -> Vec<u8>) -> String {
+    let (_dir, open) = new_log(1);
+    let (log, record) = (open().unwrap(), (None, None, Vec::new()));
+    append(&log, &[record.clone(), record.clone()]);
+    append(&log, &[record]);
+    let path = segment_path(log.folder(), 0);
+    fs::write(&path, change(&fs::read(&path).unwrap())).unwrap();
+    let partition = Partition::new(TopicPartition { topic: "t".into(), partition: 0 }, open().unwrap(), Arc::default());
+    Cursor::new(partition.into(), 0).read(&mut Fetched::default(), |_| false).unwrap_err().to_string()
+}
+
+#[test]
+fn a_frame_must_hold_just_the_offsets_that_it_counts() {
+    for (records, count, words) in [(2, 1, "that it counts"), (1, 2, "that it counts"), (3, 3, "byte 0 is damaged")] {
+        let refusal = refusal_of_first_segment(|file| {
+            let body = &file[frame::HEADER_BYTES..];
+            let body = body[..body.len() / 2].repeat(records);
+            [frame::Header::describe(&body, 0, count).to_bytes(), body].concat()
+        });
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    assert!(refusal_of_first_segment(|file| file[..9].into()).contains("byte 0 is damaged"));
+}
+
+#[test]
+fn a_segment_of_a_newer_format_is_refused() {
+    assert!(refusal_of_first_segment(|file| [b"FRL2", &file[4..]].concat()).ends_with("Run a newer Ferrule"));
+    let (dir, open) = new_log(1);
+    fs::write(segment_path(&dir.path().join("0"), 0), b"FRL2").unwrap();
+    assert!(open().err().unwrap().to_string().ends_with("Run a newer Ferrule"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
