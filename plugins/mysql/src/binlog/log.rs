@@ -151,7 +151,7 @@ impl Log {
         let is_in_log =
             header.flags & ARTIFICIAL == 0 && !HEARTBEATS.contains(&header.kind) && (next != 0 || !is_description);
         // The header's position wraps at 4 GiB, and newer MariaDB leaves it out inside a transaction.
-        let expected = self.next.position + len;
+        let expected = self.next.position.checked_add(len).ok_or(Malformed)?;
         let end = if next == 0 || next == expected & u64::from(u32::MAX) { expected } else { next };
         header.start = Place { position: end.saturating_sub(len), file: self.next.file.clone() };
         if header.kind == ROTATE {

@@ -26,6 +26,10 @@ fn a_statement_that_does_not_fit_the_history_makes_the_table_unknown() {
         "ALTER TABLE t ADD c INT AFTER d",
         "ALTER TABLE t MODIFY b NOVEL",
         "CREATE TABLE t LIKE u",
+        "ALTER TABLE t ADD c BINARY(4294967295) DEFAULT 'a'",
+        "ALTER TABLE t ADD c DECIMAL(65, 70000) DEFAULT 1",
+        "ALTER TABLE t ADD c TIMESTAMP(7)",
+        "ALTER TABLE t ADD c BIT(65)",
     ] {
         let (mut history, id) = with_table();
         assert!(history.get(&id).is_some());

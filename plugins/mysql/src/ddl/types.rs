@@ -85,6 +85,17 @@ pub fn parse(at: &mut Cursor<'_>, session: &Session) -> Parsed<Column> {
         let number = |at: usize| arguments.get(at)?.peek()?.text.parse().ok();
         (column.length, column.scale) = (number(0), number(1));
     }
+    // Defaults are padded to these sizes.
+    let largest = match family {
+        Family::Time | Family::DateTime | Family::Timestamp => 6,
+        Family::Bit => 64,
+        Family::Decimal => 65,
+        Family::Char => 255,
+        _ => u32::MAX,
+    };
+    if column.length.max(column.scale) > Some(largest) {
+        return Err(format!("a size of {spelling} is over {largest}"));
+    }
     while let Some(word) = at.peek().filter(|token| token.is_any("SIGNED UNSIGNED ZEROFILL BINARY")) {
         column.is_unsigned |= word.is_any("UNSIGNED ZEROFILL");
         column.type_name = format!("{} {}", column.type_name, word.text.to_ascii_uppercase());
