@@ -83,7 +83,10 @@ impl Offset {
             last_commit: Lsn(number(LAST_COMMIT)?.or(number("lsn_commit")?).unwrap_or(0)),
             xid: xid.unwrap_or(0),
             sent: (xid.is_some() && !has_ended).then_some(sent),
-            micros: number("ts_usec")?.unwrap_or(0) as i64,
+            micros: match json["ts_usec"].as_i64() {
+                Some(micros) => micros,
+                None => number("ts_usec")?.unwrap_or(0) as i64,
+            },
             is_in_snapshot: is_in_snapshot(json),
         })
     }
@@ -127,13 +130,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn an_offset_comes_back_as_it_was_stored(resume in 1..u64::MAX, numbers: [u64; 4], flags: [bool; 3]) {
+        fn an_offset_comes_back_as_it_was_stored(resume in 1..u64::MAX, numbers: [u64; 4], micros: i64, flags: [bool; 3]) {
             let offset = Offset {
                 resume: Lsn(resume),
                 last_commit: Lsn(if flags[0] { resume } else { numbers[0] }),
                 xid: numbers[1],
                 sent: flags[1].then_some(Sent { lsn: Lsn(numbers[2]), changes: numbers[3] }),
-                micros: 7,
+                micros,
                 is_in_snapshot: flags[2],
             };
             prop_assert_eq!(Offset::parse(&offset.to_json()), Ok(offset));

@@ -187,7 +187,7 @@ impl Stream {
             Message::Begin { micros, xid, .. } => {
                 let sent = self.offset.sent.filter(|_| self.offset.xid == u64::from(xid));
                 (self.offset.sent, self.lag_micros, capture.events.is_repeating) =
-                    (sent, sent_at - micros, sent.is_some());
+                    (sent, sent_at.saturating_sub(micros), sent.is_some());
                 self.transaction = Some(Transaction {
                     xid: xid.into(),
                     micros,
