@@ -10,6 +10,8 @@ use crate::java::reorder_entries;
 
 const ARRAY_32: u8 = 0xdd;
 const MAP_32: u8 = 0xdf;
+/// Of an array whose items take no input, so that its count alone says how large it gets.
+const MAX_EMPTY_ITEM_BYTES: usize = 4096;
 
 pub struct Decoder<'a> {
     pub input: &'a [u8],
@@ -83,8 +85,14 @@ impl<'a> Decoder<'a> {
                 let _block_bytes = self.long()?;
             }
             for _ in 0..count.unsigned_abs() {
+                let unread = self.input.len();
                 item(self)?;
-                check_size(&self.out[start..])?;
+                check_size(self.out)?;
+                if self.input.len() == unread && self.out.len() - start > MAX_EMPTY_ITEM_BYTES {
+                    return Err(DataError::new(format!(
+                        "an array of empty items would pass {MAX_EMPTY_ITEM_BYTES} bytes"
+                    )));
+                }
                 total += 1;
             }
         }

@@ -248,6 +248,7 @@ impl SchemaReader {
             Decoder { input: if self.older.is_some() { &rewritten } else { input }, out, options, altered: 0 };
         decoder.value(&self.node)?;
         *altered += decoder.altered;
+        check_size(out)?;
         Ok(Encoding::Msgpack)
     }
 }

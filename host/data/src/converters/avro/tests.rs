@@ -107,6 +107,9 @@ fn a_few_bytes_cannot_stand_for_endless_output() {
         schema::parse(&[r#"{"type":"array","items":{"type":"record","name":"Empty","fields":[]}}"#.into()]).unwrap();
     let error = decode(&node, &[0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f, 0]).unwrap_err();
     assert!(error.to_string().contains("would pass"));
+    // A batch of such messages would otherwise take gigabytes.
+    assert!(decode(&node, &[0xfe, 0xff, 0xff, 0x3f, 0]).unwrap_err().to_string().contains("empty items"));
+    assert_eq!(decode(&node, &[4, 0]).unwrap(), [0xdd, 0, 0, 0, 2, 0x90, 0x90]);
 
     let doubled = (1..30).fold(json!({ "type": "fixed", "name": "T0", "size": 0 }), |inner, level| {
         let fields = [json!({ "name": "a", "type": inner }), json!({ "name": "b", "type": format!("T{}", level - 1) })];
