@@ -22,6 +22,6 @@ mod stream;
 mod task;
 mod wire;
 
-use classes::{Connector, MariaDb, MySql};
+pub use classes::{Connector, MariaDb, MySql};
 
 ferrule_sdk::export!(source Connector<MySql>, source Connector<MariaDb>);

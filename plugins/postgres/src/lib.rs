@@ -19,4 +19,6 @@ mod task;
 mod values;
 mod wire;
 
-ferrule_sdk::export!(source classes::Connector);
+pub use classes::Connector;
+
+ferrule_sdk::export!(source Connector);

@@ -1,0 +1,53 @@
+use ferrule_sdk::files::{File, Mode};
+use ferrule_sdk::model::text;
+use ferrule_sdk::prelude::*;
+
+/// Writes a line for each record. Its first put fails for a moment.
+pub struct Writer {
+    file: File,
+    has_failed: bool,
+}
+
+impl Plugin for Writer {
+    const CLASS: &str = "released.Writer";
+    const VERSION: &str = crate::VERSION;
+
+    fn keys() -> Vec<Key> {
+        vec![Key::new("file", KeyType::String, "").required().grants(Grant::WritePath)]
+    }
+}
+
+impl Sink for Writer {
+    fn start(config: &Config, _: &str) -> Result<Self> {
+        Ok(Self { file: File::open(&config.get::<String>("file")?, Mode::Append)?, has_failed: false })
+    }
+
+    fn put(&mut self, batch: &SinkBatch) -> Result<()> {
+        if !std::mem::replace(&mut self.has_failed, true) {
+            runtime::retry_after(Duration::from_millis(1));
+            return Err(Error::retriable("not yet"));
+        }
+        for record in batch.iter() {
+            let mut line = format!("{} ", record.offset()).into_bytes();
+            text::write(record.value(), &mut line)?;
+            if line.ends_with(b"rejected") {
+                record.reject("it says so");
+                continue;
+            }
+            for (name, value) in record.headers() {
+                line.extend([b" ", name, b"="].concat());
+                text::write(value, &mut line)?;
+            }
+            self.file.append(&[&line[..], b"\n"].concat())?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, current: Offsets) -> Result<Offsets> {
+        Ok(current)
+    }
+
+    fn alter_offsets(_: &Config, changes: &OffsetChanges) -> Result<bool> {
+        Err(Error::bad_config(format!("the sink refuses {} changes", changes.len())))
+    }
+}
