@@ -11,6 +11,8 @@ use crate::bytes::append;
 /// Above PostgreSQL's largest `numeric`. Printing is quadratic, so there has to be a limit.
 pub(crate) const MAX_BYTES: usize = 64 * 1024;
 const MAX_DIGITS: usize = 150_000;
+/// PostgreSQL's largest declared scale. Without a limit, one digit could stand for 64 KiB and milliseconds of work.
+const MAX_ADDED_ZEROS: i64 = 1000;
 
 /// `unscaled` × 10<sup>−`scale`</sup>.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,10 +36,12 @@ impl Decimal {
         (low, fraction == BigInt::ZERO && whole == low.into())
     }
 
-    /// The same number at another scale, unless that would lose digits.
+    /// The same number at another scale, unless that would lose digits or add over a thousand.
     pub fn rescale(&self, scale: i32) -> Option<Self> {
         let shift = i64::from(scale) - i64::from(self.scale);
-        if shift.unsigned_abs() > MAX_DIGITS as u64 {
+        if self.unscaled.iter().all(|byte| *byte == 0) {
+            return Some(Self { unscaled: vec![0], scale });
+        } else if shift > MAX_ADDED_ZEROS || -shift > self.unscaled.len() as i64 * 3 {
             return None;
         }
         let factor = BigInt::from(10).pow(shift.unsigned_abs() as u32);

@@ -9,6 +9,8 @@ pub mod calendar;
 pub mod config;
 mod decimal;
 mod error;
+#[cfg(test)]
+mod growth_tests;
 pub mod json;
 pub mod msgpack;
 pub mod odbc;

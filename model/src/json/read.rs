@@ -87,7 +87,10 @@ impl Unpacker {
         };
         let mut pack = |item: Item<'_>| msgpack::pack(item, true, out);
         match (schema.ty(), schema.logical()) {
-            (_, Some(Logical::Decimal { scale })) => pack(msgpack::decimal_item(&decimal(node, scale)?, scale)?),
+            (_, Some(Logical::Decimal { scale })) => {
+                pack(msgpack::decimal_item(&decimal(node, scale)?, scale)?);
+                check_size(out)?;
+            }
             (_, Some(logical)) => pack(Item::Int64(self.temporal(node, logical)?)),
             (Type::Boolean, _) => {
                 self.altered += u64::from(!matches!(node.kind(), Kind::True | Kind::False));

@@ -1,6 +1,6 @@
 //! Schemas as JSON.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::document::{Document, Kind, Node};
 use super::write::{close, write_string};
@@ -8,6 +8,9 @@ use super::{Unpacker, Writer};
 use crate::msgpack::too_deep;
 use crate::text::write_integer;
 use crate::{DataError, Datum, Field, MAX_DEPTH, Schema, Type};
+
+/// A default is filled in with the defaults inside it, so a short schema could stand for gigabytes.
+const MAX_DEFAULTS_GROWTH: usize = 16;
 
 /// `writer` decides how defaults are spelled.
 pub fn schema_text(schema: &Schema, writer: Writer) -> String {
@@ -78,16 +81,17 @@ pub fn parse_schema(text: &str) -> Result<Schema, DataError> {
 }
 
 pub fn read_schema(node: Node<'_>) -> Result<Schema, DataError> {
-    read(node, 0)
+    read(node, 0, &mut node.source().len().saturating_mul(MAX_DEFAULTS_GROWTH))
 }
 
-fn read(node: Node<'_>, depth: usize) -> Result<Schema, DataError> {
+/// `room` is what is left for defaults, in bytes of JSON.
+fn read(node: Node<'_>, depth: usize, room: &mut usize) -> Result<Schema, DataError> {
     if depth > MAX_DEPTH {
         return Err(too_deep());
     }
     let text = |name: &str| node.get(name).and_then(Node::as_str);
     let missing = |name: &str| DataError::new(format!("the schema has no valid '{name}'"));
-    let child = |name: &str| read(node.get(name).ok_or_else(|| missing(name))?, depth + 1).map(Into::into);
+    let mut child = |name: &str| read(node.get(name).ok_or_else(|| missing(name))?, depth + 1, room).map(Into::into);
     let mut schema = Schema::new(match &*text("type").ok_or_else(|| missing("type"))? {
         "boolean" => Type::Boolean,
         "int8" => Type::Int8,
@@ -102,7 +106,7 @@ fn read(node: Node<'_>, depth: usize) -> Result<Schema, DataError> {
         "map" => Type::Map(child("keys")?, child("values")?),
         "struct" => {
             let fields = node.get("fields").filter(|fields| fields.kind() == Kind::Array);
-            Type::Struct(read_fields(fields.ok_or_else(|| missing("fields"))?, depth)?)
+            Type::Struct(read_fields(fields.ok_or_else(|| missing("fields"))?, depth, room)?)
         }
         other => return Err(DataError::new(format!("unknown schema type '{other:.40}'"))),
     });
@@ -115,8 +119,15 @@ fn read(node: Node<'_>, depth: usize) -> Result<Schema, DataError> {
     if let Some(doc) = text("doc") {
         schema = schema.with_doc(doc);
     }
+    // `with_parameter` would search all those before.
+    let mut places = HashMap::new();
     for (name, value) in node.get("parameters").into_iter().flat_map(Node::members) {
-        schema = schema.with_parameter(name, value.as_str().ok_or_else(|| missing("parameters"))?);
+        let parameter = (name.to_string(), value.as_str().ok_or_else(|| missing("parameters"))?.into());
+        let place = *places.entry(name).or_insert(schema.parameters.len());
+        match schema.parameters.get_mut(place) {
+            Some(known) => *known = parameter,
+            None => schema.parameters.push(parameter),
+        }
     }
     if let Some(name) = text("name") {
         schema = schema.named(name);
@@ -128,12 +139,19 @@ fn read(node: Node<'_>, depth: usize) -> Result<Schema, DataError> {
     if let Some(default) = node.get("default") {
         let mut packed = Vec::new();
         Unpacker { replace_null_with_default: true, altered: 0 }.read(default, Some(&schema), &mut packed)?;
+        let mut spelled = Vec::new();
+        Writer::default().write(Datum::msgpack(&packed), Some(&schema), &mut spelled)?;
+        *room = room.checked_sub(spelled.len()).ok_or_else(|| {
+            DataError::new(format!(
+                "the schema's defaults stand for over {MAX_DEFAULTS_GROWTH} times its size. Write them out in full"
+            ))
+        })?;
         schema = schema.with_packed_default(packed)?;
     }
     Ok(schema)
 }
 
-fn read_fields(fields: Node<'_>, depth: usize) -> Result<Vec<Field>, DataError> {
+fn read_fields(fields: Node<'_>, depth: usize, room: &mut usize) -> Result<Vec<Field>, DataError> {
     let mut names = BTreeSet::new();
     let read_field = |field: Node<'_>| {
         let name = field.get("field").and_then(Node::as_str).map(String::from);
@@ -141,7 +159,7 @@ fn read_fields(fields: Node<'_>, depth: usize) -> Result<Vec<Field>, DataError> 
         if !names.insert(name.clone()) {
             return Err(DataError::new(format!("the schema has two fields named '{name}'")));
         }
-        let schema = read(field, depth + 1).map_err(|error| error.in_field(&name))?;
+        let schema = read(field, depth + 1, room).map_err(|error| error.in_field(&name))?;
         Ok(Field::new(name, schema))
     };
     fields.children().map(read_field).collect()
