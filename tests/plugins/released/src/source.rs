@@ -2,10 +2,11 @@ use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
+use ferrule_sdk::{Reader, Readers};
 
 use crate::imports;
 
-/// Sends what the imports answer and a typed record, and at a later start only its position.
+/// Sends what the imports answer and a typed record, and at a later start only a reader's record and its position.
 pub struct Reporter(Option<Config>);
 
 impl Plugin for Reporter {
@@ -52,6 +53,9 @@ impl Source for Reporter {
         };
         let (topic, partition) = (config.get::<String>("topic")?, json!({ "part": 0 }));
         if let Some(stored) = position(&partition)? {
+            let mut readers = Readers::open(1)?;
+            readers.ask(0, topic.as_bytes(), out)?;
+            while readers.take(out, Duration::MAX)?.is_none_or(|answer| answer.note != b"note") {}
             out.push(&topic, (), &*format!("position {} {:?} {}", stored.offset, stored.state, stored.stale))?;
             out.checkpoint(&partition, &json!({ "starts": 2 })).delete("entry");
             return Ok(());
@@ -85,11 +89,22 @@ impl Source for Reporter {
         Err(Error::bad_config(format!("{} is not known", signal["type"])))
     }
 
+    fn start_reader(_: &Config) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(Self(None)))
+    }
+
     fn transaction_support(_: &Config) -> TransactionSupport {
         TransactionSupport { exactly_once: true, boundaries: true }
     }
 
     fn alter_offsets(_: &Config, changes: &[OffsetChange]) -> Result<bool> {
         Err(Error::bad_config(format!("the source refuses {} changes", changes.len())))
+    }
+}
+
+impl Reader for Reporter {
+    fn read(&mut self, topic: &[u8], out: &mut SourceBatch) -> Result<Vec<u8>> {
+        out.push(&String::from_utf8_lossy(topic), (), "read")?;
+        Ok(b"note".into())
     }
 }
