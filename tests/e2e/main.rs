@@ -30,6 +30,7 @@ mod preview;
 mod progress;
 mod providers;
 mod reference;
+mod released;
 mod rest_comparison;
 mod sandbox;
 mod scaffold;

@@ -1,0 +1,130 @@
+//! The offsets and state of the connectors that read a log, in a file of `ferrule state export`.
+//!
+//! A log cannot be kept, so each offset gets its new server's place.
+
+use super::*;
+use crate::databases::*;
+
+const ROWS: usize = 100;
+
+#[test]
+fn mysql_goes_on_from_its_released_state() {
+    pin("mysql", |sample| write(Engine::MySql, sample), |sample| open(Engine::MySql, sample));
+}
+
+#[test]
+fn postgres_goes_on_from_its_released_state() {
+    pin("postgres", |sample| write(Engine::Postgres, sample), |sample| open(Engine::Postgres, sample));
+}
+
+/// A column of each family, and a default of each kind.
+const MYSQL_TABLE: &str = "SET time_zone = '+02:00'; CREATE TABLE t (id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY COMMENT 'Which', \
+    flag BOOL DEFAULT TRUE, born YEAR DEFAULT 2001, single FLOAT DEFAULT 0.5, wide DOUBLE DEFAULT 2.5, price DECIMAL(6,2) DEFAULT 1.5, \
+    day DATE DEFAULT '2020-02-03', clock TIME(3) DEFAULT '01:02:03', seen DATETIME NOT NULL DEFAULT NOW() ON UPDATE NOW(), \
+    zoned TIMESTAMP NULL DEFAULT '2020-02-03 04:05:06', bits BIT(9) DEFAULT b'100000011', fixed BINARY(2) DEFAULT 0x01, \
+    name VARCHAR(9) CHARSET latin1 DEFAULT 'é', size ENUM('s','m') DEFAULT 'm', tags SET('a','b') DEFAULT 'a,b', doc JSON, spot POINT, \
+    shape GEOMETRY) COMMENT 'All';";
+
+fn database(engine: Engine) -> Schema<'static> {
+    let large = format!(
+        "CREATE TABLE large (id INT PRIMARY KEY); INSERT INTO large SELECT n FROM {} WHERE n <= {ROWS}",
+        numbers()
+    );
+    new_database(Database::shared(engine), "released", &large)
+}
+
+fn create_table(db: &Schema<'_>) {
+    db.sql(match db.server.engine {
+        Engine::Postgres => "CREATE TABLE t (a INT, b INT, PRIMARY KEY (b, a))",
+        _ => MYSQL_TABLE,
+    });
+}
+
+/// The table is gone when the connector reads the row, so only the state can tell its columns, or its key's order.
+fn insert_and_drop(db: &Schema<'_>) {
+    db.sql(match db.server.engine {
+        Engine::Postgres => "INSERT INTO t VALUES (1, 2); DROP TABLE t",
+        _ => "SET time_zone = '+00:00'; INSERT INTO t (seen, doc, spot) VALUES ('2021-01-01', '[1]', POINT(1, 2)); DROP TABLE t",
+    });
+}
+
+/// As text, since the order of the members counts.
+fn row_event(worker: &Worker, db: &Schema<'_>) -> Value {
+    let event = await_events(worker, "c", &db.topic("t"), 1).remove(0);
+    let key = &worker.records(&db.topic("t"))[0]["key"];
+    json!({ "key": key, "after": event["payload"]["after"].to_string(), "schema": event["schema"]["fields"][1].to_string() })
+}
+
+fn signal(worker: &Worker, kind: &str, data: Value) {
+    worker.send("POST", "/ferrule/v1/connectors/c/signals", json!({ "type": kind, "data": data })).expect(202);
+}
+
+fn write(engine: Engine, sample: &Sample) {
+    let (db, worker) = (database(engine), ferrule(&[]).started());
+    let settings = json!({
+        "snapshot.mode": "no_data", "read.only": true, "incremental.snapshot.chunk.size": 2, "rate.limit.records.per.second": 20,
+        "include.schema.comments": true, "column.propagate.source.type": ".*", "database.server.id": 99,
+        "schema.history.internal.store.only.captured.tables.ddl": true,
+    });
+    worker.create("c", db.source(merged(settings, json_converters(true))));
+    await_streaming(&worker, "c");
+    create_table(&db);
+    if engine == Engine::Postgres {
+        reconfigure(&worker, "c", json!({}));
+        await_streaming(&worker, "c");
+    }
+    let conditions = json!([{ "data-collection": db.table("large"), "filter": format!("id < {ROWS}") }]);
+    signal(
+        &worker,
+        "execute-snapshot",
+        json!({ "data-collections": [db.table("large")], "additional-conditions": conditions }),
+    );
+    await_events(&worker, "c", &db.topic("large"), 5);
+    signal(&worker, "pause-snapshot", NONE);
+    stop(&worker, "c");
+    sample.export(&worker);
+
+    insert_and_drop(&db);
+    worker.order("c", "resume");
+    // A chunk that the pause has cut does not count.
+    let (event, sent) = (row_event(&worker, &db), &worker.progress("c")["parts"][0]["done"]);
+    sample.write_json("expected.json", &json!({ "rows_sent": sent, "event": event }));
+}
+
+fn open(engine: Engine, sample: &Sample) {
+    let (db, worker, expected) = (database(engine), ferrule(&[]).started(), sample.json("expected.json"));
+    create_table(&db);
+    let place = if engine == Engine::Postgres {
+        let sql = "CREATE PUBLICATION released FOR ALL TABLES; \
+                   SELECT lsn - '0/0' FROM pg_create_logical_replication_slot('released', 'pgoutput')";
+        let lsn: u64 = db.sql(sql).parse().unwrap();
+        json!({ "lsn": lsn, "lsn_proc": lsn, "lsn_commit": lsn })
+    } else {
+        let status = db.sql("SHOW BINARY LOG STATUS");
+        let mut words = status.split('\t');
+        json!({ "file": words.next(), "pos": words.next().unwrap().parse::<u64>().unwrap() })
+    };
+    insert_and_drop(&db);
+    sample.import(&worker, db.server, |export| {
+        let connector = &mut export["connectors"][0];
+        connector["config"].as_object_mut().unwrap().remove("rate.limit.records.per.second");
+        for (key, value) in place.as_object().unwrap() {
+            *connector["partitions"][0]["offset"].get_mut(key).unwrap() = value.clone();
+        }
+    });
+    assert_eq!(row_event(&worker, &db), expected["event"]);
+
+    let sent = expected["rows_sent"].as_u64().unwrap() as usize;
+    let part = &worker.progress("c")["parts"][0];
+    assert_eq!(
+        (&part["name"], &part["state"], &part["done"]),
+        (&db.table("large").into(), &"paused".into(), &sent.into())
+    );
+    signal(&worker, "resume-snapshot", NONE);
+    wait_eq(|| worker.progress("c")["parts"][0]["state"].clone(), "complete");
+    let events = await_events(&worker, "c", &db.topic("large"), ROWS - 1 - sent);
+    assert_eq!(
+        Vec::from_iter(events.iter().map(|event| event["payload"]["after"]["id"].clone())),
+        Vec::from_iter(sent + 1..ROWS)
+    );
+}

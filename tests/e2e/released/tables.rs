@@ -1,0 +1,120 @@
+//! What connectors keep in a database, as a dump of it: the trigger engine's objects, and the SQL sink's tables.
+//! With them are the offsets and state of the polling connectors. Db2 is its stand-in.
+
+use super::*;
+use crate::databases::*;
+use crate::polled::DRIVER;
+
+const TABLE: &str = "CREATE SCHEMA shop; CREATE TABLE shop.t (id INT PRIMARY KEY, price NUMERIC(5, 2)); INSERT INTO shop.t VALUES (1, 1.5);";
+
+fn database(name: &str, script: &str) -> Schema<'static> {
+    new_database(Database::shared(Engine::Postgres), name, script)
+}
+
+fn worker() -> Worker {
+    with_probe(ferrule(&[("odbc.driver.db2", DRIVER), ("odbc.driver.postgresql", DRIVER)])).started()
+}
+
+fn dump(db: &Schema<'_>, sample: &Sample) {
+    let mut command = Command::new(tool("postgres").join("bin/pg_dump"));
+    command.args([
+        "--no-owner",
+        "--inserts",
+        "-h",
+        "127.0.0.1",
+        "-p",
+        &db.server.port.to_string(),
+        "-U",
+        Database::USER,
+    ]);
+    let text = output_of(command.arg(&db.name).env("PGPASSWORD", Database::PASSWORD));
+    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with("--") && !line.starts_with('\\'));
+    sample.write("database.sql", &String::from_iter(lines.flat_map(|line| [line, "\n"])));
+}
+
+/// Leaves one change sent and one waiting. `capture` is what makes a commit visible to the connector.
+fn write_polled(sample: &Sample, db: &Schema<'_>, class: &str, capture: &str) {
+    let worker = worker();
+    let config = json!({
+        "connector.class": class, "topic.prefix": "p", "schema.include.list": "shop", "database.hostname": "localhost",
+        "database.port": db.server.port, "database.dbname": db.name, "database.user": Database::USER,
+        "database.password": Database::PASSWORD, "poll.interval.ms": 20, "decimal.handling.mode": "string",
+    });
+    worker.create("c", merged(config, json_converters(false)));
+    wait_until("the snapshot", || (db.sql(capture), worker.progress("c")["reported"]["phase"] == "streaming").1);
+    db.sql(&format!("INSERT INTO shop.t VALUES (2, 2.5); {capture}"));
+    assert_eq!(story(&await_events(&worker, "c", "p.shop.t", 2)), "r1 c2");
+    stop(&worker, "c");
+    db.sql(&format!("UPDATE shop.t SET price = 3.5 WHERE id = 1; {capture}"));
+    sample.export(&worker);
+    dump(db, sample);
+}
+
+fn open_polled(sample: &Sample, name: &str, capture: &str) -> (Schema<'static>, Worker) {
+    let (db, worker) = (database(name, &sample.read("database.sql")), worker());
+    sample.import(&worker, db.server, |_| ());
+    db.sql(&format!("DELETE FROM shop.t WHERE id = 2; {capture}"));
+    let events = await_events(&worker, "c", "p.shop.t", 3);
+    assert_eq!(story(&events), "u1 d2 -");
+    assert_eq!([&events[0]["before"]["price"], &events[0]["after"]["price"]], ["1.50", "3.50"]);
+    (db, worker)
+}
+
+#[test]
+fn the_trigger_engine_goes_on_with_its_released_objects_and_leaves_newer_ones_alone() {
+    const NAME: &str = "released_triggers";
+    let write = |sample: &Sample| write_polled(sample, &database(NAME, TABLE), "ferrule.PostgresTriggerConnector", "");
+    pin("triggers", write, |sample| {
+        let (db, worker) = open_polled(sample, NAME, "");
+        assert!(!worker.log().contains("running CREATE"), "{}", worker.log());
+
+        stop(&worker, "c");
+        let state = db.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'ferrule' AND tablename LIKE '%state'");
+        db.sql(&format!("UPDATE ferrule.{state} SET format = 99; CREATE TABLE shop.u (id INT PRIMARY KEY)"));
+        worker.order("c", "resume");
+        worker.await_failure("c", "is from a newer release. Run that");
+        assert_eq!(db.sql("SELECT count(*) FROM pg_trigger WHERE tgrelid = 'shop.u'::regclass"), "0");
+    });
+}
+
+#[test]
+fn db2_goes_on_from_its_released_state() {
+    const NAME: &str = "released_db2";
+    const CAPTURE: &str = "CALL asncdc.capture()";
+    let write = |sample: &Sample| {
+        let script = [include_str!("../../sql/db2-stand-in.sql"), TABLE, "CALL asncdc.addtable('shop', 't');", CAPTURE];
+        write_polled(sample, &database(NAME, &script.concat()), "io.debezium.connector.db2.Db2Connector", CAPTURE);
+    };
+    pin("db2", write, |sample| drop(open_polled(sample, NAME, CAPTURE)));
+}
+
+/// Each record has a key of its own, and `n` for its value.
+fn project(db: &Schema<'_>, count: usize, n: i32) {
+    let record = |id| json!({ "key": id, "value": json!({ "n": n }).to_string() });
+    let records = Value::from_iter((0..count).map(|id| record(id.to_string())));
+    let worker = worker();
+    worker.create("s", json!({ "connector.class": "test.Scripted", "topic": "t", "records": records.to_string() }));
+    worker
+        .create("c", db.sink(PROJECTION, "t", merged(json_converters(false), json!({ "projection.generation": "g" }))));
+    wait_eq(|| worker.offsets("c"), [json!({ "kafka_offset": count })]);
+}
+
+#[test]
+fn the_sql_sink_goes_on_from_its_released_positions() {
+    const NAME: &str = "released_sink";
+    let write = |sample: &Sample| {
+        let db = database(NAME, "");
+        project(&db, 2, 1);
+        dump(&db, sample);
+    };
+    pin("sql-sink", write, |sample| {
+        let db = database(NAME, &sample.read("database.sql"));
+        project(&db, 3, 2);
+        let rows = "SELECT generation, id, document->>'n', deleted, source_partition, source_offset FROM ferrule_projection ORDER BY id";
+        db.await_rows(rows, "g|0|1|f|0|0;g|1|1|f|0|1;g|2|2|f|0|2");
+        db.await_rows(
+            "SELECT consumer_group, topic, topic_partition, next_offset FROM ferrule_positions",
+            "connect-c|t|0|3",
+        );
+    });
+}
