@@ -7,21 +7,22 @@ CARGO_FLAGS := --release --locked
 TEST_THREADS ?= 4
 FAULTS ?= 100
 SEED ?= 1
+SECONDS ?= 60
 TEST_PLUGINS := -p ferrule-test-broken -p ferrule-test-malformed -p ferrule-test-probe
-GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/sdk/,$(wildcard plugins/*/))) $(TEST_PLUGINS)
+GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/sdk/,$(wildcard plugins/*/))) $(TEST_PLUGINS) -p ferrule-test-released
 
 export FERRULE_TOOLS := $(TOOLS)
 export FERRULE_GUEST_DIR := $(abspath $(TARGET)/guest)
 
-# `make bench file-sink footprint`: the words after `bench` are workloads, not targets.
-ifeq ($(firstword $(MAKECMDGOALS)),bench)
+# `make bench file-sink footprint`: the words after `bench` or `fuzz` are workloads, not targets.
+ifneq ($(filter bench fuzz,$(firstword $(MAKECMDGOALS))),)
 WORKLOADS := $(wordlist 2,99,$(MAKECMDGOALS))
 .PHONY: $(WORKLOADS)
 $(WORKLOADS):
 	@:
 endif
 
-.PHONY: build run setup dist reference bench chaos chaos-broken lint
+.PHONY: build run setup dist reference samples bench fuzz chaos chaos-broken lint
 .PHONY: test test-full test-install test-db2 test-hana test-sdks test-setup
 
 build: setup
@@ -93,6 +94,15 @@ lint: setup $(TARGET)/python-bindings
 
 reference: setup
 	FERRULE_WRITE_REFERENCE=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- reference::the_configuration
+
+# Writes what tests/released lacks for this version, and then opens every release's samples.
+samples: test-setup
+	scripts/guest-cargo build -p ferrule-test-released
+	FERRULE_WRITE_SAMPLES=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- --test-threads $(TEST_THREADS) released::
+	cargo test $(CARGO_FLAGS) --workspace --test e2e -- --test-threads $(TEST_THREADS) released::
+
+fuzz:
+	@fuzz/run $(SECONDS) $(WORKLOADS)
 
 bench: setup
 	@scripts/setup-servers kafka databases connect debezium jdk
