@@ -250,19 +250,19 @@ fn every_worker_of_a_cluster_does_the_chores() {
         json!({ "connector.class": "test.Scripted", "topic": topic, "records": lines(&["a", "bad", "b"]).to_string() }),
     );
     leader.create(
-        "out",
+        "mended",
         json!({ "connector.class": "test.Recording", "topics": topic, "file": "calls", "reject": "bad" }),
     );
-    leader.await_failure("out", "offset 1 of");
+    leader.await_failure("mended", "offset 1 of");
     let all = leader.get("/ferrule/v1/progress");
     assert_eq!((&all[1]["type"], &all[1]["tasks"][0]["failed_record"]["offset"]), (&json!("sink"), &json!(1)));
-    post(&leader, "out", "skip", NONE).expect(200);
+    post(&leader, "mended", "skip", NONE).expect(200);
     wait_eq(
-        || (leader.offsets("out"), letters(&leader, "out")),
+        || (leader.offsets("mended"), letters(&leader, "mended")),
         (vec![json!({ "kafka_offset": 3 })], vec![json!("bad")]),
     );
-    assert_eq!(post(&leader, "out", "rewind", json!({ "time": 0 })).expect(200)["partitions"][0]["to"], 0);
-    wait_eq(|| leader.offsets("out"), [json!({ "kafka_offset": 1 })]);
+    assert_eq!(post(&leader, "mended", "rewind", json!({ "time": 0 })).expect(200)["partitions"][0]["to"], 0);
+    wait_eq(|| leader.offsets("mended"), [json!({ "kafka_offset": 1 })]);
 
     let second = Rest::clone(&other);
     check_history(&leader, &second, || {

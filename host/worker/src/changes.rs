@@ -52,7 +52,8 @@ impl Worker {
     /// Restarts the connector alone. A standalone worker waits for that.
     pub async fn restart_connector(self: &Arc<Self>, name: &str) -> Result<()> {
         if let Some(cluster) = self.cluster() {
-            return self.view(name).and_then(|_| cluster.runner(name, None)).map(|runner| runner.restart());
+            self.view(name)?;
+            return cluster.runner(name, None).await.map(|runner| runner.restart());
         }
         let turn = self.request_turn(name).await?;
         turn.view()?;
@@ -98,7 +99,7 @@ impl Worker {
         if let Some(cluster) = self.cluster() {
             let count = self.info(name)?.task_count;
             let id = usize::try_from(id).ok().filter(|id| *id < count).ok_or_else(missing)?;
-            return cluster.runner(name, Some(id)).map(|runner| runner.restart());
+            return cluster.runner(name, Some(id)).await.map(|runner| runner.restart());
         }
         let turn = self.request_turn(name).await?;
         let tasks = turn.view()?.tasks;

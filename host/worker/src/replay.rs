@@ -91,7 +91,9 @@ impl Worker {
             )));
         }
         // One worker leads all replays of a connector, so that no two overlap.
-        self.cluster().map(|cluster| cluster.runner(name, None)).transpose()?;
+        if let Some(cluster) = self.cluster() {
+            cluster.runner(name, None).await?;
+        }
         if !self.find_sink(name, None).await?.1 && !may_overwrite {
             return Err(WorkerError::Invalid(format!(
                 "{name} cannot tell that a replayed record is older than what it holds, so newer data may be overwritten. \

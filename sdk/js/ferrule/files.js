@@ -4,7 +4,7 @@ import * as host from 'ferrule:plugin/files@0.1.0';
 
 import { Fatal, IoError, callIo } from './errors.js';
 import { millis } from './runtime.js';
-import { toBytes } from './text.js';
+import { ownBytes, toBytes } from './text.js';
 
 /** @typedef {{ size: number, identity: string }} FileStatus The identity is equal for two names of one file. */
 
@@ -25,7 +25,7 @@ export class File {
    * @param {number} length
    */
   read(position, length) {
-    return callIo(() => this.#file.read(BigInt(position), length));
+    return ownBytes(callIo(() => this.#file.read(BigInt(position), length)));
   }
 
   /**

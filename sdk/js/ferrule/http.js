@@ -4,7 +4,7 @@ import * as host from 'ferrule:plugin/http@0.1.0';
 
 import { callIo } from './errors.js';
 import { millis } from './runtime.js';
-import { toBytes } from './text.js';
+import { ownBytes, toBytes } from './text.js';
 
 /**
  * Any status is a response, not an error.
@@ -17,6 +17,7 @@ export function send(method, url, { headers = {}, body = '', timeoutMs = 30_000 
   const response = callIo(() => host.send(request, millis(timeoutMs)));
   return {
     ...response,
+    body: ownBytes(response.body),
     /** @param {string} name */
     header: (name) => response.headers.find(([key]) => key.toLowerCase() === name.toLowerCase())?.[1],
     text: () => new TextDecoder().decode(response.body),

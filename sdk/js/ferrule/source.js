@@ -6,7 +6,7 @@ import * as positions from 'ferrule:plugin/positions@0.1.0';
 import { BadConfig, Fatal, PluginError } from './errors.js';
 import { parseJson, toJson } from './json.js';
 import { Plugin, synchronous } from './plugin.js';
-import { toBytes } from './text.js';
+import { ownBytes, toBytes } from './text.js';
 import { BatchWriter, Sender } from './wire.js';
 /** @import { Config, Settings } from "./config.js" */
 /** @import { Record } from "./record.js" */
@@ -31,7 +31,9 @@ export function position(partition) {
     const { payload } = /** @type {{ payload?: { kind: string, message: string } }} */ (error);
     throw payload ? Object.assign(new PluginError(payload.message), { errorKind: payload.kind }) : error;
   }
-  return stored && { offset: parseJson(stored.offset), state: new Map(stored.state), stale: stored.stale };
+  if (!stored) return stored;
+  const state = new Map(stored.state.map(([key, value]) => [key, ownBytes(value)]));
+  return { offset: parseJson(stored.offset), state, stale: stored.stale };
 }
 
 /** The records and checkpoints of one poll. */

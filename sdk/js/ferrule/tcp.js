@@ -4,7 +4,7 @@ import * as tcp from 'ferrule:plugin/tcp@0.1.0';
 
 import { IoError, callIo } from './errors.js';
 import { millis } from './runtime.js';
-import { toBytes } from './text.js';
+import { ownBytes, toBytes } from './text.js';
 
 const TIMEOUT_MS = 30_000;
 
@@ -33,7 +33,7 @@ export class Connection {
    */
   read(length, timeoutMs = TIMEOUT_MS) {
     try {
-      return callIo(() => this.#connection.read(length, millis(timeoutMs)));
+      return ownBytes(callIo(() => this.#connection.read(length, millis(timeoutMs))));
     } catch (error) {
       if (error instanceof IoError && ['timed-out', 'interrupted'].includes(error.kind)) return null;
       throw error;

@@ -12,6 +12,14 @@ export function toBytes(data) {
   return encoder.encode(data);
 }
 
+/**
+ * The worker's arrays are made in another realm, so `instanceof` does not know them. This copies nothing.
+ * @param {Uint8Array} bytes
+ */
+export function ownBytes(bytes) {
+  return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
 /** @param {Uint8Array} bytes */
 export function toText(bytes) {
   try {

@@ -5,7 +5,7 @@ import { BadRecord } from './errors.js';
 import { parseJson } from './json.js';
 import { Datum, Header, Record } from './record.js';
 import { Schema } from './schema.js';
-import { toBytes } from './text.js';
+import { ownBytes, toBytes } from './text.js';
 
 /** @typedef {{ start: number, len: number }} Span */
 /** @typedef {{ name: Span, value: { encoding: string, schema: number, span: Span } }} WireHeader */
@@ -40,11 +40,12 @@ export class Receiver {
    */
   receive(batch, make) {
     for (const { id, json } of batch.schemas) this.#schemas.set(id, new Schema(parseJson(json)));
+    const data = ownBytes(batch.data);
     const view = new DataView(batch.records.buffer, batch.records.byteOffset, batch.records.length);
     const word = (/** @type {number} */ at) => view.getUint32(at, true);
     /** @type {(encoding: number, schema: number, start: number, len: number) => Datum} */
     const datum = (encoding, schema, start, len) =>
-      new Datum(null, this.#schemas.get(schema) ?? null, { encoding, bytes: batch.data.subarray(start, start + len) });
+      new Datum(null, this.#schemas.get(schema) ?? null, { encoding, bytes: data.subarray(start, start + len) });
     const slot = (/** @type {number} */ at) => datum(word(at) & 0xffff, word(at) >>> 16, word(at + 4), word(at + 8));
 
     const records = [];

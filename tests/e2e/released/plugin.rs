@@ -58,14 +58,18 @@ fn open(sample: &Sample) {
     let typed = &worker.records("t")[7];
     assert_eq!((&typed["key"], &typed["timestamp"], worker.records("dead").len()), (&json!("key"), &json!(5), 1));
     let progress = worker.progress("source");
-    assert_eq!(progress["reported"], json!({ "phase": "reporting", "done": 1, "total": 2, "lag_ms": 3 }));
+    assert_eq!(progress["reported"], json!({ "phase": "reporting", "done": 1, "total": 2 }));
+    assert_eq!(progress["lag_ms"], 3);
     assert_eq!(progress["parts"], json!([{ "name": "part", "state": "running", "done": 4, "total": 5 }]));
     assert_eq!(progress["counters"]["rounds"], 1);
     worker.await_log("durable at {\"starts\":1}");
 
     assert!(worker.terminate().success());
     worker.start();
-    wait_eq(|| worker.read("out"), format!("{lines}8 position {{\"starts\":1}} {{\"entry\": [7]}} false tag=AB\n"));
+    wait_eq(
+        || worker.read("out"),
+        format!("{lines}8 read tag=AB\n9 position {{\"starts\":1}} {{\"entry\": [7]}} false tag=AB\n"),
+    );
 
     assert!(objections(&worker, merged(source.clone(), json!({ "mood": "sad" }))).contains("cheer up"));
     assert!(objections(&worker, merged(source.clone(), json!({ "port": 0 }))).contains("at least 1"));

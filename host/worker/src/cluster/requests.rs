@@ -7,6 +7,7 @@ use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
 use ferrule_store::StoredConnector;
 use serde::Serialize;
+use tokio::time::{Instant, sleep};
 
 use super::configs::GENERATED_FROM;
 use super::control::{Offered, Profile};
@@ -18,6 +19,7 @@ use crate::{Result, Status, Worker, WorkerError};
 
 /// During an outage, requests are answered from what was last read.
 const REFRESH_PATIENCE: Duration = Duration::from_secs(1);
+const ASSIGNMENT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct WorkerReport {
@@ -169,8 +171,18 @@ impl Cluster {
         }
     }
 
-    /// Fails with the worker to ask, unless the connector or task runs here.
-    pub(crate) fn runner(&self, name: &str, task: Option<usize>) -> Result<std::sync::Arc<Runner>> {
+    /// Fails with the worker to ask, unless the connector or task runs here. After a change none has it for a moment.
+    pub(crate) async fn runner(&self, name: &str, task: Option<usize>) -> Result<std::sync::Arc<Runner>> {
+        let deadline = Instant::now() + ASSIGNMENT_PATIENCE;
+        loop {
+            match self.runner_now(name, task) {
+                Err(WorkerError::Conflict(_)) if Instant::now() < deadline => sleep(ASSIGNMENT_PATIENCE / 200).await,
+                found => return found,
+            }
+        }
+    }
+
+    fn runner_now(&self, name: &str, task: Option<usize>) -> Result<std::sync::Arc<Runner>> {
         let unassigned = || {
             WorkerError::Conflict(format!("No worker has this part of {name} now, as during a rebalance. Ask again"))
         };

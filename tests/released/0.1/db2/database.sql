@@ -197,7 +197,7 @@ INSERT INTO asncdc.cdc_shop_t VALUES ('\x800000000000000100007fffffffffbd', '\x8
 INSERT INTO asncdc.ibmsnap_capparms VALUES (10080, 300, 1, 'Y');
 INSERT INTO asncdc.ibmsnap_pruncntl VALUES ('KAFKA             ', 'KAFKAQUAL         ', 'SET001            ', 'shop', 't');
 INSERT INTO asncdc.ibmsnap_register VALUES ('shop', 't', 0, 'N', 'asncdc', 'cdc_shop_t', '\x800000000000000100007fffffffffb9', '\x800000000000000100007fffffffffbd', NULL, NULL, NULL, 'Y', 'A', NULL);
-INSERT INTO asncdc.ibmsnap_register VALUES ('', '', 0, 'Y', NULL, NULL, NULL, NULL, '\x800000000000000100007fffffffffbd', '2026-12-29 05:33:53.05072', NULL, NULL, 'I', NULL);
+INSERT INTO asncdc.ibmsnap_register VALUES ('', '', 0, 'Y', NULL, NULL, NULL, NULL, '\x800000000000000100007fffffffffbd', '2026-12-29 05:55:32.869334', NULL, NULL, 'I', NULL);
 INSERT INTO shop.t VALUES (2, 2.50);
 INSERT INTO shop.t VALUES (1, 3.50);
 SELECT pg_catalog.setval('log.lsn', 5, true);

@@ -62,12 +62,12 @@ CREATE TABLE shop.t (
     id integer NOT NULL,
     price numeric(5,2)
 );
-INSERT INTO ferrule.p_148de9c5_queue VALUES (1, 1, 1, 'c', '2026-12-29 05:33:58.344235', 805);
-INSERT INTO ferrule.p_148de9c5_queue VALUES (2, 0, 1, 'u', '2026-12-29 05:33:58.379484', 807);
+INSERT INTO ferrule.p_148de9c5_queue VALUES (1, 1, 1, 'c', '2026-12-29 05:55:33.601114', 805);
+INSERT INTO ferrule.p_148de9c5_queue VALUES (2, 0, 1, 'u', '2026-12-29 05:55:33.659925', 807);
 INSERT INTO ferrule.p_148de9c5_rows_1 VALUES (1, 1, '["id", "price"]', '(2,2.50)');
 INSERT INTO ferrule.p_148de9c5_rows_1 VALUES (2, 0, '["id", "price"]', '(1,1.50)');
 INSERT INTO ferrule.p_148de9c5_rows_1 VALUES (2, 1, '["id", "price"]', '(1,3.50)');
-INSERT INTO ferrule.p_148de9c5_state VALUES (1, 1798522438268, 1, 0);
+INSERT INTO ferrule.p_148de9c5_state VALUES (1, 1798523733457, 1, 0);
 INSERT INTO ferrule.p_148de9c5_tables VALUES (1, 'shop', 't', '[{"name":"id","type_name":"INT4","length":null,"scale":null,"is_optional":false,"place_in_key":1},{"name":"price","type_name":"NUMERIC","length":5,"scale":2,"is_optional":true,"place_in_key":null}]');
 INSERT INTO shop.t VALUES (2, 2.50);
 INSERT INTO shop.t VALUES (1, 3.50);
