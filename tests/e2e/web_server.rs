@@ -31,10 +31,13 @@ impl Reply {
     }
 }
 
+/// A request, and the status that answered it.
+type Exchange = (Received, Option<u16>);
+
 /// It serves until the tests end.
 pub struct WebServer {
     pub url: String,
-    log: Arc<Mutex<Vec<(Received, Option<u16>)>>>,
+    log: Arc<Mutex<Vec<Exchange>>>,
 }
 
 impl WebServer {
