@@ -71,6 +71,8 @@ function served(functions) {
         return synchronous(call(...parameters));
       } catch (error) {
         if (error instanceof PluginError) throw { payload: { kind: error.errorKind, message: error.message } };
+        // The engine prints its message and its stack, but not its kind.
+        if (error instanceof Error) console.error(`uncaught ${error.name}:`);
         // jco takes whatever is thrown for the contract's error, and only what reading `payload` throws gets past it.
         throw Object.defineProperty(new Error(String(error), { cause: error }), 'payload', {
           get() {

@@ -59,7 +59,7 @@ fn open(sample: &Sample) {
     assert_eq!((&typed["key"], &typed["timestamp"], worker.records("dead").len()), (&json!("key"), &json!(5), 1));
     let progress = worker.progress("source");
     assert_eq!(progress["reported"], json!({ "phase": "reporting", "done": 1, "total": 2 }));
-    assert_eq!(progress["lag_ms"], 3);
+    assert_eq!(progress["lag"]["ms"], 3);
     assert_eq!(progress["parts"], json!([{ "name": "part", "state": "running", "done": 4, "total": 5 }]));
     assert_eq!(progress["counters"]["rounds"], 1);
     worker.await_log("durable at {\"starts\":1}");
