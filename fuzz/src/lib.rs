@@ -1,6 +1,4 @@
-//! One libFuzzer program for all targets. `FUZZ_TARGET` picks one, and `fuzz/run` has the limits.
-
-#![no_main]
+//! The targets of one libFuzzer program. `FUZZ_TARGET` picks one, and `fuzz/run` has the limits.
 
 mod avro;
 mod batch;
@@ -22,7 +20,7 @@ use std::{env, fs};
 extern crate self as ferrule_store;
 use embedded::stand_ins::{Fetched, Result, TopicsError, stopped_producer, sync_folder};
 
-static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
+pub static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
     Ok("avro") => avro::run,
     Ok("batch") => batch::run,
     Ok("binlog") => mysql::binlog,
@@ -33,8 +31,6 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_TARGE
     Ok("pgoutput") => postgres::run,
     _ => panic!("set FUZZ_TARGET to the name of a folder in fuzz/seeds"),
 });
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
 
 /// An input is a byte that picks the settings, and parts between separators. Unlike lengths, those survive an insertion.
 fn split(input: &[u8]) -> (u8, Vec<&[u8]>) {
