@@ -32,7 +32,6 @@ pub use incremental::{Incremental, Tables};
 pub use kinds::{Cell, Kind, Unfit};
 pub use patterns::{Filter, Patterns};
 pub use placeholder::Placeholder;
-pub use plain::put;
 pub use queue::{Queue, has_tables_left};
 pub use rules::Rules;
 pub use signals::{Request, SignalRules};
@@ -42,8 +41,14 @@ pub use table::{Column, Row, Table};
 pub use transactions::block_schema;
 pub use window::Chunk;
 
-use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::model::msgpack::{self, Item};
 use ferrule_sdk::prelude::*;
+
+/// Appends one item of a value that has a schema.
+#[inline(always)]
+pub fn put(out: &mut Vec<u8>, item: Item<'_>) {
+    msgpack::pack(item, true, out);
+}
 
 #[inline(always)]
 pub fn put_struct(out: &mut Vec<u8>, len: usize) {

@@ -5,6 +5,7 @@
 
 use ferrule_sdk::model::msgpack::{self, Item};
 
+use super::put;
 use super::temporal::DAY_MICROS;
 
 /// How a column's values are sent.
@@ -21,32 +22,6 @@ pub enum Form {
     Micros,
     /// There is no short way.
     Other,
-}
-
-/// Appends one item of a value that has a schema.
-#[inline(always)]
-pub fn put(out: &mut Vec<u8>, item: Item<'_>) {
-    match item {
-        Item::Null => out.push(msgpack::NIL),
-        Item::Int64(number @ 0..0x80) => out.push(number as u8),
-        Item::Int64(number @ 0x80..0x100) => out.extend_from_slice(&[0xcc, number as u8]),
-        Item::Int64(number @ 0x100..0x1_0000) => put_marked(out, 0xcd, (number as u16).to_be_bytes()),
-        Item::Int64(number @ 0x1_0000..0x1_0000_0000) => put_marked(out, 0xce, (number as u32).to_be_bytes()),
-        Item::Int64(number @ 0x1_0000_0000..) => put_marked(out, 0xcf, number.to_be_bytes()),
-        Item::Float64(number) => put_marked(out, 0xcb, number.to_be_bytes()),
-        Item::String(text) if (32..256).contains(&text.len()) => {
-            out.extend_from_slice(&[0xd9, text.len() as u8]);
-            out.extend_from_slice(text.as_bytes());
-        }
-        Item::Array { len: len @ ..16, .. } => out.push(0x90 + len as u8),
-        _ => msgpack::pack(item, true, out),
-    }
-}
-
-#[inline(always)]
-fn put_marked<const N: usize>(out: &mut Vec<u8>, marker: u8, bytes: [u8; N]) {
-    out.push(marker);
-    out.extend_from_slice(&bytes);
 }
 
 #[inline(always)]
@@ -126,19 +101,6 @@ mod tests {
 
     fn modes(time: &str) -> Modes {
         Modes::read(&Config::new(&[], [("time.precision.mode".into(), time.into())].into()).unwrap(), true)
-    }
-
-    #[test]
-    fn items_are_packed_as_the_model_packs_them() {
-        let text = "x".repeat(300);
-        let edges = (0..63).flat_map(|bit| [(1 << bit) - 1, 1 << bit, -(1 << bit), -(1 << bit) - 1]).map(Item::Int64);
-        let sized = (0..300).flat_map(|len| [Item::String(&text[..len]), Item::Array { len, items: None }]);
-        for item in edges.chain(sized).chain([Item::Null, Item::Float64(-1.5)]) {
-            let (mut ours, mut models) = (Vec::new(), Vec::new());
-            put(&mut ours, item);
-            msgpack::pack(item, true, &mut models);
-            assert_eq!(ours, models, "{item:?}");
-        }
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! Connect's types in MessagePack, as `wit/records.wit` fixes them.
 
-use rmp::Marker;
-use rmp::encode;
+mod pack;
 
+use rmp::Marker;
+
+pub use self::pack::pack;
 use crate::batch::Encoding;
-use crate::bytes::{self, append};
-use crate::{DataError, Datum, Field, Logical, MAX_DEPTH, Schema, Type, decimal};
+use crate::{DataError, Datum, Field, Logical, MAX_DEPTH, Schema, Type, bytes, decimal};
 
 pub const NIL: u8 = 0xc0;
 
@@ -13,7 +14,9 @@ pub const NIL: u8 = 0xc0;
 const FIX_STR: u8 = 0xa0;
 /// The markers below it are small integers.
 const FIX_MAP: u8 = 0x80;
+const FIX_ARRAY: u8 = 0x90;
 const STR_8: u8 = 0xd9;
+const FLOAT_64: u8 = 0xcb;
 const UINT_8: u8 = 0xcc;
 const UINT_16: u8 = 0xcd;
 const UINT_32: u8 = 0xce;
@@ -356,53 +359,4 @@ fn cut_short() -> DataError {
 
 pub(crate) fn too_deep() -> DataError {
     DataError::new(format!("nested more than {MAX_DEPTH} deep"))
-}
-
-/// Appends one item. Under a schema, the narrow and logical types need no extension.
-#[inline(always)]
-pub fn pack(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
-    match item {
-        Item::String(text) if text.len() < 32 => {
-            out.push(FIX_STR + text.len() as u8);
-            append(out, text.as_bytes());
-        }
-        Item::Int64(number @ 0..0x80) => out.push(number as u8),
-        Item::Int64(number) => _ = encode::write_sint(out, number),
-        Item::Null => out.push(NIL),
-        _ => pack_any(item, has_schema, out),
-    }
-}
-
-fn pack_any(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
-    let mut buffer = encode::ByteBuf::from_vec(std::mem::take(out));
-    let mut extension = |kind: i8, parts: &[&[u8]]| {
-        let _ = encode::write_ext_meta(&mut buffer, parts.iter().map(|part| part.len() as u32).sum(), kind);
-        parts.iter().for_each(|part| buffer.as_mut_vec().extend_from_slice(part));
-    };
-    // Writes to a `ByteBuf` cannot fail.
-    match (item, has_schema) {
-        (Item::Int8(n), false) => extension(EXT_INT8, &[&n.to_be_bytes()]),
-        (Item::Int16(n), false) => extension(EXT_INT16, &[&n.to_be_bytes()]),
-        (Item::Int32(n), false) => extension(EXT_INT32, &[&n.to_be_bytes()]),
-        (Item::Date(n), false) => extension(EXT_DATE, &[&n.to_be_bytes()]),
-        (Item::Time(n), false) => extension(EXT_TIME, &[&n.to_be_bytes()]),
-        (Item::Timestamp(n), false) => extension(EXT_TIMESTAMP, &[&n.to_be_bytes()]),
-        (Item::Decimal { unscaled, scale }, false) => extension(EXT_DECIMAL, &[&scale.to_be_bytes(), unscaled]),
-        (Item::Null, _) => _ = encode::write_nil(&mut buffer),
-        (Item::Boolean(flag), _) => _ = encode::write_bool(&mut buffer, flag),
-        (Item::Int8(n), true) => _ = encode::write_sint(&mut buffer, n.into()),
-        (Item::Int16(n), true) => _ = encode::write_sint(&mut buffer, n.into()),
-        (Item::Int32(n) | Item::Date(n) | Item::Time(n), true) => _ = encode::write_sint(&mut buffer, n.into()),
-        (Item::Int64(n), _) | (Item::Timestamp(n), true) => _ = encode::write_sint(&mut buffer, n),
-        (Item::Float32(n), _) => _ = encode::write_f32(&mut buffer, n),
-        (Item::Float64(n), _) => _ = encode::write_f64(&mut buffer, n),
-        (Item::String(text), _) => _ = encode::write_str(&mut buffer, text),
-        (Item::Bytes(bytes), _) | (Item::Decimal { unscaled: bytes, .. }, true) => {
-            _ = encode::write_bin(&mut buffer, bytes);
-        }
-        (Item::Array { len, .. }, _) => _ = encode::write_array_len(&mut buffer, len as u32),
-        (Item::Struct(fields), _) => _ = encode::write_array_len(&mut buffer, fields.len() as u32),
-        (Item::Map { len, .. }, _) => _ = encode::write_map_len(&mut buffer, len as u32),
-    }
-    *out = buffer.into_vec();
 }
