@@ -91,7 +91,6 @@ impl Snapshot {
             view,
             step,
             scan: None,
-
             row: Row::default(),
         })
     }
