@@ -1,6 +1,7 @@
 //! The short way from the binlog's bytes.
 
-use ferrule_plugin_lib::capture::plain::{Form, put, put_moment, put_text, put_unscaled};
+use ferrule_plugin_lib::capture::plain::{Form, put_moment, put_text, put_unscaled};
+use ferrule_plugin_lib::capture::put;
 use ferrule_sdk::model::msgpack::Item;
 
 use super::values::{DIGIT_BYTES, Storage, date_time_parts, micros};

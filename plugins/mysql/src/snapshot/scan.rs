@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::plain::{Form, parse_unscaled, put, put_moment, put_text, put_unscaled};
-use ferrule_plugin_lib::capture::{Cell, Row, Scanned, Table, Unfit};
+use ferrule_plugin_lib::capture::plain::{Form, parse_unscaled, put_moment, put_text, put_unscaled};
+use ferrule_plugin_lib::capture::{Cell, Row, Scanned, Table, Unfit, put};
 use ferrule_plugin_lib::sql::{Dialect, Fault, SqlError};
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;

@@ -1,6 +1,7 @@
 //! The short way from the server's text.
 
-use ferrule_plugin_lib::capture::plain::{Form, parse_unscaled, put, put_moment, put_text, put_unscaled};
+use ferrule_plugin_lib::capture::plain::{Form, parse_unscaled, put_moment, put_text, put_unscaled};
+use ferrule_plugin_lib::capture::put;
 use ferrule_sdk::model::msgpack::{Item, utf8};
 
 use super::Codec;
