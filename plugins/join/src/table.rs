@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
+use smallvec::SmallVec;
 
 use crate::columns::Columns;
 use crate::settings::{DIMENSION_KEY, MAX_BYTES, Rules};
@@ -49,8 +50,8 @@ pub struct Table {
     pub key_types: Vec<(String, Option<String>)>,
     pub was_whole: bool,
     pub last_truncate: Option<Truncate>,
-    /// By the id that their records' keys give.
-    rows: IndexMap<Box<[u8]>, Row, RandomState>,
+    /// By the id that their records' keys give. A short one lies in the map, which saves a lookup a miss of the cache.
+    rows: IndexMap<SmallVec<[u8; 12]>, Row, RandomState>,
     /// For each join key that is not an id, the ids of its rows.
     holders: HashMap<Box<[u8]>, Vec<Box<[u8]>>>,
     bytes: u64,
@@ -78,7 +79,7 @@ impl Table {
     pub fn find(&self, key: &[u8]) -> Option<(&Row, bool)> {
         self.rows.get(key).map(|row| (row, false)).or_else(|| {
             let ids = self.holders.get(key)?;
-            let newest = ids.iter().map(|id| (&self.rows[id], id)).max_by_key(|(row, id)| (row.moment.millis, *id));
+            let newest = ids.iter().map(|id| (&self.rows[&**id], id)).max_by_key(|(row, id)| (row.moment.millis, *id));
             newest.map(|(row, _)| (row, ids.len() > 1))
         })
     }

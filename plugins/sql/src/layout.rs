@@ -4,11 +4,11 @@ use ferrule_plugin_lib::sql::{Client, Dialect, SqlResult, unfit};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
 
-use crate::cells::Renderer;
 use crate::column_types::column_type;
 use crate::kinds::Kind;
+use crate::render::Renderer;
 use crate::rows::{Flavour, KeyMode, RowRules, mismatch};
-use crate::statements::{Cell, Target, Verb};
+use crate::statements::{Target, Verb};
 use crate::tables::{Columns, TableName};
 use crate::unavailable::Targets;
 
@@ -30,7 +30,7 @@ pub struct FieldLayout {
     pub origin: Origin,
     pub kind: Kind,
     /// What a null becomes.
-    pub default: Cell,
+    pub default: Option<String>,
 }
 
 pub struct Layout {
@@ -129,7 +129,7 @@ impl Field {
         }
     }
 
-    fn default(&self, renderer: &Renderer, column: &str) -> SqlResult<Cell> {
+    fn default(&self, renderer: &Renderer, column: &str) -> SqlResult<Option<String>> {
         let mut packed = Vec::new();
         self.schema.default_value().pack(Some(&self.schema), &mut packed).map_err(mismatch)?;
         // A default that the database cannot hold is no default.

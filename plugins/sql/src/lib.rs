@@ -11,6 +11,7 @@ mod layout;
 
 mod positions;
 mod projection;
+mod render;
 mod rows;
 mod statements;
 mod tables;

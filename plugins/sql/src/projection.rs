@@ -8,6 +8,7 @@ use ferrule_plugin_lib::sql::{Client, Dialect, SqlResult, unfit};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
 
+use crate::cells::{self, Cells};
 use crate::classes::Class;
 use crate::delivery::{Action, Change, Mapping};
 use crate::rows::mismatch;
@@ -102,7 +103,7 @@ impl Projection {
     }
 
     /// For each id that has a document, the partition and offset that it came from, and whether it is deleted.
-    fn stored(&self, client: &mut dyn Client, ids: &[&String]) -> SqlResult<HashMap<String, (i32, i64, bool)>> {
+    fn stored(&self, client: &mut dyn Client, ids: &[&str]) -> SqlResult<HashMap<String, (i32, i64, bool)>> {
         let mut stored = HashMap::new();
         for ids in ids.chunks(IDS_PER_QUERY) {
             let ids: Vec<_> = ids.iter().map(|id| self.dialect.pick(self.dialect.text(id), id.to_string())).collect();
@@ -184,26 +185,29 @@ impl Mapping for Projection {
         let [generation, id] = [self.generation.clone(), id(record.key())?].map(|text| Some(self.cell(&text)));
         let [deleted, partition, offset] =
             [is_deleted.into(), partition.into(), offset].map(|number: i64| Some(number.to_string()));
-        Ok(Action::Write(Write::Row(target, vec![generation, id, document, deleted, partition, offset])))
+        let row = [generation, id, document, deleted, partition, offset];
+        let bytes = row.iter().flatten().map(String::len).sum();
+        let cells = Cells::new(row.len(), bytes, |place, out| Ok(cells::copy(row[place].as_deref(), out)))?;
+        Ok(Action::Write(Write::Row(target, cells)))
     }
 
     /// Offsets order changes only within a partition, so a document is changed only from the one that it came from.
     fn admit<'a>(&self, client: &mut dyn Client, changes: &[&'a Change]) -> SqlResult<(Vec<&'a Write>, u64)> {
         let cells =
             |change: &'a Change| if let Some(Write::Row(_, cells)) = change.write() { Some(cells) } else { None };
-        let ids: Vec<_> = changes.iter().filter_map(|change| cells(change)?[ID].as_ref()).collect();
+        let ids: Vec<_> = changes.iter().filter_map(|change| cells(change)?.get(ID)).collect();
         let (mut stored, mut writes, mut outdated) = (self.stored(client, &ids)?, Vec::new(), 0);
         for change in changes {
-            if let Some((cells, id)) = cells(change).and_then(|cells| Some((cells, cells[ID].clone()?))) {
-                let is_deleted = cells[DELETED].as_deref() == Some("1");
-                match stored.get(&id) {
+            if let Some((cells, id)) = cells(change).and_then(|cells| Some((cells, cells.get(ID)?))) {
+                let is_deleted = cells.get(DELETED) == Some("1");
+                match stored.get(id) {
                     Some(&(partition, offset, _)) if partition != change.at.partition || offset > change.offset => {
                         outdated += 1;
                         continue;
                     }
                     // The tombstone that follows a delete adds nothing.
-                    Some((.., true)) if is_deleted && cells[DOCUMENT].is_none() => continue,
-                    _ => stored.insert(id, (change.at.partition, change.offset, is_deleted)),
+                    Some((.., true)) if is_deleted && cells.get(DOCUMENT).is_none() => continue,
+                    _ => stored.insert(id.into(), (change.at.partition, change.offset, is_deleted)),
                 };
             }
             writes.extend(change.write());

@@ -1,18 +1,21 @@
 //! Records as rows: which table, which columns, and which of them are the key.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ferrule_plugin_lib::capture::Placeholder;
 use ferrule_plugin_lib::parts::{Members, children, plain_text};
 use ferrule_plugin_lib::sql::{Client, Dialect, Fault, SqlError, SqlResult, unfit};
 use ferrule_sdk::SinkRecord;
+use ferrule_sdk::model::text;
 use ferrule_sdk::prelude::*;
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
-use crate::cells::Renderer;
+use crate::cells::{self, Cells};
 use crate::delivery::{Action, Mapping};
 use crate::layout::{Layout, Origin};
+use crate::render::Renderer;
 use crate::statements::{Kept, Verb, Write};
 use crate::tables::TableName;
 
@@ -80,13 +83,35 @@ pub struct RowRules {
     pub placeholder: Placeholder,
 }
 
+impl RowRules {
+    /// `None` if the format needs a field of a `source` block that the record lacks.
+    fn table(&self, topic: &str, envelope: Option<&Members<'_>>) -> SqlResult<Option<Cow<'_, str>>> {
+        if !self.table_format.contains('$') {
+            return Ok(Some(self.table_format.as_str().into()));
+        }
+        let topic = if self.flavour == Flavour::Debezium { topic.replace('.', "_") } else { topic.into() };
+        let format = self.table_format.replace("${topic}", &topic);
+        let mut pieces = format.split("${source.");
+        let mut table = pieces.next().unwrap_or_default().to_owned();
+        for (field, rest) in pieces.map(|piece| piece.split_once('}').unwrap_or((piece, ""))) {
+            let value = envelope
+                .map(|envelope| Members::of(envelope.get("source")))
+                .transpose()?
+                .map(|source| source.get(field));
+            let Some(value) = value.filter(|value| !value.is_null()) else { return Ok(None) };
+            table.extend([plain_text(value)?.as_str(), rest]);
+        }
+        Ok(Some(table.into()))
+    }
+}
+
 /// The config and the records do not fit together, which is not one row's fault.
 pub fn mismatch(message: impl ToString) -> SqlError {
     SqlError::new(Fault::Other, message)
 }
 
 /// What decides a layout. Schemas are known by their addresses.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Signature {
     table: String,
     topic: String,
@@ -100,6 +125,8 @@ pub struct Rows {
     /// Each with its schemas, which keeps their addresses from being used again.
     layouts: HashMap<Signature, (Layout, Vec<SchemaRef>)>,
     last_envelope: Option<SchemaRef>,
+    /// Of the last record, which leaves its memory to the next.
+    signature: Signature,
 }
 
 impl Rows {
@@ -116,7 +143,7 @@ impl Rows {
             ));
         }
         let renderer = Renderer { dialect, flavour: rules.flavour, zone: rules.zone.clone() };
-        Ok(Self { rules, renderer, layouts: HashMap::default(), last_envelope: None })
+        Ok(Self { rules, renderer, layouts: HashMap::default(), last_envelope: None, signature: Signature::default() })
     }
 
     fn is_envelope(&mut self, record: SinkRecord<'_>) -> SqlResult<bool> {
@@ -133,26 +160,6 @@ impl Rows {
         }
         self.last_envelope = name.contains("Envelope").then(|| schema.clone());
         Ok(self.last_envelope.is_some())
-    }
-
-    /// `None` if the format needs a field of a `source` block that the record lacks.
-    fn table(&self, topic: &str, envelope: Option<&Members<'_>>) -> SqlResult<Option<String>> {
-        if !self.rules.table_format.contains('$') {
-            return Ok(Some(self.rules.table_format.clone()));
-        }
-        let topic = if self.rules.flavour == Flavour::Debezium { topic.replace('.', "_") } else { topic.into() };
-        let format = self.rules.table_format.replace("${topic}", &topic);
-        let mut pieces = format.split("${source.");
-        let mut table = pieces.next().unwrap_or_default().to_owned();
-        for (field, rest) in pieces.map(|piece| piece.split_once('}').unwrap_or((piece, ""))) {
-            let value = envelope
-                .map(|envelope| Members::of(envelope.get("source")))
-                .transpose()?
-                .map(|source| source.get(field));
-            let Some(value) = value.filter(|value| !value.is_null()) else { return Ok(None) };
-            table.extend([plain_text(value)?.as_str(), rest]);
-        }
-        Ok(Some(table))
     }
 }
 
@@ -171,7 +178,7 @@ impl Mapping for Rows {
         if row.is_none() && !is_truncate && !self.rules.deletes {
             return Ok(Action::Skip("deletes_skipped"));
         }
-        let Some(table) = self.table(record.topic(), envelope.as_ref())? else {
+        let Some(table) = self.rules.table(record.topic(), envelope.as_ref())? else {
             return Ok(Action::Skip("records_without_table"));
         };
         let named = |table: &str| TableName::new(dialect, table, self.rules.keeps_case);
@@ -191,13 +198,12 @@ impl Mapping for Rows {
 
         let address = |datum: Datum<'_>| datum.schema.map_or(0, |schema| Arc::as_ptr(schema).addr());
         let headers = record.headers().filter(|_| self.rules.key_mode == KeyMode::RecordHeader);
-        let signature = Signature {
-            table,
-            topic: record.topic().into(),
-            schemas: [address(record.key()), row.map_or(usize::MAX, address)],
-            headers: headers.map(|(name, value)| (name.into(), address(value))).collect(),
-        };
-        let (layout, _) = match self.layouts.get_mut(&signature) {
+        let signature = &mut self.signature;
+        str::clone_into(&table, &mut signature.table);
+        record.topic().clone_into(&mut signature.topic);
+        signature.schemas = [address(record.key()), row.map_or(usize::MAX, address)];
+        signature.headers = headers.map(|(name, value)| (name.into(), address(value))).collect();
+        let (layout, _) = match self.layouts.get_mut(signature) {
             Some(known) => known,
             None => {
                 let table = named(&signature.table);
@@ -211,37 +217,35 @@ impl Mapping for Rows {
                     self.layouts.clear();
                 }
                 self.layouts
-                    .entry(signature)
+                    .entry(signature.clone())
                     .or_insert((layout, parts.filter_map(|part| part.schema.cloned()).collect()))
             }
         };
 
         let (keys, values) = (children(record.key())?, row.map(children).transpose()?.unwrap_or_default());
         let (mut kept, whole) = (Vec::new(), &layout.targets.whole);
-        let mut rendered =
-            layout.fields.iter().zip(&whole.columns).enumerate().map(|(place, (field, (column, ty)))| {
-                let datum = match field.origin {
-                    Origin::Topic => Datum::text(record.topic()),
-                    Origin::Partition => return Ok(Some(record.original_partition().to_string())),
-                    Origin::Offset => return Ok(Some(record.offset().to_string())),
-                    Origin::WholeKey => record.key(),
-                    Origin::Key(at) => keys.get(at).copied().unwrap_or_default(),
-                    Origin::Value(at) => values.get(at).copied().unwrap_or_default(),
-                    Origin::Header(at) => record.headers().nth(at).unwrap_or_default().1,
-                };
-                if place >= whole.key_len && self.rules.placeholder.matches(datum) {
-                    kept.push(Kept::Column(place));
-                    return Ok(None);
-                }
-                let cell = self
-                    .renderer
-                    .cell(field.kind, datum, ty)
-                    .map_err(|error| unfit(format!("column {column}: {}", error.message)))?;
-                Ok(cell.or_else(|| field.default.clone()))
-            });
-        let mut cells = Vec::with_capacity(rendered.len());
-        rendered.try_for_each(|cell: SqlResult<_>| cell.map(|cell| cells.push(cell)))?;
-        if cells[..whole.key_len].contains(&None) {
+        // Numbers and dates are longer as text.
+        let bytes = row.unwrap_or(record.key()).bytes.len() + 8 * layout.fields.len();
+        let cells = Cells::new(layout.fields.len(), bytes, |place, out| {
+            let (field, (column, ty)) = (&layout.fields[place], &whole.columns[place]);
+            let datum = match field.origin {
+                Origin::Topic => Datum::text(record.topic()),
+                Origin::Partition => return Ok((text::write_integer(record.original_partition(), out), true).1),
+                Origin::Offset => return Ok((text::write_integer(record.offset(), out), true).1),
+                Origin::WholeKey => record.key(),
+                Origin::Key(at) => keys.get(at).copied().unwrap_or_default(),
+                Origin::Value(at) => values.get(at).copied().unwrap_or_default(),
+                Origin::Header(at) => record.headers().nth(at).unwrap_or_default().1,
+            };
+            if place >= whole.key_len && self.rules.placeholder.matches(datum) {
+                kept.push(Kept::Column(place));
+                return Ok(false);
+            }
+            let written = self.renderer.write(field.kind, datum, ty, out);
+            let is_there = written.map_err(|error| unfit(format!("column {column}: {}", error.message)))?;
+            Ok(is_there || cells::copy(field.default.as_deref(), out))
+        })?;
+        if (0..whole.key_len).any(|place| cells.get(place).is_none()) {
             return Err(unfit("a column of the key is null"));
         }
         Ok(Action::Write(Write::Row(layout.targets.keeping(kept), cells)))

@@ -6,6 +6,8 @@ use ferrule_plugin_lib::sql::{Dialect, Statement};
 use ferrule_sdk::prelude::json;
 use foldhash::HashMap;
 
+use crate::cells::{Cells, RowKey};
+
 /// Below MySQL's smallest default for `max_allowed_packet`.
 const MAX_STATEMENT_BYTES: usize = 2 << 20;
 /// MySQL looks through all of an update's cases for each row.
@@ -79,11 +81,8 @@ impl Target {
     }
 }
 
-/// For PostgreSQL the value as text, and for MySQL an expression. `None` is null.
-pub type Cell = Option<String>;
-
 pub enum Write {
-    Row(Rc<Target>, Vec<Cell>),
+    Row(Rc<Target>, Cells),
     /// A statement about a whole table, which nothing may pass.
     Whole(String),
 }
@@ -98,13 +97,13 @@ pub enum Order {
 /// Rows that one statement can write.
 struct Group<'a> {
     target: &'a Rc<Target>,
-    rows: Vec<&'a [Cell]>,
-    keys: HashMap<&'a [Cell], usize>,
+    rows: Vec<&'a Cells>,
+    keys: HashMap<RowKey<'a>, usize>,
     bytes: usize,
 }
 
 impl<'a> Group<'a> {
-    fn try_add(&mut self, dialect: Dialect, target: &Rc<Target>, row: &'a [Cell]) -> bool {
+    fn try_add(&mut self, dialect: Dialect, target: &Rc<Target>, row: &'a Cells) -> bool {
         let is_full = self.bytes >= MAX_STATEMENT_BYTES
             || (dialect, target.verb, self.rows.len()) == (Dialect::MySql, Verb::Update, MAX_MYSQL_UPDATES);
         if !Rc::ptr_eq(self.target, target) || is_full {
@@ -112,14 +111,14 @@ impl<'a> Group<'a> {
         }
         // One statement changes a row at most once.
         let has_key = target.key_len > 0 && (target.verb != Verb::Insert || target.reduces);
-        match has_key.then(|| *self.keys.entry(&row[..target.key_len]).or_insert(self.rows.len())) {
+        match has_key.then(|| *self.keys.entry(row.key(target.key_len)).or_insert(self.rows.len())) {
             Some(earlier) if earlier < self.rows.len() && (target.reduces || target.verb == Verb::Delete) => {
                 self.rows[earlier] = row
             }
             Some(earlier) if earlier < self.rows.len() => return false,
             _ => self.rows.push(row),
         }
-        self.bytes += row.iter().map(|cell| 5 + cell.as_ref().map_or(0, String::len)).sum::<usize>();
+        self.bytes += row.bytes();
         true
     }
 }
@@ -154,10 +153,7 @@ fn joined<T>(items: impl IntoIterator<Item = T>, separator: &str, show: impl FnM
 }
 
 /// Each column travels as one array of text, and is cast to its type on the server.
-fn postgres<'a>(
-    target @ Target { table, verb, columns, key_len, .. }: &Target,
-    rows: Vec<&'a [Cell]>,
-) -> Statement<'a> {
+fn postgres<'a>(target @ Target { table, verb, columns, key_len, .. }: &Target, rows: Vec<&'a Cells>) -> Statement<'a> {
     let (all, keys, rest) = (0..columns.len(), 0..*key_len, *key_len..columns.len());
     let (name, cast) =
         (|at: usize| columns[at].0.clone(), |at: usize| format!("CAST(given.c{at} AS {})", columns[at].1));
@@ -189,19 +185,18 @@ fn postgres<'a>(
         }
         Verb::Delete => format!("DELETE FROM {table} AS stored USING {given} WHERE {}", matching()),
     };
-    Statement { sql, arrays: all.map(|at| rows.iter().map(|row| row[at].as_deref()).collect()).collect() }
+    Statement { sql, arrays: all.map(|at| rows.iter().map(|row| row.get(at)).collect()).collect() }
 }
 
-fn mysql<'a>(target @ Target { table, verb, columns, key_len, .. }: &Target, rows: Vec<&'a [Cell]>) -> Statement<'a> {
-    fn given(cell: &Cell) -> &str {
-        cell.as_deref().unwrap_or("NULL")
+fn mysql<'a>(target @ Target { table, verb, columns, key_len, .. }: &Target, rows: Vec<&'a Cells>) -> Statement<'a> {
+    fn given(row: &Cells, at: usize) -> &str {
+        row.get(at).unwrap_or("NULL")
     }
     let (name, changed) =
         (|at: usize| columns[at].0.clone(), if *key_len < columns.len() { *key_len } else { 0 }..columns.len());
-    let is_row = |row: &[Cell]| {
-        format!("({})", joined(0..*key_len, " AND ", |at| format!("{} = {}", name(at), given(&row[at]))))
-    };
-    let value = |row: &[Cell], at: usize| target.value(Dialect::MySql, at, given(&row[at]).into(), || is_row(row));
+    let is_row =
+        |row: &Cells| format!("({})", joined(0..*key_len, " AND ", |at| format!("{} = {}", name(at), given(row, at))));
+    let value = |row: &Cells, at: usize| target.value(Dialect::MySql, at, given(row, at).into(), || is_row(row));
     let tuples = |len: usize| joined(&rows, ",", |row| format!("({})", joined(0..len, ",", |at| value(row, at))));
     let matching = || format!("({}) IN ({})", joined(0..*key_len, ", ", name), tuples(*key_len));
     let insert =
