@@ -56,16 +56,16 @@ pub struct TransformClass {
 pub static TRANSFORMS: LazyLock<Vec<TransformClass>> = LazyLock::new(|| {
     type Entry = (&'static str, fn() -> Vec<Key>, fn(&Config, Side) -> Built);
     let for_key_or_value: [Entry; 10] = [
-        ("Cast", retype::cast_keys, retype::build_cast),
+        ("Cast", retype::cast::keys, retype::cast::build),
         ("ExtractField", relocate::extract_keys, relocate::build_extract),
         ("Flatten", flatten::flatten_keys, flatten::build_flatten),
         ("HeaderFrom", relocate::header_from_keys, relocate::build_header_from),
         ("HoistField", relocate::hoist_keys, relocate::build_hoist),
         ("InsertField", reshape::insert_keys, reshape::build_insert),
-        ("MaskField", retype::mask_keys, retype::build_mask),
+        ("MaskField", retype::mask::keys, retype::mask::build),
         ("ReplaceField", reshape::replace_keys, reshape::build_replace),
         ("SetSchemaMetadata", reshape::metadata_keys, reshape::build_metadata),
-        ("TimestampConverter", retype::timestamp_keys, retype::build_timestamp),
+        ("TimestampConverter", retype::timestamp::keys, retype::timestamp::build),
     ];
     let for_records: [Entry; 6] = [
         ("DropHeaders", relocate::drop_headers_keys, relocate::build_drop_headers),

@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,15 +13,13 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::context::Context;
-use super::elsewhere::DropElsewhere;
 use super::lag::KafkaLag;
 use super::records::RecordQueue;
+use super::subscriber::keep_subscribed;
 use super::wakeup::Wakeup;
-use super::{client_config, is_internal, partition_list};
+use super::{client_config, partition_list};
 use crate::budget::Budget;
 use crate::{Client, Consumer, Event, Fetched, LagGauge, Result, Subscription, TopicsError, blocking};
-
-const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Native = BaseConsumer<Context<Mutex<Rebalancing>>>;
 
@@ -31,7 +28,7 @@ pub type Native = BaseConsumer<Context<Mutex<Rebalancing>>>;
 pub struct Rebalancing {
     unanswered: Option<Change>,
     /// Nobody will answer any more.
-    closing: bool,
+    pub closing: bool,
 }
 
 #[derive(Clone)]
@@ -264,48 +261,4 @@ pub fn check_passing(code: RDKafkaErrorCode, reason: &str) -> Result<()> {
             Ok(())
         }
     }
-}
-
-/// Subscribes to the topics that exist, by name: librdkafka remembers for minutes that a topic
-/// was missing, and its regexes are not Java's.
-async fn keep_subscribed(consumer: Arc<Native>, subscription: Subscription, refresh: Duration) {
-    let consumer = DropElsewhere::new(consumer);
-    let (mut subscribed, mut pause) = (BTreeSet::new(), Duration::from_millis(20));
-    loop {
-        let (native, wanted, known) = (consumer.clone(), subscription.clone(), subscribed.clone());
-        match blocking(move || subscribe(&native, &wanted, known)).await {
-            Ok(topics) => subscribed = topics,
-            Err(error) => tracing::debug!("cannot look up the topics yet: {error}"),
-        }
-        let missing = match &subscription {
-            Subscription::Names(names) if names.iter().all(|name| subscribed.contains(name)) => return,
-            Subscription::Names(_) => true,
-            Subscription::Pattern(_) => subscribed.is_empty(),
-        };
-        pause = (pause * 2).min(if missing { refresh.min(METADATA_TIMEOUT) } else { refresh });
-        tokio::time::sleep(pause).await;
-    }
-}
-
-fn subscribe(consumer: &Native, wanted: &Subscription, subscribed: BTreeSet<String>) -> Result<BTreeSet<String>> {
-    let (mut topics, lookups): (_, Vec<_>) = match wanted {
-        Subscription::Names(names) => {
-            (subscribed.clone(), names.iter().filter(|name| !subscribed.contains(*name)).map(Some).collect())
-        }
-        Subscription::Pattern(_) => (BTreeSet::new(), vec![None]),
-    };
-    for name in lookups {
-        // Asking for a topic by name also creates it, where the broker allows that.
-        for topic in consumer.fetch_metadata(name.map(String::as_str), METADATA_TIMEOUT)?.topics() {
-            let forbidden = topic.error() == Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
-            let usable = forbidden || !topic.partitions().is_empty();
-            if usable && wanted.matches(topic.name()) && (name.is_some() || !is_internal(topic.name())) {
-                topics.insert(topic.name().into());
-            }
-        }
-    }
-    if topics != subscribed && !topics.is_empty() && !consumer.context().state.lock().closing {
-        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
-    }
-    Ok(topics)
 }

@@ -15,6 +15,7 @@ mod member;
 mod native_producer;
 mod producer;
 mod records;
+mod subscriber;
 mod tail;
 mod times;
 mod transactional;

@@ -1,5 +1,6 @@
 //! Worker and connector configs: reading them, their keys, and validation.
 
+mod checks;
 mod clients;
 mod cluster;
 mod input;

@@ -1,0 +1,56 @@
+use ferrule_model::config::{Config, Importance, Key, KeyType};
+use ferrule_model::{DataError, Decimal, Schema, Type, Value};
+
+use super::{Change, Fields};
+use crate::transforms::Built;
+use crate::transforms::fields::{self, Editor, OnNull, Path, by_container};
+use crate::transforms::record::Side;
+use crate::transforms::values::cast;
+
+pub fn keys() -> Vec<Key> {
+    vec![
+        Key::new("fields", KeyType::List, "The fields to mask.").required().non_empty(),
+        Key::new("replacement", KeyType::String, "What strings and numbers become, in place of \"\" and 0.")
+            .non_empty()
+            .importance(Importance::Low),
+        fields::defaults_key(),
+        fields::syntax_key(),
+    ]
+}
+
+pub fn build(config: &Config, side: Side) -> Built {
+    let replacement: Option<String> = config.optional("replacement")?;
+    let masks = Path::list("fields", config)?.into_iter().map(|path| (path, Mask(replacement.clone())));
+    Ok(Box::new(Editor::new(side, OnNull::Refuse, config, by_container(masks, Fields::new))?))
+}
+
+struct Mask(Option<String>);
+
+impl Change for Mask {
+    fn schema(&self, old: &Schema, _: bool) -> Result<Schema, DataError> {
+        Ok(old.clone())
+    }
+
+    fn value(&self, value: Value, _: &mut u64) -> Result<Value, DataError> {
+        let number = || self.0.as_deref().unwrap_or("0").parse::<Decimal>();
+        let numeric = |ty| cast(number()?.into(), &ty, &mut 0);
+        let refused = || DataError::new("a value of this type cannot be masked so");
+        match (value, &self.0) {
+            (Value::String(_), replacement) => Ok(replacement.clone().unwrap_or_default().into()),
+            (Value::Int8(_), _) => numeric(Type::Int8),
+            (Value::Int16(_), _) => numeric(Type::Int16),
+            (Value::Int32(_), _) => numeric(Type::Int32),
+            (Value::Int64(_), _) => numeric(Type::Int64),
+            (Value::Float32(_), _) => numeric(Type::Float32),
+            (Value::Float64(_), _) => numeric(Type::Float64),
+            (Value::Decimal(old), _) => number()?.rescale(old.scale).map(Value::from).ok_or_else(refused),
+            (Value::Boolean(_), None) => Ok(false.into()),
+            (Value::Date(_), None) => Ok(Value::Date(0)),
+            (Value::Time(_), None) => Ok(Value::Time(0)),
+            (Value::Timestamp(_), None) => Ok(Value::Timestamp(0)),
+            (Value::Array(_), None) => Ok(Value::Array(Vec::new())),
+            (Value::Map(_), None) => Ok(Value::Map(Vec::new())),
+            _ => Err(refused()),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+use std::sync::Arc;
+
+use ferrule_model::calendar::DAY_MS;
+use ferrule_model::config::{Config, Importance, Key, KeyType};
+use ferrule_model::{DataError, Error, Logical, Schema, Type, Value};
+
+use super::{Change, Fields, Whole};
+use crate::java::date_format::DateFormat;
+use crate::transforms::Built;
+use crate::transforms::fields::{self, Editor, OnNull, Path, SchemaCache, by_container, optional_if};
+use crate::transforms::record::Side;
+use crate::transforms::values::as_millis;
+
+pub fn keys() -> Vec<Key> {
+    vec![
+        Key::new("field", KeyType::String, "The field to convert. Empty is the whole value.")
+            .default("")
+            .importance(Importance::High),
+        Key::new("target.type", KeyType::String, "What it becomes.").required().one_of(&[
+            "string",
+            "unix",
+            "Date",
+            "Time",
+            "Timestamp",
+        ]),
+        Key::new("format", KeyType::String, "A Java SimpleDateFormat pattern, for reading and writing text in UTC.")
+            .default(""),
+        Key::new("unix.precision", KeyType::String, "The unit of a Unix time.")
+            .default("milliseconds")
+            .one_of(&["nanoseconds", "microseconds", "milliseconds", "seconds"])
+            .importance(Importance::Low),
+        fields::defaults_key(),
+        fields::syntax_key(),
+    ]
+}
+
+pub fn build(config: &Config, side: Side) -> Built {
+    let format = config.text("format").filter(|pattern| !pattern.is_empty()).map(DateFormat::new).transpose();
+    let format = format.map_err(|reason| Error::bad_config(format!("format: {reason}")))?.map(Arc::new);
+    let target = match config.text("target.type") {
+        Some("string") => {
+            Target::Text(format.clone().ok_or_else(|| Error::bad_config("target.type=string needs a format"))?)
+        }
+        Some("unix") => Target::Unix,
+        Some("Date") => Target::Logical(Logical::Date),
+        Some("Time") => Target::Logical(Logical::Time),
+        _ => Target::Logical(Logical::Timestamp),
+    };
+    let unit_ns = match config.text("unix.precision") {
+        Some("nanoseconds") => 1,
+        Some("microseconds") => 1000,
+        Some("seconds") => 1_000_000_000,
+        _ => MILLISECOND_NS,
+    };
+    let (change, on_null) = (Timestamp { target, format, unit_ns }, OnNull::ChangeSchema);
+    Ok(match config.text("field").filter(|field| !field.is_empty()) {
+        Some(field) => Box::new(Editor::new(
+            side,
+            on_null,
+            config,
+            by_container([(Path::new(field, config)?, change)], Fields::new),
+        )?),
+        None => Box::new(Whole { side, on_null, change, cache: SchemaCache::default() }),
+    })
+}
+
+const MILLISECOND_NS: i64 = 1_000_000;
+
+enum Target {
+    Text(Arc<DateFormat>),
+    Unix,
+    Logical(Logical),
+}
+
+struct Timestamp {
+    target: Target,
+    format: Option<Arc<DateFormat>>,
+    unit_ns: i64,
+}
+
+/// Rounds toward zero, and saturates.
+fn in_unit(count: i64, from_ns: i64, to_ns: i64) -> i64 {
+    if from_ns >= to_ns { count.saturating_mul(from_ns / to_ns) } else { count / (to_ns / from_ns) }
+}
+
+fn no_timestamp() -> DataError {
+    DataError::new("a timestamp must be text, an int64, a Date, a Time or a Timestamp")
+}
+
+impl Change for Timestamp {
+    fn schema(&self, old: &Schema, _: bool) -> Result<Schema, DataError> {
+        if !matches!((old.ty(), old.logical()), (Type::String | Type::Int64, _) | (Type::Int32, Some(_))) {
+            return Err(no_timestamp());
+        }
+        let new = match self.target {
+            Target::Text(_) => Schema::new(Type::String),
+            Target::Unix => Schema::new(Type::Int64),
+            Target::Logical(logical) => Schema::of(logical),
+        };
+        Ok(optional_if(old.is_optional(), new))
+    }
+
+    fn value(&self, value: Value, _: &mut u64) -> Result<Value, DataError> {
+        let ms = match &value {
+            Value::Int64(count) => in_unit(*count, self.unit_ns, MILLISECOND_NS),
+            Value::String(text) => (self.format.as_ref().and_then(|format| format.parse(text)))
+                .ok_or_else(|| DataError::new("the text does not match the transform's format"))?,
+            other => as_millis(other).ok_or_else(no_timestamp)?,
+        };
+        Ok(match &self.target {
+            Target::Text(format) => format.format(ms).into(),
+            Target::Unix => in_unit(ms, MILLISECOND_NS, self.unit_ns).into(),
+            Target::Logical(Logical::Date) => {
+                Value::Date(ms.div_euclid(DAY_MS).try_into().map_err(|_| DataError::new("the date is out of range"))?)
+            }
+            Target::Logical(Logical::Time) => Value::Time(ms.rem_euclid(DAY_MS) as i32),
+            Target::Logical(_) => Value::Timestamp(ms),
+        })
+    }
+}
