@@ -149,7 +149,7 @@ impl Batch {
 
     #[inline]
     pub fn topic_index(&mut self, topic: &str) -> u32 {
-        self.topics.iter().rposition(|known| known == topic).unwrap_or_else(|| {
+        self.topics.iter().rposition(|known| crate::bytes::is_same(known, topic)).unwrap_or_else(|| {
             self.topics.push(topic.into());
             self.topics.len() - 1
         }) as u32

@@ -33,12 +33,20 @@ pub fn strip_prefix<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     }
     let (head, rest) = bytes.split_at_checked(prefix.len())?;
     let is_same = match prefix.len() {
+        0 => true,
+        1..4 => ends::<1>(head, prefix) & (head[head.len() / 2] == prefix[prefix.len() / 2]),
         4..8 => ends::<4>(head, prefix),
         8..16 => ends::<8>(head, prefix),
         16..=32 => ends::<16>(head, prefix),
         _ => head == prefix,
     };
     is_same.then_some(rest)
+}
+
+/// As `==`, likewise.
+#[inline(always)]
+pub fn is_same(one: &str, other: &str) -> bool {
+    one.len() == other.len() && strip_prefix(one.as_bytes(), other.as_bytes()).is_some()
 }
 
 /// As `any`, with no early exit, so that the compiler can use vector instructions.

@@ -1,5 +1,6 @@
 //! Looking into a value without unpacking all of it.
 
+use ferrule_sdk::model::bytes::is_same;
 use ferrule_sdk::model::json::Writer;
 use ferrule_sdk::model::msgpack::{Item, Reader};
 use ferrule_sdk::model::{DataError, Decimal};
@@ -67,13 +68,14 @@ impl<'a> Members<'a> {
         Ok(Self(members))
     }
 
+    #[inline]
     pub fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|(known, _)| *known == name)
+        self.0.iter().any(|(known, _)| is_same(known, name))
     }
 
     /// Null if it is missing.
     pub fn get(&self, name: &str) -> Datum<'a> {
-        self.0.iter().find(|(known, _)| *known == name).map_or(Datum::NULL, |(_, value)| *value)
+        self.0.iter().find(|(known, _)| is_same(known, name)).map_or(Datum::NULL, |(_, value)| *value)
     }
 
     pub fn text(&self, name: &str) -> Option<&'a str> {

@@ -70,6 +70,9 @@ pub(crate) struct Transformed {
 
 pub(crate) fn apply(transform: &mut impl Transform, input: &Batch) -> Result<Transformed> {
     let (mut batch, mut inputs, mut rejections) = (Batch::default(), Vec::new(), Vec::new());
+    // Growing a buffer copies it.
+    batch.data.reserve(input.data.len() / 2 * 3);
+    batch.records.reserve(input.len());
     for (index, record) in (0..).zip(input.iter()) {
         match transform.apply(record, &mut Outputs { input: record, batch: &mut batch }) {
             Ok(()) => inputs.resize(batch.len(), index),

@@ -59,7 +59,10 @@ impl DateFormat {
                 }
             };
             let name = |name: &'static str| if count < 4 { &name[..3] } else { name };
-            let of_era = |year: i64| (if year > 0 { year } else { 1 - year }) % if count == 2 { 100 } else { i64::MAX };
+            let of_era = |year: i64| {
+                let year = if year > 0 { year } else { 1 - year };
+                if count == 2 { year % 100 } else { year }
+            };
             let number = match letter {
                 'y' => of_era(year),
                 'Y' => of_era(week_year()),
@@ -93,6 +96,10 @@ impl DateFormat {
                     continue;
                 }
             };
+            if let (2, 0..100) = (count, number) {
+                out.extend([number / 10, number % 10].map(|digit| char::from(b'0' + digit as u8)));
+                continue;
+            }
             let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
             out.extend(std::iter::repeat_n('0', count.saturating_sub(digits)));
             out.push_str(itoa::Buffer::new().format(number));
