@@ -11,6 +11,7 @@ on_engines!([on_mysql MySql, on_mariadb MariaDb, on_postgres Postgres] [
     readers_send_what_one_connection_sends,
     the_stream_goes_on_exactly_from_what_the_readers_saw,
     a_snapshot_that_is_paused_altered_and_killed_ends_right,
+    readers_send_a_partitioned_table_whole_at_the_start_and_on_a_signal,
 ]);
 
 const ROWS: usize = 1000;
@@ -220,6 +221,41 @@ fn a_snapshot_that_is_paused_altered_and_killed_ends_right(engine: Engine) {
     }
     assert_eq!(as_rows(&rows), db.sql("SELECT id, n FROM t ORDER BY id"));
     assert_markers_fit(&events[events.len() - 2 * ROWS - 1..events.len() - 1]);
+}
+
+fn readers_send_a_partitioned_table_whole_at_the_start_and_on_a_signal(engine: Engine) {
+    let (partitions, locking) = match engine {
+        Engine::Postgres => (
+            "RANGE (id); CREATE TABLE low PARTITION OF t FOR VALUES FROM (MINVALUE) TO (30000) WITH (fillfactor = 10); \
+             CREATE TABLE high PARTITION OF t DEFAULT WITH (fillfactor = 10)",
+            "shared",
+        ),
+        _ => ("HASH (id) PARTITIONS 3", "none"),
+    };
+    let table = format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, n INT, pad TEXT) PARTITION BY {partitions}; INSERT INTO t SELECT * FROM origin"
+    );
+    let (db, worker) = (Schema::shared(engine, &(large(engine, "origin") + &table)), ferrule(&[]).started());
+    let settings = json!({
+        "table.include.list": db.table("t"), "column.exclude.list": ".*\\.pad",
+        "snapshot.locking.mode": locking, "snapshot.max.threads.multiplier": 3,
+    });
+    copy_events(&worker);
+    worker.create("c", gathering(&db, "all", 2, settings));
+    await_streaming(&worker, "c");
+    let data = json!({ "data-collections": [db.table("t")], "type": "BLOCKING" });
+    worker
+        .send("POST", "/ferrule/v1/connectors/c/signals", json!({ "type": "execute-snapshot", "data": data }))
+        .expect(202);
+    wait_eq(|| counter(&worker, "c", "records_written"), 2 * ROWS as u64);
+    db.sql("INSERT INTO t VALUES (-1, 0, '')");
+    let events = copied_events(&worker);
+    assert_eq!(events.len(), 2 * ROWS + 1);
+    for snapshot in events.chunks_exact(ROWS) {
+        assert_markers_fit(snapshot);
+        let rows = BTreeMap::from_iter(snapshot.iter().filter_map(|event| id_and_n(&event["after"])));
+        assert_eq!(as_rows(&rows), db.sql("SELECT id, n FROM origin ORDER BY id"));
+    }
 }
 
 #[test]
