@@ -1,5 +1,6 @@
 //! Connect's schemas.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
@@ -156,6 +157,20 @@ impl Schema {
         self.changed(|schema| match schema.parameters.iter_mut().find(|(known, _)| *known == name) {
             Some(known) => known.1 = value,
             None => schema.parameters.push((name, value)),
+        })
+    }
+
+    /// As `with_parameter` for each, which would search all those before it.
+    pub fn with_parameters(self, more: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.changed(|schema| {
+            let mut places = HashMap::new();
+            for (name, value) in std::mem::take(&mut schema.parameters).into_iter().chain(more) {
+                let place = *places.entry(name.clone()).or_insert(schema.parameters.len());
+                match schema.parameters.get_mut(place) {
+                    Some(known) => known.1 = value,
+                    None => schema.parameters.push((name, value)),
+                }
+            }
         })
     }
 

@@ -1,6 +1,6 @@
 //! Schemas as JSON.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::document::{Document, Kind, Node};
 use super::write::{close, write_string};
@@ -119,16 +119,9 @@ fn read(node: Node<'_>, depth: usize, room: &mut usize) -> Result<Schema, DataEr
     if let Some(doc) = text("doc") {
         schema = schema.with_doc(doc);
     }
-    // `with_parameter` would search all those before.
-    let mut places = HashMap::new();
-    for (name, value) in node.get("parameters").into_iter().flat_map(Node::members) {
-        let parameter = (name.to_string(), value.as_str().ok_or_else(|| missing("parameters"))?.into());
-        let place = *places.entry(name).or_insert(schema.parameters.len());
-        match schema.parameters.get_mut(place) {
-            Some(known) => *known = parameter,
-            None => schema.parameters.push(parameter),
-        }
-    }
+    let parameters = node.get("parameters").into_iter().flat_map(Node::members);
+    let parameters = parameters.map(|(name, value)| Some((name.into(), value.as_str()?.into())));
+    schema = schema.with_parameters(parameters.collect::<Option<Vec<_>>>().ok_or_else(|| missing("parameters"))?);
     if let Some(name) = text("name") {
         schema = schema.named(name);
     }

@@ -117,3 +117,11 @@ fn a_few_bytes_cannot_stand_for_endless_output() {
     });
     assert!(schema::parse(&[doubled.to_string()]).is_err_and(|error| error.to_string().contains("200000 types")));
 }
+
+#[test]
+fn a_huge_enum_keeps_its_symbols_in_order() {
+    let symbols = Vec::from_iter((0..300_000).map(|number| format!("S{number}")));
+    let node = schema::parse(&[json!({ "type": "enum", "name": "E", "symbols": symbols }).to_string()]).unwrap();
+    let schema = OPTIONS.connect_schema(&node, None).unwrap();
+    assert!(schema.parameters()[1..].iter().map(|(_, symbol)| symbol).eq(&symbols));
+}

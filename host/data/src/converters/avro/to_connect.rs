@@ -38,9 +38,10 @@ impl Options {
         }
         let parameters = node.properties.get("connect.parameters").and_then(Json::as_object).filter(|_| self.metadata);
         let passed_on = node.properties.iter().filter(|(name, _)| name.starts_with("avro"));
-        for (name, value) in parameters.into_iter().flatten().chain(passed_on) {
-            schema = schema.with_parameter(name, value.as_str().map_or_else(|| value.to_string(), Into::into));
-        }
+        let as_text = |(name, value): (&String, &Json)| {
+            (name.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into))
+        };
+        schema = schema.with_parameters(parameters.into_iter().flatten().chain(passed_on).map(as_text));
         let own_default = node.properties.get("connect.default");
         if self.metadata && default.is_some() && own_default.is_none() {
             schema = schema.with_parameter(names::FIELD_DEFAULT, "true");
@@ -80,8 +81,8 @@ impl Options {
                 let about = |prefix: &str| format!("{prefix}{}", simple_name(node.label()));
                 let schema = noted(Schema::new(Type::String), about(names::ENUM_DOC), node.text("doc"));
                 let schema = noted(schema, about(names::ENUM_DEFAULT), node.text("default"));
-                let add = |schema: Schema, symbol| schema.with_parameter(format!("{}.{symbol}", names::ENUM), symbol);
-                symbols.iter().fold(schema.with_parameter(names::ENUM, node.label()), add)
+                let symbols = symbols.iter().map(|symbol| (format!("{}.{symbol}", names::ENUM), symbol.clone()));
+                schema.with_parameter(names::ENUM, node.label()).with_parameters(symbols)
             }
             (_, _, Some((key, value))) => Schema::new(Type::Map(inner(&key.node)?, inner(&value.node)?)),
             (Kind::Array(items), ..) => Schema::new(Type::Array(inner(items)?)),
@@ -93,9 +94,9 @@ impl Options {
                 };
                 let schema = structure(fields.iter().map(field).collect::<Result<_, DataError>>()?)?;
                 let schema = noted(schema, names::RECORD_DOC.into(), node.text("doc"));
-                fields.iter().fold(schema, |schema, field| {
-                    noted(schema, format!("{}{}", names::FIELD_DOC, field.name), field.doc.as_deref())
-                })
+                let doc =
+                    |field: &RecordField| Some((format!("{}{}", names::FIELD_DOC, field.name), field.doc.clone()?));
+                schema.with_parameters(fields.iter().filter(|_| self.metadata).filter_map(doc))
             }
             _ => return Err(DataError::new(format!("Connect has no type for Avro's {} in this place", node.label()))),
         })
