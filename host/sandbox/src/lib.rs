@@ -18,7 +18,7 @@ pub use ferrule_odbc::Drivers as OdbcDrivers;
 pub use grants::{Grants, HostPattern, Policy};
 pub use guests::{Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
 pub use instance::{Environment, Instance, Limits, Log, PositionReader, thread_cpu_time};
-pub use memory::release_free_memory;
+pub use memory::{release_after_bursts, release_free_memory};
 pub use news::News;
 pub use usage::Usage;
 

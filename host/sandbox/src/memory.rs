@@ -1,7 +1,28 @@
-//! Giving back the memory that a start, a compilation or a task has used.
+//! Giving back the memory that a start, a compilation, a task or a burst of work has used.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+const WATCH: Duration = Duration::from_secs(10);
+/// Of CPU time in one watch.
+const BUSY: Duration = Duration::from_millis(100);
+
+/// Never returns. The allocator gives memory back only while it is used, so a burst's would stay with a quiet worker.
+pub async fn release_after_bursts() {
+    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+    let mut was_busy = false;
+    loop {
+        let before = cpu_time();
+        tokio::time::sleep(WATCH).await;
+        let is_busy = cpu_time().saturating_sub(before) >= BUSY;
+        if std::mem::replace(&mut was_busy, is_busy) && !is_busy {
+            let _ = tokio::task::spawn_blocking(release_free_memory).await;
+        }
+    }
+}
 
 /// Blocks.
 pub fn release_free_memory() {

@@ -143,6 +143,7 @@ impl Worker {
         let _ = self.ready.set(());
         tokio::spawn(self.clone().follow_secrets());
         tokio::task::spawn_blocking(ferrule_sandbox::release_free_memory);
+        tokio::spawn(ferrule_sandbox::release_after_bursts());
         tracing::info!("ready at {}, {place}", self.url());
         Ok(())
     }
