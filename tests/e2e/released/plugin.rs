@@ -15,7 +15,10 @@ fn write(sample: &Sample) {
     // The places of panics name the folder from which cargo took a crate.
     let cargo_home = std::env::var("CARGO_HOME").expect("cargo sets it for tests");
     while let Some(at) = component.windows(cargo_home.len()).position(|bytes| bytes == cargo_home.as_bytes()) {
-        component[at..][..cargo_home.len()].fill(b'_');
+        // With `registry/src/` and the registry's own folder.
+        let folders = component[at + cargo_home.len()..].split_inclusive(|byte| *byte == b'/').take(4);
+        let len = cargo_home.len() + folders.map(<[u8]>::len).sum::<usize>();
+        component[at..][..len].fill(b'_');
     }
     worker.append("plugins/released.wasm", component);
     sample.pack(&worker, "plugins");
