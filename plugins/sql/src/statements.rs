@@ -157,8 +157,9 @@ fn postgres<'a>(target @ Target { table, verb, columns, key_len, .. }: &Target, 
     let (all, keys, rest) = (0..columns.len(), 0..*key_len, *key_len..columns.len());
     let (name, cast) =
         (|at: usize| columns[at].0.clone(), |at: usize| format!("CAST(given.c{at} AS {})", columns[at].1));
-    let arrays = joined(all.clone(), ", ", |at| format!("${}", at + 1));
-    let given = format!("unnest({arrays}) AS given({})", joined(all.clone(), ", ", |at| format!("c{at}")));
+    // In FROM, each `unnest` would first copy its array into a temporary store.
+    let given =
+        format!("(SELECT {}) AS given", joined(all.clone(), ", ", |at| format!("unnest(${}) AS c{at}", at + 1)));
     let matching = || joined(keys.clone(), " AND ", |at| format!("stored.{} = {}", name(at), cast(at)));
     let value = |at: usize| target.value(Dialect::Postgres, at, cast(at), matching);
     let insert = || {
