@@ -32,6 +32,12 @@ fn order(number: u64) -> String {
     order.to_string()
 }
 
+/// Of an order in the file, which has no quotes, and a space after each comma between members.
+fn line_bytes(number: u64, is_joined: bool) -> u64 {
+    let added = if is_joined { ", customer_name=Customer 0000000, country=NO" } else { "" };
+    (order(number).replace(",\"", ", ").replace('"', "").len() + added.len() + 1) as u64
+}
+
 fn sink(topic: &str, dimension: Option<&str>) -> Value {
     let mut config = json!({
         "connector.class": "FileStreamSink", "file": "out", "topics": topic,
@@ -80,10 +86,12 @@ pub fn join(kafka: &Kafka, report: &mut Report) {
     report.require(ratio <= 12.0, format!("`join`: 100,000 rows load in {small:.2} s and a million in {large:.2} s, which is {ratio:.1} times as long. At most 12 is required."));
 
     let [plain, joined] = [None, Some(dimensions[0].as_str())].map(|dimension| {
+        // The progress route would be late at the end, when its question about lag waits behind an empty fetch.
+        let bytes = (0..ORDERS).map(|number| line_bytes(number, dimension.is_some())).sum();
         let [_, first, second] = [0, 1, 2].map(|round| {
             let name = format!("join-{}-{round}", dimension.is_some());
-            let written = |worker: &Worker| worker.progress(&name)["counters"]["records_written"].as_u64().unwrap_or(0);
-            let round = measure(&mut worker, &name, sink(&orders, dimension), ORDERS, ORDERS, written);
+            let round =
+                measure(&mut worker, &name, sink(&orders, dimension), ORDERS, bytes, |worker| worker.size("out"));
             let lines = BufReader::new(fs::File::open(worker.path("out")).unwrap()).lines().map(Result::unwrap);
             let is_right = |(number, line): &(u64, String)| {
                 dimension.is_none()
