@@ -15,6 +15,8 @@ const FIX_STR: u8 = 0xa0;
 /// The markers below it are small integers.
 const FIX_MAP: u8 = 0x80;
 const FIX_ARRAY: u8 = 0x90;
+const FALSE: u8 = 0xc2;
+const TRUE: u8 = 0xc3;
 const STR_8: u8 = 0xd9;
 const FLOAT_64: u8 = 0xcb;
 const UINT_8: u8 = 0xcc;
@@ -142,6 +144,13 @@ impl<'a> Reader<'a> {
         suits(text).then(|| (self.rest = rest, text).1)
     }
 
+    /// Likewise, if it is ASCII, as most names are.
+    #[inline(always)]
+    pub fn ascii(&mut self) -> Option<&'a str> {
+        // SAFETY: ASCII is UTF-8.
+        self.short_text(is_ascii).map(|text| unsafe { std::str::from_utf8_unchecked(text) })
+    }
+
     /// Likewise, if it is an integer that is not negative.
     #[inline(always)]
     pub(crate) fn count(&mut self, suits: impl FnOnce(&i64) -> bool) -> Option<i64> {
@@ -169,24 +178,41 @@ impl<'a> Reader<'a> {
     }
 
     /// As [`Reader::packed`], but finds only where the value ends. It is checked when it is read.
-    #[inline]
+    #[inline(always)]
     pub fn delimited(&mut self) -> Result<Datum<'a>, DataError> {
-        let (start, mut left) = (self.rest, 1usize);
+        let start = self.rest;
+        if self.common_scalar().is_none() {
+            self.pass_over()?;
+        }
+        Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
+    }
+
+    #[inline(always)]
+    fn common_scalar(&mut self) -> Option<&'a [u8]> {
+        let len = match *self.rest {
+            [marker @ FIX_STR..NIL, ..] => 1 + usize::from(marker - FIX_STR),
+            [0..FIX_MAP | NIL | FALSE | TRUE, ..] => 1,
+            [marker @ UINT_8..=UINT_64, ..] => 1 + (1 << (marker - UINT_8)),
+            [STR_8, len, ..] => 2 + usize::from(len),
+            [FLOAT_64, ..] => 9,
+            _ => return None,
+        };
+        self.rest.split_off(..len)
+    }
+
+    fn pass_over(&mut self) -> Result<(), DataError> {
+        let mut left = 1usize;
         while left > 0 {
             left -= 1;
-            match *self.rest {
-                [0..FIX_MAP | NIL, ref rest @ ..] => self.rest = rest,
-                [marker @ FIX_STR..NIL, ..] => _ = self.take(1 + usize::from(marker - FIX_STR))?,
-                [STR_8, len, ..] => _ = self.take(2 + usize::from(len))?,
-                [marker @ UINT_8..=UINT_64, ..] => _ = self.take(1 + (1 << (marker - UINT_8)))?,
-                _ => match self.unpack()? {
+            if self.common_scalar().is_none() {
+                match self.unpack()? {
                     Item::Array { len, .. } => left = left.saturating_add(len),
                     Item::Map { len, .. } => left = left.saturating_add(len.saturating_mul(2)),
                     _ => {}
-                },
+                }
             }
         }
-        Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
+        Ok(())
     }
 
     /// Passes over the next value, checking all of it.

@@ -7,6 +7,7 @@ use ferrule_plugin_lib::changes::{self, is_envelope};
 use ferrule_plugin_lib::parts::{Members, item};
 use ferrule_plugin_lib::tally;
 use ferrule_sdk::model::Field;
+use ferrule_sdk::model::bytes::append;
 use ferrule_sdk::model::msgpack::{Item, NIL, Reader};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
@@ -221,7 +222,7 @@ impl Joiner {
             match &mut stored {
                 Some((layout, values)) => {
                     let value = table.columns.value(*layout, column, values.delimited()?.bytes, has_schema)?;
-                    self.value.extend_from_slice(&value);
+                    append(&mut self.value, &value);
                 }
                 None => self.value.push(NIL),
             }

@@ -8,6 +8,7 @@ use ferrule_sdk::prelude::*;
 
 type Parsed<T> = Result<T, DataError>;
 
+#[inline]
 pub fn item(datum: Datum<'_>) -> Parsed<Item<'_>> {
     Reader::new(datum).next(datum.schema(), 0)
 }
@@ -35,6 +36,13 @@ pub fn children(datum: Datum<'_>) -> Parsed<Vec<Datum<'_>>> {
     Ok(children)
 }
 
+/// Passes a map's key, and gives it if it is a string.
+#[inline(never)]
+fn name<'a>(reader: &mut Reader<'a>, keys: Option<&'a Schema>) -> Parsed<Option<&'a str>> {
+    let key = Reader::new(reader.delimited()?).next(keys, 0);
+    Ok(if let Ok(Item::String(name)) = key { Some(name) } else { None })
+}
+
 /// Of a struct, or of a map whose keys are strings.
 pub struct Members<'a>(pub Vec<(&'a str, Datum<'a>)>);
 
@@ -54,12 +62,13 @@ impl<'a> Members<'a> {
                 // The count is untrusted, but each member takes two bytes.
                 members.reserve_exact(len.min(datum.bytes.len() / 2));
                 for _ in 0..len {
-                    let mut past_name = reader.clone();
-                    if let Ok(Item::String(name)) = past_name.next(keys, 0) {
-                        reader = past_name;
-                        members.push((name, Datum { schema, ..reader.delimited()? }));
-                    } else {
-                        reader.delimited().and_then(|_| reader.delimited())?;
+                    let name = match keys {
+                        None if let Some(name) = reader.ascii() => Some(name),
+                        _ => name(&mut reader, keys)?,
+                    };
+                    let value = Datum { schema, ..reader.delimited()? };
+                    if let Some(name) = name {
+                        members.push((name, value));
                     }
                 }
             }
@@ -74,6 +83,7 @@ impl<'a> Members<'a> {
     }
 
     /// Null if it is missing.
+    #[inline]
     pub fn get(&self, name: &str) -> Datum<'a> {
         self.0.iter().find(|(known, _)| is_same(known, name)).map_or(Datum::NULL, |(_, value)| *value)
     }
