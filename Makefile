@@ -2,19 +2,27 @@ TOOLS := $(or $(FERRULE_TOOLS),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule/to
 PYTHON := $(TOOLS)/python/bin
 NODE := node_modules/.bin
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-CARGO_FLAGS := --release --locked
+# `dev` builds several times as fast, and runs slower.
+PROFILE ?= release
+CARGO_FLAGS = --profile $(PROFILE) --locked $(if $(filter dev,$(PROFILE)),--no-default-features)
+BLACK_BOX = cargo test $(CARGO_FLAGS) --workspace --test e2e
+AREAS := $(filter-out support,$(patsubst tests/e2e/%/,%,$(wildcard tests/e2e/*/)))
 # The black-box tests mostly wait, so more of them run than there are cores.
 TEST_THREADS ?= 4
 FAULTS ?= 100
 SEED ?= 1
 SECONDS ?= 60
 TEST_PLUGINS := -p ferrule-test-broken -p ferrule-test-malformed -p ferrule-test-probe
-GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/sdk/,$(wildcard plugins/*/))) $(TEST_PLUGINS) -p ferrule-test-released
+GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/lib-%,$(wildcard plugins/*/))) $(TEST_PLUGINS) -p ferrule-test-released
 
 export FERRULE_TOOLS := $(TOOLS)
 export FERRULE_GUEST_DIR := $(abspath $(TARGET)/guest)
 
-# `make bench file-sink footprint`: the words after `bench` or `fuzz` are workloads, not targets.
+ifneq ($(filter-out $(AREAS),$(AREA)),)
+$(error There is no area '$(AREA)'. Choose from: $(AREAS))
+endif
+
+# In `make bench file-sink footprint`, the words after `bench` or `fuzz` are workloads, not targets.
 ifneq ($(filter bench fuzz,$(firstword $(MAKECMDGOALS))),)
 WORKLOADS := $(wordlist 2,99,$(MAKECMDGOALS))
 .PHONY: $(WORKLOADS)
@@ -22,14 +30,15 @@ $(WORKLOADS):
 	@:
 endif
 
-.PHONY: build run setup dist reference samples bench fuzz chaos chaos-broken lint
-.PHONY: test test-full test-install test-db2 test-hana test-sdks test-setup
+.PHONY: build run setup dist reference samples bench bench-build fuzz chaos chaos-broken check lint
+.PHONY: test test-full test-versions test-install test-db2 test-hana test-sdks test-setup test-units
 
 build: setup
-	cargo build $(CARGO_FLAGS)
+	cargo build --release --locked
 
-run: build
-	@examples/pipeline/run $(TARGET)/release/ferrule $(TARGET)/example
+run: setup
+	cargo build --locked --no-default-features
+	@examples/pipeline/run $(TARGET)/debug/ferrule $(TARGET)/example
 
 dist: build
 	scripts/dist $(TARGET)/release/ferrule $(TARGET)/dist
@@ -37,45 +46,9 @@ dist: build
 setup:
 	@scripts/setup-build
 
-test-setup: setup
-	@scripts/setup-servers kafka databases python vectors odbc strace node chromium
-	scripts/guest-cargo build $(TEST_PLUGINS)
-	@rm -rf $(TARGET)/tmp
-
-test: test-setup lint test-sdks
-	cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
-
-# Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
-test-full: test-setup lint test-sdks
-	@scripts/setup-servers connect debezium jdk model
-	FERRULE_TEST_FULL=1 cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
-	$(MAKE) test-install
-
-test-install: dist
-	tests/install/archive $(TARGET)/dist
-	tests/install/package $(TARGET)/dist
-	tests/install/cargo-install $(TARGET)
-
-# The codecs of the Python and JavaScript SDKs, outside a component.
-test-sdks: $(TARGET)/python-bindings
-	PYTHONPATH=$(TARGET)/python-bindings:sdk/python $(PYTHON)/python -B -m unittest discover -s sdk/python/tests
-	node --test sdk/js/tests/codec.test.js
-
-# The suites that `make test` runs on PostgreSQL, on the real server in FERRULE_TEST_SERVER.
-test-db2 test-hana: test-%: test-setup
-	FERRULE_TEST_LIVE=$* cargo test $(CARGO_FLAGS) --workspace --test e2e -- --test-threads 1 polled::anywhere::$(if $(filter db2,$*),db2,triggers)::
-
-chaos: test-setup
-	FERRULE_CHAOS_FAULTS=$(FAULTS) FERRULE_CHAOS_SEED=$(SEED) \
-		cargo test $(CARGO_FLAGS) --workspace --test e2e -- --nocapture --test-threads 1 cluster::broker_loss cluster::chaos
-
-# Builds a worker that commits offsets before their records, and passes if the chaos run finds records lost.
-# The last step puts the sound binary back.
-chaos-broken: test-setup
-	-FERRULE_CHAOS_FAULTS=10 cargo test $(CARGO_FLAGS) --workspace --features broken-commit-order --test e2e \
-		-- cluster::chaos::with_exactly_once > $(TARGET)/chaos-broken.log 2>&1
-	cargo test $(CARGO_FLAGS) --workspace --test e2e --no-run
-	grep 'records are lost' $(TARGET)/chaos-broken.log
+# Runs the lints, and every test that needs no server.
+check: PROFILE = dev
+check: lint test-sdks test-units
 
 lint: setup $(TARGET)/python-bindings
 	cargo fmt --all --check
@@ -92,21 +65,79 @@ lint: setup $(TARGET)/python-bindings
 	$(NODE)/tsc -p .
 	$(NODE)/tsc -p sdk/js
 
+# Tests the codecs of the Python and JavaScript SDKs, outside a component.
+test-sdks: $(TARGET)/python-bindings
+	PYTHONPATH=$(TARGET)/python-bindings:sdk/python $(PYTHON)/python -B -m unittest discover -s sdk/python/tests
+	node --test sdk/js/tests/codec.test.js
+
+test-units: setup
+	cargo test $(CARGO_FLAGS) --workspace --exclude 'ferrule-fuzz*' --quiet --lib
+	cargo test $(CARGO_FLAGS) --workspace --exclude 'ferrule-fuzz*' --quiet --doc
+
+# The downloads and the build run side by side.
+test-setup: setup
+	@scripts/setup-servers kafka databases python vectors odbc strace node chromium & \
+		$(BLACK_BOX) --no-run; status=$$?; wait $$! && exit $$status
+	scripts/guest-cargo build $(TEST_PLUGINS)
+	@rm -rf $(TARGET)/tmp
+
+ifdef AREA
+test: test-setup
+	$(BLACK_BOX) -- --test-threads $(TEST_THREADS) $(AREA:%=%::)
+else
+test: test-setup lint test-sdks
+	cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
+endif
+
+# Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
+test-full:
+	@scripts/setup-servers kafka connect debezium jdk python vectors model
+	FERRULE_TEST_FULL=1 $(MAKE) test
+	$(if $(AREA),,$(MAKE) test-versions test-install)
+
+test-versions: test-setup
+	@tests/versions $(BLACK_BOX) -- --test-threads $(TEST_THREADS)
+
+test-install: dist
+	tests/install/archive $(TARGET)/dist
+	tests/install/package $(TARGET)/dist
+	tests/install/cargo-install $(TARGET)
+
+# Runs the suites that `make test` runs on PostgreSQL on the real server in FERRULE_TEST_SERVER.
+test-db2 test-hana: test-%: test-setup
+	FERRULE_TEST_LIVE=$* $(BLACK_BOX) -- --test-threads 1 polling::anywhere::$(if $(filter db2,$*),db2,triggers)::
+
+chaos: test-setup
+	FERRULE_CHAOS_FAULTS=$(FAULTS) FERRULE_CHAOS_SEED=$(SEED) \
+		$(BLACK_BOX) -- --nocapture --test-threads 1 cluster::broker_loss cluster::chaos
+
+# Runs a worker that commits offsets before their records, and passes if the chaos run finds records lost.
+# The second step puts the normal binary back.
+chaos-broken: test-setup
+	-FERRULE_CHAOS_FAULTS=10 FERRULE_FAILPOINT=offsets-before-records $(BLACK_BOX) --features failpoints \
+		-- cluster::chaos::with_exactly_once > $(TARGET)/chaos-broken.log 2>&1
+	$(BLACK_BOX) --no-run
+	grep 'records are lost' $(TARGET)/chaos-broken.log
+
 reference: setup
-	FERRULE_WRITE_REFERENCE=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- reference::the_configuration
+	FERRULE_WRITE_REFERENCE=1 $(BLACK_BOX) -- reference::the_configuration
 
 # Writes what tests/released lacks for this version, and then opens every release's samples.
 samples: test-setup
 	scripts/guest-cargo build -p ferrule-test-released
-	FERRULE_WRITE_SAMPLES=1 cargo test $(CARGO_FLAGS) --workspace --test e2e -- --test-threads $(TEST_THREADS) released::
-	cargo test $(CARGO_FLAGS) --workspace --test e2e -- --test-threads $(TEST_THREADS) released::
+	FERRULE_WRITE_SAMPLES=1 $(BLACK_BOX) -- --test-threads $(TEST_THREADS) released::
+	$(BLACK_BOX) -- --test-threads $(TEST_THREADS) released::
 
 fuzz:
 	@fuzz/run $(SECONDS) $(WORKLOADS)
 
 bench: setup
-	@scripts/setup-servers kafka databases connect debezium jdk
-	cargo bench --locked --workspace --bench beside-connect -- $(WORKLOADS)
+	@scripts/setup-servers kafka databases $(if $(BASELINE)$(ALONE),,connect debezium jdk)
+	FERRULE_BENCH_BASELINE=$(abspath $(BASELINE)) FERRULE_BENCH_ALONE=$(ALONE) \
+		cargo bench --locked --workspace --bench beside-connect -- $(WORKLOADS)
+
+bench-build: setup
+	@bench/cold-build
 
 $(TARGET)/python-bindings: $(wildcard wit/*.wit) scripts/requirements.txt
 	@scripts/setup-servers python

@@ -1,10 +1,15 @@
-use ferrule_testkit::{Kafka, Program, Worker, newest_java};
+use std::path::PathBuf;
+
+use ferrule_testkit::{Kafka, Program, Worker, newest_java, tool};
+
+use crate::distance::Distance;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contender {
     Ferrule,
     Installed,
     Tuned,
+    Baseline,
 }
 
 /// What `kafka-run-class.sh` and `connect-standalone.sh` pass.
@@ -29,21 +34,69 @@ const TUNED_CLIENTS: [(&str, &str); 8] = [
     ("consumer.receive.buffer.bytes", "-1"),
 ];
 
-impl Contender {
-    pub const ALL: [Self; 3] = [Self::Ferrule, Self::Installed, Self::Tuned];
+/// With `make bench BASELINE=PATH`, Ferrule runs beside that build of itself instead of beside Connect.
+pub fn baseline() -> Option<PathBuf> {
+    std::env::var_os("FERRULE_BENCH_BASELINE").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
 
-    /// Not yet started. Ferrule has its default settings, and an empty cache.
+/// With `make bench ALONE=1`, Ferrule runs with no peer, as for a profile.
+fn is_alone() -> bool {
+    std::env::var_os("FERRULE_BENCH_ALONE").is_some_and(|value| !value.is_empty())
+}
+
+impl Contender {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Ferrule => "Ferrule",
+            Self::Installed => "Connect as installed",
+            Self::Tuned => "Connect tuned",
+            Self::Baseline => "Baseline",
+        }
+    }
+
+    /// Lists all but the one that matters only for memory.
+    pub fn for_speed() -> Vec<Self> {
+        Self::all().iter().copied().filter(|contender| *contender != Self::Installed).collect()
+    }
+
+    /// Tuned Connect has a fixed heap, so memory is compared with Connect as installed.
+    pub fn for_memory() -> Vec<Self> {
+        Self::all().iter().copied().filter(|contender| *contender != Self::Tuned).collect()
+    }
+
+    /// Ferrule comes first.
+    pub fn all() -> &'static [Self] {
+        if is_alone() {
+            &[Self::Ferrule]
+        } else if baseline().is_some() {
+            &[Self::Ferrule, Self::Baseline]
+        } else {
+            &[Self::Ferrule, Self::Installed, Self::Tuned]
+        }
+    }
+
+    /// The worker is not yet started. Ferrule has its default settings, and an empty cache.
     pub fn worker(self, kafka: Option<&Kafka>) -> Worker {
+        let ferrule = |binary| Worker::new(Program::Ferrule(binary), &[("cache.dir", "cache")]);
         let connect = |flags| Program::Connect { java: newest_java(), flags };
         let mut worker = match self {
-            Self::Ferrule => {
-                Worker::new(Program::Ferrule(env!("CARGO_BIN_EXE_ferrule").into()), &[("cache.dir", "cache")])
-            }
+            Self::Ferrule => ferrule(env!("CARGO_BIN_EXE_ferrule").into()),
+            Self::Baseline => ferrule(baseline().expect("BASELINE is set")),
             Self::Installed => Worker::new(connect(INSTALLED_JVM), &[]),
             Self::Tuned => Worker::new(connect(TUNED_JVM), &TUNED_CLIENTS),
         };
         if let Some(kafka) = kafka {
             worker.set("bootstrap.servers", &kafka.address);
+        }
+        worker
+    }
+
+    /// `plugins` names the folder in which Connect finds its connectors.
+    pub fn worker_with(self, kafka: &Kafka, distance: Distance, plugins: &str) -> Worker {
+        let mut worker = self.worker(None);
+        worker.set("bootstrap.servers", &distance.address_of(kafka));
+        if matches!(self, Self::Installed | Self::Tuned) {
+            worker.set("plugin.path", tool(plugins).to_str().unwrap());
         }
         worker
     }

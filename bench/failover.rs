@@ -41,7 +41,8 @@ pub fn failover(kafka: &Kafka, _: &mut Report) {
                 is_even(workers[0].get("/ferrule/v1/workers")) && all_flow(&workers[0], "")
             });
             // The oldest leads.
-            let (gone, started) = (workers[0].id(), Instant::now());
+            let gone = workers[0].id();
+            let started = Instant::now();
             workers[0].process().signal(signal);
             wait_until("the tasks to move", || all_flow(&workers[1], &gone));
             slowest = slowest.max(started.elapsed());

@@ -17,7 +17,7 @@ use crate::rounds::{end_offset, measure, reader};
 const TIME: f64 = 12.0;
 const FLAT: f64 = 1.2;
 const LINEAR: f64 = 10.0;
-/// Long enough to read all records, if nothing held them back.
+/// This is long enough to read all records, if nothing held them back.
 const STALL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ struct Cost {
 struct Growth<'a> {
     kafka: &'a Kafka,
     report: &'a mut Report,
-    /// Shared, or the peak of compiling a plugin could hide that of the work.
+    /// The cache is shared, or the peak of compiling a plugin could hide that of the work.
     cache: &'a Path,
 }
 
@@ -50,7 +50,8 @@ impl Growth<'_> {
     ) {
         let [_, small, large] = [size, size, size * 10].map(|size| run(self, size));
         for ((what, small), large) in parts.into_iter().zip(small).zip(large) {
-            let (slower, larger) = (large.seconds / small.seconds, large.peak_mib / small.peak_mib);
+            let slower = large.seconds / small.seconds;
+            let larger = large.peak_mib / small.peak_mib;
             let note = format!(
                 "{what}, {size} to {}: {:.2} to {:.2} s ({slower:.1} times, at most {TIME}), \
                  {:.0} to {:.0} MiB ({larger:.2} times, at most {memory}).",
@@ -65,17 +66,17 @@ impl Growth<'_> {
         }
     }
 
-    /// Of a connector, until its topic has this many records. Without a config it is resumed.
+    /// Measures a connector until its topic has this many records. Without a config it is resumed.
     fn producing(&self, mut worker: Worker, name: &str, topic: &str, config: Value, records: u64) -> Cost {
         let reader = reader(self.kafka);
         let cost = cost(&mut worker, |worker| {
-            _ = measure(worker, name, config, records, records, |_| end_offset(&reader, topic))
+            measure(worker, name, config, records, records, |_| end_offset(&reader, topic));
         });
         assert_eq!(end_offset(&reader, topic), records);
         cost
     }
 
-    /// A worker, a connector's name, and its topic for the table.
+    /// Gives a worker, a connector's name, and its topic for the table.
     fn capture(&self, server: &Database) -> (Worker, String, String) {
         let worker = self.worker(Some(self.kafka));
         let name = format!("growth-{}", worker.port);
@@ -93,7 +94,8 @@ fn cost(worker: &mut Worker, work: impl FnOnce(&mut Worker)) -> Cost {
 
 fn records(growth: &Growth<'_>, lines: u64) -> [Cost; 3] {
     let worker = growth.worker(Some(growth.kafka));
-    let (topic, input) = (format!("growth-{}", worker.port), worker.path("in"));
+    let topic = format!("growth-{}", worker.port);
+    let input = worker.path("in");
     files::write_lines(&input, (0..lines).map(line));
     growth.kafka.create_topic(&topic, 1);
     let source = growth.producing(worker, &topic, &topic, files::source_config(&input, &topic), lines);
@@ -116,7 +118,8 @@ fn records(growth: &Growth<'_>, lines: u64) -> [Cost; 3] {
 }
 
 fn rows(growth: &Growth<'_>, server: &Database, rows: u64) -> [Cost; 2] {
-    let ((worker, name, topic), reader) = (growth.capture(server), reader(growth.kafka));
+    let (worker, name, topic) = growth.capture(server);
+    let reader = reader(growth.kafka);
     let config = source(Contender::Ferrule, growth.kafka, server, &name);
     databases::stop_after_one_row(&worker, server, &name, config, &|| end_offset(&reader, &topic));
     server.sql("shop", &format!("BEGIN; {} COMMIT;", databases::inserts(server, rows)));
@@ -134,7 +137,8 @@ fn rows(growth: &Growth<'_>, server: &Database, rows: u64) -> [Cost; 2] {
 fn tables(growth: &Growth<'_>, server: &Database, tables: u64) -> [Cost; 2] {
     let each = |sql: &str| (0..tables).map(|number| sql.replace('#', &number.to_string())).collect::<String>();
     server.sql("shop", &each("CREATE TABLE t# (id INT PRIMARY KEY, note TEXT); INSERT INTO t# VALUES (1, 'one');"));
-    let ((mut worker, name, topic), reader) = (growth.capture(server), reader(growth.kafka));
+    let (mut worker, name, topic) = growth.capture(server);
+    let reader = reader(growth.kafka);
     let routing = json!({
         "table.include.list": r".*\.t\d+", "transforms": "one", "transforms.one.regex": ".*[.]t[0-9]+",
         "transforms.one.type": "org.apache.kafka.connect.transforms.RegexRouter", "transforms.one.replacement": topic,
@@ -153,7 +157,7 @@ fn tables(growth: &Growth<'_>, server: &Database, tables: u64) -> [Cost; 2] {
     [snapshot, stream]
 }
 
-/// From a table, through an embedded topic, to a file.
+/// The rows go from a table, through an embedded topic, to a file.
 fn large_rows(growth: &Growth<'_>, server: &Database, megabytes: u64) -> [Cost; 1] {
     const ROWS: u64 = 20;
     let bytes = megabytes * 1_000_000;

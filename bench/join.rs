@@ -8,6 +8,7 @@ use ferrule_testkit::{Kafka, Worker};
 use serde_json::{Value, json};
 
 use crate::contender::Contender;
+use crate::databases::with;
 use crate::files::filled_topic;
 use crate::report::Report;
 use crate::rounds::measure;
@@ -22,7 +23,7 @@ fn customer(number: u64) -> String {
     json!({ "before": null, "after": row, "source": source, "op": "r", "ts_ms": 1_700_000_000_000u64 }).to_string()
 }
 
-/// About 200 bytes. Neighbours have customers that lie far apart.
+/// An order has about 200 bytes. Neighbours have customers that lie far apart.
 fn order(number: u64) -> String {
     let order = json!({
         "id": number, "customer_id": number * 7919 % CUSTOMERS, "email": format!("{number:07}@example.com"),
@@ -32,7 +33,7 @@ fn order(number: u64) -> String {
     order.to_string()
 }
 
-/// Of an order in the file, which has no quotes, and a space after each comma between members.
+/// Gives the size of an order's line in the file, which has no quotes, and a space after each comma between members.
 fn line_bytes(number: u64, is_joined: bool) -> u64 {
     let added = if is_joined { ", customer_name=Customer 0000000, country=NO" } else { "" };
     (order(number).replace(",\"", ", ").replace('"', "").len() + added.len() + 1) as u64
@@ -48,14 +49,13 @@ fn sink(topic: &str, dimension: Option<&str>) -> Value {
         "transforms.j.dimension.ready": "caught-up", "transforms.j.dimension.key": "id",
         "transforms.j.fact.key": "customer_id", "transforms.j.join.fields": "name as customer_name, country",
     });
-    config
-        .as_object_mut()
-        .unwrap()
-        .extend(join.as_object().unwrap().clone().into_iter().filter(|_| dimension.is_some()));
+    if dimension.is_some() {
+        config = with(config, join);
+    }
     config
 }
 
-/// From the first rows to the last.
+/// Times a load from its first rows to its last.
 fn load(worker: &Worker, name: &str, orders: &str, dimension: &str, rows: u64) -> Duration {
     worker.create(name, sink(orders, Some(dimension)));
     let reach = |goal: u64| loop {
@@ -66,15 +66,16 @@ fn load(worker: &Worker, name: &str, orders: &str, dimension: &str, rows: u64) -
             _ => std::thread::sleep(Duration::from_millis(4)),
         }
     };
-    let ((first, already), (last, _)) = (reach(1), reach(rows));
+    let (first, already) = reach(1);
+    let (last, _) = reach(rows);
     worker.on("DELETE", name, "", Value::Null).expect(204);
     (last - first).mul_f64(rows as f64 / (rows - already) as f64)
 }
 
 pub fn join(kafka: &Kafka, report: &mut Report) {
     let sizes = [CUSTOMERS, 10 * CUSTOMERS];
-    let (dimensions, orders) =
-        (sizes.map(|rows| filled_topic(kafka, rows, customer)), filled_topic(kafka, ORDERS, order));
+    let dimensions = sizes.map(|rows| filled_topic(kafka, rows, customer));
+    let orders = filled_topic(kafka, ORDERS, order);
     let mut worker = Contender::Ferrule.worker(Some(kafka)).started();
     kafka.create_topic("no-orders", 1);
     let [small, large] = [0, 1].map(|at| {

@@ -1,8 +1,10 @@
 //! Runs Ferrule, Kafka Connect as installed and Kafka Connect tuned, one after another, and prints ratios.
+//! With a baseline, it compares two builds of Ferrule instead.
 
 mod chart;
 mod contender;
 mod databases;
+mod distance;
 mod failover;
 mod files;
 mod footprint;
@@ -12,18 +14,35 @@ mod latency;
 mod report;
 mod rounds;
 mod transforms;
+mod wide;
 
 use std::process::ExitCode;
 
 use ferrule_testkit::{Engine, Kafka};
 
+use crate::distance::Distance::{self, Loopback, Ms1, Ms5, Ms30};
 use crate::report::Report;
+use crate::rounds::Goals;
 
 type Workload = fn(&Kafka, &mut Report);
 
-const WORKLOADS: [(&str, Workload); 14] = [
-    ("file-source", files::source),
-    ("file-sink", files::sink),
+const BROKER_JVM: &[&str] = &["-Xms1G", "-Xmx1G"];
+/// With no delay at all, a sink's first task would get every partition, and then wait for a second rebalance.
+const BROKER_SETTINGS: &[(&str, &str)] = &[("group.initial.rebalance.delay.ms", "1000")];
+
+const WORKLOADS: [(&str, Workload); 24] = [
+    ("steady-1ms", |kafka, report| latency::steady(kafka, report, Ms1)),
+    ("steady-5ms", |kafka, report| latency::steady(kafka, report, Ms5)),
+    ("wide-stream-5ms", |kafka, report| wide::stream(kafka, report, Ms5)),
+    ("wide-stream-30ms", |kafka, report| wide::stream(kafka, report, Ms30)),
+    ("exactly-once-1ms", |_, report| wide::exactly_once_stream(report)),
+    ("wide-sink-5ms", wide::sink),
+    ("file-source-5ms", |kafka, report| files::source(kafka, report, Ms5, Goals::speed(1.5, 2.5))),
+    ("file-source-30ms", |kafka, report| files::source(kafka, report, Ms30, Goals::speed(1.5, 2.5))),
+    ("file-sink-5ms", |kafka, report| files::sink(kafka, report, Ms5, Goals::speed(3.0, 3.0))),
+    ("file-sink-30ms", |kafka, report| files::sink(kafka, report, Ms30, Goals::speed(2.0, 3.0))),
+    ("file-source", |kafka, report| files::source(kafka, report, Loopback, Goals::all(1.5, 2.0, 30.0))),
+    ("file-sink", |kafka, report| files::sink(kafka, report, Loopback, Goals::all(5.0, 4.0, 8.0))),
     ("transforms", transforms::transforms),
     ("mysql-snapshot", |kafka, report| databases::snapshot(Engine::MySql, kafka, report)),
     ("mysql-stream", |kafka, report| databases::stream(Engine::MySql, kafka, report)),
@@ -45,7 +64,7 @@ fn main() -> ExitCode {
         eprintln!("There is no workload {unknown}. Choose from: {}", WORKLOADS.map(|(name, _)| name).join(", "));
         return ExitCode::FAILURE;
     }
-    let kafka = Kafka::start(&["-Xms1G", "-Xmx1G"], &[]);
+    let kafka = Kafka::with_routes(BROKER_JVM, 1, &Distance::routes(), BROKER_SETTINGS);
     let mut report = Report::default();
     for (name, run) in WORKLOADS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name)) {
         report.begin(name);

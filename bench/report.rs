@@ -2,6 +2,14 @@
 
 use std::process::ExitCode;
 
+use crate::contender::{Contender, baseline};
+
+pub const RATE: &str = "1,000 records/s";
+pub const CPU: &str = "CPU µs/record";
+pub const MEMORY: &str = "peak MiB";
+/// A build may lose 5% against its baseline.
+const BASELINE_GOAL: f64 = 0.95;
+
 #[derive(Clone, Copy)]
 pub enum Better {
     Higher,
@@ -9,28 +17,20 @@ pub enum Better {
 }
 
 /// One figure of one workload.
-pub struct Row {
-    pub figure: &'static str,
-    pub ferrule: f64,
-    pub installed: f64,
-    /// Where there is one, the ratio is taken against it.
-    pub tuned: Option<f64>,
-    pub better: Better,
-    /// How many times better Ferrule must be.
-    pub required: f64,
-}
-
-impl Row {
-    fn ratio(&self) -> f64 {
-        let peer = self.tuned.unwrap_or(self.installed);
-        if matches!(self.better, Better::Higher) { self.ferrule / peer } else { peer / self.ferrule }
-    }
+struct Row {
+    workload: &'static str,
+    figure: &'static str,
+    /// Ferrule comes first.
+    values: Vec<(Contender, f64)>,
+    /// Ferrule is this many times better than the last of them.
+    ratio: f64,
+    goal: f64,
 }
 
 #[derive(Default)]
 pub struct Report {
     workload: &'static str,
-    rows: Vec<(&'static str, Row)>,
+    rows: Vec<Row>,
     notes: Vec<String>,
     has_missed: bool,
 }
@@ -41,57 +41,70 @@ impl Report {
         self.workload = workload;
     }
 
-    pub fn add(&mut self, row: Row) {
-        self.rows.push((self.workload, row));
+    pub fn add(&mut self, figure: &'static str, better: Better, values: Vec<(Contender, f64)>, goal: f64) {
+        let ferrule = values[0].1;
+        let peer = values[values.len() - 1].1;
+        let ratio = match better {
+            Better::Higher => ferrule / peer,
+            Better::Lower => peer / ferrule,
+        };
+        let goal = match baseline() {
+            _ if values.len() == 1 => 1.0,
+            Some(_) => BASELINE_GOAL,
+            None => goal,
+        };
+        self.has_missed |= ratio < goal;
+        self.rows.push(Row { workload: self.workload, figure, values, ratio, goal });
     }
 
     pub fn note(&mut self, note: String) {
         self.notes.push(note);
     }
 
-    /// For a figure that has no peer.
+    /// Records a figure that has no peer.
     pub fn require(&mut self, is_met: bool, note: String) {
         self.has_missed |= !is_met;
         self.note(if is_met { note } else { note + " MISSED" });
     }
 
-    /// Of the workloads that have a rate, CPU and memory.
+    /// Draws the workloads that have a figure for CPU.
     fn write_chart(&self) {
-        let workloads = self.rows.chunk_by(|one, other| one.0 == other.0).filter_map(|rows| {
-            Some((rows[0].0, <&[_; 3]>::try_from(rows).ok()?.each_ref().map(|(_, row)| row.ratio())))
+        let workloads = self.rows.chunk_by(|one, other| one.workload == other.workload).filter_map(|rows| {
+            let ratio = |figure| rows.iter().find(|row| row.figure == figure).map(|row| row.ratio);
+            ratio(CPU).map(|_| (rows[0].workload, [RATE, CPU, MEMORY].map(ratio)))
         });
         let path = ferrule_testkit::target_dir().join("performance.svg");
         std::fs::write(&path, crate::chart::svg(&Vec::from_iter(workloads))).unwrap();
         eprintln!("The chart is in {}", path.display());
     }
 
-    /// Fails if a ratio is missed.
+    /// Fails if a goal is missed.
     pub fn print(self) -> ExitCode {
-        self.write_chart();
-        let number = |value: f64| {
-            format!(
-                "{value:.*}",
-                if value >= 100.0 {
-                    0
-                } else if value >= 10.0 {
-                    1
-                } else {
-                    2
-                }
-            )
-        };
-        let mut all_met = !self.has_missed;
-        println!("\n| Workload | Figure | Ferrule | Connect as installed | Connect tuned | Times better | Goal |");
-        println!("|---|---|---|---|---|---|---|");
-        for (workload, row) in self.rows {
-            let (ratio, Row { figure, ferrule, installed, tuned, required, .. }) = (row.ratio(), row);
-            all_met &= ratio >= required;
-            let cells =
-                [number(ferrule), number(installed), tuned.map(number).unwrap_or_default(), format!("{ratio:.1}")];
-            let verdict = if ratio >= required { "" } else { ", MISSED" };
-            println!("| `{workload}` | {figure} | {} | {required}{verdict} |", cells.join(" | "));
+        let contenders = Contender::all();
+        if contenders.contains(&Contender::Tuned) {
+            self.write_chart();
         }
-        self.notes.iter().for_each(|note| println!("\n{note}"));
-        if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        let titles = Vec::from_iter(contenders.iter().map(|contender| contender.title()));
+        println!("\n| Workload | Figure | {} | Times better | Goal |", titles.join(" | "));
+        println!("{}|", "|---".repeat(titles.len() + 4));
+        for Row { workload, figure, values, ratio, goal } in self.rows {
+            let value_of = |contender| values.iter().find(|(own, _)| own == contender).map(|(_, value)| *value);
+            let cell = |contender| value_of(contender).map(three_digits).unwrap_or_default();
+            let cells = Vec::from_iter(contenders.iter().map(cell));
+            let verdict = if ratio >= goal { "" } else { ", MISSED" };
+            println!("| `{workload}` | {figure} | {} | {} | {goal}{verdict} |", cells.join(" | "), three_digits(ratio));
+        }
+        for note in &self.notes {
+            println!("\n{note}");
+        }
+        if self.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    }
+}
+
+fn three_digits(value: f64) -> String {
+    match value {
+        100.0.. => format!("{value:.0}"),
+        10.0.. => format!("{value:.1}"),
+        _ => format!("{value:.2}"),
     }
 }

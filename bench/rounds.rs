@@ -2,15 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use ferrule_testkit::{Kafka, Worker, tool};
+use ferrule_testkit::{Kafka, Worker};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::OwnedMessage;
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::Value;
 
-use crate::contender::Contender;
-use crate::report::{Better, Report, Row};
+use crate::contender::{Contender, baseline};
+use crate::report::{Better, CPU, MEMORY, RATE, Report};
 
+/// Two builds differ by less than two rounds of one build do, so they take turns for more rounds.
+const ROUNDS_BESIDE_BASELINE: usize = 6;
+const ROUNDS_BESIDE_CONNECT: usize = 2;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
@@ -29,7 +32,8 @@ pub fn measure(
     goal: u64,
     progress: impl Fn(&Worker) -> u64,
 ) -> Round {
-    let (cpu_before, created) = (worker.process().usage().cpu, Instant::now());
+    let cpu_before = worker.process().usage().cpu;
+    let created = Instant::now();
     match config {
         Value::Null => worker.order(name, "resume"),
         config => worker.create(name, config),
@@ -50,41 +54,64 @@ pub fn measure(
     Round { rate: timed / (last - first).as_secs_f64(), cpu_micros: cpu.as_secs_f64() * 1e6 / records as f64 }
 }
 
-/// Each contender warms up once and runs twice, and its better round counts. `required` is for rate, CPU and memory.
-/// `plugins` names the folder of Connect's.
+/// How many times better than its peer Ferrule should be.
+#[derive(Clone, Copy)]
+pub struct Goals {
+    rate: f64,
+    cpu: f64,
+    memory: Option<f64>,
+}
+
+impl Goals {
+    pub fn all(rate: f64, cpu: f64, memory: f64) -> Self {
+        Self { rate, cpu, memory: Some(memory) }
+    }
+
+    pub fn speed(rate: f64, cpu: f64) -> Self {
+        Self { rate, cpu, memory: None }
+    }
+}
+
+/// Each contender warms up once, and its fastest round after that counts.
 pub fn compare(
-    kafka: &Kafka,
     report: &mut Report,
-    plugins: &str,
-    required: [f64; 3],
-    mut round: impl FnMut(Contender, &mut Worker, &str) -> Round,
+    goals: Goals,
+    new_worker: impl Fn(Contender) -> Worker,
+    mut run: impl FnMut(Contender, &mut Worker, &str) -> Round,
 ) {
-    let [ferrule, installed, tuned] = Contender::ALL.map(|contender| {
-        let mut worker = contender.worker(Some(kafka));
-        if contender != Contender::Ferrule {
-            worker.set("plugin.path", tool(plugins).to_str().unwrap());
+    // An idle JVM still takes CPU, so only builds of Ferrule are up at the same time.
+    let (together, rounds) =
+        if baseline().is_some() { (2, ROUNDS_BESIDE_BASELINE) } else { (1, ROUNDS_BESIDE_CONNECT) };
+    let all = if goals.memory.is_some() { Contender::all().to_vec() } else { Contender::for_speed() };
+    let mut rates = Vec::new();
+    let mut cpu = Vec::new();
+    let mut memory = Vec::new();
+    for contenders in all.chunks(together) {
+        let start = |&contender: &Contender| (contender, new_worker(contender).started(), Vec::new());
+        let mut runners = Vec::from_iter(contenders.iter().map(start));
+        for number in 0..=rounds {
+            for (contender, worker, results) in &mut runners {
+                let name = format!("{contender:?}-{}-{number}", worker.port);
+                let result = run(*contender, worker, &name);
+                eprintln!("  {contender:?}: {:.0} records/s, {:.2} µs", result.rate, result.cpu_micros);
+                results.push(result);
+            }
         }
-        worker.start();
-        let [_, first, second] = [0, 1, 2].map(|number| {
-            let name = format!("{contender:?}-{}-{number}", worker.port);
-            let result = round(contender, &mut worker, &name);
-            eprintln!("  {contender:?}: {:.0} records/s, {:.2} µs", result.rate, result.cpu_micros);
-            result
-        });
-        let best = if first.rate >= second.rate { first } else { second };
-        [best.rate / 1000.0, best.cpu_micros, worker.process().usage().peak_mib]
-    });
-    let figures = [("1,000 records/s", Better::Higher), ("CPU µs/record", Better::Lower), ("peak MiB", Better::Lower)];
-    for (at, (figure, better)) in figures.into_iter().enumerate() {
-        let tuned = (at < 2).then_some(tuned[at]);
-        report.add(Row {
-            figure,
-            ferrule: ferrule[at],
-            installed: installed[at],
-            tuned,
-            better,
-            required: required[at],
-        });
+        for (contender, mut worker, results) in runners {
+            let best = results[1..].iter().max_by(|a, b| a.rate.total_cmp(&b.rate)).unwrap();
+            rates.push((contender, best.rate / 1000.0));
+            cpu.push((contender, best.cpu_micros));
+            let peak_mib = worker.process().usage().peak_mib;
+            eprintln!("  {contender:?}: {peak_mib:.0} MiB at the peak");
+            if Contender::for_memory().contains(&contender) {
+                memory.push((contender, peak_mib));
+            }
+        }
+    }
+    report.add(RATE, Better::Higher, rates, goals.rate);
+    report.add(CPU, Better::Lower, cpu, goals.cpu);
+    if let Some(goal) = goals.memory {
+        report.add(MEMORY, Better::Lower, memory, goal);
     }
 }
 
@@ -102,7 +129,7 @@ pub fn end_offset(reader: &BaseConsumer, topic: &str) -> u64 {
     reader.fetch_watermarks(topic, 0, PATIENCE).map_or(0, |(_, end)| end as u64)
 }
 
-/// A thousand messages from this offset on.
+/// Reads a thousand messages from this offset on.
 pub fn sample(reader: &BaseConsumer, topic: &str, start: u64) -> Vec<OwnedMessage> {
     let mut list = TopicPartitionList::new();
     list.add_partition_offset(topic, 0, Offset::Offset(start as i64)).unwrap();

@@ -3,12 +3,14 @@
 use ferrule_testkit::Kafka;
 use serde_json::json;
 
-use crate::files::into_file;
+use crate::distance::Distance;
+use crate::files::{Lines, into_file};
 use crate::report::Report;
+use crate::rounds::Goals;
 
 const ORDERS: u64 = 1_500_000;
 
-/// About 200 bytes.
+/// An order has about 200 bytes.
 fn order(number: u64) -> String {
     let order = json!({
         "id": number,
@@ -51,5 +53,6 @@ pub fn transforms(kafka: &Kafka, report: &mut Report) {
         "transforms.time.target.type": "string",
         "transforms.time.format": "yyyy-MM-dd HH:mm:ss",
     });
-    into_file(kafka, report, [5.0, 5.0, 6.0], ORDERS, order, transformed, &settings);
+    let lines = Lines { records: ORDERS, input: order, expected: transformed };
+    into_file(kafka, report, Distance::Loopback, Goals::all(6.0, 6.0, 8.0), lines, &settings);
 }

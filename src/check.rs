@@ -1,40 +1,54 @@
 //! `ferrule plugin check`: prints the conformance kit's findings.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use ferrule_worker::conformance::{self, Finding, Verdict};
+use ferrule_conformance::{Finding, Verdict};
 
-/// No check has failed, but some could not be run.
+use crate::command::Result;
+
+/// The exit code when no check has failed, but some could not be run.
 const INCOMPLETE: u8 = 2;
 
-/// `DIALECT=NAME`, as the worker's setting.
-pub fn odbc_driver(argument: &str) -> Result<(String, String), &'static str> {
-    let parts = argument.split_once('=').filter(|(dialect, _)| ["db2", "hana", "postgresql"].contains(dialect));
-    let setting = parts.map(|(dialect, name)| (format!("odbc.driver.{dialect}"), name.into()));
-    setting.ok_or("write db2=NAME, hana=NAME or postgresql=NAME")
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The .wasm file.
+    file: PathBuf,
+    /// A connector file for each plugin that needs settings. The plugin really runs under it, so name test systems.
+    connector_files: Vec<PathBuf>,
+    /// A JSON array of the records that sinks and transforms get, such as [{"key": 1, "value": {"a": 2}}].
+    #[arg(long)]
+    records: Option<PathBuf>,
+    /// What a worker's odbc.driver.DIALECT would be. Give it once for each dialect.
+    #[arg(long, value_name = "DIALECT=NAME", value_parser = odbc_driver_setting)]
+    odbc_driver: Vec<(String, String)>,
 }
 
-pub fn check(file: &Path, configs: &[PathBuf], records: Option<&Path>, drivers: Vec<(String, String)>) -> ExitCode {
-    let (mut failed, mut not_run) = (false, false);
+fn odbc_driver_setting(argument: &str) -> Result<(String, String), &'static str> {
+    match argument.split_once('=') {
+        Some((dialect @ ("db2" | "hana" | "postgresql"), name)) => Ok((format!("odbc.driver.{dialect}"), name.into())),
+        _ => Err("write db2=NAME, hana=NAME or postgresql=NAME"),
+    }
+}
+
+pub async fn run(Arguments { file, connector_files, records, odbc_driver }: Arguments) -> Result<ExitCode> {
+    let mut any_failed = false;
+    let mut any_not_run = false;
     let report = |Finding { class, check, verdict }| {
-        let (word, detail) = match verdict {
+        any_failed |= matches!(verdict, Verdict::Failed(_));
+        any_not_run |= matches!(verdict, Verdict::NotRun(_));
+        let (label, detail) = match verdict {
             Verdict::Passed(detail) => ("ok", detail),
             Verdict::Failed(detail) => ("FAILED", detail),
             Verdict::NotRun(detail) => ("NOT RUN", detail),
         };
-        (failed, not_run) = (failed || word == "FAILED", not_run || word == "NOT RUN");
-        println!("{word:7} {class} {check}: {detail}");
+        println!("{label:7} {class} {check}: {detail}");
     };
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| error.to_string());
-    let checked = runtime.and_then(|runtime| {
-        let checked =
-            runtime.block_on(conformance::check(file, configs, records, &drivers.into_iter().collect(), report));
-        runtime.shutdown_background();
-        checked
-    });
-    match checked.inspect_err(|reason| eprintln!("error: {reason}")) {
-        Ok(()) if !failed => (if not_run { INCOMPLETE } else { 0 }).into(),
-        _ => ExitCode::FAILURE,
-    }
+    let drivers = odbc_driver.into_iter().collect();
+    ferrule_conformance::check(&file, &connector_files, records.as_deref(), &drivers, report).await?;
+    Ok(match (any_failed, any_not_run) {
+        (true, _) => ExitCode::FAILURE,
+        (false, true) => INCOMPLETE.into(),
+        (false, false) => ExitCode::SUCCESS,
+    })
 }

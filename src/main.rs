@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod command;
 mod migrate;
 mod operate;
 mod remote;
@@ -11,8 +12,10 @@ mod state;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
-use ferrule_worker::Level;
+use clap::{CommandFactory, Parser, Subcommand};
+use ferrule_config::Level;
+
+use crate::run::LogFormat;
 
 /// A Kafka Connect worker whose connectors are sandboxed WebAssembly components.
 #[derive(Parser)]
@@ -53,56 +56,35 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 #[derive(Subcommand)]
 enum PluginCommand {
     /// Lists a worker's connectors, and the files that they come from.
-    List(operate::With<operate::plugins::List>),
-    /// Shows the plugins that a file holds, their keys, and what they ask to reach.
+    List(operate::WithSession<operate::plugins::List>),
+    /// Shows the plugins that a file holds, their keys, and the access that they ask for.
     Inspect(operate::plugins::Inspect),
     /// Writes a project for a new plugin, which builds with one command.
     New(scaffold::Arguments),
     /// Checks a component's plugins against the contract, with no broker.
     ///
     /// Exits with 1 if a check fails, and with 2 if one could not be run.
-    Check {
-        /// The .wasm file.
-        file: PathBuf,
-        /// A connector file for each plugin that needs settings. The plugin really runs under it, so name test systems.
-        connector_files: Vec<PathBuf>,
-        /// A JSON array of the records that sinks and transforms get, such as [{"key": 1, "value": {"a": 2}}].
-        #[arg(long)]
-        records: Option<PathBuf>,
-        /// What a worker's odbc.driver.DIALECT would be. Give it once for each dialect.
-        #[arg(long, value_name = "DIALECT=NAME", value_parser = check::odbc_driver)]
-        odbc_driver: Vec<(String, String)>,
-    },
+    Check(check::Arguments),
 }
 
 fn main() -> ExitCode {
     match Cli::parse().command {
-        Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format == LogFormat::Json),
-        Command::Migrate(arguments) => remote::run_command(migrate::run(&arguments)),
-        Command::State(command) => remote::run_command(command.run()),
-        Command::Operate(command) => command.run(),
+        Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format),
+        Command::Migrate(arguments) => command::block_on(migrate::run(&arguments)),
+        Command::State(state) => command::block_on(state.run()),
+        Command::Operate(operation) => operation.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ferrule", &mut script);
             operate::print::line(String::from_utf8_lossy(&script));
             ExitCode::SUCCESS
         }
-        Command::Plugin(PluginCommand::List(with)) => with.run(operate::plugins::list),
-        Command::Plugin(PluginCommand::Inspect(arguments)) => remote::run_command(operate::plugins::inspect(arguments)),
-        Command::Plugin(PluginCommand::New(arguments)) => scaffold::run(&arguments)
-            .inspect_err(|reason| eprintln!("error: {reason}"))
-            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
-        Command::Plugin(PluginCommand::Check { file, connector_files, records, odbc_driver }) => {
-            check::check(&file, &connector_files, records.as_deref(), odbc_driver)
-        }
+        Command::Plugin(PluginCommand::List(arguments)) => arguments.run(operate::plugins::list),
+        Command::Plugin(PluginCommand::Inspect(arguments)) => command::block_on(operate::plugins::inspect(arguments)),
+        Command::Plugin(PluginCommand::New(arguments)) => command::exit_code(scaffold::run(&arguments)),
+        Command::Plugin(PluginCommand::Check(arguments)) => command::block_on(check::run(arguments)),
     }
 }

@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::fmt;
-use std::process::{ExitCode, Termination};
 use std::time::Duration;
 
 use ferrule_credentials::Certificates;
@@ -11,11 +10,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode, Url};
 use serde_json::{Map, Value};
 
-pub type Result<T> = std::result::Result<T, String>;
+use crate::command::Result;
 
 /// Connect gives up on a request of its own after 90 s.
 const TIMEOUT: Duration = Duration::from_secs(100);
-const MAX_ANSWER_BYTES: usize = 512 << 20;
+const MAX_RESPONSE_BYTES: usize = 512 << 20;
 const ATTEMPTS_WHILE_REBALANCING: u32 = 30;
 
 #[derive(clap::Args)]
@@ -26,17 +25,17 @@ pub struct Address {
 }
 
 impl Address {
-    pub async fn connect(&self) -> Result<Cluster> {
-        Cluster::connect("--url", &self.url).await
+    pub async fn connect(&self) -> Result<RestClient> {
+        RestClient::connect("--url", &self.url).await
     }
 }
 
-pub struct Cluster {
-    client: reqwest::Client,
-    /// With any login.
+/// It displays as its URL, without the login.
+pub struct RestClient {
+    http: reqwest::Client,
     url: Url,
     pub is_ferrule: bool,
-    pub kafka: Value,
+    pub kafka_cluster_id: Value,
 }
 
 pub struct Connector {
@@ -44,88 +43,91 @@ pub struct Connector {
     pub config: Map<String, Value>,
     pub is_sink: bool,
     pub state: String,
-    /// Of its plugin.
-    pub version: Option<String>,
+    /// The version of the Java plugin. It is `None` on Ferrule.
+    pub java_version: Option<String>,
 }
 
-impl fmt::Display for Cluster {
+enum Response {
+    Success(Value),
+    NotFound(String),
+}
+
+impl fmt::Display for RestClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'))
     }
-}
-
-/// Runs a command to its end, and prints its error.
-pub fn run_command(command: impl Future<Output = Result<impl Termination>>) -> ExitCode {
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| error.to_string());
-    let outcome = runtime.and_then(|runtime| {
-        let outcome = runtime.block_on(command);
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.inspect_err(|reason| eprintln!("error: {reason}")).map_or(ExitCode::FAILURE, Termination::report)
 }
 
 pub fn escaped(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
 }
 
-impl Cluster {
+/// The items of a JSON array. Any other value has none.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+impl RestClient {
+    /// `flag` is the option that gave the URL, which errors name.
     pub async fn connect(flag: &str, url: &str) -> Result<Self> {
-        let url = Url::parse(&if url.contains("://") { url.trim().into() } else { format!("http://{}", url.trim()) });
-        let url = url
+        let with_scheme = if url.contains("://") { url.trim().into() } else { format!("http://{}", url.trim()) };
+        let url = Url::parse(&with_scheme)
             .ok()
             .filter(|url| url.scheme().starts_with("http"))
             .ok_or_else(|| format!("{flag} must be a URL such as http://connect:8083"))?;
-        let tls = Certificates::default().client_config(Verification::Full)?;
-        let builder =
-            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0);
-        let client =
-            builder.timeout(TIMEOUT).tls_backend_preconfigured(tls).build().map_err(|error| error.to_string())?;
-        let mut cluster = Self { client, url, is_ferrule: false, kafka: Value::Null };
-        let mut root = cluster.get("/").await?;
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(0)
+            .timeout(TIMEOUT)
+            .tls_backend_preconfigured(Certificates::default().client_config(Verification::Full)?)
+            .build()
+            .map_err(|error| error.to_string())?;
+        let mut client = Self { http, url, is_ferrule: false, kafka_cluster_id: Value::Null };
+        let mut root = client.get("/").await?;
         if root["version"].is_null() {
-            return Err(format!("{cluster} is not Connect's REST API. Check {flag}"));
+            return Err(format!("{client} is not Connect's REST API. Check {flag}"));
         }
-        cluster.is_ferrule = root["commit"].as_str().is_some_and(|commit| commit.starts_with("ferrule-"));
-        cluster.kafka = root["kafka_cluster_id"].take();
-        Ok(cluster)
+        client.is_ferrule = root["commit"].as_str().is_some_and(|commit| commit.starts_with("ferrule-"));
+        client.kafka_cluster_id = root["kafka_cluster_id"].take();
+        Ok(client)
     }
 
-    async fn exchange(
+    async fn send_once(
         &self,
         method: &Method,
         path: &str,
         body: &Value,
-    ) -> std::result::Result<(StatusCode, Vec<u8>), Box<dyn Error>> {
-        let request = self.client.request(method.clone(), format!("{}{path}", self.url.as_str().trim_end_matches('/')));
-        let request = if body.is_null() {
-            request
-        } else {
-            request.header("Content-Type", "application/json").body(body.to_string())
-        };
-        let (mut response, mut bytes) = (request.send().await.map_err(reqwest::Error::without_url)?, Vec::new());
+    ) -> Result<(StatusCode, Vec<u8>), Box<dyn Error>> {
+        let url = format!("{}{path}", self.url.as_str().trim_end_matches('/'));
+        let mut request = self.http.request(method.clone(), url);
+        if !body.is_null() {
+            request = request.header("Content-Type", "application/json").body(body.to_string());
+        }
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             bytes.extend(chunk);
-            if bytes.len() > MAX_ANSWER_BYTES {
-                return Err(format!("its answer has over {MAX_ANSWER_BYTES} bytes").into());
+            if bytes.len() > MAX_RESPONSE_BYTES {
+                return Err(format!("its answer has over {MAX_RESPONSE_BYTES} bytes").into());
             }
         }
         Ok((response.status(), bytes))
     }
 
-    /// A null body is no body. The inner error is that of a 404.
-    async fn request(&self, method: Method, path: &str, body: Value) -> Result<Result<Value>> {
+    /// Retries during a rebalance. A null `body` sends no body.
+    async fn send_with_retries(&self, method: Method, path: &str, body: Value) -> Result<Response> {
         let mut attempts = 1;
         loop {
-            let (status, bytes) = self.exchange(&method, path, &body).await.map_err(|error| {
+            let (status, bytes) = self.send_once(&method, path, &body).await.map_err(|error| {
                 let cause = std::iter::successors(Some(&*error), |&error| error.source()).last();
                 format!("{self} cannot be reached: {}", cause.unwrap_or(&*error))
             })?;
-            let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-            let message = answer["message"].as_str().or(status.canonical_reason()).unwrap_or_default();
+            let json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+            let message = json["message"].as_str().or(status.canonical_reason()).unwrap_or_default();
             match status.as_u16() {
-                200..300 => return Ok(Ok(answer)),
-                404 => return Ok(Err(message.into())),
+                200..300 => return Ok(Response::Success(json)),
+                404 => return Ok(Response::NotFound(message.into())),
                 409 | 500 if message.contains("rebalance") && attempts < ATTEMPTS_WHILE_REBALANCING => attempts += 1,
                 401 => return Err(format!("{self} asks for a login. Give a valid USER:PASSWORD@ before the host")),
                 code => return Err(format!("{message} ({code} from {self})")),
@@ -134,19 +136,26 @@ impl Cluster {
         }
     }
 
-    pub async fn ask(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        self.request(method, path, body).await?
+    /// A 404 is an error with the server's own message.
+    pub async fn request(&self, method: Method, path: &str, body: Value) -> Result<Value> {
+        match self.send_with_retries(method, path, body).await? {
+            Response::Success(json) => Ok(json),
+            Response::NotFound(message) => Err(message),
+        }
     }
 
-    /// `None` for 404.
+    /// A 404 is `None`.
     pub async fn try_send(&self, method: Method, path: &str, body: Value) -> Result<Option<Value>> {
-        Ok(self.request(method, path, body).await?.ok())
+        match self.send_with_retries(method, path, body).await? {
+            Response::Success(json) => Ok(Some(json)),
+            Response::NotFound(_) => Ok(None),
+        }
     }
 
-    /// For routes that an older Connect may lack.
+    /// A 404 is taken to mean that this version of Connect lacks the route.
     pub async fn send(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        let answer = self.try_send(method, path, body).await?;
-        answer.ok_or_else(|| {
+        let json = self.try_send(method, path, body).await?;
+        json.ok_or_else(|| {
             format!("{self} has no {path}. Offsets can be read from Kafka Connect 3.5, and set from 3.7")
         })
     }
@@ -157,30 +166,22 @@ impl Cluster {
 
     pub async fn connector(&self, name: &str) -> Result<Option<Connector>> {
         let path = format!("/connectors/{}", escaped(name));
-        let Some(Value::Object(config)) = self.try_send(Method::GET, &format!("{path}/config"), Value::Null).await?
-        else {
-            return Ok(None);
-        };
+        let config = self.try_send(Method::GET, &format!("{path}/config"), Value::Null).await?;
+        let Some(Value::Object(config)) = config else { return Ok(None) };
         let status = self.get(&format!("{path}/status")).await?;
         let mut version = status["connector"]["version"].clone();
-        // A status has it only from Connect 4.1.
+        // A status has the version only from Connect 4.1.
         if version.is_null() {
             let plugins = self.get("/connector-plugins").await?;
-            let plugin = plugins
-                .as_array()
-                .into_iter()
-                .flatten()
-                .find(|plugin| plugin.get("class") == config.get("connector.class"));
+            let plugin = items(&plugins).iter().find(|plugin| plugin.get("class") == config.get("connector.class"));
             version = plugin.map_or(Value::Null, |plugin| plugin["version"].clone());
         }
-        let (state, version) =
-            (status["connector"]["state"].as_str().unwrap_or_default().into(), version.as_str().map(Into::into));
         Ok(Some(Connector {
             name: name.into(),
             config,
             is_sink: status["type"] == "sink",
-            state,
-            version: version.filter(|_| !self.is_ferrule),
+            state: status["connector"]["state"].as_str().unwrap_or_default().into(),
+            java_version: version.as_str().filter(|_| !self.is_ferrule).map(Into::into),
         }))
     }
 }

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use include_dir::{Dir, File, include_dir};
 
-/// Parts of this repository under their own paths, as `build.rs` has picked them.
+/// Parts of this repository under their own paths, as the build script has picked them.
 static SOURCES: Dir<'_> = include_dir!("$OUT_DIR/scaffold");
 
 const MAX_NAME_BYTES: usize = 64;
 const PYTHON_PACKAGES: [&str; 2] = ["componentize-py", "msgpack"];
-const RUST_CRATES: [&str; 2] = ["model", "plugins/sdk"];
+const RUST_CRATES: [&str; 2] = ["model", "sdk/rust"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -49,7 +49,7 @@ type Project = BTreeMap<PathBuf, String>;
 pub fn run(arguments: &Arguments) -> Result<(), String> {
     let folder = &arguments.name;
     let name = plugin_name(folder)?;
-    refuse_occupied(folder)?;
+    check_empty(folder)?;
     write(folder, &project(name, arguments.lang, arguments.kind))?;
     println!(
         "Wrote {}. In that folder, ./build makes {name}.wasm, and README.md says how to run it.",
@@ -58,17 +58,17 @@ pub fn run(arguments: &Arguments) -> Result<(), String> {
     Ok(())
 }
 
-/// It becomes part of a file, a package, a class and a topic, so it takes only what all of them do.
+/// The name becomes part of a file, a package, a class and a topic, so it must be valid for all of them.
 fn plugin_name(folder: &Path) -> Result<&str, String> {
     let last = folder.file_name().unwrap_or_default();
-    let is_fit = |name: &&str| {
+    let is_valid = |name: &&str| {
         name.len() <= MAX_NAME_BYTES
             && name.starts_with(|first: char| first.is_ascii_alphanumeric())
             && name.chars().all(|character| character.is_ascii_alphanumeric() || "-_".contains(character))
     };
-    last.to_str().filter(is_fit).ok_or_else(|| {
+    last.to_str().filter(is_valid).ok_or_else(|| {
         let joined = words(&last.to_string_lossy()).collect::<Vec<_>>().join("-");
-        let example = Some(joined.as_str()).filter(is_fit).unwrap_or("my-plugin");
+        let example = Some(joined.as_str()).filter(is_valid).unwrap_or("my-plugin");
         format!(
             "'{}' cannot name a plugin. Use up to {MAX_NAME_BYTES} ASCII letters, digits, '-' and '_', \
              with a letter or digit first, such as '{example}'",
@@ -81,7 +81,7 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// As Connect's classes are named: `ticket-feed` gives `example.TicketFeedSourceConnector`.
+/// Names the class as Connect's are named: `ticket-feed` gives `example.TicketFeedSourceConnector`.
 fn class(name: &str, kind: Kind) -> String {
     let stem: String = words(name).map(|word| word[..1].to_uppercase() + &word[1..]).collect();
     let connector = |role| format!("example.{}{role}Connector", stem.strip_suffix(role).unwrap_or(&stem));
@@ -92,7 +92,7 @@ fn class(name: &str, kind: Kind) -> String {
     }
 }
 
-fn refuse_occupied(folder: &Path) -> Result<(), String> {
+fn check_empty(folder: &Path) -> Result<(), String> {
     let shown = folder.display();
     match fs::read_dir(folder).map(|mut entries| entries.next().is_some()) {
         Ok(true) => Err(format!("{shown} is not empty. Choose another name, or move that folder away")),
@@ -104,34 +104,34 @@ fn refuse_occupied(folder: &Path) -> Result<(), String> {
 }
 
 fn project(name: &str, language: Language, kind: Kind) -> Project {
-    let (kind_word, connector_files) = match kind {
+    let (kind_name, connector_files) = match kind {
         Kind::Source => ("source", "connector.properties"),
         Kind::Sink => ("sink", "connector.properties feed.properties"),
         Kind::Transform => ("transform", "connector.properties"),
     };
-    let (language_word, extension, main_file, needs) = match language {
+    let (language_name, extension, main_file, needs) = match language {
         Language::Rust => ("rust", "rs", "src/lib.rs", "Rust, installed by rustup"),
         Language::Python => ("python", "py", "plugin.py", "Python 3.10 or later"),
         Language::Js => ("js", "js", "plugin.js", "Node.js 20.19, or 22.12 or later"),
     };
 
     let mut project = Project::new();
-    for templates in ["common", kind_word, &format!("{language_word}/project")] {
+    for templates in ["common", kind_name, &format!("{language_name}/project")] {
         copy(&format!("sdk/templates/{templates}"), "", &mut project);
     }
-    project.insert(main_file.into(), source(&format!("sdk/templates/{language_word}/{kind_word}.{extension}")).into());
-    let blanks = [
+    project.insert(main_file.into(), source(&format!("sdk/templates/{language_name}/{kind_name}.{extension}")).into());
+    let placeholders = [
         ("{{name}}", name),
         ("{{package}}", &format!("plugin-{}", name.to_lowercase().replace('_', "-"))),
         ("{{class}}", &class(name, kind)),
-        ("{{kind}}", kind_word),
+        ("{{kind}}", kind_name),
         ("{{main_file}}", main_file),
         ("{{needs}}", needs),
         ("{{connector_files}}", connector_files),
         ("{{pins}}", &entries_for(source("scripts/requirements.txt"), |name| PYTHON_PACKAGES.contains(&name))),
     ];
     for text in project.values_mut() {
-        *text = blanks.iter().fold(text.clone(), |text, (blank, filling)| text.replace(blank, filling));
+        *text = placeholders.iter().fold(text.clone(), |text, (placeholder, value)| text.replace(placeholder, value));
     }
     add_sdk(language, &mut project);
     project
@@ -142,7 +142,9 @@ fn add_sdk(language: Language, project: &mut Project) {
     project.insert("ferrule/LICENSE".into(), source("LICENSE").into());
     let folder = match language {
         Language::Rust => {
-            RUST_CRATES.iter().for_each(|folder| copy(folder, &format!("ferrule/{folder}"), project));
+            for folder in RUST_CRATES {
+                copy(folder, &format!("ferrule/{folder}"), project);
+            }
             project.insert("ferrule/Cargo.toml".into(), rust_workspace());
             // The first build drops what it does not use, and keeps the versions that were tested.
             project.insert("Cargo.lock".into(), source("Cargo.lock").into());
@@ -155,7 +157,7 @@ fn add_sdk(language: Language, project: &mut Project) {
     project.insert("ferrule/wit/sdk.wit".into(), source("sdk/world.wit").into());
 }
 
-/// What the SDK's crates inherit from this repository's workspace.
+/// Makes a manifest with what the SDK's crates inherit from this repository's workspace.
 fn rust_workspace() -> String {
     let manifests = RUST_CRATES.map(|folder| source(&format!("{folder}/Cargo.toml"))).concat();
     let is_inherited = |name: &str| manifests.lines().any(|line| line.split(['.', ' ']).next() == Some(name));
@@ -167,23 +169,23 @@ fn rust_workspace() -> String {
     format!("[workspace]\nresolver = \"3\"\nmembers = {RUST_CRATES:?}\n{tables}")
 }
 
-/// The `name = ...` and `name==...` lines whose names are wanted.
+/// Picks the `name = ...` and `name==...` lines whose names are wanted.
 fn entries_for(text: &str, is_wanted: impl Fn(&str) -> bool) -> String {
     let lines = text.lines().filter(|line| line.split_once('=').is_some_and(|(name, _)| is_wanted(name.trim())));
     lines.collect::<Vec<_>>().join("\n")
 }
 
 fn source(path: &str) -> &'static str {
-    text_of(SOURCES.get_file(path).expect("build.rs embeds it"))
+    text_of(SOURCES.get_file(path).expect("the build embeds it"))
 }
 
 fn text_of(file: &'static File<'static>) -> &'static str {
-    file.contents_utf8().expect("build.rs embeds only text")
+    file.contents_utf8().expect("the build embeds only text")
 }
 
 /// A name loses its `.in`, which keeps this repository's tools from acting on the template.
 fn copy(from: &str, to: &str, project: &mut Project) {
-    let mut folders = vec![SOURCES.get_dir(from).expect("build.rs embeds it")];
+    let mut folders = vec![SOURCES.get_dir(from).expect("the build embeds it")];
     while let Some(folder) = folders.pop() {
         folders.extend(folder.dirs());
         for file in folder.files() {

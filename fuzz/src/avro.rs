@@ -1,4 +1,5 @@
-//! The Avro converter. The parts are a message without its head, the schema that it was written under, and any later one.
+//! Fuzzes the Avro converter. The parts of the input are a message without its magic byte and id, the schema that it
+//! was written under, and any later schemas.
 
 use ferrule_data::converters::Direction;
 
@@ -6,7 +7,8 @@ use crate::converters::{convert, converters, flag, messages, write_json};
 
 pub fn run(input: &[u8]) {
     let (choice, parts) = crate::split(input);
-    let (message, schemas) = ([&[0, 0, 0, 0, 1], parts[0]].concat(), &parts[1..]);
+    let message = [&[0, 0, 0, 0, 1], parts[0]].concat();
+    let schemas = &parts[1..];
     let settings = [
         ("schema.registry.url", "http://registry"),
         ("use.latest.version", flag(choice, 0)),

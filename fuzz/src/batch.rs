@@ -1,4 +1,4 @@
-//! What a guest hands over. The parts are data, a schema, descriptors, headers, and more schemas.
+//! Fuzzes a batch from a guest. The parts of the input are data, a schema, descriptors, headers, and more schemas.
 
 use ferrule_data::converters::Direction;
 use ferrule_model::Batch;
@@ -17,7 +17,7 @@ fn wire_batch(parts: &[&[u8]]) -> WireBatch {
     let [data, schema, records, headers] = [0, 1, 2, 3].map(|at| parts.get(at).copied().unwrap_or_default());
     let texts = [schema].into_iter().chain(parts.iter().skip(4).copied());
     let schemas = (1..).zip(texts).filter(|(_, text)| !text.is_empty());
-    // One record's value is all the data, so that it stays whole when that grows.
+    // The first record's value spans all the data, so that it stays valid when the fuzzer changes the data's length.
     let value = Encoding::Msgpack as u32 | u32::from(!schema.is_empty()) << 16;
     let whole = [0, 0, 0, 0, 0, 0, 0, value, 0, data.len() as u32, 0, 0].map(u32::to_le_bytes);
     WireBatch {

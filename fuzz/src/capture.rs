@@ -10,23 +10,24 @@ use ferrule_sdk::testing::{SourceTask, alter_offset, serve_tcp};
 /// What the server sends when it is asked for its log, before it closes.
 pub type Log = Rc<dyn Fn() -> Vec<u8>>;
 
+/// The bits of `choice` pick the handling modes.
 fn settings(choice: u8) -> Vec<(&'static str, &'static str)> {
     let times = ["adaptive_time_microseconds", "connect", "isostring", "structured", "nanoseconds", "microseconds"];
-    let (tolerance, decimals) = if choice & 2 == 0 { ("warn", "precise") } else { ("fail", "string") };
+    let is_tolerant = choice & 2 == 0;
     vec![
         ("topic.prefix", "p"),
         ("database.hostname", "server"),
         ("database.user", "user"),
         ("skipped.operations", "none"),
-        ("event.processing.failure.handling.mode", tolerance),
-        ("decimal.handling.mode", decimals),
+        ("event.processing.failure.handling.mode", if is_tolerant { "warn" } else { "fail" }),
+        ("decimal.handling.mode", if is_tolerant { "precise" } else { "string" }),
         ("provide.transaction.metadata", crate::converters::flag(choice, 2)),
         ("time.precision.mode", times[usize::from(choice >> 5) % times.len()]),
     ]
 }
 
 /// Polls until the task fails, as it does at the latest when the log ends. What it has stored by then must load again.
-/// `logs` has an answer for each time that it asks.
+/// `logs` has one answer for each time that the task asks for the log.
 pub fn run<S: Source, P: FnMut(&[u8]) -> Vec<u8> + 'static>(
     choice: u8,
     own_settings: &[(&'static str, &'static str)],

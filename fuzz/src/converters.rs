@@ -1,25 +1,24 @@
 //! The converters, as a task uses them.
 
-use ferrule_data::Mapped;
-use ferrule_data::converters::{CLASSES, Configured, Converters, Direction, Part};
+use ferrule_data::StageOutput;
+use ferrule_data::converters::{CLASSES, ConfiguredConverter, Converters, Direction, RecordPart};
 use ferrule_model::batch::Slot;
 use ferrule_model::{Batch, Datum};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-fn configure(class: &str, part: Part, settings: &[(&str, &str)]) -> Configured {
+fn configure(class: &str, part: RecordPart, settings: &[(&str, &str)]) -> ConfiguredConverter {
     let class = CLASSES.iter().find(|known| known.name.ends_with(class)).unwrap();
-    class
-        .configure(part, settings.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect(), false)
-        .unwrap()
+    let settings = settings.iter().map(|&(key, value)| (key.into(), value.into()));
+    class.configure(part, settings.collect(), false).unwrap()
 }
 
 /// `class` converts the values.
 pub fn converters(class: &str, settings: &[(&str, &str)]) -> Converters {
     Converters {
-        key: configure("StringConverter", Part::Key, &[]),
-        value: configure(class, Part::Value, settings),
-        header: configure("SimpleHeaderConverter", Part::Header, &[]),
+        key: configure("StringConverter", RecordPart::Key, &[]),
+        value: configure(class, RecordPart::Value, settings),
+        header: configure("SimpleHeaderConverter", RecordPart::Header, &[]),
     }
 }
 
@@ -37,7 +36,7 @@ pub fn json(choice: u8) -> Converters {
     converters("JsonConverter", &settings)
 }
 
-/// As they come from a topic.
+/// Returns a batch with these values, as it would come from a topic.
 pub fn messages(values: &[&[u8]]) -> Batch {
     let mut batch = Batch::default();
     for value in values {
@@ -48,33 +47,30 @@ pub fn messages(values: &[&[u8]]) -> Batch {
 }
 
 /// Schema Registry has `schemas` under the ids from 1, and the last is the latest. No record may go missing.
-pub fn convert(converters: &mut Converters, direction: Direction, batch: &Batch, schemas: &[&[u8]]) -> Mapped {
+pub fn convert(converters: &mut Converters, direction: Direction, batch: &Batch, schemas: &[&[u8]]) -> StageOutput {
     let registered = |id: usize| {
         let text = schemas.get(id.wrapping_sub(1)).ok_or("not found")?;
         Ok(json!({ "id": id, "schema": String::from_utf8_lossy(text) }))
     };
-    loop {
-        let (mapped, questions) = (converters.convert(direction, batch), converters.value.questions());
-        if questions.is_empty() {
-            let mut inputs = mapped.inputs.clone();
-            inputs.extend(mapped.failures.iter().map(|failure| failure.input));
-            inputs.sort_unstable();
-            assert!(inputs.into_iter().eq(0..batch.len() as u32) && mapped.inputs.len() == mapped.batch.len());
-            return mapped;
-        }
-        for question in questions {
-            let answer = match question.path.strip_prefix("/schemas/ids/") {
-                Some(id) => registered(id.parse().unwrap_or(0)),
-                None if question.body.is_some() => Ok(json!({ "id": 1, "version": 1 })),
-                None => registered(schemas.len()),
-            };
-            converters.value.answer(question, answer);
-        }
+    let mut mapped = StageOutput::default();
+    while let Some((part, request)) = converters.convert_until_request(direction, batch, &mut mapped) {
+        let response = match request.path.strip_prefix("/schemas/ids/") {
+            Some(id) => registered(id.parse().unwrap_or(0)),
+            None if request.body.is_some() => Ok(json!({ "id": 1, "version": 1 })),
+            None => registered(schemas.len()),
+        };
+        converters.respond(part, request, response);
     }
+    let mut inputs = mapped.inputs.clone();
+    inputs.extend(mapped.failures.iter().map(|failure| failure.input));
+    inputs.sort_unstable();
+    assert!(inputs.into_iter().eq(0..batch.len() as u32));
+    assert_eq!(mapped.inputs.len(), mapped.batch.len());
+    mapped
 }
 
-/// What is written must be JSON.
-pub fn write_json(choice: u8, batch: &Batch) -> Mapped {
+/// Writes the batch with the JSON converter, and checks that each value is valid JSON.
+pub fn write_json(choice: u8, batch: &Batch) -> StageOutput {
     let written = convert(&mut json(choice), Direction::ToTopic, batch, &[]);
     for value in written.batch.iter().map(|record| record.value()).filter(|value| !value.is_null()) {
         let text = str::from_utf8(value.bytes).unwrap();

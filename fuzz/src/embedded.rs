@@ -1,26 +1,12 @@
 //! The embedded log's own files. Their crate would bring librdkafka and sled, which take minutes to compile.
 
-#![allow(dead_code, reason = "the targets neither trim nor wait")]
+#![allow(dead_code, unused_imports, reason = "the targets neither trim nor wait")]
 
-#[path = "../../host/topics/src/embedded/frame.rs"]
-pub mod frame;
-#[path = "../../host/topics/src/embedded/log.rs"]
-pub mod log;
-#[path = "../../host/topics/src/embedded/partition.rs"]
-pub mod partition;
-#[path = "../../host/topics/src/embedded/writers.rs"]
-mod writers;
+#[path = "../../host/topics/src/embedded/files/mod.rs"]
+pub mod files;
 
-mod space {
-    #[derive(Default)]
-    pub struct Space;
-
-    impl Space {
-        pub fn add(&self, _bytes: u64) {}
-    }
-}
-
-pub mod stand_ins {
+/// The items that those files use of their own crate.
+pub mod substitutes {
     #[derive(Clone, Debug)]
     pub enum TopicsError {
         Failed(String),

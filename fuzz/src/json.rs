@@ -1,6 +1,6 @@
-//! The JSON converter. The parts are messages.
+//! Fuzzes the JSON converter. Each part of the input is a message.
 
-use ferrule_data::Mapped;
+use ferrule_data::StageOutput;
 use ferrule_data::converters::Direction;
 use ferrule_model::{MAX_DEPTH, Value};
 use serde::Deserialize;
@@ -16,7 +16,7 @@ pub fn run(input: &[u8]) {
     let mut records = together.batch.iter();
     for (input, message) in (0..).zip(&parts) {
         let alone = read(&[message]);
-        let in_batch = together.inputs.contains(&input).then(|| records.next().unwrap());
+        let in_batch = if together.inputs.contains(&input) { records.next() } else { None };
         let [one, other] = [alone.batch.iter().next(), in_batch]
             .map(|record| record.map(|record| (record.value().schema(), record.value().to_value().unwrap())));
         assert_eq!(one, other, "the messages before one have changed how it is read");
@@ -25,7 +25,7 @@ pub fn run(input: &[u8]) {
         }
     }
 
-    // Only Infinity and nulls that were once other values do not come back.
+    // What was written reads back the same, unless a value was altered, such as to Infinity or null.
     let written = write_json(choice, &together.batch);
     let again = convert(&mut json(choice), Direction::FromTopic, &written.batch, &[]);
     if together.altered + again.altered == 0 {
@@ -35,8 +35,8 @@ pub fn run(input: &[u8]) {
     }
 }
 
-/// As Connect does, we also take a byte order mark, leading zeros, and text after the first value.
-fn compare_with_serde(message: &[u8], read: &Mapped) {
+/// Like Connect, the converter also accepts a byte order mark, leading zeros, and text after the first value.
+fn compare_with_serde(message: &[u8], read: &StageOutput) {
     let ours = read.batch.iter().next().map(|record| record.value().to_value().unwrap());
     match (serde_json::from_slice::<Json>(message), ours) {
         (Ok(theirs), Some(ours)) => assert!(read.altered > 0 || is_same(&ours, &theirs), "{ours:?} is not {theirs}"),
@@ -67,7 +67,10 @@ fn is_same(ours: &Value, theirs: &Json) -> bool {
             ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| is_same(ours, theirs))
         }
         (Value::Map(ours), Json::Object(theirs)) => {
-            let has = |(key, value): &(Value, Value)| matches!(key, Value::String(key) if theirs.get(key).is_some_and(|theirs| is_same(value, theirs)));
+            let has = |(key, value): &(Value, Value)| {
+                let Value::String(key) = key else { return false };
+                theirs.get(key).is_some_and(|theirs| is_same(value, theirs))
+            };
             ours.len() == theirs.len() && ours.iter().all(has)
         }
         _ => false,

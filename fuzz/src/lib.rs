@@ -16,9 +16,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-// What the files that `embedded` and `journal` borrow expect of their own crates.
+// The files that `embedded` and `journal` borrow expect these names.
 extern crate self as ferrule_store;
-use embedded::stand_ins::{Fetched, Result, TopicsError, stopped_producer, sync_folder};
+use embedded::substitutes::{self as api, self as error, sync_folder};
 
 pub static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
     Ok("avro") => avro::run,
@@ -36,7 +36,8 @@ pub static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_T
 fn split(input: &[u8]) -> (u8, Vec<&[u8]>) {
     const SEPARATOR: &[u8] = b"\n~~\n";
     let (choice, rest) = input.split_first().unwrap_or((&0, &[]));
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for end in memchr::memmem::find_iter(rest, SEPARATOR).chain([rest.len()]) {
         parts.push(&rest[start..end]);
         start = end + SEPARATOR.len();

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use ferrule_model::plugin::TopicPartition;
 use ferrule_model::{Batch, Datum};
 
-use crate::Fetched;
+use crate::api::Fetched;
 use crate::converters::messages;
-use crate::embedded::frame::{self, Header};
-use crate::embedded::log::{Log, segment_path};
-use crate::embedded::partition::{Cursor, Partition};
+use crate::embedded::files::frame::{self, Header};
+use crate::embedded::files::log::{Log, segment_path};
+use crate::embedded::files::{Cursor, Partition};
 
 pub fn run(input: &[u8]) {
-    let ((choice, parts), folder) = (crate::split(input), crate::empty_folder().join("0"));
+    let (choice, parts) = crate::split(input);
+    let folder = crate::empty_folder().join("0");
     if choice & 1 == 0 { damaged(choice, &parts, &folder) } else { forged(choice, &parts, &folder) }
 }
 
@@ -24,7 +25,9 @@ fn read(log: Log, choice: u8) -> (Fetched, bool) {
     let partition = Arc::new(Partition::new(name, log, Arc::default()));
     let bounds = partition.bounds();
     let first = bounds.start.saturating_add((choice >> 6).into()).min(bounds.end);
-    let (mut cursor, mut all, mut is_sound) = (Cursor::new(partition, first), Fetched::default(), true);
+    let mut cursor = Cursor::new(partition, first);
+    let mut all = Fetched::default();
+    let mut is_sound = true;
     while is_sound && cursor.next_offset < bounds.end {
         let before = all.offsets.len();
         is_sound = cursor.read(&mut all, |fetched| fetched.is_full(before + 2)).is_ok();
@@ -38,9 +41,11 @@ fn read(log: Log, choice: u8) -> (Fetched, bool) {
 fn damaged(choice: u8, parts: &[&[u8]], folder: &Path) {
     let segment_bytes = if choice & 2 == 0 { 1 << 20 } else { 100 };
     Log::create(folder).unwrap();
-    let (log, values) = (Log::open(folder.into(), segment_bytes).unwrap(), &parts[1..]);
+    let log = Log::open(folder.into(), segment_bytes).unwrap();
+    let values = &parts[1..];
     for values in values.chunks(1 + usize::from(choice >> 2 & 3)) {
-        let (batch, mut body): (Batch, _) = (messages(values), Vec::new());
+        let batch: Batch = messages(values);
+        let mut body = Vec::new();
         batch.iter().for_each(|record| frame::encode(record, 7, &mut body));
         log.append(&body, values.len() as u32).unwrap();
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use crate::DataError;
 use crate::config::{Settings, trim};
 
-/// Refuses changes to values, or counts them.
+/// Refuses to change a value under `errors.strict`, and otherwise counts the values that were changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alterations {
     is_strict: bool,
@@ -21,7 +21,7 @@ impl Alterations {
         Self { is_strict, count: 0 }
     }
 
-    /// As a connector's config asks.
+    /// Reads `errors.strict` from a connector's config.
     pub fn of(connector: &Settings) -> Self {
         Self::new(!connector.get(Self::KEY).is_some_and(|value| trim(value).eq_ignore_ascii_case("false")))
     }
@@ -31,7 +31,8 @@ impl Alterations {
         self.is_strict
     }
 
-    /// Call it before changing a value that cannot be carried. `problem` gives the cause and a remedy, and never the value.
+    /// Call this before changing a value that cannot be kept as it is. `problem` gives the cause and a remedy, and
+    /// never the value.
     #[cold]
     pub fn allow(&mut self, problem: impl Display) -> Result<(), DataError> {
         if self.is_strict {

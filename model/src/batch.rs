@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{DataError, Schema, SchemaRef, Value, msgpack};
+use rmp::Marker;
+
+use crate::{Schema, SchemaRef};
 
 /// How the bytes of a key, value or header are to be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,9 +53,9 @@ pub struct Header {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Descriptor {
     pub topic: u32,
-    /// Negative for none.
+    /// A negative number means that the record has no partition.
     pub partition: i32,
-    /// Negative for none.
+    /// A negative number means that the record has no timestamp.
     pub timestamp: i64,
     pub key: Slot,
     pub value: Slot,
@@ -69,7 +71,7 @@ pub struct Datum<'a> {
 }
 
 impl<'a> Datum<'a> {
-    /// No value and no schema: as a record's value, a tombstone.
+    /// A null with no schema. As a record's value, it is a tombstone.
     pub const NULL: Self = Self { encoding: Encoding::Null, schema: None, bytes: &[] };
 
     pub fn text(text: &'a str) -> Self {
@@ -93,11 +95,7 @@ impl<'a> Datum<'a> {
     }
 
     pub fn is_null(&self) -> bool {
-        self.encoding == Encoding::Null || (self.encoding == Encoding::Msgpack && self.bytes == [msgpack::NIL])
-    }
-
-    pub fn to_value(self) -> Result<Value, DataError> {
-        Value::unpack(self)
+        self.encoding == Encoding::Null || (self.encoding == Encoding::Msgpack && self.bytes == [Marker::Null.to_u8()])
     }
 }
 
@@ -107,7 +105,8 @@ impl<'a> From<Option<&'a [u8]>> for Datum<'a> {
     }
 }
 
-/// Records with all that they refer to. Indices and spans are in bounds, but values are not yet checked.
+/// Records, with the schemas, topics and bytes that they refer to. Indices and spans are in bounds, but values are
+/// checked only when they are read.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub schemas: Vec<SchemaRef>,
@@ -126,7 +125,7 @@ impl Batch {
         self.records.is_empty()
     }
 
-    /// Roughly the memory that the batch takes.
+    /// Returns roughly how many bytes of memory the batch takes.
     pub fn weight(&self) -> usize {
         self.data.len() + size_of_val(&self.records[..]) + size_of_val(&self.headers[..])
     }
@@ -149,21 +148,23 @@ impl Batch {
 
     #[inline]
     pub fn topic_index(&mut self, topic: &str) -> u32 {
-        self.topics.iter().rposition(|known| crate::bytes::is_same(known, topic)).unwrap_or_else(|| {
-            self.topics.push(topic.into());
-            self.topics.len() - 1
-        }) as u32
+        let known = self.topics.iter().rposition(|known| crate::bytes::is_same(known, topic));
+        if let Some(index) = known {
+            return index as u32;
+        }
+        self.topics.push(topic.into());
+        self.topics.len() as u32 - 1
     }
 
-    /// The number by which a slot names this schema.
+    /// Returns the number by which a [`Slot`] names this schema, and adds the schema if it is new.
     #[inline]
     pub fn schema_number(&mut self, schema: Option<&SchemaRef>) -> u32 {
         let Some(schema) = schema else { return 0 };
-        let index = self.schemas.iter().rposition(|known| Arc::ptr_eq(known, schema)).unwrap_or_else(|| {
-            self.schemas.push(schema.clone());
-            self.schemas.len() - 1
-        });
-        index as u32 + 1
+        if let Some(index) = self.schemas.iter().rposition(|known| Arc::ptr_eq(known, schema)) {
+            return index as u32 + 1;
+        }
+        self.schemas.push(schema.clone());
+        self.schemas.len() as u32
     }
 
     #[inline]
@@ -178,13 +179,6 @@ impl Batch {
         Slot { encoding: datum.encoding, schema: self.schema_number(datum.schema), span: self.add_bytes(datum.bytes) }
     }
 
-    pub fn add_value(&mut self, value: &Value, schema: Option<&SchemaRef>) -> Result<Slot, DataError> {
-        let start = self.data.len();
-        value.pack(schema.map(|schema| &**schema), &mut self.data)?;
-        let span = Span::between(start, self.data.len());
-        Ok(Slot { encoding: Encoding::Msgpack, schema: self.schema_number(schema), span })
-    }
-
     /// Adds a record with no partition, timestamp or headers yet.
     #[inline]
     pub fn push(&mut self, topic: &str, key: Slot, value: Slot) -> &mut Descriptor {
@@ -192,7 +186,7 @@ impl Batch {
         self.push_numbered(topic, key, value)
     }
 
-    /// As `push`, with an index into `topics`.
+    /// Does what [`Batch::push`] does, given an index into `topics`.
     #[inline]
     pub fn push_numbered(&mut self, topic: u32, key: Slot, value: Slot) -> &mut Descriptor {
         let headers = Span { start: self.headers.len() as u32, len: 0 };
@@ -204,7 +198,7 @@ impl Batch {
         let name = self.add_bytes(name);
         let own = &mut self.records.last_mut().expect("a header follows its record").headers;
         if own.range().end != self.headers.len() {
-            // It shares them with an earlier record.
+            // The record shares its headers with an earlier one, so it needs its own copy of them.
             self.headers.extend_from_within(own.range());
             own.start = self.headers.len() as u32 - own.len;
         }
@@ -214,14 +208,16 @@ impl Batch {
 
     /// Copies a record from another batch.
     pub fn push_copy(&mut self, record: Record<'_>) -> &mut Descriptor {
-        let (key, value) = (self.add_datum(record.key()), self.add_datum(record.value()));
+        let key = self.add_datum(record.key());
+        let value = self.add_datum(record.value());
         self.push(record.topic(), key, value);
         for (name, value) in record.headers() {
             let value = self.add_datum(value);
             self.push_header(name, value);
         }
         let copy = self.records.last_mut().expect("a record was just pushed");
-        (copy.partition, copy.timestamp) = (record.descriptor.partition, record.descriptor.timestamp);
+        copy.partition = record.descriptor.partition;
+        copy.timestamp = record.descriptor.timestamp;
         copy
     }
 }
@@ -258,7 +254,7 @@ impl<'a> Record<'a> {
         self.batch.datum(self.descriptor.value)
     }
 
-    /// Names and values. Plugins see names in UTF-8, but other producers may write anything to a topic.
+    /// Returns names and values. A plugin sees names in UTF-8, but a name that was read from a topic may be any bytes.
     #[inline]
     pub fn headers(&self) -> impl ExactSizeIterator<Item = (&'a [u8], Datum<'a>)> + use<'a> {
         let batch = self.batch;

@@ -1,55 +1,56 @@
-//! Copying and comparing the short runs of bytes that values are made of.
+//! Copying and comparing short runs of bytes.
+//!
+//! A call to `memcpy` or `memcmp` costs more than the work on a few bytes, and in a guest several times more. These
+//! functions instead cover a short run with its first `N` and its last `N` bytes, which may overlap.
 
-/// As `extend_from_slice`, whose call to `memcpy` costs more than a short copy, and in a guest several times more.
+/// Does what [`Vec::extend_from_slice`] does.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     #[inline(always)]
-    fn ends<const N: usize>(to: &mut [std::mem::MaybeUninit<u8>], from: &[u8]) {
-        let last = from.len() - N;
-        to[..N].write_copy_of_slice(&from[..N]);
-        to[last..].write_copy_of_slice(&from[last..]);
+    fn append_ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
+        let start = out.len();
+        let last = bytes.len() - N;
+        out.extend_from_slice(&bytes[..N]);
+        out.truncate(start + last);
+        out.extend_from_slice(&bytes[last..][..N]);
     }
-    let len = bytes.len();
-    out.reserve(len);
-    let to = &mut out.spare_capacity_mut()[..len];
-    match len {
+    match bytes.len() {
         0 => {}
-        1..4 => [0, len / 2, len - 1].into_iter().for_each(|at| _ = to[at].write(bytes[at])),
-        4..8 => ends::<4>(to, bytes),
-        8..16 => ends::<8>(to, bytes),
-        16..=32 => ends::<16>(to, bytes),
-        _ => _ = to.write_copy_of_slice(bytes),
+        1 => out.push(bytes[0]),
+        2..4 => append_ends::<2>(out, bytes),
+        4..8 => append_ends::<4>(out, bytes),
+        8..16 => append_ends::<8>(out, bytes),
+        16..=32 => append_ends::<16>(out, bytes),
+        _ => out.extend_from_slice(bytes),
     }
-    // SAFETY: each arm has written all `len` bytes.
-    unsafe { out.set_len(out.len() + len) };
 }
 
-/// As the slice's own, without a call to `memcmp`.
+/// Does what [`slice::strip_prefix`] does.
 #[inline(always)]
 pub fn strip_prefix<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     #[inline(always)]
-    fn ends<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+    fn same_ends<const N: usize>(one: &[u8], other: &[u8]) -> bool {
         (one.first_chunk::<N>() == other.first_chunk()) & (one.last_chunk::<N>() == other.last_chunk())
     }
     let (head, rest) = bytes.split_at_checked(prefix.len())?;
     let is_same = match prefix.len() {
         0 => true,
-        1..4 => ends::<1>(head, prefix) & (head[head.len() / 2] == prefix[prefix.len() / 2]),
-        4..8 => ends::<4>(head, prefix),
-        8..16 => ends::<8>(head, prefix),
-        16..=32 => ends::<16>(head, prefix),
+        1..4 => same_ends::<1>(head, prefix) & (head[head.len() / 2] == prefix[prefix.len() / 2]),
+        4..8 => same_ends::<4>(head, prefix),
+        8..16 => same_ends::<8>(head, prefix),
+        16..=32 => same_ends::<16>(head, prefix),
         _ => head == prefix,
     };
     is_same.then_some(rest)
 }
 
-/// As `==`, likewise.
+/// Does what `==` does.
 #[inline(always)]
 pub fn is_same(one: &str, other: &str) -> bool {
     one.len() == other.len() && strip_prefix(one.as_bytes(), other.as_bytes()).is_some()
 }
 
-/// As `any`, with no early exit, so that the compiler can use vector instructions.
+/// Does what [`Iterator::any`] does, but tests whole chunks, so that the compiler can use vector instructions.
 #[inline(always)]
 pub fn any(bytes: &[u8], test: impl Fn(u8) -> bool + Copy) -> bool {
     #[inline(always)]
@@ -72,7 +73,8 @@ mod tests {
     #[test]
     fn each_agrees_with_the_standard_library_at_every_length_and_place() {
         for len in 0..70 {
-            let (bytes, mut out) = (Vec::from_iter(1..=len), vec![0]);
+            let bytes = Vec::from_iter(1..=len);
+            let mut out = vec![0];
             append(&mut out, &bytes);
             assert_eq!(out, Vec::from_iter(0..=len));
             assert_eq!(strip_prefix(&[&bytes[..], b"rest"].concat(), &bytes), Some(&b"rest"[..]));

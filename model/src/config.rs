@@ -50,9 +50,9 @@ pub enum Rule {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grant {
     Nothing,
-    /// A host name; the payload names the key that holds the port.
+    /// The value is a host name. The string names the key that holds the port.
     Host(String),
-    /// The payload gives the default port of each scheme but `http` and `https`.
+    /// The value is a URL. The list gives the default port of each scheme other than `http` and `https`.
     Url(Vec<(String, u16)>),
     ReadPath,
     WritePath,
@@ -88,7 +88,7 @@ impl Problem {
         Self { key: key.into(), message: message.into() }
     }
 
-    /// In Connect's words for a value that it does not accept.
+    /// Words the problem as Connect does for a value that it does not accept.
     pub fn invalid(key: &str, value: &str, reason: impl std::fmt::Display) -> Self {
         Self::new(key, format!("Invalid value {value} for configuration {key}: {reason}"))
     }
@@ -112,7 +112,7 @@ pub struct Key {
     pub dependents: Vec<String>,
 }
 
-/// A key's value in its normal spelling, and what is wrong with it.
+/// A key's value in its normal form, and what is wrong with it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Checked {
     pub value: Option<String>,
@@ -192,7 +192,7 @@ impl Key {
         };
         match self.normalise(trim(text)) {
             Ok(value) => {
-                let errors = self.broken_rule(&value).map(|reason| invalid(&value, &reason)).into_iter().collect();
+                let errors = self.rule_violation(&value).map(|reason| invalid(&value, &reason)).into_iter().collect();
                 Checked { value: Some(value), errors }
             }
             Err(reason) => {
@@ -217,10 +217,10 @@ impl Key {
             KeyType::Int => number::<i32>(text, "INT"),
             KeyType::Long => number::<i64>(text, "LONG"),
             KeyType::Double => {
-                let mut spelled = Vec::new();
+                let mut written_form = Vec::new();
                 let number = text.parse::<f64>().map_err(|_| "Not a number of type DOUBLE")?;
-                crate::text::write_float(number, &mut spelled);
-                Ok(String::from_utf8_lossy(&spelled).into())
+                crate::text::write_float(number, &mut written_form);
+                Ok(String::from_utf8_lossy(&written_form).into())
             }
             KeyType::Boolean => Some(text.to_ascii_lowercase())
                 .filter(|text| text == "true" || text == "false")
@@ -228,7 +228,7 @@ impl Key {
         }
     }
 
-    fn broken_rule(&self, value: &str) -> Option<String> {
+    fn rule_violation(&self, value: &str) -> Option<String> {
         let compare = |bound: i64| match value.parse::<i64>() {
             Ok(number) => Some(number.cmp(&bound)),
             Err(_) => value.parse::<f64>().ok()?.partial_cmp(&(bound as f64)),
@@ -252,7 +252,7 @@ impl Key {
     }
 }
 
-/// What stands in for a password.
+/// What is shown in place of a password.
 pub const HIDDEN: &str = "[hidden]";
 
 /// Java's `trim`, which drops control characters as well as spaces.
@@ -260,17 +260,17 @@ pub fn trim(text: &str) -> &str {
     text.trim_matches(|character| character <= ' ')
 }
 
-/// An empty text is an empty list.
+/// Splits a list at its commas. An empty text is an empty list.
 pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
     Some(trim(text)).filter(|text| !text.is_empty()).into_iter().flat_map(|text| text.split(',').map(trim))
 }
 
-/// The settings whose keys start with `prefix`, without it.
+/// Returns the settings whose keys start with `prefix`, with the prefix removed.
 pub fn with_prefix<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>, prefix: &str) -> Settings {
     settings.into_iter().filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone()))).collect()
 }
 
-/// Settings that passed their definition, with its defaults filled in.
+/// Settings that were checked against a config definition, with its defaults filled in.
 #[derive(Clone, Default)]
 pub struct Config {
     values: Settings,
@@ -283,17 +283,19 @@ impl Config {
             if let Some(error) = errors.first() {
                 return Err(Error::bad_config(error));
             }
-            values.extend(value.map(|value| (key.name.clone(), value)));
+            if let Some(value) = value {
+                values.insert(key.name.clone(), value);
+            }
         }
         Ok(Self { values })
     }
 
-    /// `None` if the key is unset and has no default.
+    /// Returns `None` if the key is unset and has no default.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.values.get(key).map(String::as_str)
     }
 
-    /// A number, boolean or string.
+    /// Parses a number, boolean or string that must be set or have a default.
     pub fn get<T: FromStr>(&self, key: &str) -> Result<T, Error> {
         self.optional(key)?.ok_or_else(|| Error::bad_config(format!("'{key}' must be set")))
     }
@@ -307,7 +309,7 @@ impl Config {
         split_list(self.text(key).unwrap_or_default()).map(Into::into).collect()
     }
 
-    /// Every setting, the undefined ones too.
+    /// Returns every setting, including those that the definition does not have.
     pub fn settings(&self) -> &Settings {
         &self.values
     }

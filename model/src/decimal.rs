@@ -8,22 +8,22 @@ use num_bigint::{BigInt, Sign};
 use crate::DataError;
 use crate::bytes::append;
 
-/// Above PostgreSQL's largest `numeric`. Printing is quadratic, so there has to be a limit.
+/// Printing a decimal takes quadratic time, so its size is limited. PostgreSQL's largest `numeric` still fits.
 pub(crate) const MAX_BYTES: usize = 64 * 1024;
 const MAX_DIGITS: usize = 150_000;
-/// PostgreSQL's largest declared scale. Without a limit, one digit could stand for 64 KiB and milliseconds of work.
+/// This is PostgreSQL's largest declared scale. Without a limit, rescaling one digit could make 64 KiB.
 const MAX_ADDED_ZEROS: i64 = 1000;
 
 /// `unscaled` × 10<sup>−`scale`</sup>.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decimal {
-    /// Big-endian two's complement.
+    /// The bytes are in big-endian two's complement.
     pub unscaled: Vec<u8>,
     pub scale: i32,
 }
 
 impl Decimal {
-    /// The low 64 bits of the whole part, and whether that is all of the number.
+    /// Returns the low 64 bits of the whole part, and whether they equal the number.
     pub fn wrapping_integer(&self) -> (i64, bool) {
         let value = BigInt::from_signed_bytes_be(&self.unscaled);
         // Past these bounds the answer no longer changes.
@@ -36,12 +36,13 @@ impl Decimal {
         (low, fraction == BigInt::ZERO && whole == low.into())
     }
 
-    /// The same number at another scale, unless that would lose digits or add over a thousand.
+    /// Returns the same number at another scale, unless that would lose digits or add over a thousand zeros.
     pub fn rescale(&self, scale: i32) -> Option<Self> {
         let shift = i64::from(scale) - i64::from(self.scale);
         if self.unscaled.iter().all(|byte| *byte == 0) {
             return Some(Self { unscaled: vec![0], scale });
-        } else if shift > MAX_ADDED_ZEROS || -shift > self.unscaled.len() as i64 * 3 {
+        }
+        if shift > MAX_ADDED_ZEROS || -shift > self.unscaled.len() as i64 * 3 {
             return None;
         }
         let factor = BigInt::from(10).pow(shift.unsigned_abs() as u32);
@@ -84,16 +85,17 @@ impl fmt::Display for Decimal {
     }
 }
 
-/// As `BigDecimal` spells it.
+/// Appends the decimal as `BigDecimal.toString` writes it.
 pub fn write(unscaled: &[u8], scale: i32, out: &mut Vec<u8>) {
-    let (is_negative, mut short) = (unscaled.first().is_some_and(|first| *first >= 0x80), itoa::Buffer::new());
-    let long;
+    let is_negative = unscaled.first().is_some_and(|first| *first >= 0x80);
+    let mut buffer = itoa::Buffer::new();
+    let big_digits;
     let digits = if unscaled.len() <= 8 {
         let number = unscaled.iter().fold(-i64::from(is_negative), |number, &byte| number << 8 | i64::from(byte));
-        short.format(number.unsigned_abs())
+        buffer.format(number.unsigned_abs())
     } else {
-        long = BigInt::from_signed_bytes_be(unscaled).magnitude().to_string();
-        &long
+        big_digits = BigInt::from_signed_bytes_be(unscaled).magnitude().to_string();
+        &big_digits
     };
     let before_point = digits.len() as i64 - i64::from(scale);
     let mut add = |parts: &[&str]| parts.iter().for_each(|part| append(out, part.as_bytes()));

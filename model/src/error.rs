@@ -7,7 +7,7 @@ pub enum ErrorKind {
     Fatal,
 }
 
-/// An error that crosses the plugin boundary.
+/// An error that passes between a plugin and the worker.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

@@ -10,8 +10,7 @@ pub mod calendar;
 pub mod config;
 mod decimal;
 mod error;
-#[cfg(test)]
-mod growth_tests;
+mod escape;
 pub mod json;
 pub mod msgpack;
 pub mod odbc;

@@ -27,7 +27,7 @@ pub struct Target {
     pub user: String,
     pub password: String,
     pub tls: TlsMode,
-    /// PEM.
+    /// The trusted certificates, in PEM.
     pub roots: Option<String>,
 }
 
@@ -84,7 +84,7 @@ pub enum Datum {
 }
 
 impl Datum {
-    /// Roughly the memory that it takes.
+    /// Returns roughly how many bytes of memory the datum takes.
     pub fn weight(&self) -> usize {
         32 + self.text().len() + self.bytes().len()
     }
@@ -93,12 +93,12 @@ impl Datum {
         if let Self::Integer(number) = self { Some(*number) } else { None }
     }
 
-    /// Empty for anything else.
+    /// Returns an empty text if the datum is not text.
     pub fn text(&self) -> &str {
         if let Self::Text(text) = self { text } else { "" }
     }
 
-    /// Likewise.
+    /// Returns no bytes if the datum is of another type.
     pub fn bytes(&self) -> &[u8] {
         if let Self::Bytes(bytes) = self { bytes } else { &[] }
     }

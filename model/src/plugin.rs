@@ -1,4 +1,4 @@
-//! What plugins and the worker say to each other besides records. `wit/` documents each type.
+//! The types that pass between plugins and the worker, other than records. `wit/` documents each.
 
 use crate::config::Key;
 
@@ -14,7 +14,7 @@ pub enum PluginKind {
 }
 
 impl PluginKind {
-    /// As Connect's REST API names it.
+    /// Returns the name that Connect's REST API uses.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Sink => "sink",
@@ -46,7 +46,7 @@ pub enum Boundary {
     Abort,
 }
 
-/// After the first `records` records of its batch, `partition` stands at `offset`. Both are flat JSON.
+/// After the first `records` records of its batch, `partition` is at `offset`. Both of those are flat JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
     pub records: u32,
@@ -56,7 +56,7 @@ pub struct Checkpoint {
     pub boundary: Boundary,
 }
 
-/// Where a source partition stood at its last stored checkpoint.
+/// The offset and state of a source partition at its last stored checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Position {
     pub offset: String,
@@ -115,7 +115,7 @@ pub struct Progress {
     pub lag_ms: Option<u64>,
 }
 
-/// One piece of a task's work.
+/// The progress of one piece of a task's work, such as the snapshot of one table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Part {
     pub name: String,
@@ -124,12 +124,12 @@ pub struct Part {
     pub total: Option<u64>,
 }
 
-/// What a source can promise under one config.
+/// Which kinds of transaction a source supports under one config.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TransactionSupport {
     /// A task that starts from a stored checkpoint sends no record from before it again.
     pub exactly_once: bool,
-    /// Its checkpoints say where transactions end.
+    /// The source's checkpoints say where transactions end.
     pub boundaries: bool,
 }
 
@@ -137,35 +137,35 @@ impl TransactionSupport {
     pub const EXACTLY_ONCE: Self = Self { exactly_once: true, boundaries: false };
 }
 
-/// What a Java connector needs to go on from a plugin's offsets.
+/// What a Java connector needs to resume from a plugin's offsets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HandBackPlan {
     pub settings: Vec<(String, String)>,
-    /// They hold until the connector has written to `started_topic`.
+    /// These further settings apply until the connector has written to `started_topic`.
     pub first_start: Vec<(String, String)>,
     pub started_topic: Option<String>,
 }
 
-/// What a transform reads besides its connector's records.
+/// A transform's request for a side input: topics that it reads besides its connector's records.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SideRequest {
     /// The transform's key that lists the topics.
     pub topics_key: String,
-    /// The one that names the source connector which fills them.
+    /// The transform's key that names the source connector which writes to those topics.
     pub connector_key: Option<String>,
-    /// What was saved under another identity is not restored.
+    /// State that was saved under another identity is not restored.
     pub identity: String,
-    /// By partition, for when nothing is saved.
+    /// The offset at which to start in each partition if no state is saved.
     pub start_offsets: Vec<(i32, i64)>,
-    /// For when records that are needed have expired.
+    /// What the operator is told to do if records that are needed have expired.
     pub remedy: String,
     pub timeout_ms: Option<u64>,
 }
 
-/// One step of such a transform's state.
+/// One entry in the saved state of a transform that has a side input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Saved {
     pub entry: Vec<u8>,
-    /// About the size of the whole state.
+    /// Roughly the size of the whole state.
     pub whole_bytes: u64,
 }

@@ -1,23 +1,24 @@
 //! Replacement strings as Java's `Matcher` reads them: `$1_x` is group 1 and then `_x`.
 
-enum Piece {
+enum Segment {
     Literal(char),
     Group(usize),
 }
 
-pub struct Replacement(Vec<Piece>);
+pub struct Replacement(Vec<Segment>);
 
 impl Replacement {
     /// `groups` has the name of each of the regex's groups, from group 0 on.
     pub fn new(text: &str, groups: &[Option<&str>]) -> Result<Self, String> {
-        let (mut pieces, mut rest) = (Vec::new(), text.chars().peekable());
+        let mut segments = Vec::new();
+        let mut rest = text.chars().peekable();
         while let Some(character) = rest.next() {
-            pieces.push(match character {
-                '\\' => Piece::Literal(rest.next().ok_or("a character to be escaped is missing")?),
+            segments.push(match character {
+                '\\' => Segment::Literal(rest.next().ok_or("a character to be escaped is missing")?),
                 '$' if rest.next_if_eq(&'{').is_some() => {
                     let name: String = rest.by_ref().take_while(|character| *character != '}').collect();
                     let group = groups.iter().position(|known| *known == Some(&name));
-                    Piece::Group(group.ok_or(format!("the regex has no group named {name}"))?)
+                    Segment::Group(group.ok_or(format!("the regex has no group named {name}"))?)
                 }
                 '$' => {
                     let digit = |character: &char| character.to_digit(10).map(|digit| digit as usize);
@@ -30,21 +31,22 @@ impl Replacement {
                         group = longer;
                         rest.next();
                     }
-                    (group < groups.len())
-                        .then_some(Piece::Group(group))
-                        .ok_or(format!("the regex has no group {group}"))?
+                    if group >= groups.len() {
+                        return Err(format!("the regex has no group {group}"));
+                    }
+                    Segment::Group(group)
                 }
-                other => Piece::Literal(other),
+                other => Segment::Literal(other),
             });
         }
-        Ok(Self(pieces))
+        Ok(Self(segments))
     }
 
     pub fn expand<'a>(&self, captured: impl Fn(usize) -> Option<&'a str>, out: &mut String) {
-        for piece in &self.0 {
-            match piece {
-                Piece::Literal(character) => out.push(*character),
-                Piece::Group(group) => out.extend(captured(*group)),
+        for segment in &self.0 {
+            match segment {
+                Segment::Literal(character) => out.push(*character),
+                Segment::Group(group) => out.extend(captured(*group)),
             }
         }
     }

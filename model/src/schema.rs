@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use crate::calendar::DAY_MS;
-use crate::{Value, json};
+use crate::escape::write_string;
 
 pub type SchemaRef = Arc<Schema>;
 
@@ -50,7 +50,7 @@ impl Type {
     }
 }
 
-/// The named types to which Connect gives a meaning of their own.
+/// Connect's logical types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Logical {
     Decimal { scale: i32 },
@@ -63,7 +63,7 @@ pub enum Logical {
 pub struct Field {
     name: String,
     schema: SchemaRef,
-    /// `,"name":`, escaped once instead of for every record.
+    /// The field's name as `,"name":`, so that it is escaped once and not for every record.
     pub(crate) json_label: Vec<u8>,
 }
 
@@ -71,7 +71,7 @@ impl Field {
     pub fn new(name: impl Into<String>, schema: impl Into<SchemaRef>) -> Self {
         let name = name.into();
         let mut json_label = vec![b','];
-        json::write_string(&name, &mut json_label);
+        write_string(&name, &mut json_label);
         json_label.push(b':');
         Self { name, schema: schema.into(), json_label }
     }
@@ -85,7 +85,7 @@ impl Field {
     }
 }
 
-/// Built by chaining, then shared as a [`SchemaRef`]. Make each schema once and reuse it.
+/// A schema is built by chaining calls, and then shared as a [`SchemaRef`]. Make each one once and reuse it.
 #[derive(Clone, Debug)]
 pub struct Schema {
     pub(crate) ty: Type,
@@ -94,19 +94,20 @@ pub struct Schema {
     pub(crate) version: Option<i32>,
     pub(crate) doc: Option<String>,
     pub(crate) parameters: Vec<(String, String)>,
-    /// In MessagePack.
+    /// The default value, in MessagePack.
     pub(crate) default: Option<Vec<u8>>,
     logical: Option<Logical>,
-    /// Those that are values of it as they stand. Empty unless its type is an integer.
+    /// The integers that are valid under this schema. The range is empty unless the type is an integer.
     pub(crate) integers: RangeInclusive<i64>,
-    json: OnceLock<String>,
+    /// The text of [`Schema::json`], which is made when it is first asked for.
+    pub(crate) json: OnceLock<String>,
 }
 
 impl Schema {
     /// A required schema with no name.
     pub fn new(ty: Type) -> Self {
         Self {
-            integers: integers(&ty, None),
+            integers: integer_range(&ty, None),
             ty,
             optional: false,
             name: None,
@@ -151,22 +152,23 @@ impl Schema {
         self.changed(|schema| schema.doc = Some(doc.into()))
     }
 
-    /// A name that is set already keeps its place.
+    /// A parameter that is already set keeps its position.
     pub fn with_parameter(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let (name, value) = (name.into(), value.into());
+        let name = name.into();
+        let value = value.into();
         self.changed(|schema| match schema.parameters.iter_mut().find(|(known, _)| *known == name) {
             Some(known) => known.1 = value,
             None => schema.parameters.push((name, value)),
         })
     }
 
-    /// As `with_parameter` for each, which would search all those before it.
+    /// Does what `with_parameter` would do for each, but in linear time.
     pub fn with_parameters(self, more: impl IntoIterator<Item = (String, String)>) -> Self {
         self.changed(|schema| {
-            let mut places = HashMap::new();
+            let mut positions = HashMap::new();
             for (name, value) in std::mem::take(&mut schema.parameters).into_iter().chain(more) {
-                let place = *places.entry(name.clone()).or_insert(schema.parameters.len());
-                match schema.parameters.get_mut(place) {
+                let position = *positions.entry(name.clone()).or_insert(schema.parameters.len());
+                match schema.parameters.get_mut(position) {
                     Some(known) => known.1 = value,
                     None => schema.parameters.push((name, value)),
                 }
@@ -174,24 +176,8 @@ impl Schema {
         })
     }
 
-    /// Fails if the value does not fit this schema.
-    pub fn with_default(self, value: &Value) -> Result<Self, crate::DataError> {
-        if *value == Value::Null {
-            return Ok(self);
-        }
-        let mut packed = Vec::new();
-        value.pack(Some(&self), &mut packed)?;
-        self.with_packed_default(packed)
-    }
-
-    pub(crate) fn with_packed_default(self, packed: Vec<u8>) -> Result<Self, crate::DataError> {
-        // Writing it once proves that `json` cannot fail later.
-        json::Writer::FOR_DEFAULTS.write(crate::Datum::msgpack(&packed), Some(&self), &mut Vec::new())?;
-        let default = (packed != [crate::msgpack::NIL]).then_some(packed);
-        Ok(self.changed(|schema| schema.default = default))
-    }
-
-    fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
+    /// Applies a change, and works out again the members that follow from the others.
+    pub(crate) fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self.json = OnceLock::new();
         self.logical = match (self.name(), &self.ty) {
@@ -203,21 +189,18 @@ impl Schema {
             (Some(TIMESTAMP), Type::Int64) => Some(Logical::Timestamp),
             _ => None,
         };
-        self.integers = integers(&self.ty, self.logical);
+        self.integers = integer_range(&self.ty, self.logical);
         self
     }
 
-    /// A required schema of another type with no default, and with this one's name, version, doc and parameters.
+    /// Returns a required schema of another type, with this one's name, version, doc and parameters and no default.
     pub fn with_type(&self, ty: Type) -> Self {
-        let (name, doc, parameters) = (self.name.clone(), self.doc.clone(), self.parameters.clone());
-        Self { name, version: self.version, doc, parameters, ..Self::new(ty) }.changed(|_| ())
-    }
-
-    /// Null if there is none.
-    pub fn default_value(&self) -> Value {
-        let read =
-            |packed| Value::read(&mut crate::msgpack::Reader::new(crate::Datum::msgpack(packed)), Some(self), 0).ok();
-        self.default.as_deref().and_then(read).unwrap_or(Value::Null)
+        Self::new(ty).changed(|schema| {
+            schema.name.clone_from(&self.name);
+            schema.version = self.version;
+            schema.doc.clone_from(&self.doc);
+            schema.parameters.clone_from(&self.parameters);
+        })
     }
 
     pub fn ty(&self) -> &Type {
@@ -248,7 +231,7 @@ impl Schema {
         self.logical
     }
 
-    /// Has a logical type's name, but not its base type or parameters.
+    /// Whether the schema has a logical type's name, but not its base type or parameters.
     pub(crate) fn is_broken_logical(&self) -> bool {
         self.logical.is_none() && matches!(self.name(), Some(DECIMAL | DATE | TIME | TIMESTAMP))
     }
@@ -257,21 +240,16 @@ impl Schema {
         self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    /// Empty unless this is a struct.
+    /// Returns no fields unless this is a struct.
     pub fn fields(&self) -> &[Field] {
         match &self.ty {
             Type::Struct(fields) => fields,
             _ => &[],
         }
     }
-
-    /// The schema as Kafka's JsonConverter writes it.
-    pub fn json(&self) -> &str {
-        self.json.get_or_init(|| json::schema_text(self, json::Writer::FOR_DEFAULTS))
-    }
 }
 
-fn integers(ty: &Type, logical: Option<Logical>) -> RangeInclusive<i64> {
+fn integer_range(ty: &Type, logical: Option<Logical>) -> RangeInclusive<i64> {
     match ty {
         _ if logical == Some(Logical::Time) => 0..=DAY_MS,
         Type::Int8 => i8::MIN.into()..=i8::MAX.into(),
@@ -279,11 +257,5 @@ fn integers(ty: &Type, logical: Option<Logical>) -> RangeInclusive<i64> {
         Type::Int32 => i32::MIN.into()..=i32::MAX.into(),
         Type::Int64 => i64::MIN..=i64::MAX,
         _ => RangeInclusive::new(1, 0),
-    }
-}
-
-impl PartialEq for Schema {
-    fn eq(&self, other: &Self) -> bool {
-        self.json() == other.json()
     }
 }

@@ -72,7 +72,8 @@ fn packed(value: &Value, schema: Option<&Schema>) -> Vec<u8> {
 }
 
 fn read_json(text: &str, schema: Option<&SchemaRef>) -> Result<Value, crate::DataError> {
-    let (mut document, mut packed) = (Document::default(), Vec::new());
+    let mut document = Document::default();
+    let mut packed = Vec::new();
     let Some(node) = document.parse(text)? else { return Ok(Value::Null) };
     ValueReader::exact().read(node, schema.map(|schema| &**schema), &mut packed)?;
     Datum { schema, ..Datum::msgpack(&packed) }.to_value()
@@ -85,7 +86,8 @@ proptest! {
 
     #[test]
     fn values_and_schemas_survive_json((schema, value) in typed(), numeric_decimals: bool) {
-        let (schema, mut text) = (Arc::new(schema), Vec::new());
+        let schema = Arc::new(schema);
+        let mut text = Vec::new();
         let writer = Writer { numeric_decimals, replace_null_with_default: false };
         writer.write(Datum::msgpack(&packed(&value, Some(&schema))), Some(&schema), &mut text).unwrap();
         prop_assert!(serde_json::from_slice::<serde_json::Value>(&text).is_ok());
@@ -101,7 +103,8 @@ proptest! {
 
     #[test]
     fn batches_cross_the_boundary_and_a_schema_crosses_once(records in prop::collection::vec(typed(), 1..6)) {
-        let (mut sender, mut receiver) = (Sender::default(), Receiver::default());
+        let mut sender = Sender::default();
+        let mut receiver = Receiver::default();
         for round in 0..2 {
             let mut batch = Batch::default();
             for (schema, value) in &records {
@@ -118,10 +121,13 @@ proptest! {
 
     #[test]
     fn damaged_values_give_errors_or_valid_output((schema, value) in typed(), at: prop::sample::Index, byte: u8) {
-        let (mut bytes, schema) = (packed(&value, Some(&schema)), Arc::new(schema));
+        let mut bytes = packed(&value, Some(&schema));
+        let schema = Arc::new(schema);
         *at.get_mut(&mut bytes) = byte;
         for schema in [None, Some(&schema)] {
-            let (datum, mut json, mut text) = (Datum { schema, ..Datum::msgpack(&bytes) }, Vec::new(), Vec::new());
+            let datum = Datum { schema, ..Datum::msgpack(&bytes) };
+            let mut json = Vec::new();
+            let mut text = Vec::new();
             if Writer::default().write(datum, datum.schema(), &mut json).is_ok() {
                 prop_assert!(serde_json::from_slice::<serde_json::Value>(&json).is_ok() && datum.to_value().is_ok());
             }
@@ -148,12 +154,15 @@ proptest! {
     fn a_template_reads_its_own_text_and_never_another_one_differently(
         (schema, value) in typed(), has_schema: bool, is_strict: bool, at: prop::sample::Index, piece in r#"[0-9"\\{}\[\],:. é-]{0,2}|null|999"#, cut in 0..5usize
     ) {
-        let (schema, mut text) = (Arc::new(schema), Vec::new());
+        let schema = Arc::new(schema);
+        let mut text = Vec::new();
         Writer::default().write(Datum::msgpack(&packed(&value, Some(&schema))), Some(&schema), &mut text).unwrap();
-        let (schema, text) = (has_schema.then_some(&schema), String::from_utf8(text).unwrap());
+        let schema = has_schema.then_some(&schema);
+        let text = String::from_utf8(text).unwrap();
         let template = Template::of(Document::default().parse(&text).unwrap().unwrap(), schema);
         let read = |text: &str, has_template: bool| {
-            let (mut document, mut out) = (Document::default(), Vec::new());
+            let mut document = Document::default();
+            let mut out = Vec::new();
             let mut reader = ValueReader { replace_null_with_default: !is_strict, alterations: Alterations::new(is_strict) };
             match has_template {
                 true => template.read(text, schema, &mut document, &mut reader, &mut out)?,
@@ -162,7 +171,8 @@ proptest! {
             Some((out, reader.alterations))
         };
         prop_assert_eq!(read(&text, true), read(&text, false));
-        let (mut changed, start) = (text.clone(), text.floor_char_boundary(at.index(text.len())));
+        let mut changed = text.clone();
+        let start = text.floor_char_boundary(at.index(text.len()));
         changed.replace_range(start..text.ceil_char_boundary(start + cut), &piece);
         prop_assert!(read(&changed, true).is_none_or(|found| Some(found) == read(&changed, false)), "{changed}");
     }
@@ -202,7 +212,8 @@ fn floats_are_spelled_as_in_java() {
 
 #[test]
 fn schema_numbers_are_reused_before_the_receivers_table_fills() {
-    let (mut sender, mut receiver) = (Sender::default(), Receiver::default());
+    let mut sender = Sender::default();
+    let mut receiver = Receiver::default();
     for round in 0..70 {
         let mut batch = Batch::default();
         for version in round * 1000..(round + 1) * 1000 {
@@ -211,6 +222,25 @@ fn schema_numbers_are_reused_before_the_receivers_table_fills() {
         }
         let batch = receiver.receive(sender.send(batch)).unwrap();
         assert_eq!(batch.record(999).key().schema().unwrap().version, Some(round * 1000 + 999));
+    }
+}
+
+#[test]
+fn a_lent_batch_can_be_sent_again_once_its_data_is_back() {
+    let mut sender = Sender::default();
+    let mut receiver = Receiver::default();
+    // The second batch's schema is the first in its batch, but the second that the sender numbers.
+    for (ty, value) in [(Type::Int8, Value::Int8(1)), (Type::String, "text".into())] {
+        let mut batch = Batch::default();
+        let slot = batch.add_value(&value, Some(&Schema::new(ty).into())).unwrap();
+        batch.push("t", Default::default(), slot);
+        batch.push_header(b"h", slot);
+        for _ in 0..2 {
+            let received = receiver.receive(sender.lend(&mut batch)).unwrap();
+            assert_eq!(received.record(0).value().to_value().unwrap(), value);
+            assert_eq!(received.record(0).headers().next().unwrap().1.to_value().unwrap(), value);
+            batch.data = received.data;
+        }
     }
 }
 
@@ -232,4 +262,31 @@ fn a_structs_members_are_found_in_any_order_and_spelling() {
     }
     assert_eq!(read(r#"{"a":1}"#), read(r#"{"a":1,"b":null}"#));
     assert_ne!(read(r#"{"a":1}"#), read(r#"{"a":1,"b":2}"#));
+}
+
+#[test]
+fn defaults_inside_defaults_cannot_multiply() {
+    let nested = |levels| {
+        let wrap = |items, _| serde_json::json!({ "type": "array", "items": items, "default": vec![(); 30] });
+        json::parse_schema(
+            &(0..levels).fold(serde_json::json!({ "type": "string", "default": "text" }), wrap).to_string(),
+        )
+    };
+    assert!(nested(1).unwrap().json().ends_with(r#""text","text"]}"#));
+    assert!(nested(9).unwrap_err().to_string().contains("over 16 times its size"));
+}
+
+#[test]
+fn many_parameters_keep_their_first_place_and_last_value() {
+    let members: String = (0..300_000).map(|number| format!(r#""{number}":"first","#)).collect();
+    let schema = json::parse_schema(&format!(r#"{{"type":"int8","parameters":{{{members}"0":"last"}}}}"#)).unwrap();
+    assert_eq!((schema.parameters().len(), &schema.parameters()[0]), (300_000, &("0".into(), "last".into())));
+}
+
+#[test]
+fn a_scale_far_from_a_decimals_own_is_refused_unless_it_is_zero() {
+    let rescale = |text: &str, scale| text.parse::<Decimal>().unwrap().rescale(scale).map(|new| new.to_string());
+    assert_eq!([rescale("1", 1001), rescale("1e1001", 0), rescale("1e-149999", 0)], [None, None, None]);
+    assert_eq!(rescale("1", 1000), Some(format!("1.{}", "0".repeat(1000))));
+    assert_eq!([rescale("0e-149999", 2), rescale("-1.00", 0)], [Some("0.00".into()), Some("-1".into())]);
 }

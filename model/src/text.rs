@@ -1,4 +1,4 @@
-//! Values as Java's `toString` spells them, which is what StringConverter and the file sink write.
+//! Values as Java's `toString` writes them, which is what StringConverter and the file sink use.
 
 use std::io::Write;
 
@@ -18,7 +18,7 @@ pub fn write(datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), DataError> {
 /// How dates, times and timestamps are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dates {
-    /// To the second, and with no sign of the era.
+    /// The form of `java.util.Date`, which drops milliseconds and the era.
     Java,
     /// The same form, with any milliseconds and with the year of ISO 8601.
     Exact,
@@ -34,7 +34,7 @@ pub fn write_with(dates: Dates, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(
     Reader::whole(datum, |reader| write_next(reader, datum.schema(), 0, dates, out))
 }
 
-/// For a value that is no struct.
+/// Appends a value as text. It must not be a struct, which would need a schema.
 pub fn write_scalar(value: &crate::Value, out: &mut Vec<u8>) -> Result<(), DataError> {
     let mut packed = Vec::new();
     value.pack(None, &mut packed)?;
@@ -87,7 +87,7 @@ fn write_item<'a>(
             out.push(b']');
         }
         Item::Map { len, keys: None, values: None } if depth < MAX_DEPTH => {
-            write_plain_map(len, reader, depth + 1, dates, out)?
+            write_schemaless_map(len, reader, depth + 1, dates, out)?
         }
         Item::Map { len, keys, values } => {
             out.push(b'{');
@@ -120,8 +120,8 @@ fn write_item<'a>(
     Ok(())
 }
 
-/// Its texts are many and short, so they are checked together once they are written.
-fn write_plain_map(
+/// Such a map has many short strings, so their UTF-8 is checked in one pass after they are written.
+fn write_schemaless_map(
     len: usize,
     reader: &mut Reader<'_>,
     depth: usize,
@@ -137,7 +137,9 @@ fn write_plain_map(
                 Some(text) => append(out, text),
                 None => write_item(reader.next(None, depth)?, reader, depth, dates, out)?,
             }
-            out.extend(is_key.then_some(b'='));
+            if is_key {
+                out.push(b'=');
+            }
         }
     }
     out.push(b'}');
@@ -151,7 +153,7 @@ fn separate(index: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// Field names and defaults are repeated for every struct, so a small value can stand for a huge text.
+/// Field names and defaults are repeated for every struct, so a small value can expand to a huge text.
 #[inline]
 pub(crate) fn check_size(out: &[u8]) -> Result<(), DataError> {
     const MAX_OUTPUT: usize = 512 << 20;
@@ -172,14 +174,14 @@ pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
     BASE64_STANDARD.encode_slice(bytes, &mut out[start..]).expect("the space was just made");
 }
 
-/// At least one decimal, and an exponent below 0.001 and from 10⁷.
+/// Appends a float as Java does: with at least one decimal, and with an exponent below 0.001 and from 10⁷ up.
 pub fn write_float<F: Into<f64> + Copy + zmij::Float + std::fmt::UpperExp>(number: F, out: &mut Vec<u8>) {
-    let wide: f64 = number.into();
-    if wide.is_nan() {
+    let double: f64 = number.into();
+    if double.is_nan() {
         out.extend_from_slice(b"NaN");
-    } else if wide.is_infinite() {
-        out.extend_from_slice(if wide < 0.0 { b"-Infinity" } else { b"Infinity" });
-    } else if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+    } else if double.is_infinite() {
+        out.extend_from_slice(if double < 0.0 { b"-Infinity" } else { b"Infinity" });
+    } else if double == 0.0 || (1e-3..1e7).contains(&double.abs()) {
         append(out, zmij::Buffer::new().format_finite(number).as_bytes());
     } else {
         write_scientific(number, out);
@@ -193,13 +195,16 @@ fn write_scientific<F: Copy + zmij::Float + std::fmt::UpperExp>(number: F, out: 
     let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
     let digits = mantissa.trim_matches(['-', '0', '.']);
     if digits.len() == 1 {
+        // Java writes at least two digits, as in 4.9E-324.
         let _ = write!(out, "{number:.1E}");
         return;
     }
     let point = mantissa.find('.').unwrap_or(mantissa.len()) as i32;
-    let first = (mantissa.len() - mantissa.trim_start_matches(['-', '0', '.']).len()) as i32;
-    let shift = if first < point { point - first - 1 } else { point - first };
-    out.extend(text.starts_with('-').then_some(b'-'));
+    let first_digit = (mantissa.len() - mantissa.trim_start_matches(['-', '0', '.']).len()) as i32;
+    let shift = if first_digit < point { point - first_digit - 1 } else { point - first_digit };
+    if text.starts_with('-') {
+        out.push(b'-');
+    }
     out.extend([digits.as_bytes()[0], b'.']);
     out.extend(digits.bytes().skip(1).filter(u8::is_ascii_digit));
     out.push(b'E');

@@ -1,7 +1,8 @@
 //! Values as trees, for code that has to look inside them.
 
+use crate::batch::{Encoding, Slot, Span};
 use crate::msgpack::{self, Item, Reader};
-use crate::{DataError, Datum, Decimal, Logical, Schema, Type};
+use crate::{Batch, DataError, Datum, Decimal, Logical, Schema, SchemaRef, Type};
 
 /// Any of Connect's values.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,11 +35,7 @@ impl Value {
         Reader::whole(datum, |reader| Self::read(reader, datum.schema(), 0))
     }
 
-    pub(crate) fn read<'a>(
-        reader: &mut Reader<'a>,
-        schema: Option<&'a Schema>,
-        depth: usize,
-    ) -> Result<Self, DataError> {
+    fn read<'a>(reader: &mut Reader<'a>, schema: Option<&'a Schema>, depth: usize) -> Result<Self, DataError> {
         let item = reader.next(schema, depth)?;
         let mut child = |schema| Self::read(reader, schema, depth + 1);
         Ok(match item {
@@ -58,7 +55,7 @@ impl Value {
             Item::Timestamp(n) => Self::Timestamp(n),
             Item::Array { len, items } => Self::Array((0..len).map(|_| child(items)).collect::<Result<_, _>>()?),
             Item::Map { len, keys, values } => {
-                // The length is the sender's word, so only a little is reserved on it.
+                // The length is untrusted, so it must not decide how much memory is reserved.
                 let mut entries = Vec::with_capacity(len.min(64));
                 for _ in 0..len {
                     entries.push((child(keys)?, child(values)?));
@@ -92,7 +89,7 @@ impl Value {
             Self::Time(n) => pack(Item::Time(*n)),
             Self::Timestamp(n) => pack(Item::Timestamp(*n)),
             Self::Decimal(Decimal { unscaled, scale }) => {
-                // The scale does not travel under a schema, so the reader could not notice.
+                // Under a schema the scale is not written, so the reader could not notice a wrong one.
                 if schema.is_some_and(|schema| schema.logical() != Some(Logical::Decimal { scale: *scale })) {
                     return Err(DataError::new(format!("the schema is not that of a decimal with scale {scale}")));
                 }
@@ -131,6 +128,29 @@ impl Value {
             }
         }
         Ok(())
+    }
+}
+
+impl Datum<'_> {
+    pub fn to_value(self) -> Result<Value, DataError> {
+        Value::unpack(self)
+    }
+}
+
+impl Batch {
+    pub fn add_value(&mut self, value: &Value, schema: Option<&SchemaRef>) -> Result<Slot, DataError> {
+        let start = self.data.len();
+        value.pack(schema.map(|schema| &**schema), &mut self.data)?;
+        let span = Span::between(start, self.data.len());
+        Ok(Slot { encoding: Encoding::Msgpack, schema: self.schema_number(schema), span })
+    }
+}
+
+impl Schema {
+    /// Returns [`Value::Null`] if the schema has no default.
+    pub fn default_value(&self) -> Value {
+        let Some(packed) = &self.default else { return Value::Null };
+        Value::read(&mut Reader::new(Datum::msgpack(packed)), Some(self), 0).unwrap_or(Value::Null)
     }
 }
 

@@ -1,9 +1,10 @@
-//! Batches as they cross the plugin boundary, where a schema travels once and is then a number.
+//! Batches as they pass between a plugin and the worker. A schema is sent once, and then named by a number.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
 
 use crate::batch::{Descriptor, Encoding, Header, Slot, Span};
-use crate::{Batch, DataError, SchemaRef, json};
+use crate::{Batch, DataError, Schema, SchemaRef, json};
 
 pub const MAX_BATCH_BYTES: usize = 64 << 20;
 pub const MAX_BATCH_RECORDS: usize = 1 << 20;
@@ -19,50 +20,74 @@ const REUSE_AFTER_BYTES: usize = 8 << 20;
 pub struct WireBatch {
     pub schemas: Vec<(u32, String)>,
     pub topics: Vec<String>,
-    /// As `wit/records.wit` lays them out.
+    /// The descriptors, as `wit/records.wit` lays them out.
     pub records: Vec<u8>,
     pub headers: Vec<Header>,
     pub data: Vec<u8>,
 }
 
-/// The sending end of one direction of one instance.
+/// Sends batches to or from one plugin instance, and remembers which schemas the [`Receiver`] has.
 #[derive(Default)]
 pub struct Sender {
     ids: HashMap<String, u32>,
+    /// This spares a small batch from hashing each schema's JSON. The weak handle keeps the address from being reused.
+    ids_by_address: BTreeMap<usize, (Weak<Schema>, u32)>,
     bytes: usize,
 }
 
 impl Sender {
     /// The receiver must see every batch that this returns, in order.
-    pub fn send(&mut self, batch: Batch) -> WireBatch {
+    pub fn send(&mut self, mut batch: Batch) -> WireBatch {
+        self.lend(&mut batch)
+    }
+
+    /// Sends a batch, and takes only its `data`. The caller can put that back and use the batch again.
+    pub fn lend(&mut self, batch: &mut Batch) -> WireBatch {
         if self.ids.len() > REUSE_AFTER_SCHEMAS || self.bytes > REUSE_AFTER_BYTES {
             *self = Self::default();
         }
-        let Batch { schemas, topics, mut records, mut headers, data } = batch;
+        if self.ids_by_address.len() > REUSE_AFTER_SCHEMAS {
+            self.ids_by_address.clear();
+        }
         let mut defined = Vec::new();
         let mut ids = vec![0];
-        for schema in &schemas {
-            let json = schema.json();
-            ids.push(self.ids.get(json).copied().unwrap_or_else(|| {
-                let id = self.ids.len() as u32 + 1;
-                self.ids.insert(json.into(), id);
-                self.bytes += json.len();
-                defined.push((id, json.to_owned()));
-                id
-            }));
+        ids.extend(batch.schemas.iter().map(|schema| self.id_of(schema, &mut defined)));
+        let renumber = |slot: Slot| Slot { schema: ids[slot.schema as usize], ..slot };
+        let pack_record = |record: &Descriptor| {
+            pack(&Descriptor { key: renumber(record.key), value: renumber(record.value), ..*record })
+        };
+        WireBatch {
+            schemas: defined,
+            topics: batch.topics.clone(),
+            records: batch.records.iter().map(pack_record).collect::<Vec<_>>().into_flattened(),
+            headers: batch.headers.iter().map(|header| Header { value: renumber(header.value), ..*header }).collect(),
+            data: std::mem::take(&mut batch.data),
         }
-        for slot in slots(&mut records, &mut headers) {
-            slot.schema = ids[slot.schema as usize];
+    }
+
+    /// A schema that the receiver lacks is added to `defined`.
+    fn id_of(&mut self, schema: &SchemaRef, defined: &mut Vec<(u32, String)>) -> u32 {
+        let address = Arc::as_ptr(schema).addr();
+        if let Some((_, id)) = self.ids_by_address.get(&address) {
+            return *id;
         }
-        let records = records.iter().map(pack).collect::<Vec<_>>().into_flattened();
-        WireBatch { schemas: defined, topics, records, headers, data }
+        let json = schema.json();
+        let id = self.ids.get(json).copied().unwrap_or_else(|| {
+            let id = self.ids.len() as u32 + 1;
+            self.ids.insert(json.into(), id);
+            self.bytes += json.len();
+            defined.push((id, json.to_owned()));
+            id
+        });
+        self.ids_by_address.insert(address, (Arc::downgrade(schema), id));
+        id
     }
 }
 
-/// The receiving end of one direction of one instance.
+/// Receives the batches of one [`Sender`].
 #[derive(Default)]
 pub struct Receiver {
-    /// By number, with the length of each definition.
+    /// The schemas by their numbers, each with the length of its JSON.
     schemas: Vec<Option<(SchemaRef, usize)>>,
     bytes: usize,
 }
@@ -77,17 +102,17 @@ impl Receiver {
             self.define(id, &text)?;
         }
         let mut schemas = Vec::new();
-        let mut local = vec![0; self.schemas.len()];
+        let mut numbers_in_batch = vec![0; self.schemas.len()];
         for slot in slots(&mut records, &mut headers).filter(|slot| slot.schema != 0) {
             let id = slot.schema as usize;
             let Some(Some((schema, _))) = self.schemas.get(id) else {
                 return Err(DataError::new(format!("schema {id} is used but was never defined")));
             };
-            if local[id] == 0 {
+            if numbers_in_batch[id] == 0 {
                 schemas.push(schema.clone());
-                local[id] = schemas.len() as u32;
+                numbers_in_batch[id] = schemas.len() as u32;
             }
-            slot.schema = local[id];
+            slot.schema = numbers_in_batch[id];
         }
         Ok(Batch { schemas, topics, records, headers, data })
     }
@@ -100,7 +125,9 @@ impl Receiver {
             self.schemas.resize(id as usize + 1, None);
         }
         let entry = &mut self.schemas[id as usize];
-        self.bytes -= entry.take().map_or(0, |(_, len)| len);
+        if let Some((_, replaced_len)) = entry.take() {
+            self.bytes -= replaced_len;
+        }
         if self.bytes + text.len() > MAX_SCHEMA_BYTES {
             return Err(DataError::new(format!(
                 "schemas take more than {MAX_SCHEMA_BYTES} bytes; reuse their numbers"
@@ -121,8 +148,9 @@ fn slots<'a>(records: &'a mut [Descriptor], headers: &'a mut [Header]) -> impl I
 #[inline]
 fn pack(record: &Descriptor) -> [u8; DESCRIPTOR_BYTES] {
     let slot = |slot: Slot| [slot.encoding as u32 | slot.schema << 16, slot.span.start, slot.span.len];
-    let ([k0, k1, k2], [v0, v1, v2], Descriptor { topic, partition, timestamp, headers, .. }) =
-        (slot(record.key), slot(record.value), *record);
+    let [k0, k1, k2] = slot(record.key);
+    let [v0, v1, v2] = slot(record.value);
+    let Descriptor { topic, partition, timestamp, headers, .. } = *record;
     let words = [
         topic,
         partition as u32,
@@ -138,7 +166,9 @@ fn pack(record: &Descriptor) -> [u8; DESCRIPTOR_BYTES] {
         headers.len,
     ];
     let mut bytes = [0; DESCRIPTOR_BYTES];
-    bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le_bytes());
+    for (chunk, word) in bytes.as_chunks_mut().0.iter_mut().zip(words) {
+        *chunk = word.to_le_bytes();
+    }
     bytes
 }
 
@@ -189,8 +219,10 @@ fn check_layout(wire: &WireBatch, records: &[Descriptor]) -> Result<(), DataErro
             return Err(DataError::new(format!("header {index} points outside the batch's data")));
         }
     }
-    // Spans may overlap, so a small buffer could stand for a huge amount of output.
-    let (mut bytes, mut header_count, mut checked) = (0u64, 0usize, Span::default());
+    // Spans may overlap, so their lengths are added up. A small buffer could otherwise expand to a huge output.
+    let mut bytes = 0u64;
+    let mut header_count = 0usize;
+    let mut checked_headers = Span::default();
     for (index, record) in records.iter().enumerate() {
         let broken = |what: &str| Err(DataError::new(format!("record {index} {what}")));
         if !inside(record.key.span, wire.data.len()) || !inside(record.value.span, wire.data.len()) {
@@ -206,11 +238,12 @@ fn check_layout(wire: &WireBatch, records: &[Descriptor]) -> Result<(), DataErro
             header_count += 1;
             if bytes > MAX_BATCH_BYTES as u64 || header_count > MAX_BATCH_RECORDS {
                 return Err(too_large());
-            } else if record.headers != checked && std::str::from_utf8(&wire.data[header.name.range()]).is_err() {
+            } else if record.headers != checked_headers && std::str::from_utf8(&wire.data[header.name.range()]).is_err()
+            {
                 return broken("has a header name that is not UTF-8");
             }
         }
-        checked = record.headers;
+        checked_headers = record.headers;
     }
     if bytes > MAX_BATCH_BYTES as u64 { Err(too_large()) } else { Ok(()) }
 }

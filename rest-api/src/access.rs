@@ -7,41 +7,46 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ferrule_worker::config::{Access, Caller, User};
-use ferrule_worker::{SIGNATURE, Worker};
+use ferrule_config::{Access, Caller, RestConfig, User};
+use ferrule_control::{SIGNATURE_HEADER, Services};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::Shared;
 use crate::error::{ApiError, Result};
-use crate::server::Scheme;
+use crate::extract::{Scheme, WorkerState};
+use crate::headers::allowed_methods;
+use crate::peers::check_signature;
 
 fn log_in(users: &[User], headers: &HeaderMap) -> Option<Caller> {
     let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let given = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
-    // Digests, so that the time taken shows neither a password's length nor which users there are.
+    // Digests are compared, and all of them, so that the time taken shows neither a password's length nor which users
+    // there are.
     let given = Sha256::digest(given);
-    let matches = |user: &&User| Sha256::digest(format!("{}:{}", user.name, user.password)).ct_eq(&given).into();
-    users
-        .iter()
-        .filter(matches)
-        .fold(None, |_, user| Some(Caller { access: user.access, user: Some(user.name.clone()) }))
+    let mut caller = None;
+    for user in users {
+        if Sha256::digest(format!("{}:{}", user.name, user.password)).ct_eq(&given).into() {
+            caller = Some(Caller { access: user.access, user: Some(user.name.clone()) });
+        }
+    }
+    caller
 }
 
 /// Gives the request its `Caller` as an extension.
-pub async fn authorise(State(worker): Shared, mut request: Request, next: Next) -> Response {
-    if request.headers().contains_key(SIGNATURE) {
-        return match crate::cluster::check_signature(&worker, request).await {
+pub async fn authorise(State(worker): WorkerState, mut request: Request, next: Next) -> Response {
+    if request.headers().contains_key(SIGNATURE_HEADER) {
+        return match check_signature(&*worker.control, request).await {
             Ok(request) => next.run(request).await,
             Err(refusal) => refusal.into_response(),
         };
     }
-    let users = &worker.config.rest.users;
-    match if users.is_empty() {
+    let users = &worker.services.config.rest.users;
+    let caller = if users.is_empty() {
         Some(Caller { access: Access::Admin, user: None })
     } else {
         log_in(users, request.headers())
-    } {
+    };
+    match caller {
         None => {
             let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"Ferrule\", charset=\"UTF-8\"")];
             (challenge, ApiError::new(StatusCode::UNAUTHORIZED, "Log in with a user's name and password"))
@@ -57,14 +62,15 @@ pub async fn authorise(State(worker): Shared, mut request: Request, next: Next) 
     }
 }
 
-/// A page's owner can point its own name at this address, and the browser then lets the page read the answers. It has
-/// neither our certificate nor a user's password, so the name matters only where there are none.
-pub async fn check_host(State(worker): Shared, request: Request, next: Next) -> Result<Response> {
+/// Guards against DNS rebinding, in which a page's owner points its own name at this address to read the responses.
+/// Such a page has neither our certificate nor a user's password, so the name matters only where neither is needed.
+pub async fn check_host(State(worker): WorkerState, request: Request, next: Next) -> Result<Response> {
     let is_https = request.extensions().get::<Scheme>().is_some_and(|scheme| scheme.0 == "https");
     // A signature is checked next, and another worker passes on the name that its own client used.
-    let is_vouched = is_https || !worker.config.rest.users.is_empty() || request.headers().contains_key(SIGNATURE);
+    let is_protected =
+        is_https || !worker.services.config.rest.users.is_empty() || request.headers().contains_key(SIGNATURE_HEADER);
     let mut hosts = request.headers().get_all(header::HOST).iter().map(|host| host.to_str().unwrap_or_default());
-    if let Some(host) = hosts.find(|host| !is_vouched && !is_own_name(&worker, host)) {
+    if let Some(host) = hosts.find(|host| !is_protected && !is_own_name(&worker.services, host)) {
         let message = format!(
             "This worker does not answer to the name {host:.300}. If it should, add the name to rest.allowed.hosts"
         );
@@ -73,37 +79,39 @@ pub async fn check_host(State(worker): Shared, request: Request, next: Next) -> 
     Ok(next.run(request).await)
 }
 
-/// Any web page can make a browser send a plain POST to a port on loopback, but the browser says whose page it was.
-pub async fn check_origin(State(worker): Shared, request: Request, next: Next) -> Result<Response> {
-    if !request.method().is_safe() && is_foreign(&worker, &request) {
+/// Guards against cross-site requests. Any web page can make a browser send a plain POST to a port on loopback,
+/// but the browser says whose page it was.
+pub async fn check_origin(State(worker): WorkerState, request: Request, next: Next) -> Result<Response> {
+    if !request.method().is_safe() && is_foreign(&worker.services.config.rest, &request) {
         return Err(ApiError::new(StatusCode::FORBIDDEN, "A web page on another origin cannot change anything"));
     }
     Ok(next.run(request).await)
 }
 
-fn is_foreign(worker: &Worker, request: &Request) -> bool {
+fn is_foreign(config: &RestConfig, request: &Request) -> bool {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let Some(origin) = text(header::ORIGIN) else { return false };
-    let config = &worker.config.rest;
-    let is_own = origin.split_once("://").is_some_and(|(_, of_page)| Some(of_page) == text(header::HOST));
+    let is_own = origin.split_once("://").is_some_and(|(_, page_host)| Some(page_host) == text(header::HOST));
     let is_allowed =
         config.allowed_origins.iter().any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(origin))
-            && crate::headers::methods(config).is_ok_and(|methods| methods.contains(request.method()));
+            && allowed_methods(config).is_ok_and(|methods| methods.contains(request.method()));
     !is_own && !is_allowed
 }
 
-fn is_own_name(worker: &Worker, authority: &str) -> bool {
-    fn name(authority: &str) -> &str {
-        authority
-            .rsplit_once(':')
-            .filter(|(_, port)| !port.ends_with(']'))
-            .map_or(authority, |(name, _)| name)
-            .trim_matches(['[', ']'])
-    }
-    let config = &worker.config.rest;
+fn host_name(authority: &str) -> &str {
+    let without_port =
+        authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(authority, |(host, _)| host);
+    without_port.trim_matches(['[', ']'])
+}
+
+fn is_own_name(services: &Services, authority: &str) -> bool {
+    let config = &services.config.rest;
     let listeners = config.listeners.iter().chain(config.admin_listeners.iter().flatten());
     let configured = listeners.map(|listener| &listener.host).chain(&config.allowed_hosts);
-    let mut own = configured.map(String::as_str).filter(|host| !host.is_empty()).chain(["localhost", name(&worker.id)]);
-    let asked = name(authority);
+    let mut own = configured
+        .map(String::as_str)
+        .filter(|host| !host.is_empty())
+        .chain(["localhost", host_name(&services.worker_id)]);
+    let asked = host_name(authority);
     asked.parse::<IpAddr>().is_ok() || own.any(|own| own == "*" || own.eq_ignore_ascii_case(asked))
 }

@@ -3,7 +3,9 @@
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use ferrule_worker::WorkerError;
+use ferrule_config::WorkerError;
+
+pub const MAX_BODY_BYTES: usize = 4 << 20;
 
 pub type Result<T> = std::result::Result<T, ApiError>;
 
@@ -12,12 +14,12 @@ pub struct ApiError {
     pub status: StatusCode,
     pub message: String,
     /// The member of the cluster that has to answer instead.
-    pub elsewhere: Option<String>,
+    pub forward_to: Option<String>,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), elsewhere: None }
+        Self { status, message: message.into(), forward_to: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -25,11 +27,11 @@ impl ApiError {
     }
 
     pub fn too_large() -> Self {
-        Self::new(StatusCode::PAYLOAD_TOO_LARGE, format!("A request may have {} bytes", crate::MAX_BODY_BYTES))
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, format!("A request may have {MAX_BODY_BYTES} bytes"))
     }
 
-    /// With Connect's message for a status that has no cause of its own.
-    pub fn plain(status: StatusCode) -> Self {
+    /// Makes an error with Connect's message for a status that has no cause of its own.
+    pub fn from_status(status: StatusCode) -> Self {
         Self::new(status, format!("HTTP {status}"))
     }
 }
@@ -46,11 +48,8 @@ impl<E: Into<WorkerError>> From<E> for ApiError {
             WorkerError::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let message = error.to_string();
-        Self {
-            status,
-            message,
-            elsewhere: if let WorkerError::Elsewhere(member) = error { Some(member) } else { None },
-        }
+        let forward_to = if let WorkerError::Elsewhere(member) = error { Some(member) } else { None };
+        Self { status, message, forward_to }
     }
 }
 

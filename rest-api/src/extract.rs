@@ -1,4 +1,4 @@
-//! Reading a request's parts by Connect's rules, with Connect's errors.
+//! Reads a request's parts by Connect's rules, with Connect's errors.
 
 use std::str::FromStr;
 
@@ -6,9 +6,16 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
+use ferrule_worker::Worker;
 use serde::de::DeserializeOwned;
 
 use crate::error::{ApiError, Result};
+
+pub type WorkerState = axum::extract::State<Worker>;
+
+/// Each request has the scheme of its listener, `http` or `https`, as an extension.
+#[derive(Clone, Copy)]
+pub struct Scheme(pub &'static str);
 
 pub fn media_type(value: &str) -> String {
     value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
@@ -24,7 +31,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0)).map_err(|_| ApiError::plain(StatusCode::NOT_FOUND))
+        path.map(|path| Self(path.0)).map_err(|_| ApiError::from_status(StatusCode::NOT_FOUND))
     }
 }
 
@@ -65,25 +72,30 @@ pub struct Body(pub Bytes);
 impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         let declared =
             request.headers().get(header::CONTENT_TYPE).map(|value| media_type(value.to_str().unwrap_or_default()));
         if declared.is_some_and(|declared| declared != "application/json") {
-            return Err(ApiError::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE));
+            return Err(ApiError::from_status(StatusCode::UNSUPPORTED_MEDIA_TYPE));
         }
-        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => ApiError::too_large(),
-            status => ApiError::new(status, rejection.body_text()),
-        })
+        read_body(request).await.map(Self)
     }
+}
+
+/// Reads up to the route's limit.
+pub async fn read_body(request: Request) -> Result<Bytes> {
+    Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => ApiError::too_large(),
+        status => ApiError::new(status, rejection.body_text()),
+    })
 }
 
 impl Body {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(ferrule_worker::config::parse_json(&self.0)?)
+        Ok(ferrule_config::parse_json(&self.0)?)
     }
 
-    /// For a body that may be left out.
+    /// An empty body gives the default.
     pub fn json_or_default<T: DeserializeOwned + Default>(&self) -> Result<T> {
         if self.0.is_empty() { Ok(T::default()) } else { self.json() }
     }

@@ -1,12 +1,17 @@
-//! The headers that an operator asks for: `access.control.allow.*` and `response.http.headers.config`.
+//! Ferrule's own response headers, and those of `access.control.allow.*` and `response.http.headers.config`.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderName, HeaderValue, Method, header};
 use axum::response::Response;
-use ferrule_worker::config::RestConfig;
+use ferrule_config::RestConfig;
 use tower_http::cors::{AllowOrigin, CorsLayer};
+
+/// Warnings are headers, since strict clients break on a new member in Connect's responses.
+pub const WARNING_HEADER: HeaderName = HeaderName::from_static("ferrule-warning");
+/// This names the route that lists what a deleted connector has left.
+pub const LEFTOVERS_HEADER: HeaderName = HeaderName::from_static("ferrule-leftovers");
 
 enum Rule {
     Set(HeaderName, HeaderValue),
@@ -19,7 +24,7 @@ pub struct ResponseHeaders {
 }
 
 /// The default is Connect's.
-pub fn methods(config: &RestConfig) -> Result<Vec<Method>, String> {
+pub fn allowed_methods(config: &RestConfig) -> Result<Vec<Method>, String> {
     if config.allowed_methods.is_empty() {
         return Ok(vec![Method::GET, Method::POST, Method::HEAD]);
     }
@@ -31,7 +36,7 @@ pub fn methods(config: &RestConfig) -> Result<Vec<Method>, String> {
 
 fn cors(config: &RestConfig) -> Result<CorsLayer, String> {
     let origins = &config.allowed_origins;
-    let layer = CorsLayer::new().allow_methods(methods(config)?).allow_headers([
+    let layer = CorsLayer::new().allow_methods(allowed_methods(config)?).allow_headers([
         header::CONTENT_TYPE,
         header::AUTHORIZATION,
         header::ACCEPT,
@@ -57,9 +62,10 @@ fn rules(text: &str) -> Result<Arc<[Rule]>, String> {
         character == ',' && !quoted
     };
     let parse = |rule: &str| {
-        let ((action, name), value) =
-            rule.split_once(':').and_then(|(head, value)| Some((head.split_once(char::is_whitespace)?, value)))?;
-        let (name, value) = (name.trim().parse().ok()?, value.trim().parse().ok()?);
+        let (head, value) = rule.split_once(':')?;
+        let (action, name) = head.split_once(char::is_whitespace)?;
+        let name = name.trim().parse().ok()?;
+        let value = value.trim().parse().ok()?;
         match action.to_ascii_lowercase().as_str() {
             "set" => Some(Rule::Set(name, value)),
             "add" => Some(Rule::Add(name, value)),
@@ -86,12 +92,22 @@ impl ResponseHeaders {
     pub fn add_to(&self, router: Router) -> Router {
         let rules = self.rules.clone();
         let apply = move |mut response: Response| {
-            rules.iter().for_each(|rule| match rule {
-                Rule::Set(name, value) => _ = response.headers_mut().insert(name, value.clone()),
-                Rule::Add(name, value) => _ = response.headers_mut().append(name, value.clone()),
-            });
+            for rule in rules.iter() {
+                match rule {
+                    Rule::Set(name, value) => {
+                        response.headers_mut().insert(name, value.clone());
+                    }
+                    Rule::Add(name, value) => {
+                        response.headers_mut().append(name, value.clone());
+                    }
+                }
+            }
             std::future::ready(response)
         };
-        self.cors.iter().cloned().fold(router, Router::layer).layer(axum::middleware::map_response(apply))
+        let router = match &self.cors {
+            Some(cors) => router.layer(cors.clone()),
+            None => router,
+        };
+        router.layer(axum::middleware::map_response(apply))
     }
 }

@@ -1,13 +1,15 @@
-//! Listeners and connections.
+//! Listeners, their routers, and connections.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::{Extension, Router};
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::{Extension, Router, middleware};
+use ferrule_config::{Listener, RestConfig};
 use ferrule_worker::Worker;
-use ferrule_worker::config::{Listener, RestConfig};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -16,16 +18,16 @@ use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tower_http::normalize_path::NormalizePath;
 
+use crate::error::{ApiError, MAX_BODY_BYTES};
+use crate::extract::Scheme;
 use crate::headers::ResponseHeaders;
+use crate::routes::{Routes, admin_routes, main_routes};
+use crate::{access, protocol};
 
-/// For each listener. A further one is closed at once.
+/// Each listener takes this many connections, and closes a further one at once.
 const MAX_CONNECTIONS: usize = 4096;
-/// For a handshake, and for a request's headers. An idle connection is closed after as long.
+/// This limits a handshake, and a request's headers. An idle connection is closed after as long.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// `http` or `https`, as a request's extension.
-#[derive(Clone, Copy)]
-pub struct Scheme(pub &'static str);
 
 struct Socket {
     listener: TcpListener,
@@ -41,18 +43,15 @@ pub struct Sockets {
 
 impl Sockets {
     pub async fn bind(config: &RestConfig) -> Result<Self, String> {
-        let (headers, mut sockets) = (ResponseHeaders::new(config)?, Vec::new());
+        let headers = ResponseHeaders::new(config)?;
+        let mut sockets = Vec::new();
+        let main = config.listeners.iter().map(|listener| (listener, false));
         let admin = config.admin_listeners.iter().flatten().map(|listener| (listener, true));
-        for (Listener { host, port, is_loopback, tls }, is_admin) in
-            config.listeners.iter().map(|listener| (listener, false)).chain(admin)
-        {
+        for (Listener { host, port, tls, .. }, is_admin) in main.chain(admin) {
             let host = if host.is_empty() { "0.0.0.0" } else { host };
             let advice =
                 |error| format!("cannot listen on {host}:{port}: {error}. Change 'listeners', or free the port");
             let listener = TcpListener::bind((host, *port)).await.map_err(advice)?;
-            if !is_loopback && !config.users.is_empty() && tls.is_none() {
-                tracing::warn!("passwords reach {host}:{port} in clear text. Use an https listener");
-            }
             let tls =
                 tls.as_ref().map(|(certificates, client_auth)| certificates.server_config(*client_auth)).transpose()?;
             sockets.push(Socket { listener, tls: tls.map(|config| Arc::new(config).into()), is_admin });
@@ -60,37 +59,59 @@ impl Sockets {
         Ok(Self { sockets, headers })
     }
 
-    /// The main listeners' come first, in their order.
+    /// The main listeners' addresses come first, in their order.
     pub fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
         self.sockets.iter().map(|socket| socket.listener.local_addr()).collect()
     }
 
     /// Serves in the background for as long as the runtime lives.
-    pub fn serve(self, worker: &Arc<Worker>) {
+    pub fn serve(self, worker: &Worker) {
         for socket in self.sockets {
             let scheme = Scheme(if socket.tls.is_some() { "https" } else { "http" });
-            let router = crate::router(worker, socket.is_admin, &self.headers).layer(Extension(scheme));
+            let routes = if socket.is_admin {
+                admin_routes()
+            } else if worker.services.config.rest.admin_listeners.is_none() {
+                main_routes(worker).merge(admin_routes())
+            } else {
+                main_routes(worker)
+            };
+            let router = self.headers.add_to(router(worker, routes)).layer(Extension(scheme));
             tokio::spawn(socket.accept(router));
         }
     }
 }
 
+/// The last layer is the first to see a request.
+fn router(worker: &Worker, routes: Routes) -> Router {
+    Router::from(routes)
+        .fallback(async || ApiError::from_status(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(protocol::wrong_method)
+        .layer(middleware::from_fn_with_state(worker.clone(), protocol::limit_time_and_redact))
+        .layer(middleware::from_fn_with_state(worker.clone(), access::authorise))
+        .layer(middleware::from_fn_with_state(worker.clone(), access::check_origin))
+        .layer(middleware::from_fn_with_state(worker.clone(), access::check_host))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(worker.clone())
+}
+
 impl Socket {
     async fn accept(mut self, router: Router) {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let (stream, peer) = axum::serve::Listener::accept(&mut self.listener).await;
-            let Ok(place) = room.clone().try_acquire_owned() else {
+            let Ok(permit) = permits.clone().try_acquire_owned() else {
                 tracing::warn!("closed a connection from {peer}, because {MAX_CONNECTIONS} are open");
                 continue;
             };
-            let (tls, router, _) = (self.tls.clone(), router.clone(), stream.set_nodelay(true));
+            let _ = stream.set_nodelay(true);
+            let tls = self.tls.clone();
+            let router = router.clone();
             tokio::spawn(async move {
-                let _place = place;
-                let Some(tls) = tls else { return converse(stream, router).await };
-                match tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await.map_err(io::Error::from).flatten()
-                {
-                    Ok(stream) => converse(stream, router).await,
+                let _permit = permit;
+                let Some(tls) = tls else { return serve_connection(stream, router).await };
+                let handshake = tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await;
+                match handshake.map_err(io::Error::from).flatten() {
+                    Ok(stream) => serve_connection(stream, router).await,
                     Err(error) => tracing::debug!("no TLS with {peer}: {error}"),
                 }
             });
@@ -98,7 +119,7 @@ impl Socket {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+async fn serve_connection(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
     let service = TowerToHyperService::new(NormalizePath::trim_trailing_slash(router));
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);

@@ -2,8 +2,8 @@
 
 import { parseExact } from './json.js';
 
-/** A little over the worker's own limit, so that its answer comes first. */
-const PATIENCE_MS = 95_000;
+/** This is a little over the worker's own time limit, so that the worker's error comes first. */
+const TIMEOUT_MS = 95_000;
 
 let clockSkewMs = 0;
 
@@ -22,7 +22,7 @@ export class ApiError extends Error {
 }
 
 /**
- * A template tag that escapes what it is given.
+ * A template tag that escapes each value for a URL.
  * @param {TemplateStringsArray} parts
  * @param {(string | number)[]} values
  */
@@ -35,7 +35,7 @@ export function path(parts, ...values) {
 }
 
 /** @param {Response} response */
-function noteClock(response) {
+function updateClockSkew(response) {
   const skew = Date.parse(response.headers.get('Date') ?? '') - Date.now();
   // The header has whole seconds, so a small difference says nothing.
   clockSkewMs = Math.abs(skew) > 3000 ? skew : 0;
@@ -45,7 +45,7 @@ function noteClock(response) {
  * @param {Response} response
  * @param {string} text
  */
-function refusal(response, text) {
+function errorOf(response, text) {
   const isJson = response.headers.get('Content-Type')?.includes('json');
   return new ApiError(response.status, (isJson && JSON.parse(text).message) || `HTTP ${response.status}`);
 }
@@ -53,22 +53,23 @@ function refusal(response, text) {
 /**
  * @typedef {object} Options
  * @property {AbortSignal} [signal]
- * @property {number} [patienceMs]
+ * @property {number} [timeoutMs]
  * @property {(text: string) => unknown} [parse]
  */
 
 /**
  * @param {string} method
- * @param {string} route Relative, so that a proxy may put the worker under a prefix.
+ * @param {string} route It is relative, so that a proxy may put the worker under a prefix.
  * @param {unknown} [body]
  * @param {Options} [options]
  * @returns {Promise<any>}
  */
-export async function send(method, route, body, { signal, patienceMs = PATIENCE_MS, parse = parseExact } = {}) {
-  const timeout = AbortSignal.timeout(patienceMs);
-  let response, text;
+export async function send(method, route, body, { signal, timeoutMs = TIMEOUT_MS, parse = parseExact } = {}) {
+  const timeout = AbortSignal.timeout(timeoutMs);
+  let response;
+  let text;
   try {
-    // Not against the document's address: fetch refuses one that holds a login.
+    // The document's own URL may hold a login, which fetch refuses, so the base is built without it.
     response = await fetch(new URL(route, location.origin + location.pathname), {
       method,
       headers: { Accept: 'application/json', ...(body !== undefined && { 'Content-Type': 'application/json' }) },
@@ -76,14 +77,14 @@ export async function send(method, route, body, { signal, patienceMs = PATIENCE_
       cache: 'no-store',
       signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
     });
-    noteClock(response);
+    updateClockSkew(response);
     text = await response.text();
   } catch {
     signal?.throwIfAborted();
-    const problem = timeout.aborted ? `did not answer in ${patienceMs / 1000} s` : 'cannot be reached';
-    throw new ApiError(null, `The worker ${problem}.`);
+    const reason = timeout.aborted ? `did not answer in ${timeoutMs / 1000} s` : 'cannot be reached';
+    throw new ApiError(null, `The worker ${reason}.`);
   }
-  if (!response.ok) throw refusal(response, text);
+  if (!response.ok) throw errorOf(response, text);
   return text ? parse(text) : null;
 }
 

@@ -2,20 +2,20 @@
 
 import { connectorPage } from './connector-page.js';
 import { connectorsPage } from './connectors-page.js';
-import { h, patch, shell } from './dom.js';
+import { h, patch, staticElement } from './dom.js';
 import { editPage, newPage } from './editor-page.js';
 import { localTime } from './format.js';
 import { canKeepDigits } from './json.js';
-import { keepFresh, live, watch } from './live.js';
+import { live, startPolling, watch } from './live.js';
 import { pickerPage } from './picker-page.js';
 import { pluginPage } from './plugin-page.js';
 import { pluginsPage } from './plugins-page.js';
 import { route } from './router.js';
 import { isAdmin, loadSession, session } from './session.js';
-import { offerThemes } from './theme.js';
+import { setUpThemePicker } from './theme.js';
 import { topicPage } from './topic-page.js';
 import { topicsPage } from './topics-page.js';
-import { button, pageHeading, problem, tag } from './widgets.js';
+import { button, errorCallout, pageHeading, tag } from './widgets.js';
 import { workersPage } from './workers-page.js';
 
 /** @import {Page, Routes} from './router.js' */
@@ -51,7 +51,7 @@ function routes([section, name, tab]) {
 function showOutage() {
   const { outage, updatedAt } = live;
   const age = updatedAt && ` What you see is from ${localTime(updatedAt)}.`;
-  patch(shell('#outage'), outage && h('p', {}, h('strong', {}, outage), age, ' The console keeps trying.'));
+  patch(staticElement('#outage'), outage && h('p', {}, h('strong', {}, outage), age, ' The console keeps trying.'));
   document.body.classList.toggle('stale', Boolean(outage));
 }
 
@@ -69,21 +69,21 @@ async function start() {
     if (!canKeepDigits) throw new Error('This browser is too old: it would round 64-bit numbers.');
     await loadSession();
   } catch (error) {
-    shell('main').replaceChildren(problem(error), h('p', {}, button('Try again', start)));
+    staticElement('main').replaceChildren(errorCallout(error), h('p', {}, button('Try again', start)));
     return;
   }
   patch(
-    shell('#session'),
+    staticElement('#session'),
     h('span', {}, session.worker_id),
     session.user && h('strong', {}, session.user),
     !isAdmin() && tag('read-only'),
   );
   watch(showOutage);
-  keepFresh();
+  startPolling();
   await route(routes);
 }
 
-offerThemes(/** @type {HTMLSelectElement} */ (shell('#theme')));
-shell('#skip').onclick = () => shell('main').focus();
+setUpThemePicker(/** @type {HTMLSelectElement} */ (staticElement('#theme')));
+staticElement('#skip').onclick = () => staticElement('main').focus();
 addEventListener('keydown', searchOnSlash);
 start();

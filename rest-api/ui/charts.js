@@ -9,14 +9,14 @@ import { HISTORY_MS } from './live.js';
 
 const BOX = { viewBox: '0 0 100 100', preserveAspectRatio: 'none' };
 const SHORTEST_SPAN_MS = 60_000;
-/** Nothing is known of a longer time between two samples, so no line crosses it. */
+/** A line is broken where two samples are further apart than this. */
 const GAP_MS = 25_000;
 
 /**
- * The next round number.
+ * Returns a round number a little above the highest value.
  * @param {number} highest
  */
-function ceiling(highest) {
+function axisTop(highest) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(highest, 1)));
   return unit * ([2, 3, 4, 6, 8, 10].find((step) => step * unit >= highest * 1.05) ?? 12);
 }
@@ -25,10 +25,10 @@ function ceiling(highest) {
  * @param {Sample[]} samples At least one.
  * @param {Series[]} series
  */
-function scale(samples, series) {
+function axesFor(samples, series) {
   const end = samples[samples.length - 1].time;
   const spanMs = Math.min(Math.max(end - samples[0].time, SHORTEST_SPAN_MS), HISTORY_MS);
-  const top = ceiling(Math.max(...samples.flatMap((sample) => series.map((name) => sample[name] ?? 0))));
+  const top = axisTop(Math.max(...samples.flatMap((sample) => series.map((name) => sample[name] ?? 0))));
   return {
     spanMs,
     top,
@@ -40,13 +40,14 @@ function scale(samples, series) {
 /**
  * @param {Sample[]} samples
  * @param {Series} name
- * @param {ReturnType<typeof scale>} axes
+ * @param {ReturnType<typeof axesFor>} axes
  */
 function line(samples, name, { x, y }) {
   /** @type {[string, string][][]} */
   const runs = [];
   samples.forEach((sample, index) => {
-    const [value, before] = [sample[name], samples[index - 1]];
+    const value = sample[name];
+    const before = samples[index - 1];
     if (value === null) return;
     if (!before || before[name] === null || sample.time - before.time > GAP_MS) runs.push([]);
     runs[runs.length - 1].push([x(sample.time).toFixed(2), y(value).toFixed(2)]);
@@ -70,7 +71,7 @@ export const sparkline = (samples, name) =>
     'svg',
     { ...BOX, class: 'sparkline', 'aria-hidden': 'true' },
     svg('path', { class: 'grid', d: 'M0,100H100' }),
-    line(samples, name, scale(samples, [name])),
+    line(samples, name, axesFor(samples, [name])),
   );
 
 /**
@@ -79,10 +80,10 @@ export const sparkline = (samples, name) =>
  * @param {Series[]} series
  */
 export function chart(label, samples, series) {
-  const axes = scale(samples, series);
+  const axes = axesFor(samples, series);
   /** @param {Sample} sample */
   const reading = (sample) => series.map((name) => `${name} ${count(sample[name])}`).join(', ');
-  const readouts = samples.slice(1).map((sample, index) => {
+  const tooltips = samples.slice(1).map((sample, index) => {
     const from = axes.x(samples[index].time);
     const box = { 'data-key': sample.time, x: from, width: Math.max(axes.x(sample.time) - from, 0), height: 100 };
     return svg('rect', box, svg('title', {}, `${localTime(sample.time)}: ${reading(sample)}`));
@@ -100,7 +101,7 @@ export function chart(label, samples, series) {
       BOX,
       svg('path', { class: 'grid', d: 'M0,0H100M0,50H100M0,100H100' }),
       series.map((name) => line(samples, name, axes)),
-      readouts,
+      tooltips,
     ),
     h('div', { class: 'x-axis' }, h('span', {}, `${duration(axes.spanMs)} ago`), h('span', {}, 'now')),
   );

@@ -3,10 +3,10 @@
 import { splitList } from './definitions.js';
 import { h, patch } from './dom.js';
 import { fieldId, formField } from './form-field.js';
-import { MAIN, OTHER, freshAlias, layOut, stepClasses } from './form-layout.js';
+import { MAIN, OTHER, layOut, stepClasses, unusedAlias } from './form-layout.js';
 import { count, matches, plural, simpleName } from './format.js';
-import { secretTest } from './secrets.js';
-import { button, empty, muted, problem, searchBox } from './widgets.js';
+import { secretDetector } from './secrets.js';
+import { button, empty, errorCallout, muted, searchBox } from './widgets.js';
 
 /** @import {Draft} from './draft.js' */
 /** @import {Chain, Section} from './form-layout.js' */
@@ -22,8 +22,8 @@ export function configForm(draft, plugins) {
     search = text.trim();
     render();
   });
-  const opened = { ...draft.config };
-  const pinned = new Set(Object.keys(opened));
+  const initialConfig = { ...draft.config };
+  const pinned = new Set(Object.keys(initialConfig));
   /** A missing value is not marked before its field was edited. */
   const edited = new Set();
   let search = '';
@@ -38,7 +38,7 @@ export function configForm(draft, plugins) {
 
   /**
    * @param {Key} key
-   * @param {ReturnType<typeof secretTest>} isSecret
+   * @param {ReturnType<typeof secretDetector>} isSecret
    */
   const field = (key, isSecret) =>
     formField({
@@ -46,9 +46,9 @@ export function configForm(draft, plugins) {
       value: draft.config[key.name] ?? '',
       errors: errorsOf(key),
       warnings: messages(draft.plan?.warnings, key),
-      // By the first value, so that a field does not turn to dots in the middle of a URL.
-      isMasked: !draft.showsSecrets && isSecret(key.name, opened[key.name]),
-      isMultiline: Boolean(opened[key.name]?.includes('\n')),
+      // The initial value decides, so that a field does not turn to dots while a URL is being typed.
+      isMasked: !draft.showsSecrets && isSecret(key.name, initialConfig[key.name]),
+      isMultiline: Boolean(initialConfig[key.name]?.includes('\n')),
       isFixed: key.name === 'name' && !draft.isNew,
       onEdit: (value, isFinished) => {
         edited.add(key.name);
@@ -58,9 +58,13 @@ export function configForm(draft, plugins) {
       },
     });
 
-  /** @param {string} key */
+  /**
+   * Clears the search, opens the section that has the key, and moves the focus to its field.
+   * @param {string} key
+   */
   function focus(key) {
-    searchField.value = search = '';
+    search = '';
+    searchField.value = '';
     render();
     const input = document.getElementById(fieldId(key));
     input?.closest('details')?.setAttribute('open', '');
@@ -69,10 +73,10 @@ export function configForm(draft, plugins) {
 
   /**
    * @param {string} label
-   * @param {HTMLElement} input Named `wanted`.
+   * @param {HTMLElement} input Its name must be `wanted`.
    * @param {(value: string) => void} add
    */
-  function adder(label, input, add) {
+  function addForm(label, input, add) {
     /** @param {Event} event */
     function onsubmit(event) {
       event.preventDefault();
@@ -85,15 +89,15 @@ export function configForm(draft, plugins) {
   }
 
   /** @param {Chain} chain */
-  function stepAdder(chain) {
+  function addStepForm(chain) {
     const noun = chain.slice(0, -1);
     const options = stepClasses(plugins, chain).map((name) => h('option', { value: name }, simpleName(name)));
-    return adder(
+    return addForm(
       `Add the ${noun}`,
       h('select', { name: 'wanted', 'aria-label': `New ${noun}` }, options),
       (className) => {
         const aliases = splitList(draft.config[chain]);
-        const alias = freshAlias(className, aliases);
+        const alias = unusedAlias(className, aliases);
         draft.edit({ [chain]: [...aliases, alias].join(','), [`${chain}.${alias}.type`]: className });
         focus(`${chain}.${alias}.type`);
       },
@@ -103,14 +107,14 @@ export function configForm(draft, plugins) {
   /** @type {(chain: Chain, alias: string) => void} */
   function removeStep(chain, alias) {
     const keys = [...pinned, ...Object.keys(draft.config)].filter((key) => key.startsWith(`${chain}.${alias}.`));
-    keys.forEach((key) => pinned.delete(key));
+    for (const key of keys) pinned.delete(key);
     const others = splitList(draft.config[chain]).filter((other) => other !== alias);
     draft.edit({ ...Object.fromEntries(keys.map((key) => [key, ''])), [chain]: others.join(',') });
     focus(chain);
   }
 
-  const keyAdder = () =>
-    adder(
+  const addKeyForm = () =>
+    addForm(
       'Add the key',
       h('input', {
         name: 'wanted',
@@ -127,9 +131,9 @@ export function configForm(draft, plugins) {
 
   /**
    * @param {Section} section
-   * @param {ReturnType<typeof secretTest>} isSecret
+   * @param {ReturnType<typeof secretDetector>} isSecret
    */
-  function show({ title, keys, chain, steps = [] }, isSecret) {
+  function sectionCard({ title, keys, chain, steps = [] }, isSecret) {
     /** @param {Key[]} some */
     const fields = (some) =>
       some.filter((key) => matches(search, key.name, key.documentation)).map((key) => field(key, isSecret));
@@ -139,10 +143,11 @@ export function configForm(draft, plugins) {
       .filter(({ shown }) => shown.length);
     if (search && !own.length && !stepFields.length) return null;
     const all = [...keys, ...steps.flatMap((step) => step.keys)];
-    const [set, errors] = [all.filter((key) => key.name in draft.config).length, all.flatMap(errorsOf).length];
+    const set = all.filter((key) => key.name in draft.config).length;
+    const errors = all.flatMap(errorsOf).length;
     return h(
       'details',
-      // Another key while searching, so that the section is made anew, and open.
+      // The data-key changes during a search, so that the section is built again and starts open.
       { class: 'card', 'data-key': `${title} ${Boolean(search)}`, open: Boolean(search) || title === MAIN || set > 0 },
       h(
         'summary',
@@ -162,18 +167,18 @@ export function configForm(draft, plugins) {
             button('Remove', () => removeStep(chain, alias), { class: 'small', 'aria-label': `Remove ${alias}` }),
           ),
         ),
-      chain && stepAdder(chain),
-      title === OTHER && keyAdder(),
+      chain && addStepForm(chain),
+      title === OTHER && addKeyForm(),
     );
   }
 
   function render() {
-    const isSecret = secretTest(draft.keys);
+    const isSecret = secretDetector(draft.keys);
     const shown = layOut({ config: draft.config, keys: draft.keys, plugins, pinned }).map((section) =>
-      show(section, isSecret),
+      sectionCard(section, isSecret),
     );
     const failures = [...draft.keys.values()].filter((keys) => keys instanceof Error);
-    patch(sections, failures.map(problem), shown.some(Boolean) ? shown : empty('No setting matches.'));
+    patch(sections, failures.map(errorCallout), shown.some(Boolean) ? shown : empty('No setting matches.'));
   }
 
   render();

@@ -16,12 +16,12 @@ function parse(text) {
 }
 
 /**
- * Takes a flat config, or `{name, config}`.
+ * Reads either a flat config or `{name, config}`.
  * @param {string} text
- * @param {Config} held Gives back the values that the text shows as hidden.
+ * @param {Config} realValues These replace the values that the text shows as hidden.
  * @returns {Config}
  */
-export function readConfig(text, held) {
+export function readConfig(text, realValues) {
   const json = parse(text);
   if (!isObject(json)) throw new Error('A config is a JSON object.');
   let flat = json;
@@ -33,14 +33,15 @@ export function readConfig(text, held) {
     flat = { name, ...json.config };
   }
   const entries = Object.entries(flat).filter(([, value]) => value !== null && value !== undefined);
-  return Object.fromEntries(
-    entries.map(([key, value]) => {
-      if (isObject(value) || Array.isArray(value))
-        throw new Error(`The value of ${key} must be a string, a number or a boolean.`);
-      if (value !== HIDDEN) return [key, typeof value === 'string' ? value : JSON.stringify(value)];
-      if (!Object.hasOwn(held, key))
-        throw new Error(`The value of ${key} is ${HIDDEN}. Put the real one in its place.`);
-      return [key, held[key]];
-    }),
-  );
+  return Object.fromEntries(entries.map(([key, value]) => [key, readValue(key, value, realValues)]));
+}
+
+/** @type {(key: string, value: unknown, realValues: Config) => string} */
+function readValue(key, value, realValues) {
+  if (isObject(value) || Array.isArray(value)) {
+    throw new Error(`The value of ${key} must be a string, a number or a boolean.`);
+  }
+  if (value !== HIDDEN) return typeof value === 'string' ? value : JSON.stringify(value);
+  if (Object.hasOwn(realValues, key)) return realValues[key];
+  throw new Error(`The value of ${key} is ${HIDDEN}. Put the real one in its place.`);
 }

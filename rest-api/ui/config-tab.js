@@ -6,7 +6,7 @@ import { keyFinder } from './definitions.js';
 import { patch } from './dom.js';
 import { hideSecrets } from './secrets.js';
 import { isAdmin } from './session.js';
-import { card, checkbox, problem } from './widgets.js';
+import { card, checkbox, errorCallout } from './widgets.js';
 
 /** @type {import('./connector-page.js').Tab} */
 export async function configTab({ root, signal }, name) {
@@ -25,7 +25,7 @@ export async function configTab({ root, signal }, name) {
         configTable(showsSecrets ? config : hideSecrets(config, keys)),
         isAdmin() && checkbox('Show secrets', render),
       ),
-      card('Sandbox grants', grants instanceof Error ? problem(grants) : grantList(grants.grants)),
+      card('Sandbox grants', grants instanceof Error ? errorCallout(grants) : grantList(grants.grants)),
     );
   render(false);
 }

@@ -1,7 +1,7 @@
 // Configs, their changes and their grants, as several pages show them.
 
 import { h } from './dom.js';
-import { count, naturally, shorten, simpleName } from './format.js';
+import { compareNaturally, count, shorten, simpleName } from './format.js';
 import { code, empty, muted, table } from './widgets.js';
 
 /** @import {Change, Config, Grant} from './types.js' */
@@ -14,7 +14,7 @@ export const GRANT_VERBS = { host: 'Connect to', url: 'Connect to', read: 'Read'
 /** @param {Config} config */
 export const configTable = (config) =>
   table(
-    Object.keys(config).sort(naturally),
+    Object.keys(config).sort(compareNaturally),
     (key) => key,
     [
       { title: 'Key', cell: (key) => code(key) },

@@ -1,23 +1,23 @@
 // What an admin can do to a connector and its tasks.
 
 import { path, send } from './api.js';
-import { ask } from './dialog.js';
+import { confirmAction } from './dialog.js';
 import { h } from './dom.js';
 import { plural } from './format.js';
 import { refresh } from './live.js';
 import { notify } from './notices.js';
 import { describeOrigin } from './records.js';
-import { go } from './router.js';
-import { button, href, usableIf } from './widgets.js';
+import { navigate } from './router.js';
+import { button, enabledIf, href } from './widgets.js';
 
 /** @import {Connector} from './live.js' */
 
 /**
  * @param {string} method
  * @param {string} route
- * @param {string} outcome
+ * @param {string} outcome The notice that is shown if the request succeeds.
  */
-async function order(method, route, outcome) {
+async function sendCommand(method, route, outcome) {
   await send(method, route);
   notify(outcome);
   await refresh();
@@ -28,14 +28,14 @@ async function order(method, route, outcome) {
  * @param {number} task
  */
 export const restartTask = (name, task) =>
-  order('POST', path`connectors/${name}/tasks/${task}/restart`, `Restarted task ${task} of ${name}.`);
+  sendCommand('POST', path`connectors/${name}/tasks/${task}/restart`, `Restarted task ${task} of ${name}.`);
 
 /** @param {Connector} connector */
 export function skipFailedRecords({ name, tasks }) {
   const records = tasks.flatMap(({ id, failed_record: record }) =>
     record ? [`Task ${id}: ${describeOrigin(record)}`] : [],
   );
-  return ask({
+  return confirmAction({
     title: records.length > 1 ? `Skip ${records.length} records?` : 'Skip this record?',
     body: [
       h(
@@ -56,7 +56,7 @@ export function skipFailedRecords({ name, tasks }) {
 
 /** @param {string} name */
 const remove = (name) =>
-  ask({
+  confirmAction({
     title: `Delete ${name}?`,
     body: h(
       'p',
@@ -66,30 +66,31 @@ const remove = (name) =>
     verb: 'Delete',
     isDestructive: true,
     action: async () => {
-      await order('DELETE', path`connectors/${name}`, `Deleted ${name}.`);
-      go(href('connectors'));
+      await sendCommand('DELETE', path`connectors/${name}`, `Deleted ${name}.`);
+      navigate(href('connectors'));
     },
   });
 
 /** @param {Connector} connector */
 export function connectorActions({ name, state }) {
-  // One key for both, so that the focus stays when Pause becomes Resume.
+  // Both buttons have the same key, so that the focus stays when Pause becomes Resume.
   const toggle = { 'data-key': 'toggle' };
   return h(
     'div',
     { class: 'actions', role: 'group', 'aria-label': 'Actions' },
     state === 'PAUSED' || state === 'STOPPED'
-      ? button('Resume', () => order('PUT', path`connectors/${name}/resume`, `Resumed ${name}.`), toggle)
-      : button('Pause', () => order('PUT', path`connectors/${name}/pause`, `Paused ${name}.`), toggle),
+      ? button('Resume', () => sendCommand('PUT', path`connectors/${name}/resume`, `Resumed ${name}.`), toggle)
+      : button('Pause', () => sendCommand('PUT', path`connectors/${name}/pause`, `Paused ${name}.`), toggle),
     button(
       'Stop',
-      () => order('PUT', path`connectors/${name}/stop`, `Stopped ${name}.`),
-      usableIf(state !== 'STOPPED'),
+      () => sendCommand('PUT', path`connectors/${name}/stop`, `Stopped ${name}.`),
+      enabledIf(state !== 'STOPPED'),
     ),
     button(
       'Restart',
-      () => order('POST', path`connectors/${name}/restart?includeTasks=true`, `Restarting ${name} and its tasks.`),
-      usableIf(state !== 'STOPPED'),
+      () =>
+        sendCommand('POST', path`connectors/${name}/restart?includeTasks=true`, `Restarting ${name} and its tasks.`),
+      enabledIf(state !== 'STOPPED'),
     ),
     h('a', { class: 'button', href: href('connectors', name, 'edit') }, 'Edit'),
     button('Delete', () => remove(name), { class: 'danger' }),

@@ -5,12 +5,12 @@ import { connectorActions } from './connector-actions.js';
 import { deadLettersTab } from './dead-letters-tab.js';
 import { h, patch } from './dom.js';
 import { historyTab } from './history-tab.js';
-import { firstUpdate, live, refresh, watch } from './live.js';
+import { firstUpdate, live, refresh, until, watch } from './live.js';
 import { offsetsTab } from './offsets-tab.js';
 import { overviewTab } from './overview-tab.js';
 import { previewTab } from './preview.js';
 import { isAdmin } from './session.js';
-import { empty, healthBadge, href, pageHeading, problem } from './widgets.js';
+import { empty, errorCallout, healthBadge, href, pageHeading } from './widgets.js';
 
 /** @typedef {(view: import('./router.js').View, name: string) => Promise<void>} Tab */
 
@@ -53,8 +53,9 @@ export async function connectorPage({ root, signal }, name, tabId) {
   watch(() => {
     const connector = live.connectors.get(name);
     patch(top, connector ? heading(connector) : [pageHeading(name), empty('There is no connector of this name.')]);
-    nav.hidden = body.hidden = !connector;
+    nav.hidden = !connector;
+    body.hidden = !connector;
   }, signal);
-  await new Promise((resolve) => watch(() => live.connectors.has(name) && resolve(null), signal));
-  await current.show({ root: body, signal }, name).catch((error) => patch(body, problem(error)));
+  await until(() => live.connectors.has(name), signal);
+  await current.show({ root: body, signal }, name).catch((error) => patch(body, errorCallout(error)));
 }

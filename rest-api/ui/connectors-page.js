@@ -1,14 +1,25 @@
-// All connectors, with those in trouble first.
+// All connectors, with the failed and stalled ones first.
 
 import { sparkline } from './charts.js';
 import { h, patch } from './dom.js';
-import { NOTHING, ago, compact, count, duration, firstLine, matches, naturally, plural, simpleName } from './format.js';
+import {
+  NOTHING,
+  ago,
+  compact,
+  compareNaturally,
+  count,
+  duration,
+  firstLine,
+  matches,
+  plural,
+  simpleName,
+} from './format.js';
 import { HEALTHS, isTrouble } from './health.js';
 import { leftoversCallout, listLeftovers } from './leftovers.js';
 import { firstUpdate, live, watch } from './live.js';
 import { isAdmin } from './session.js';
 import { snapshotSummary } from './snapshots.js';
-import { button, empty, healthBadge, href, pageHeading, problem, searchBox, table, usableIf } from './widgets.js';
+import { button, empty, enabledIf, errorCallout, healthBadge, href, pageHeading, searchBox, table } from './widgets.js';
 
 /** @import {Health} from './health.js' */
 /** @import {Connector} from './live.js' */
@@ -89,7 +100,7 @@ export async function connectorsPage({ root, signal }) {
       const all = await listLeftovers(signal);
       leftovers = () => all.map((left) => leftoversCallout(left, loadLeftovers));
     } catch (error) {
-      leftovers = () => problem(error);
+      leftovers = () => errorCallout(error);
     }
     if (!signal.aborted) render();
   }
@@ -129,8 +140,8 @@ export async function connectorsPage({ root, signal }) {
       'footer',
       {},
       `Page ${page + 1} of ${last + 1}, with ${plural(found.length, 'connector')} in all`,
-      button('Previous', () => change({ page: page - 1 }), usableIf(page > 0)),
-      button('Next', () => change({ page: page + 1 }), usableIf(page < last)),
+      button('Previous', () => change({ page: page - 1 }), enabledIf(page > 0)),
+      button('Next', () => change({ page: page + 1 }), enabledIf(page < last)),
     );
     return [table(rows, (connector) => connector.name, COLUMNS), last > 0 && pager];
   }
@@ -140,7 +151,7 @@ export async function connectorsPage({ root, signal }) {
     const byHealth = Map.groupBy(all, (connector) => connector.health);
     const found = (shown.health ? (byHealth.get(shown.health) ?? []) : all)
       .filter((connector) => matches(shown.search, connector.name, connector.class, connector.type))
-      .sort((a, b) => urgency(a) - urgency(b) || naturally(a.name, b.name));
+      .sort((a, b) => urgency(a) - urgency(b) || compareNaturally(a.name, b.name));
     patch(
       root,
       pageHeading(

@@ -1,15 +1,15 @@
 // A connector's bad records, and their replay.
 
 import { get, path, send } from './api.js';
-import { ask } from './dialog.js';
+import { confirmAction } from './dialog.js';
 import { h, patch } from './dom.js';
 import { count, plural, shorten } from './format.js';
 import { digits } from './json.js';
 import { live } from './live.js';
 import { notify } from './notices.js';
-import { describeFault, describeOrigin, recordList } from './records.js';
+import { describeFailure, describeOrigin, recordList } from './records.js';
 import { isAdmin } from './session.js';
-import { button, card, checkbox, empty, href, muted, problem, tag, usableIf } from './widgets.js';
+import { button, card, checkbox, empty, enabledIf, errorCallout, href, muted, tag } from './widgets.js';
 
 /** @import {DeadLetter, DeadLetterPage, Position} from './types.js' */
 
@@ -19,23 +19,26 @@ const PAGE_SIZE = 50;
 const note = ({ cause, origin, replayed }) => [
   replayed && tag('replayed'),
   h('span', { class: 'cause' }, shorten(cause.message ?? '', 1000)),
-  muted(`${describeFault(cause)} · ${describeOrigin(origin)}`),
+  muted(`${describeFailure(cause)} · ${describeOrigin(origin)}`),
 ];
 
 /** @param {{replayed: number, failed_again: number, finished: boolean}} outcome */
-const describeReplay = ({ replayed, failed_again: failed, finished }) =>
-  `Replayed ${plural(replayed, 'dead letter')}${failed ? `, of which ${count(failed)} failed again` : ''}.${finished ? '' : ' The replay goes on.'}`;
+function describeReplay({ replayed, failed_again: failed, finished }) {
+  const failures = failed ? `, of which ${count(failed)} failed again` : '';
+  return `Replayed ${plural(replayed, 'dead letter')}${failures}.${finished ? '' : ' The replay goes on.'}`;
+}
 
 /** @type {import('./connector-page.js').Tab} */
 export async function deadLettersTab({ root, signal }, name) {
   const route = path`ferrule/v1/connectors/${name}/dead-letters`;
-  const [controls, list] = [h('div', { class: 'actions' }), h('div')];
+  const controls = h('div', { class: 'actions' });
+  const list = h('div');
   let withReplayed = false;
   let latestRequest = 0;
 
   function replay() {
     let overwrites = false;
-    return ask({
+    return confirmAction({
       title: `Replay the dead letters of ${name}?`,
       body: [
         h(
@@ -48,7 +51,9 @@ export async function deadLettersTab({ root, signal }, name) {
           {},
           'A sink that keeps no position per key cannot tell that a letter is older than what it holds, and needs this consent:',
         ),
-        checkbox('Old records may overwrite newer data', (isChecked) => (overwrites = isChecked)),
+        checkbox('Old records may overwrite newer data', (isChecked) => {
+          overwrites = isChecked;
+        }),
       ],
       verb: 'Replay',
       action: async () => {
@@ -72,11 +77,11 @@ export async function deadLettersTab({ root, signal }, name) {
         return load();
       }),
       button(from ? 'First page' : 'Refresh', () => load(), { 'data-key': 'first' }),
-      button('Next page', () => next && load(next), usableIf(next)),
+      button('Next page', () => load(next ?? undefined), enabledIf(next)),
       canReplay &&
         button('Replay all', replay, {
           class: 'primary',
-          ...usableIf(from || next || letters.some((letter) => !letter.replayed)),
+          ...enabledIf(from || next || letters.some((letter) => !letter.replayed)),
         }),
     );
     list.replaceChildren(
@@ -103,7 +108,7 @@ export async function deadLettersTab({ root, signal }, name) {
       (error) => error,
     );
     if (request !== latestRequest) return;
-    if (page instanceof Error) list.replaceChildren(problem(page));
+    if (page instanceof Error) list.replaceChildren(errorCallout(page));
     else show(page, from);
   }
 

@@ -1,4 +1,4 @@
-// What plugins say about their keys.
+// The plugins' config definitions.
 
 import { get, path } from './api.js';
 
@@ -34,17 +34,13 @@ export async function loadDefinition(plugin) {
 }
 
 /** @param {string | undefined} text */
-export const splitList = (text) => [
-  ...new Set(
-    text
-      ?.split(',')
-      .map((item) => item.trim())
-      .filter(Boolean),
-  ),
-];
+export function splitList(text) {
+  const items = (text ?? '').split(',').map((item) => item.trim());
+  return [...new Set(items.filter(Boolean))];
+}
 
 /**
- * The plugins that a config names, each with the prefix of its keys.
+ * Returns the plugins that a config names, each with the prefix of its keys.
  * @param {Config} config
  */
 export function pluginsIn(config) {
@@ -69,7 +65,7 @@ export function pluginsIn(config) {
 
 /** @typedef {Map<string, Key[] | Error>} KeysByPrefix Keys have their full names. */
 
-/** Gives a function that finds the keys of a config's plugins, and asks the worker once for each plugin. */
+/** Returns a function that finds the keys of a config's plugins, and asks the worker once for each plugin. */
 export function keyFinder() {
   /** @type {Map<string, Promise<Key[] | Error>>} */
   const asked = new Map();
@@ -85,10 +81,12 @@ export function keyFinder() {
       );
     asked.set(id, request);
     const keys = await request;
-    if (!(keys instanceof Error))
-      return keys.map((/** @type {Key} */ key) => ({ ...key, name: plugin.prefix + key.name }));
-    asked.delete(id);
-    return keys;
+    if (keys instanceof Error) {
+      // The next call asks again.
+      asked.delete(id);
+      return keys;
+    }
+    return keys.map((/** @type {Key} */ key) => ({ ...key, name: plugin.prefix + key.name }));
   }
 
   /** @type {(config: Config) => Promise<KeysByPrefix>} */

@@ -1,7 +1,7 @@
-// Asking before something is done.
+// The dialog that asks the user to confirm an action.
 
-import { h, patch, shell } from './dom.js';
-import { problem } from './widgets.js';
+import { h, patch, staticElement } from './dom.js';
+import { errorCallout } from './widgets.js';
 
 /**
  * Runs `action` if the user agrees. If that fails, the dialog stays, with the error and what was typed.
@@ -11,9 +11,9 @@ import { problem } from './widgets.js';
  * @param {string} question.verb
  * @param {boolean} [question.isDestructive]
  * @param {() => unknown} question.action
- * @returns {Promise<void>} Once the dialog has closed.
+ * @returns {Promise<void>} It resolves once the dialog has closed.
  */
-export function ask({ title, body, verb, isDestructive = false, action }) {
+export function confirmAction({ title, body, verb, isDestructive = false, action }) {
   const dialog = h('dialog', { 'aria-label': title });
   const failure = h('div');
   // Cancel comes first, so that it has the focus unless there is something to fill in.
@@ -31,7 +31,7 @@ export function ask({ title, body, verb, isDestructive = false, action }) {
       await action();
       dialog.close();
     } catch (error) {
-      patch(failure, problem(error));
+      patch(failure, errorCallout(error));
       // A second Escape closes a dialog whatever the page says.
       if (!dialog.open) document.body.appendChild(dialog).showModal();
     } finally {
@@ -41,13 +41,15 @@ export function ask({ title, body, verb, isDestructive = false, action }) {
   }
 
   dialog.append(h('form', { onsubmit }, h('h2', {}, title), body, failure, h('footer', {}, cancel, agree)));
-  dialog.oncancel = (event) => agree.ariaBusy && event.preventDefault();
+  dialog.oncancel = (event) => {
+    if (agree.ariaBusy) event.preventDefault();
+  };
   document.body.appendChild(dialog).showModal();
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();
       // The action may have removed the button that opened the dialog.
-      if (document.activeElement === document.body) shell('main').focus({ preventScroll: true });
+      if (document.activeElement === document.body) staticElement('main').focus({ preventScroll: true });
       resolve();
     };
   });

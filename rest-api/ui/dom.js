@@ -1,4 +1,4 @@
-// Building elements, and bringing shown ones up to date. Text only ever becomes text nodes.
+// Builds elements, and updates those on the page. A string always becomes a text node, and never markup.
 
 /**
  * @typedef {Node | string | number | false | null | undefined} Leaf
@@ -7,7 +7,7 @@
  */
 
 const HANDLERS = /** @type {const} */ (['onclick', 'oninput', 'onchange', 'onsubmit', 'ontoggle']);
-/** What the user or a running action sets, and an update leaves alone. */
+/** The user or a running action sets these attributes, so an update leaves them alone. */
 const LIVE_ATTRIBUTES = ['open', 'aria-busy'];
 
 /**
@@ -115,5 +115,5 @@ export function patch(parent, ...children) {
 /** @param {Event} event */
 export const inputOf = (event) => /** @type {HTMLInputElement} */ (event.target);
 
-/** @param {string} selector Of an element in index.html. */
-export const shell = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+/** @param {string} selector It must match an element of index.html. */
+export const staticElement = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));

@@ -4,22 +4,22 @@ import { send } from './api.js';
 import { keyFinder, pluginsIn } from './definitions.js';
 
 /** @import {KeysByPrefix} from './definitions.js' */
-/** @import {Config, Plan} from './types.js' */
+/** @import {Config, ConfigPlan} from './types.js' */
 
 /** Validation may connect to a database, so it waits for a pause in the typing. */
 const TYPING_PAUSE_MS = 500;
-/** Stands in until there is a name, so that the rest can be validated. */
+/** This is sent until the user gives a name, so that the rest can be validated. */
 const NO_NAME = 'unnamed connector';
 
 /** @param {Config} config */
 const fingerprint = (config) => JSON.stringify(Object.entries(config).sort());
 
 /**
- * As in Connect, a value that cannot be parsed is then also reported as null, which helps nobody.
- * @param {Plan} plan
- * @returns {Plan}
+ * Like Connect, the worker reports a value that cannot be parsed a second time, as null. This drops that error.
+ * @param {ConfigPlan} plan
+ * @returns {ConfigPlan}
  */
-function withoutEchoes(plan) {
+function withoutNullErrors(plan) {
   const errors = plan.errors.filter(
     ({ key, message }, index) => !message.startsWith('Invalid value null ') || plan.errors[index - 1]?.key !== key,
   );
@@ -29,7 +29,7 @@ function withoutEchoes(plan) {
 export class Draft {
   /** @type {KeysByPrefix} */
   keys = new Map();
-  /** @type {Plan | null} The last answer. It is about an older config while `status` is not `checked`. */
+  /** @type {ConfigPlan | null} The last answer. It is about an older config while `status` is not `checked`. */
   plan = null;
   /** @type {Error | null} Why there is no plan. */
   failure = null;
@@ -81,46 +81,50 @@ export class Draft {
     );
     // Leaving a field reports its value once more.
     if (this.status !== 'unchecked' && fingerprint(config) === fingerprint(before)) return;
-    this.replace(config, validates);
+    this.replace(config, { validates });
     if (this.#pluginsOf(before) !== this.#pluginsOf(config)) this.loadKeys();
   }
 
   /**
    * @param {Config} config
-   * @param {boolean} [validates]
+   * @param {{validates?: boolean}} [options]
    */
-  replace(config, validates = true) {
+  replace(config, { validates = true } = {}) {
     this.config = config;
-    const signal = this.#supersede(validates ? 'checking' : 'unchecked');
-    if (validates) setTimeout(() => signal.aborted || this.validate(), TYPING_PAUSE_MS);
+    const signal = this.#cancelValidation(validates ? 'checking' : 'unchecked');
+    if (!validates) return;
+    setTimeout(() => {
+      if (!signal.aborted) this.validate();
+    }, TYPING_PAUSE_MS);
   }
 
-  /** @param {Error} failure Why what was typed is no config. */
+  /** @param {Error} failure Why the text that was typed is not a config. */
   reject(failure) {
-    [this.plan, this.failure] = [null, failure];
-    this.#supersede('checked');
+    this.plan = null;
+    this.failure = failure;
+    this.#cancelValidation('checked');
   }
 
-  /** Gives the plan, or null if there is none or the config has changed meanwhile. */
+  /** Returns the plan, or null if there is none or the config has changed meanwhile. */
   async validate() {
-    const signal = this.#supersede('checking');
+    const signal = this.#cancelValidation('checking');
     const name = this.config.name ?? NO_NAME;
-    /** @type {Plan | Error} */
+    /** @type {ConfigPlan | Error} */
     const answer = await send('POST', 'ferrule/v1/plan', { name, config: { ...this.config, name } }, { signal }).catch(
       (error) => error,
     );
     if (signal.aborted) return null;
-    [this.plan, this.failure] =
-      answer instanceof Error ? [null, answer] : [this.#withNameChecked(withoutEchoes(answer)), null];
+    this.plan = answer instanceof Error ? null : this.#withNameChecked(withoutNullErrors(answer));
+    this.failure = answer instanceof Error ? answer : null;
     this.status = 'checked';
     this.onChange();
     return this.plan;
   }
 
   /**
-   * The worker plans to update a connector that exists, which is not what creating one means.
-   * @param {Plan} plan
-   * @returns {Plan}
+   * Adds an error if the name is missing, or is taken. The worker would plan to update the connector that has it.
+   * @param {ConfigPlan} plan
+   * @returns {ConfigPlan}
    */
   #withNameChecked(plan) {
     const isTaken = this.isNew && plan.action !== 'create';
@@ -129,10 +133,10 @@ export class Draft {
   }
 
   /**
-   * Drops the validation that is under way.
+   * Cancels the validation that is under way, and returns the signal for the next one.
    * @param {Draft['status']} status
    */
-  #supersede(status) {
+  #cancelValidation(status) {
     this.#validation.abort();
     this.#validation = new AbortController();
     this.status = status;

@@ -4,15 +4,15 @@ import { get, path, send } from './api.js';
 import { configForm } from './config-form.js';
 import { readConfig } from './config-json.js';
 import { CLASS, listPlugins } from './definitions.js';
-import { ask } from './dialog.js';
+import { confirmAction } from './dialog.js';
 import { h, patch } from './dom.js';
 import { Draft } from './draft.js';
 import { pretty } from './json.js';
 import { refresh } from './live.js';
 import { notify } from './notices.js';
 import { previewPanel } from './preview.js';
-import { findingList, review, verdict } from './review.js';
-import { go, guardUnsavedWork } from './router.js';
+import { findingList, review, validationBadge } from './review.js';
+import { guardUnsavedWork, navigate } from './router.js';
 import { hideSecrets } from './secrets.js';
 import { button, checkbox, empty, href, pageHeading } from './widgets.js';
 
@@ -46,11 +46,9 @@ async function editor({ root, signal }, config, fixedName) {
   const [plugins] = await Promise.all([listPlugins(), draft.loadKeys()]);
   signal.throwIfAborted();
 
-  const [modes, body, status] = [
-    h('div', { class: 'segments', role: 'group', 'aria-label': 'Editor' }),
-    h('div'),
-    h('span', { role: 'status' }),
-  ];
+  const modes = h('div', { class: 'segments', role: 'group', 'aria-label': 'Editor' });
+  const body = h('div');
+  const status = h('span', { role: 'status' });
   const findings = h('div', { class: 'stack padded' });
   const text = h('textarea', {
     'aria-label': 'Config as JSON',
@@ -62,15 +60,17 @@ async function editor({ root, signal }, config, fixedName) {
   /** @type {ReturnType<typeof configForm> | null} Null while the JSON is shown. */
   let form = null;
   /** The values behind what the JSON shows as hidden. */
-  let held = config;
+  let realValues = config;
   /** @type {Error | null} */
   let textError = null;
 
   function readText() {
     try {
-      const read = readConfig(text.value, held);
-      if (fixedName !== null && (read.name ??= fixedName) !== fixedName)
-        throw new Error(`The name must stay ${fixedName}.`);
+      const read = readConfig(text.value, realValues);
+      if (fixedName !== null) {
+        read.name ??= fixedName;
+        if (read.name !== fixedName) throw new Error(`The name must stay ${fixedName}.`);
+      }
       textError = null;
       draft.replace(read);
     } catch (error) {
@@ -80,8 +80,10 @@ async function editor({ root, signal }, config, fixedName) {
   }
 
   function writeText() {
-    held = draft.config;
-    text.value = Object.keys(held).length ? pretty(draft.showsSecrets ? held : hideSecrets(held, draft.keys)) : '';
+    realValues = draft.config;
+    text.value = Object.keys(realValues).length
+      ? pretty(draft.showsSecrets ? realValues : hideSecrets(realValues, draft.keys))
+      : '';
   }
 
   function currentConfig() {
@@ -90,7 +92,8 @@ async function editor({ root, signal }, config, fixedName) {
   }
 
   async function showForm() {
-    if (text.value.trim()) currentConfig();
+    if (form) return;
+    if (textError && text.value.trim()) throw textError;
     textError = null;
     await draft.loadKeys();
     form = configForm(draft, plugins);
@@ -105,6 +108,11 @@ async function editor({ root, signal }, config, fixedName) {
     render();
   }
 
+  /** Text that is already shown stays as it was typed. */
+  function switchToJson() {
+    if (form) showJson();
+  }
+
   /** @param {boolean} isShown */
   function showSecrets(isShown) {
     draft.showsSecrets = isShown;
@@ -115,11 +123,11 @@ async function editor({ root, signal }, config, fixedName) {
   async function finish() {
     const name = await store(draft);
     await refresh();
-    if (!signal.aborted) go(href('connectors', name));
+    if (!signal.aborted) navigate(href('connectors', name));
   }
 
   async function save() {
-    currentConfig();
+    if (textError) throw textError;
     draft.wasSubmitted = true;
     const plan = await draft.validate();
     if (!plan) return;
@@ -128,7 +136,7 @@ async function editor({ root, signal }, config, fixedName) {
       if (!form) text.focus();
       else if (key) form.focus(key);
     } else if (plan.warnings.length) {
-      await ask({
+      await confirmAction({
         title: `${verb} despite the warnings?`,
         body: findingList(plan.warnings, 'warning'),
         verb,
@@ -142,10 +150,10 @@ async function editor({ root, signal }, config, fixedName) {
   function render() {
     patch(
       modes,
-      button('Form', () => form || showForm(), { 'aria-pressed': String(Boolean(form)) }),
-      button('JSON', () => form && showJson(), { 'aria-pressed': String(!form) }),
+      button('Form', showForm, { 'aria-pressed': String(Boolean(form)) }),
+      button('JSON', switchToJson, { 'aria-pressed': String(!form) }),
     );
-    patch(status, verdict(draft));
+    patch(status, validationBadge(draft));
     patch(findings, review(draft, form?.focus ?? null));
     form?.render();
   }

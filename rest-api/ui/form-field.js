@@ -8,6 +8,13 @@ import { tag } from './widgets.js';
 
 const GRANT_TAGS = { host: 'grants a host', url: 'grants a host', read: 'grants reading', write: 'grants writing' };
 
+/** @param {Key} key */
+function choicesOf(key) {
+  if (key.type === 'BOOLEAN') return ['true', 'false'];
+  // A list may hold several of its choices, so it is typed as text.
+  return key.type === 'LIST' ? [] : (key.choices ?? []);
+}
+
 /** @param {string} key */
 export const fieldId = (key) => `field-${encodeURIComponent(key)}`;
 
@@ -28,7 +35,7 @@ export const fieldId = (key) => `field-${encodeURIComponent(key)}`;
  * @param {Props} props
  */
 function control({ key, value, isMasked, isMultiline, isFixed }, props) {
-  const choices = key.type === 'BOOLEAN' ? ['true', 'false'] : key.type === 'LIST' ? [] : (key.choices ?? []);
+  const choices = choicesOf(key);
   if (choices.length && !isFixed) {
     const unset = h(
       'option',

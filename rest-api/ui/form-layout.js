@@ -40,11 +40,11 @@ export const stepClasses = (plugins, chain) =>
   classesOf(plugins, ({ type }) => type === (chain === 'transforms' ? 'transformation' : 'predicate'));
 
 /**
- * An alias for a new step, such as `maskField`, or `maskField2` if that is taken.
+ * Returns an alias for a new transform or predicate, such as `maskField`, or `maskField2` if that is taken.
  * @param {string} className
  * @param {string[]} taken
  */
-export function freshAlias(className, taken) {
+export function unusedAlias(className, taken) {
   const stem = simpleName(className)
     .replace(/\$.*/, '')
     .replace(/^./, (first) => first.toLowerCase());
@@ -68,8 +68,20 @@ export function layOut({ config, keys, plugins, pinned }) {
     return Array.isArray(found) ? found : [];
   };
   const placed = new Set();
-  /** @param {Key[]} wanted */
-  const place = (wanted) => wanted.filter(({ name }) => !placed.has(name) && placed.add(name));
+
+  /**
+   * Returns those of the keys that no section has yet, so that each key is shown once.
+   * @param {Key[]} wanted
+   */
+  function place(wanted) {
+    const unplaced = [];
+    for (const key of wanted) {
+      if (!placed.has(key.name)) unplaced.push(key);
+      placed.add(key.name);
+    }
+    return unplaced;
+  }
+
   const defined = under('');
 
   /** @param {string} name */

@@ -34,7 +34,7 @@ export function duration(ms) {
 export const ago = (time) => (workerNow() - time < 5000 ? 'just now' : `${duration(workerNow() - time)} ago`);
 
 /**
- * In the browser's zone, as `2026-01-31 23:59:59`.
+ * Returns the time in the browser's zone, as `2026-01-31 23:59:59`.
  * @param {number} time
  */
 export function localTime(time) {
@@ -57,7 +57,7 @@ export const firstLine = (text) => shorten(text.trim().split('\n', 1)[0], 500);
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-export const naturally = new Intl.Collator('en', { numeric: true }).compare;
+export const compareNaturally = new Intl.Collator('en', { numeric: true }).compare;
 
 /**
  * @param {string} search

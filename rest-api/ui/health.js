@@ -4,17 +4,17 @@ import { duration } from './format.js';
 
 /** @import {Progress, Task} from './types.js' */
 
-/** The worst first. A connector takes the first that any of its tasks has. */
+/** The worst comes first. A connector has the worst health of any of its tasks. */
 export const HEALTHS = /** @type {const} */ (['failed', 'stalled', 'starting', 'flowing', 'idle', 'paused', 'stopped']);
 
 /**
  * @typedef {typeof HEALTHS[number]} Health
- * @typedef {{health: Health, reason: string}} Verdict
+ * @typedef {{health: Health, reason: string}} Assessment
  */
 
 /** How long a task may have work and finish none of it. */
 const STALL_MS = 30_000;
-/** The span of the worker's rates. */
+/** The worker measures its rates over this much time. */
 const RECENT_MS = 10_000;
 
 /** @type {Record<string, string>} */
@@ -34,6 +34,16 @@ const WAITS = {
   rate_limit: 'Held to its rate limit',
 };
 
+/** @type {Record<string, string>} */
+const BOTTLENECKS = {
+  source: 'Held back by its source system',
+  plugin: 'Held back by its plugin',
+  conversion: 'Held back by its converters and transforms',
+  network: 'Held back by the distance to the broker',
+  broker: 'Held back by the broker',
+  target: 'Held back by its target system',
+};
+
 /**
  * Whether the task should be making progress.
  * @param {Task} task
@@ -48,7 +58,7 @@ export function hasWork({ state, waiting_on: wait, parts }) {
  * @param {Task} task
  * @param {number} stuckMs How long it has had work without progress.
  * @param {number} now
- * @returns {Verdict}
+ * @returns {Assessment}
  */
 export function judgeTask(task, stuckMs, now) {
   const { state, cause, waiting_on: wait } = task;
@@ -64,6 +74,7 @@ export function judgeTask(task, stuckMs, now) {
   if (!task.counters) return { health: 'stalled', reason: 'Its worker does not answer' };
   if (stuckMs >= STALL_MS) return { health: 'stalled', reason: `${doing}, with no progress for ${duration(stuckMs)}` };
   if (wait === 'rate_limit') return { health: 'flowing', reason: doing };
+  if (task.bottleneck) return { health: 'flowing', reason: BOTTLENECKS[task.bottleneck] ?? '' };
   if (task.rates?.records_read || task.rates?.records_written) return { health: 'flowing', reason: '' };
   if (!hasWork(task)) return { health: 'idle', reason: doing };
   return { health: task.last_progress ? 'flowing' : 'starting', reason: doing };
@@ -71,13 +82,16 @@ export function judgeTask(task, stuckMs, now) {
 
 /**
  * @param {Progress} connector
- * @param {Verdict[]} tasks
- * @returns {Verdict}
+ * @param {Assessment[]} tasks
+ * @returns {Assessment}
  */
 export function judgeConnector({ state, cause }, tasks) {
   if (state === 'FAILED') return { health: 'failed', reason: cause ?? 'The connector has failed' };
   if (state === 'STOPPED') return { health: 'stopped', reason: '' };
-  const [worst] = tasks.toSorted((a, b) => HEALTHS.indexOf(a.health) - HEALTHS.indexOf(b.health));
+  // Of two tasks with the same health, one that gives a reason comes first.
+  const [worst] = tasks.toSorted(
+    (a, b) => HEALTHS.indexOf(a.health) - HEALTHS.indexOf(b.health) || Number(!a.reason) - Number(!b.reason),
+  );
   if (worst) return { health: worst.health, reason: worst.reason };
   if (state === 'PAUSED') return { health: 'paused', reason: '' };
   return { health: state === 'RUNNING' ? 'idle' : 'starting', reason: 'It has no tasks' };

@@ -1,9 +1,9 @@
-// Who changed a config, and the way back.
+// The revisions of a config, and rolling back to one.
 
 import { get, path, send } from './api.js';
 import { changeList, configTable } from './config-views.js';
 import { keyFinder } from './definitions.js';
-import { ask } from './dialog.js';
+import { confirmAction } from './dialog.js';
 import { h, patch } from './dom.js';
 import { refresh } from './live.js';
 import { notify } from './notices.js';
@@ -15,7 +15,7 @@ import { button, card, empty, muted, tag, timestamp } from './widgets.js';
 /** @import {Revision} from './types.js' */
 
 const MAX_REVISIONS = 100;
-const WAYS = { rest: 'through the API', file: 'from a file', rollback: 'by a rollback', unknown: '' };
+const CHANGED_VIA = { rest: 'through the API', file: 'from a file', rollback: 'by a rollback', unknown: '' };
 
 /** @type {import('./connector-page.js').Tab} */
 export async function historyTab({ root, signal }, name) {
@@ -27,10 +27,11 @@ export async function historyTab({ root, signal }, name) {
    * @param {KeysByPrefix} keys
    */
   function rollBack({ revision, config }, current, keys) {
-    const [from, to] = [current.config, config].map((one) => hideSecrets(one, keys));
+    const from = hideSecrets(current.config, keys);
+    const to = hideSecrets(config, keys);
     const changed = Object.keys({ ...current.config, ...config }).filter((key) => current.config[key] !== config[key]);
     const changes = changed.map((key) => ({ key, from: from[key] ?? null, to: to[key] ?? null }));
-    return ask({
+    return confirmAction({
       title: `Roll back to revision ${revision}?`,
       body: changes.length
         ? [h('p', {}, 'The connector restarts with these changes. Its offsets stay.'), changeList(changes)]
@@ -62,7 +63,7 @@ export async function historyTab({ root, signal }, name) {
         'span',
         { class: 'byline' },
         user && h('strong', {}, user),
-        muted(WAYS[via]),
+        muted(CHANGED_VIA[via]),
         time !== null && muted(timestamp(time)),
       ),
       shown === current

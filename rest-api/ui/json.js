@@ -17,7 +17,7 @@ export function parseExact(text) {
   return JSON.parse(text, keep);
 }
 
-/** @param {unknown} number From `parseExact`. */
+/** @param {unknown} number A number as `parseExact` returns it. */
 export const digits = (number) => JSON.stringify(number);
 
 /** @param {unknown} value */

@@ -1,7 +1,7 @@
 // What deleted connectors have left on their servers.
 
 import { get, path, send } from './api.js';
-import { ask } from './dialog.js';
+import { confirmAction } from './dialog.js';
 import { h } from './dom.js';
 import { count } from './format.js';
 import { notify } from './notices.js';
@@ -25,7 +25,7 @@ const MAX_NAMED = 20;
 export const listLeftovers = (signal) => get('ferrule/v1/leftovers', { signal });
 
 /** @param {Leftovers} left */
-const named = ({ leftovers }) =>
+const leftoverList = ({ leftovers }) =>
   leftovers.length > 0 &&
   h(
     'ul',
@@ -39,9 +39,12 @@ const named = ({ leftovers }) =>
  * @param {() => unknown} reload
  */
 const remove = (left, reload) =>
-  ask({
+  confirmAction({
     title: `Remove what ${left.connector} has left?`,
-    body: [named(left), h('p', {}, 'A new connector of this name can then no longer go on where this one stopped.')],
+    body: [
+      leftoverList(left),
+      h('p', {}, 'A new connector of this name can then no longer go on where this one stopped.'),
+    ],
     verb: 'Remove',
     isDestructive: true,
     action: async () => {
@@ -56,7 +59,7 @@ const remove = (left, reload) =>
  * @param {() => unknown} reload
  */
 const forget = (left, reload) =>
-  ask({
+  confirmAction({
     title: `Forget what ${left.connector} has left?`,
     body: h('p', {}, 'It stays on the server, and can no longer be removed from here.'),
     verb: 'Forget',
@@ -76,7 +79,7 @@ export function leftoversCallout(left, reload) {
     'section',
     { class: 'callout stalled', 'data-key': `left ${left.connector}`, 'aria-label': `Leftovers of ${left.connector}` },
     h('h2', {}, `The deleted connector ${left.connector} ${verb} on its server`),
-    named(left),
+    leftoverList(left),
     left.error && h('p', { class: 'cause' }, left.error),
     isAdmin() &&
       h(

@@ -1,22 +1,22 @@
-// The state of all connectors, kept fresh, with their last minutes for the charts.
+// Polls the state of all connectors, and keeps the last minutes of it for the charts.
 
 import { get, workerNow } from './api.js';
 import { messageOf } from './format.js';
 import { hasWork, judgeConnector, judgeTask } from './health.js';
 import { poll } from './poll.js';
 
-/** @import {Verdict} from './health.js' */
+/** @import {Assessment} from './health.js' */
 /** @import {Progress, Task} from './types.js' */
 
 /**
  * @typedef {{time: number, read: number | null, written: number | null, lag: number | null}} Sample
- * @typedef {Task & Verdict & {busySince: number}} LiveTask
- * @typedef {Omit<Progress, 'tasks'> & Verdict & {tasks: LiveTask[], latest: Sample, samples: Sample[]}} Connector
+ * @typedef {Task & Assessment & {busySince: number}} LiveTask
+ * @typedef {Omit<Progress, 'tasks'> & Assessment & {tasks: LiveTask[], latest: Sample, samples: Sample[]}} Connector
  */
 
 export const HISTORY_MS = 300_000;
 const MAX_SAMPLES = 200;
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 
 export const live = {
   /** @type {Map<string, Connector>} */
@@ -28,8 +28,8 @@ export const live = {
 };
 
 const updates = new EventTarget();
-let requested = 0;
-let applied = 0;
+let lastRequested = 0;
+let lastApplied = 0;
 
 /**
  * @param {Task} task
@@ -73,13 +73,13 @@ function track(progress, now) {
   };
 }
 
-/** Never fails: a failure becomes `live.outage`. */
+/** This never throws: a failure becomes `live.outage`. */
 export async function refresh() {
-  const ticket = ++requested;
+  const request = ++lastRequested;
   /** @type {Progress[] | string} */
-  const answer = await get('ferrule/v1/progress', { patienceMs: PATIENCE_MS, parse: JSON.parse }).catch(messageOf);
-  if (ticket < applied) return;
-  applied = ticket;
+  const answer = await get('ferrule/v1/progress', { timeoutMs: TIMEOUT_MS, parse: JSON.parse }).catch(messageOf);
+  if (request < lastApplied) return;
+  lastApplied = request;
   if (typeof answer === 'string') {
     live.outage = answer;
   } else {
@@ -92,7 +92,7 @@ export async function refresh() {
 }
 
 /** Each update asks the broker for every sink's lag, so a large worker is asked less often. */
-export const keepFresh = () => poll(refresh, () => Math.min(Math.max(2000, 20 * live.connectors.size), 10_000));
+export const startPolling = () => poll(refresh, () => Math.min(Math.max(2000, 20 * live.connectors.size), 10_000));
 
 /**
  * Calls `show` after each update, and at once if there has been one.
@@ -101,8 +101,20 @@ export const keepFresh = () => poll(refresh, () => Math.min(Math.max(2000, 20 * 
  */
 export function watch(show, signal) {
   updates.addEventListener('update', show, { signal });
-  if (applied) show();
+  if (lastApplied) show();
 }
 
+/**
+ * Resolves after the first update at which `condition` holds.
+ * @param {() => boolean} condition
+ * @param {AbortSignal} signal
+ */
+export const until = (condition, signal) =>
+  new Promise((resolve) => {
+    watch(() => {
+      if (condition()) resolve(null);
+    }, signal);
+  });
+
 /** @param {AbortSignal} signal */
-export const firstUpdate = (signal) => new Promise((resolve) => watch(() => live.updatedAt && resolve(null), signal));
+export const firstUpdate = (signal) => until(() => live.updatedAt !== null, signal);

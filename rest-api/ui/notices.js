@@ -1,20 +1,20 @@
-// What became of an action, in a corner of the window.
+// Shows the result of an action in a corner of the window.
 
-import { h, shell } from './dom.js';
+import { h, staticElement } from './dom.js';
 
 const MAX_NOTICES = 3;
 const SHOWN_MS = 8000;
 
 /**
  * @param {string} text
- * @param {'good' | 'bad'} [tone] Bad news stays until it is dismissed.
+ * @param {'good' | 'bad'} [tone] A bad notice stays until it is dismissed.
  */
 export function notify(text, tone = 'good') {
   const notice = h('div', { class: `notice ${tone}` });
   const dismiss = () => notice.remove();
   const close = h('button', { type: 'button', class: 'quiet', 'aria-label': 'Dismiss', onclick: dismiss }, '×');
   notice.append(h('p', {}, text), close);
-  const notices = shell('#notices');
+  const notices = staticElement('#notices');
   notices.append(notice);
   if (notices.childElementCount > MAX_NOTICES) notices.firstElementChild?.remove();
   if (tone === 'good') setTimeout(dismiss, SHOWN_MS);

@@ -1,16 +1,16 @@
 // A connector's offsets: shown, edited, reset and rewound.
 
 import { get, path, send } from './api.js';
-import { ask } from './dialog.js';
+import { confirmAction } from './dialog.js';
 import { h, patch } from './dom.js';
-import { NOTHING, localTime, naturally } from './format.js';
+import { NOTHING, compareNaturally, localTime } from './format.js';
 import { digits, parseExact, pretty } from './json.js';
 import { live, refresh, watch } from './live.js';
 import { notify } from './notices.js';
 import { poll } from './poll.js';
 import { askToRewind } from './rewind.js';
 import { isAdmin } from './session.js';
-import { button, card, code, empty, href, muted, problem, table, usableIf } from './widgets.js';
+import { button, card, code, empty, enabledIf, errorCallout, href, muted, table } from './widgets.js';
 
 /** @import {Rewound} from './rewind.js' */
 /** @import {OffsetEntry} from './types.js' */
@@ -39,6 +39,16 @@ const sourceTable = (entries) =>
     { title: 'Offset', class: 'half', cell: (entry) => code(JSON.stringify(entry.offset)) },
   ]);
 
+/**
+ * @param {OffsetEntry[] | Error} entries
+ * @param {string | undefined} connectorType
+ */
+function offsetList(entries, connectorType) {
+  if (entries instanceof Error) return errorCallout(entries);
+  if (!entries.length) return empty('It has stored no offsets.');
+  return connectorType === 'sink' ? sinkTable(entries) : sourceTable(entries);
+}
+
 /** @param {Rewound} rewound */
 const rewoundCard = ({ time, partitions }) =>
   card(
@@ -63,7 +73,7 @@ export async function offsetsTab({ root, signal }, name) {
   async function read() {
     /** @type {{offsets: OffsetEntry[]}} */
     const { offsets } = await get(route, { signal });
-    return offsets.sort((a, b) => naturally(partitionOf(a), partitionOf(b)));
+    return offsets.sort((a, b) => compareNaturally(partitionOf(a), partitionOf(b)));
   }
 
   async function load() {
@@ -76,15 +86,16 @@ export async function offsetsTab({ root, signal }, name) {
    * @param {unknown} [body]
    */
   async function change(method, body) {
-    notify((await send(method, route, body)).message);
+    const { message } = await send(method, route, body);
+    notify(message);
     await load();
   }
 
   async function edit() {
     const text = h('textarea', { rows: 14, spellcheck: 'false' });
-    // Read again, since the connector stored more as it stopped.
+    // The offsets are read again, since the connector may have stored more as it stopped.
     text.value = pretty({ offsets: await read() });
-    await ask({
+    await confirmAction({
       title: `Edit the offsets of ${name}`,
       body: [
         h('p', {}, 'An offset of null resets its partition. A partition that is left out stays as it is.'),
@@ -96,7 +107,7 @@ export async function offsetsTab({ root, signal }, name) {
   }
 
   const reset = () =>
-    ask({
+    confirmAction({
       title: `Reset the offsets of ${name}?`,
       body: h('p', {}, 'It forgets how far it has come, and starts as a new connector would when it is resumed.'),
       verb: 'Reset offsets',
@@ -113,17 +124,19 @@ export async function offsetsTab({ root, signal }, name) {
 
   function render() {
     const connector = live.connectors.get(name);
-    const [isSink, isStopped] = [connector?.type === 'sink', connector?.state === 'STOPPED'];
+    const isSink = connector?.type === 'sink';
+    const isStopped = connector?.state === 'STOPPED';
     const actions = [
       !isStopped && muted('Stop the connector to edit or reset them.'),
-      button('Edit offsets', edit, usableIf(isStopped)),
-      button('Reset offsets', reset, { class: 'danger', ...usableIf(isStopped) }),
+      button('Edit offsets', edit, enabledIf(isStopped)),
+      button('Reset offsets', reset, { class: 'danger', ...enabledIf(isStopped) }),
       isSink && button('Rewind to a time', rewind, { class: 'primary' }),
     ];
-    const list = isSink ? sinkTable : sourceTable;
-    const body =
-      entries instanceof Error ? problem(entries) : entries.length ? list(entries) : empty('It has stored no offsets.');
-    patch(root, card('Offsets', body, isAdmin() && actions), rewound && rewoundCard(rewound));
+    patch(
+      root,
+      card('Offsets', offsetList(entries, connector?.type), isAdmin() && actions),
+      rewound && rewoundCard(rewound),
+    );
   }
 
   await new Promise((resolve) =>

@@ -1,17 +1,17 @@
-// What a connector is doing now: its trouble, charts, snapshot, tasks and topics.
+// What a connector is doing now: its failures, charts, snapshot, tasks and topics.
 
 import { get, path, workerNow } from './api.js';
 import { chart } from './charts.js';
 import { restartTask, skipFailedRecords } from './connector-actions.js';
 import { h, patch } from './dom.js';
-import { NOTHING, ago, compact, count, duration, firstLine, mebibytes, messageOf, naturally } from './format.js';
+import { NOTHING, ago, compact, compareNaturally, count, duration, firstLine, mebibytes, messageOf } from './format.js';
 import { isTrouble } from './health.js';
 import { live, watch } from './live.js';
 import { poll } from './poll.js';
-import { describeFault, describeOrigin } from './records.js';
+import { describeFailure, describeOrigin } from './records.js';
 import { isAdmin, session } from './session.js';
 import { snapshotCard } from './snapshots.js';
-import { button, card, empty, facts, healthBadge, href, inlineList, muted, table } from './widgets.js';
+import { button, card, definitionList, empty, healthBadge, href, inlineList, muted, table } from './widgets.js';
 
 /** @import {Child} from './dom.js' */
 /** @import {Connector, LiveTask} from './live.js' */
@@ -21,7 +21,7 @@ const MAX_PARTITIONS = 10;
 const TOPICS_PAUSE_MS = 5000;
 
 /**
- * The first line of the reason, with the whole trace folded away.
+ * Shows the first line of the reason, with the whole trace folded away.
  * @param {{reason: string, cause: string | null}} trouble
  */
 function trace({ reason, cause }) {
@@ -47,9 +47,9 @@ function taskTrouble(connector, task) {
     h('h2', {}, title),
     trace(task),
     record &&
-      facts([
+      definitionList([
         ['Record', describeOrigin(record)],
-        ['Stage', describeFault(record)],
+        ['Stage', describeFailure(record)],
       ]),
     restartAt && h('p', {}, `It restarts by itself in ${duration(Math.max(restartAt - workerNow(), 1000))}.`),
     isAdmin() &&
@@ -146,7 +146,7 @@ function counters({ tasks }) {
     totals.set(name, (totals.get(name) ?? 0) + value);
   }
   if (!totals.size) return empty('No task is counting.');
-  return facts([...totals].map(([name, total]) => [name.replaceAll('_', ' '), count(total)]));
+  return definitionList([...totals].map(([name, total]) => [name.replaceAll('_', ' '), count(total)]));
 }
 
 /** @param {Connector} connector */
@@ -193,7 +193,7 @@ export async function overviewTab({ root, signal }, name) {
     try {
       /** @type {string[]} */
       const names = (await get(path`connectors/${name}/topics`, { signal }))[name].topics;
-      const links = names.sort(naturally).map((topic) => h('a', { href: href('topics', topic) }, topic));
+      const links = names.sort(compareNaturally).map((topic) => h('a', { href: href('topics', topic) }, topic));
       topics = links.length ? inlineList(links) : empty('It has used no topic yet.');
     } catch (error) {
       topics = empty(messageOf(error));

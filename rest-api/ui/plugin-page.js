@@ -7,11 +7,11 @@ import { h, patch } from './dom.js';
 import { count, simpleName } from './format.js';
 import { firstUpdate, live } from './live.js';
 import { isAdmin } from './session.js';
-import { card, code, empty, href, muted, pageHeading, problem, table, tag } from './widgets.js';
+import { card, code, empty, errorCallout, href, muted, pageHeading, table, tag } from './widgets.js';
 
 /** @import {Key} from './types.js' */
 
-const MAX_USERS = 20;
+const MAX_CONNECTORS = 20;
 const GRANTED = { host: 'the host in', url: 'the host of the URL in', read: 'the path in', write: 'the path in' };
 
 /**
@@ -62,7 +62,7 @@ async function actualGrants(className, signal) {
   const grantsOf = async (name) =>
     grantList((await get(path`ferrule/v1/connectors/${name}/grants`, { signal })).grants);
   const rows = await Promise.all(
-    names.slice(0, MAX_USERS).map(async (name) => ({ name, grants: await grantsOf(name).catch(problem) })),
+    names.slice(0, MAX_CONNECTORS).map(async (name) => ({ name, grants: await grantsOf(name).catch(errorCallout) })),
   );
   return [
     table(rows, (row) => row.name, [
@@ -73,7 +73,7 @@ async function actualGrants(className, signal) {
       },
       { title: 'Grants', cell: (row) => row.grants },
     ]),
-    names.length > MAX_USERS && empty(`${count(names.length - MAX_USERS)} more use it.`),
+    names.length > MAX_CONNECTORS && empty(`${count(names.length - MAX_CONNECTORS)} more use it.`),
   ];
 }
 

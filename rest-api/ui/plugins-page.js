@@ -1,4 +1,4 @@
-// All plugins, and what became of each file in plugin.path.
+// All plugins, and the state of each file in plugin.path.
 
 import { get } from './api.js';
 import { isConnector, isSandboxed, listPlugins } from './definitions.js';

@@ -1,6 +1,6 @@
 /**
- * Runs `step` again and again, one at a time, and not while the tab is hidden.
- * @param {() => Promise<void>} step Handles its own errors.
+ * Runs `step` repeatedly, with a pause after each run, and not while the tab is hidden.
+ * @param {() => Promise<void>} step It must handle its own errors.
  * @param {() => number} pauseMs
  * @param {AbortSignal} [signal]
  */

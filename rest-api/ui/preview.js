@@ -5,7 +5,7 @@ import { splitList } from './definitions.js';
 import { h, patch } from './dom.js';
 import { shorten } from './format.js';
 import { parseExact, pretty } from './json.js';
-import { button, card, code, muted, problem } from './widgets.js';
+import { button, card, code, errorCallout, muted } from './widgets.js';
 
 /** @import {Config, PreviewRecord, PreviewStep, TopicPage} from './types.js' */
 
@@ -20,12 +20,9 @@ const showRecord = ({ topic, key, value, headers }) =>
 
 /** @param {PreviewStep} step */
 function showStep({ step, records, error }) {
-  const outcome = error
-    ? h('p', { class: 'callout failed' }, error)
-    : records.length
-      ? records.slice(0, MAX_SAMPLES).map(showRecord)
-      : muted('Filtered out');
-  return h('li', {}, h('h3', {}, code(step)), outcome);
+  const heading = h('h3', {}, code(step));
+  if (error) return h('li', {}, heading, h('p', { class: 'callout failed' }, error));
+  return h('li', {}, heading, records.length ? records.slice(0, MAX_SAMPLES).map(showRecord) : muted('Filtered out'));
 }
 
 /** @param {Config} config */
@@ -60,7 +57,7 @@ export function previewPanel(currentConfig) {
       );
       results.scrollIntoView({ block: 'nearest' });
     } catch (error) {
-      patch(results, problem(error));
+      patch(results, errorCallout(error));
     }
   }
 

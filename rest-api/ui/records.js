@@ -1,4 +1,4 @@
-// Records of topics and dead letters, each a line that opens.
+// Lists the records of a topic or the dead letters. Each is a line that the user can expand.
 
 import { h } from './dom.js';
 import { count, shorten, simpleName } from './format.js';
@@ -6,7 +6,7 @@ import { digits, isObject, parseExact, pretty } from './json.js';
 import { code, muted, timestamp } from './widgets.js';
 
 /** @import {Child} from './dom.js' */
-/** @import {Bytes, Fault, Origin, TopicRecord} from './types.js' */
+/** @import {Bytes, Failure, Origin, TopicRecord} from './types.js' */
 
 const MAX_LINE = 200;
 const MAX_SHOWN = 100_000;
@@ -18,12 +18,12 @@ export const describeOrigin = ({ topic, partition, offset }) =>
     ? 'a record from the source'
     : `${topic}, partition ${partition}, offset ${digits(offset)}`;
 
-/** @param {Fault} fault */
-export const describeFault = (fault) =>
+/** @param {Failure} fault */
+export const describeFailure = (fault) =>
   fault.stage.toLowerCase().replaceAll('_', ' ') + (fault.class ? ` (${simpleName(fault.class)})` : '');
 
 /**
- * Undefined unless the text is a JSON object or array of a size worth laying out.
+ * Returns undefined unless the text is a JSON object or array that is small enough to format.
  * @param {string} text
  * @returns {unknown}
  */
@@ -36,7 +36,7 @@ function asJson(text) {
 }
 
 /**
- * Without its schema, which would fill the line and is the same in every record.
+ * Returns a key or value as one line. It leaves out the schema, which is long and the same in every record.
  * @param {Bytes} bytes
  */
 function inBrief(bytes) {
@@ -50,8 +50,9 @@ function inBrief(bytes) {
 /** @param {Bytes} bytes */
 function inFull(bytes) {
   if (bytes === null) return muted('null');
+  const plain = typeof bytes === 'string' ? bytes : bytes.base64;
   const json = typeof bytes === 'string' ? asJson(bytes) : undefined;
-  const text = typeof bytes === 'string' ? (json ? pretty(json) : bytes) : bytes.base64;
+  const text = json ? pretty(json) : plain;
   return [
     typeof bytes !== 'string' && muted('Not UTF-8, so shown in base64'),
     h('pre', {}, shorten(text, MAX_SHOWN)),
@@ -75,7 +76,7 @@ function contents({ key, value, headers }) {
 /**
  * @template {TopicRecord} Shown
  * @param {Shown[]} records
- * @param {(record: Shown) => Child} [note] Goes under a record's line.
+ * @param {(record: Shown) => Child} [note] Its result is shown under a record's line.
  */
 export function recordList(records, note) {
   /** @param {Shown} record */
@@ -93,8 +94,10 @@ export function recordList(records, note) {
       cells.map((cell) => h('span', {}, cell)),
       note && h('span', { class: 'note' }, note(record)),
     );
-    // Laid out on demand, since a page of records may hold megabytes.
-    const ontoggle = () => details.childElementCount === 1 && details.append(contents(record));
+    // The contents are built when they are first expanded, since a page of records may hold megabytes.
+    const ontoggle = () => {
+      if (details.childElementCount === 1) details.append(contents(record));
+    };
     const details = h('details', { ontoggle }, summary);
     return details;
   }

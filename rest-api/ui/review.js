@@ -3,7 +3,7 @@
 import { changeList, grantList } from './config-views.js';
 import { h } from './dom.js';
 import { plural } from './format.js';
-import { button, code, problem } from './widgets.js';
+import { button, code, errorCallout } from './widgets.js';
 
 /** @import {Draft} from './draft.js' */
 /** @import {Finding} from './types.js' */
@@ -27,13 +27,14 @@ export function findingList(findings, kind, goToKey) {
 }
 
 /** @param {Draft} draft */
-export function verdict({ status, plan, failure }) {
+export function validationBadge({ status, plan, failure }) {
   if (status === 'checking') return h('span', { class: 'badge starting' }, 'Checking');
   if (failure) return h('span', { class: 'badge failed' }, 'Not checked');
   if (status === 'unchecked' || !plan) return h('span', { class: 'badge idle' }, 'Not checked yet');
   if (plan.errors.length) return h('span', { class: 'badge failed' }, plural(plan.errors.length, 'error'));
-  if (plan.warnings.length)
+  if (plan.warnings.length) {
     return h('span', { class: 'badge stalled' }, `Valid, with ${plural(plan.warnings.length, 'warning')}`);
+  }
   return h('span', { class: 'badge flowing' }, 'Valid');
 }
 
@@ -42,7 +43,7 @@ export function verdict({ status, plan, failure }) {
  * @param {((key: string) => void) | null} goToKey
  */
 export function review({ plan, failure, isNew }, goToKey) {
-  if (failure) return problem(failure);
+  if (failure) return errorCallout(failure);
   if (!plan) return h('p', { class: 'muted' }, 'The worker checks the config as you type.');
   return [
     findingList(plan.errors, 'error', goToKey),

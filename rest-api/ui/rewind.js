@@ -1,7 +1,7 @@
 // Moves a sink to the records of a time.
 
 import { path, send, workerNow } from './api.js';
-import { ask } from './dialog.js';
+import { confirmAction } from './dialog.js';
 import { h } from './dom.js';
 import { localTime } from './format.js';
 import { button } from './widgets.js';
@@ -37,7 +37,7 @@ export function askToRewind(name, onRewound) {
   }
 
   choose(HOUR_MS);
-  return ask({
+  return confirmAction({
     title: `Rewind ${name}`,
     body: [
       h(

@@ -1,23 +1,23 @@
 // Shows the page that the address names after its `#`.
 
-import { ask } from './dialog.js';
-import { h, patch, shell } from './dom.js';
-import { button, empty, pageHeading, problem } from './widgets.js';
+import { confirmAction } from './dialog.js';
+import { h, patch, staticElement } from './dom.js';
+import { button, empty, errorCallout, pageHeading } from './widgets.js';
 
 /**
  * @typedef {object} View
- * @property {HTMLElement} root Detached once the user has left, so a late answer shows nowhere.
- * @property {AbortSignal} signal Aborted at the same moment.
+ * @property {HTMLElement} root It is detached once the user has left, so a late answer is not shown.
+ * @property {AbortSignal} signal It is aborted at the same moment.
  *
  * @typedef {(view: View, ...segments: string[]) => Promise<void>} Page
  * @typedef {(segments: string[]) => Page | undefined} Routes
  */
 
-let visit = new AbortController();
+let currentPage = new AbortController();
 let hasUnsavedWork = () => false;
 
 /**
- * Makes leaving the present page a question.
+ * Makes the user confirm before leaving this page, while `check` returns true.
  * @param {() => boolean} check
  */
 export function guardUnsavedWork(check) {
@@ -25,10 +25,10 @@ export function guardUnsavedWork(check) {
 }
 
 /**
- * Leaves without a question.
+ * Goes to another page, without asking about unsaved work.
  * @param {string} hash
  */
-export function go(hash) {
+export function navigate(hash) {
   hasUnsavedWork = () => false;
   location.hash = hash;
 }
@@ -43,20 +43,20 @@ function readAddress() {
 
 /** @param {Routes} routes */
 async function show(routes) {
-  visit.abort();
-  visit = new AbortController();
+  currentPage.abort();
+  currentPage = new AbortController();
   hasUnsavedWork = () => false;
-  const { signal } = visit;
+  const { signal } = currentPage;
   const segments = readAddress();
   const page = routes(segments);
-  const main = shell('main');
+  const main = staticElement('main');
   const root = h('div', { class: 'stack' }, empty('Loading…'));
   const cameByTab = Boolean(document.activeElement?.closest('.tabs'));
   const isFirst = !main.querySelector('.stack');
 
   document.querySelector('dialog')?.close();
   document.title = [...segments.toReversed(), 'Ferrule'].join(' · ');
-  const links = [...shell('#top nav').querySelectorAll('a')];
+  const links = [...staticElement('#top nav').querySelectorAll('a')];
   const section = links.find((link) => link.hash === `#/${segments[0]}`) ?? links[0];
   for (const link of links) link.ariaCurrent = link === section ? 'page' : null;
   main.replaceChildren(root);
@@ -67,7 +67,7 @@ async function show(routes) {
     else patch(root, pageHeading('There is no such page'));
   } catch (error) {
     root.replaceChildren(
-      problem(error),
+      errorCallout(error),
       h(
         'p',
         {},
@@ -81,17 +81,19 @@ async function show(routes) {
 
 /** @param {Routes} routes */
 export function route(routes) {
-  addEventListener('beforeunload', (event) => hasUnsavedWork() && event.preventDefault());
+  addEventListener('beforeunload', (event) => {
+    if (hasUnsavedWork()) event.preventDefault();
+  });
   addEventListener('hashchange', ({ oldURL }) => {
     if (!hasUnsavedWork()) return show(routes);
     const wanted = location.hash;
     history.pushState(null, '', new URL(oldURL).hash);
-    return ask({
+    return confirmAction({
       title: 'Discard your changes?',
       body: h('p', {}, 'This config has not been saved.'),
       verb: 'Discard',
       isDestructive: true,
-      action: () => go(wanted),
+      action: () => navigate(wanted),
     });
   });
   return show(routes);

@@ -8,11 +8,11 @@ import { allKeys } from './definitions.js';
 export const HIDDEN = '[hidden]';
 
 /**
- * By the rules that the worker applies for read-only users.
+ * Returns a test for secret settings, with the rules that the worker applies for read-only users.
  * @param {KeysByPrefix} keys
  * @returns {(key: string, value?: string) => boolean}
  */
-export function secretTest(keys) {
+export function secretDetector(keys) {
   const passwords = new Set(
     allKeys(keys)
       .filter((key) => key.type === 'PASSWORD')
@@ -33,7 +33,7 @@ export function secretTest(keys) {
  * @returns {Config}
  */
 export function hideSecrets(config, keys) {
-  const isSecret = secretTest(keys);
+  const isSecret = secretDetector(keys);
   return Object.fromEntries(
     Object.entries(config).map(([key, value]) => [key, value && isSecret(key, value) ? HIDDEN : value]),
   );

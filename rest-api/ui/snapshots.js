@@ -5,21 +5,21 @@ import { count, plural } from './format.js';
 import { card, code, muted, table } from './widgets.js';
 
 /** @import {Connector} from './live.js' */
-/** @import {Part} from './types.js' */
+/** @import {TaskPart} from './types.js' */
 
 const MAX_PARTS = 50;
-/** What needs watching comes first. */
+/** The states that need attention come first. */
 const ORDER = ['failed', 'running', 'loading', 'paused', 'waiting', 'stopped', 'ready', 'complete'];
 
 /** @param {Connector} connector */
 const partsOf = (connector) => connector.tasks.flatMap((task) => task.parts ?? []);
 
-/** @param {Part} part */
+/** @param {TaskPart} part */
 const isComplete = (part) => part.state === 'complete';
 
 /**
- * The share that is done, or null if the total is unknown. A total is an estimate, and may be too low.
- * @param {Part} part
+ * Returns the share that is done, or null if the total is unknown. A total is an estimate, and may be too low.
+ * @param {TaskPart} part
  */
 function share(part) {
   if (isComplete(part)) return 1;
@@ -28,7 +28,7 @@ function share(part) {
 }
 
 /**
- * One bar for all tables, while a snapshot runs.
+ * Returns one bar for all tables, or null unless a snapshot is running.
  * @param {Connector} connector
  */
 export function snapshotSummary(connector) {
@@ -49,7 +49,7 @@ export function snapshotCard(connector) {
   const parts = partsOf(connector).sort((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state));
   if (!parts.length) return null;
   const isJoin = parts.every((part) => part.state === 'loading' || part.state === 'ready');
-  /** @param {Part} part */
+  /** @param {TaskPart} part */
   const amount = (part) => [
     count(part.done ?? 0),
     !isComplete(part) && part.total !== null && muted(` of ${isJoin ? '' : 'about '}${count(part.total)}`),

@@ -2,7 +2,7 @@
 
 const STORAGE_KEY = 'ferrule.theme';
 
-/** Null where the browser's settings forbid storage. */
+/** Returns null if the browser's settings forbid storage. */
 function storage() {
   try {
     return localStorage;
@@ -12,7 +12,7 @@ function storage() {
 }
 
 /** @param {HTMLSelectElement} select */
-export function offerThemes(select) {
+export function setUpThemePicker(select) {
   select.value = storage()?.getItem(STORAGE_KEY) ?? 'system';
   document.documentElement.dataset.theme = select.value;
   select.onchange = () => {

@@ -5,7 +5,7 @@ import { h, patch } from './dom.js';
 import { plural } from './format.js';
 import { digits } from './json.js';
 import { recordList } from './records.js';
-import { button, empty, muted, pageHeading, problem, usableIf } from './widgets.js';
+import { button, empty, enabledIf, errorCallout, muted, pageHeading } from './widgets.js';
 
 /** @import {Int64, TopicPage} from './types.js' */
 
@@ -28,7 +28,8 @@ export async function topicPage({ root, signal }, topic) {
     options,
   );
   const offset = h('input', { inputmode: 'numeric', pattern: '[0-9]{1,19}', placeholder: 'latest', size: 14 });
-  const [pager, list] = [h('div', { class: 'actions' }), h('div')];
+  const pager = h('div', { class: 'actions' });
+  const list = h('div');
   let latestRequest = 0;
 
   /** @param {bigint | ''} from */
@@ -49,17 +50,18 @@ export async function topicPage({ root, signal }, topic) {
   function showPager({ partitions: all, records }) {
     const bounds = all.find((one) => String(one.partition) === partition.value);
     if (!bounds) return patch(pager, muted('Choose a partition to page through it.'));
-    const [start, end] = [toBigInt(bounds.start_offset), toBigInt(bounds.end_offset)];
+    const start = toBigInt(bounds.start_offset);
+    const end = toBigInt(bounds.end_offset);
     const first = records.length ? toBigInt(records[0].offset) : end;
     const next = records.length ? toBigInt(records[records.length - 1].offset) + 1n : end;
-    // From what was asked, not from what came, or a compacted stretch could not be crossed.
+    // Paging back starts from the offset that was asked for, so that it can cross a range that compaction emptied.
     const asked = offset.value ? BigInt(offset.value) : end - BigInt(PAGE_SIZE);
     const older = (asked < first ? asked : first) - BigInt(PAGE_SIZE);
     return patch(
       pager,
       muted(end > start ? `Offsets ${start} to ${end - 1n}` : ''),
-      button('Older', () => jump(older > start ? older : start), usableIf(older + BigInt(PAGE_SIZE) > start)),
-      button('Newer', () => jump(next), usableIf(next < end)),
+      button('Older', () => jump(older > start ? older : start), enabledIf(older + BigInt(PAGE_SIZE) > start)),
+      button('Newer', () => jump(next), enabledIf(next < end)),
       button('Latest', () => jump('')),
     );
   }
@@ -70,7 +72,7 @@ export async function topicPage({ root, signal }, topic) {
     /** @type {TopicPage | Error} */
     const page = await get(`${route}?${query()}`, { signal }).catch((error) => error);
     if (request !== latestRequest) return;
-    if (page instanceof Error) return list.replaceChildren(problem(page));
+    if (page instanceof Error) return list.replaceChildren(errorCallout(page));
     showPager(page);
     const records = page.records.toReversed();
     if (!partition.value) records.sort((a, b) => (b.timestamp ?? 0) - (a.timestamp ?? 0));

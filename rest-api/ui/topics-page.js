@@ -2,14 +2,14 @@
 
 import { get } from './api.js';
 import { h, patch } from './dom.js';
-import { count, matches, naturally } from './format.js';
+import { compareNaturally, count, matches } from './format.js';
 import { empty, href, pageHeading, searchBox, table } from './widgets.js';
 
 /** @type {import('./router.js').Page} */
 export async function topicsPage({ root, signal }) {
   /** @type {import('./types.js').Topic[]} */
   const topics = await get('ferrule/v1/topics', { signal });
-  topics.sort((a, b) => naturally(a.name, b.name));
+  topics.sort((a, b) => compareNaturally(a.name, b.name));
 
   /** @param {string} search */
   function render(search) {

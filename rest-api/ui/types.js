@@ -2,7 +2,7 @@
 
 /**
  * @typedef {Record<string, string>} Config
- * @typedef {number | {rawJSON: string}} Int64 Shown with `digits`, since it may not fit a number.
+ * @typedef {number | {rawJSON: string}} Int64 Show it with `digits`, since it may not fit a number.
  * @typedef {string | null | {base64: string}} Bytes
  *
  * @typedef {object} Session
@@ -13,15 +13,16 @@
  * @property {'standalone' | 'cluster'} mode
  *
  * @typedef {{topic: string | null, partition: number | null, offset: Int64 | null}} Origin
- * @typedef {{stage: string, class: string | null, message: string}} Fault
- * @typedef {{name: string, state: string, done: number | null, total: number | null}} Part
+ * @typedef {{stage: string, class: string | null, message: string}} Failure
+ * @typedef {{name: string, state: string, done: number | null, total: number | null}} TaskPart
  *
- * @typedef {object} Task One that runs nowhere, or whose worker is silent, lacks the optional members.
+ * @typedef {object} Task A task that is not running, or whose worker does not answer, lacks the optional members.
  * @property {number} id
  * @property {string | null} worker_id
  * @property {string} state
  * @property {string | null} cause
  * @property {string | null} [waiting_on]
+ * @property {string | null} [bottleneck]
  * @property {number | null} [last_progress]
  * @property {{records_read: number, records_written: number}} [rates]
  * @property {{records: number | null, ms: number | null, partitions: PartitionLag[]}} [lag]
@@ -29,8 +30,8 @@
  * @property {number} [cpu_ms]
  * @property {number} [plugin_memory_bytes]
  * @property {{phase: string, done: number | null, total: number | null} | null} [reported]
- * @property {Part[]} [parts]
- * @property {(Origin & Fault) | null} [failed_record]
+ * @property {TaskPart[]} [parts]
+ * @property {(Origin & Failure) | null} [failed_record]
  * @property {number | null} [restart_at]
  *
  * @typedef {{topic: string, partition: number, records: number}} PartitionLag
@@ -62,7 +63,7 @@
  * @typedef {{key: string, from: string | null, to: string | null}} Change
  * @typedef {{key: string | null, message: string}} Finding
  *
- * @typedef {object} Plan
+ * @typedef {object} ConfigPlan
  * @property {'create' | 'update' | 'none'} action
  * @property {Change[]} changes
  * @property {Finding[]} errors
@@ -88,7 +89,7 @@
  * @typedef {{name: string, partitions: number}} Topic
  * @typedef {{partition: number, start_offset: Int64, end_offset: Int64}} Bounds
  * @typedef {{partitions: Bounds[], records: TopicRecord[]}} TopicPage
- * @typedef {TopicRecord & {origin: Origin, cause: Fault, replayed: boolean}} DeadLetter
+ * @typedef {TopicRecord & {origin: Origin, cause: Failure, replayed: boolean}} DeadLetter
  * @typedef {{partition: number, offset: Int64}} Position
  * @typedef {{topic: string, dead_letters: DeadLetter[], unattributed: number, next: Position | null}} DeadLetterPage
  * @typedef {{partition: Record<string, unknown>, offset: Record<string, unknown> | null}} OffsetEntry

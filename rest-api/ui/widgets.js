@@ -10,7 +10,7 @@ import { notify } from './notices.js';
 export const href = (...segments) => `#/${segments.map(encodeURIComponent).join('/')}`;
 
 /**
- * Ignores clicks while `action` runs, and reports its failure. It is not disabled meanwhile, which would cost the focus.
+ * The button ignores clicks while `action` runs, and reports its failure. Disabling it would lose the focus.
  * @param {string} label
  * @param {() => unknown} action
  * @param {Props} [props]
@@ -33,10 +33,10 @@ export function button(label, action, props = {}) {
 }
 
 /**
- * Props for a button that may be out of use, but can keep the focus.
- * @param {unknown} isUsable
+ * Returns props that disable a button without taking the focus from it.
+ * @param {unknown} isEnabled
  */
-export const usableIf = (isUsable) => ({ 'aria-disabled': !isUsable && 'true' });
+export const enabledIf = (isEnabled) => ({ 'aria-disabled': !isEnabled && 'true' });
 
 /**
  * @param {string} label
@@ -95,7 +95,7 @@ export const code = (text) => h('code', {}, text);
 export const tag = (text) => h('span', { class: 'tag' }, text);
 
 /** @param {unknown} error */
-export const problem = (error) => h('p', { class: 'callout failed', role: 'alert' }, messageOf(error));
+export const errorCallout = (error) => h('p', { class: 'callout failed', role: 'alert' }, messageOf(error));
 
 /** @param {import('./health.js').Health} health */
 export const healthBadge = (health) =>
@@ -106,7 +106,7 @@ export const timestamp = (time) =>
   time === null ? NOTHING : h('time', { title: new Date(time).toJSON() }, localTime(time));
 
 /** @param {[string, Child][]} pairs */
-export const facts = (pairs) =>
+export const definitionList = (pairs) =>
   h(
     'dl',
     { class: 'facts' },

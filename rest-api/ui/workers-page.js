@@ -2,11 +2,11 @@
 
 import { get } from './api.js';
 import { h, patch } from './dom.js';
-import { compact, count, naturally, plural } from './format.js';
+import { compact, compareNaturally, count, plural } from './format.js';
 import { firstUpdate, live } from './live.js';
 import { poll } from './poll.js';
 import { session } from './session.js';
-import { card, empty, facts, href, inlineList, muted, pageHeading, problem, tag } from './widgets.js';
+import { card, definitionList, empty, errorCallout, href, inlineList, muted, pageHeading, tag } from './widgets.js';
 
 /** @import {Worker} from './types.js' */
 /** @typedef {Pick<Worker, 'worker_id' | 'connectors' | 'tasks'> & Partial<Worker>} AnyWorker */
@@ -38,7 +38,7 @@ function workerCard(worker) {
   );
   const rate = tasks.reduce((sum, { now }) => sum + (now?.rates?.records_written ?? 0), 0);
   /** @type {[string, string][]} */
-  const ofMember =
+  const clusterDetails =
     worker.url && worker.plugins
       ? [
           ['plugins', count(worker.plugins.length)],
@@ -48,12 +48,12 @@ function workerCard(worker) {
   return card(
     worker.worker_id,
     [
-      worker.unreachable && problem(worker.unreachable),
-      facts([
+      worker.unreachable && errorCallout(worker.unreachable),
+      definitionList([
         ['connectors', count(worker.connectors.length)],
         ['tasks', count(tasks.length)],
         ['records/s', compact(rate)],
-        ...ofMember,
+        ...clusterDetails,
       ]),
       links.length ? inlineList(links, MAX_TASKS) : empty('It runs no tasks.'),
     ],
@@ -77,10 +77,10 @@ export async function workersPage({ root, signal }) {
             { class: 'callout stalled' },
             `${plural(unreadable, 'record')} in the cluster's topics could not be read.`,
           ),
-        workers.sort((a, b) => naturally(a.worker_id, b.worker_id)).map(workerCard),
+        workers.sort((a, b) => compareNaturally(a.worker_id, b.worker_id)).map(workerCard),
       );
     } catch (error) {
-      patch(root, pageHeading('Workers'), problem(error));
+      patch(root, pageHeading('Workers'), errorCallout(error));
     }
   }
 

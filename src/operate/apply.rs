@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use ferrule_worker::TargetState;
-use ferrule_worker::config::{NewConnector, read_connector_file};
+use ferrule_config::{NewConnector, read_connector_file};
+use ferrule_store::TargetState;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::Session;
-use super::print::{self, items, text};
-use crate::remote::{Result, escaped};
+use super::print::{self, text};
+use super::session::Session;
+use crate::command::Result;
+use crate::remote::{escaped, items};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -23,13 +24,14 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-/// As bodies of `POST /connectors`.
+/// Reads the files as bodies of `POST /connectors`.
 fn read(files: &[PathBuf]) -> Result<Vec<Value>> {
     let mut requests: Vec<Value> = Vec::new();
     for file in files {
         let NewConnector { name, config, initial_state } = read_connector_file(file)?;
         if let Some(other) = requests.iter().position(|request| request["name"] == name) {
-            let (first, second) = (files[other].display(), file.display());
+            let first = files[other].display();
+            let second = file.display();
             return Err(format!("{first} and {second} both name the connector {name}. Give only one"));
         }
         let state = match initial_state {
@@ -43,33 +45,36 @@ fn read(files: &[PathBuf]) -> Result<Vec<Value>> {
 }
 
 pub async fn run(session: &Session, Arguments { files, dry_run }: Arguments) -> Result<ExitCode> {
-    let (requests, mut plans) = (read(&files)?, Vec::new());
+    let requests = read(&files)?;
+    let mut plans = Vec::new();
     for (request, file) in requests.iter().zip(&files) {
-        let mut plan = session.worker.ask(Method::POST, "/ferrule/v1/plan", request.clone()).await?;
-        (plan["name"], plan["file"], plan["applied"]) =
-            (request["name"].clone(), file.to_string_lossy().into(), false.into());
+        let mut plan = session.worker.request(Method::POST, "/ferrule/v1/plan", request.clone()).await?;
+        plan["name"] = request["name"].clone();
+        plan["file"] = file.to_string_lossy().into();
+        plan["applied"] = false.into();
         plans.push(plan);
     }
-    let mut is_sound = plans.iter().all(|plan| items(&plan["errors"]).is_empty());
+    let mut all_accepted = plans.iter().all(|plan| items(&plan["errors"]).is_empty());
     for (request, plan) in requests.into_iter().zip(&mut plans).filter(|(_, plan)| plan["action"] != "none") {
-        if dry_run || !is_sound {
+        if dry_run || !all_accepted {
             break;
         }
         let path = format!("/connectors/{}/config", escaped(request["name"].as_str().unwrap_or_default()));
-        let answer = match plan["action"] == "create" {
-            true => session.worker.ask(Method::POST, "/connectors", request).await,
-            false => session.worker.ask(Method::PUT, &path, request["config"].clone()).await,
+        let response = if plan["action"] == "create" {
+            session.worker.request(Method::POST, "/connectors", request).await
+        } else {
+            session.worker.request(Method::PUT, &path, request["config"].clone()).await
         };
-        is_sound = answer.is_ok();
-        plan["applied"] = is_sound.into();
-        plan["errors"] = answer.err().map(|message| json!({ "key": null, "message": message })).into_iter().collect();
+        all_accepted = response.is_ok();
+        plan["applied"] = all_accepted.into();
+        plan["errors"] = response.err().map(|message| json!({ "key": null, "message": message })).into_iter().collect();
     }
     session.show(&plans.into(), |plans| items(plans).iter().for_each(|plan| show(plan, dry_run)));
-    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if all_accepted { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn show(plan: &Value, dry_run: bool) {
-    let verdict = match (plan["action"].as_str(), plan["applied"] == true) {
+    let outcome = match (plan["action"].as_str(), plan["applied"] == true) {
         _ if !items(&plan["errors"]).is_empty() => "refused",
         (Some("none"), _) => "unchanged",
         (Some("create"), true) => "created",
@@ -78,7 +83,7 @@ fn show(plan: &Value, dry_run: bool) {
         (Some("create"), _) => "would be created",
         _ => "would be updated",
     };
-    print::line(format_args!("{}: {verdict}", text(&plan["name"])));
+    print::line(format_args!("{}: {outcome}", text(&plan["name"])));
     if plan["action"] == "update" && (dry_run || plan["applied"] == true) {
         print::changes(&plan["changes"]);
     }
@@ -90,9 +95,9 @@ fn show(plan: &Value, dry_run: bool) {
         };
         print::line(format_args!("  {} may {what}", text(&grant["plugin"])));
     }
-    for (kind, remarks) in [("warning", &plan["warnings"]), ("error", &plan["errors"])] {
-        items(remarks)
-            .iter()
-            .for_each(|remark| eprintln!("{kind}: {}: {}", text(&plan["file"]), text(&remark["message"])));
+    for (kind, messages) in [("warning", &plan["warnings"]), ("error", &plan["errors"])] {
+        for entry in items(messages) {
+            eprintln!("{kind}: {}: {}", text(&plan["file"]), text(&entry["message"]));
+        }
     }
 }

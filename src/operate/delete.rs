@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::Session;
-use super::print::{self, items, text};
-use crate::remote::{Result, escaped};
+use super::print::{self, text};
+use super::session::Session;
+use crate::command::Result;
+use crate::remote::{escaped, items};
 
 #[derive(clap::Args)]
 pub struct Delete {
@@ -31,10 +32,10 @@ pub struct Leftovers {
 }
 
 /// A failed request becomes the report's error.
-async fn ask(session: &Session, method: Method, name: &str, query: &str) -> Value {
+async fn request_leftovers(session: &Session, method: Method, name: &str, query: &str) -> Value {
     let path = format!("/ferrule/v1/leftovers/{}{query}", escaped(name));
-    let answer = session.worker.ask(method, &path, Value::Null).await;
-    answer.unwrap_or_else(|error| json!({ "connector": name, "leftovers": [], "error": error }))
+    let response = session.worker.request(method, &path, Value::Null).await;
+    response.unwrap_or_else(|error| json!({ "connector": name, "leftovers": [], "error": error }))
 }
 
 fn show(report: &Value, is_removal: bool) {
@@ -59,19 +60,15 @@ fn show_remedy() {
     print::line("'ferrule leftovers --remove CONNECTOR' removes what a connector has left.");
 }
 
-fn exit_code(is_done: bool) -> ExitCode {
-    if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
 pub async fn delete(session: &Session, Delete { connectors, remove_leftovers }: Delete) -> Result<ExitCode> {
     let (method, member) = if remove_leftovers { (Method::DELETE, "removed") } else { (Method::GET, "left") };
     let mut outcomes = Vec::new();
     for name in connectors {
         let path = format!("/connectors/{}", escaped(&name));
-        let error = session.worker.ask(Method::DELETE, &path, Value::Null).await.err();
+        let error = session.worker.request(Method::DELETE, &path, Value::Null).await.err();
         let mut outcome = json!({ "name": name, "deleted": error.is_none(), "error": error });
         if error.is_none() {
-            let report = ask(session, method.clone(), &name, "").await;
+            let report = request_leftovers(session, method.clone(), &name, "").await;
             if !is_empty(&report) {
                 outcome[member] = report;
             }
@@ -91,7 +88,7 @@ pub async fn delete(session: &Session, Delete { connectors, remove_leftovers }: 
             show_remedy();
         }
     });
-    Ok(exit_code(is_done))
+    Ok(if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 pub async fn leftovers(session: &Session, Leftovers { connectors, remove, forget }: Leftovers) -> Result<ExitCode> {
@@ -99,7 +96,7 @@ pub async fn leftovers(session: &Session, Leftovers { connectors, remove, forget
     let method = if is_change { Method::DELETE } else { Method::GET };
     let mut named = Vec::new();
     for name in &connectors {
-        named.push(ask(session, method.clone(), name, if forget { "?forget=true" } else { "" }).await);
+        named.push(request_leftovers(session, method.clone(), name, if forget { "?forget=true" } else { "" }).await);
     }
     let reports = if connectors.is_empty() { session.get("/ferrule/v1/leftovers").await? } else { named.into() };
     session.show(&reports, |reports| {
@@ -110,5 +107,6 @@ pub async fn leftovers(session: &Session, Leftovers { connectors, remove, forget
             show_remedy();
         }
     });
-    Ok(exit_code(items(&reports).iter().all(|report| report["error"].is_null())))
+    let is_done = items(&reports).iter().all(|report| report["error"].is_null());
+    Ok(if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

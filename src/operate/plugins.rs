@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::Session;
-use super::print::{self, items, text};
-use crate::remote::Result;
+use super::print::{self, text};
+use super::session::Session;
+use crate::command::Result;
+use crate::remote::items;
 
 #[derive(clap::Args)]
 pub struct List {
@@ -48,27 +49,30 @@ pub async fn list(session: &Session, List { all }: List) -> Result<ExitCode> {
 }
 
 pub async fn inspect(Inspect { file, json }: Inspect) -> Result<ExitCode> {
-    print::either(json, &json!(ferrule_worker::inspect(&file).await?), |plugins| {
-        items(plugins).iter().for_each(show);
-        print::line("The file imports these. They reach only what a connector's config grants:");
-        for import in items(&plugins[0]["imports"]) {
-            let unserved = if import["served"] == true { "" } else { " (not served: a call to it fails)" };
-            print::line(format_args!("  {}{unserved}", text(&import["name"])));
-        }
-    });
+    let plugins = json!(ferrule_deploy::inspect(&file).await?);
+    if json {
+        print::json(&plugins);
+        return Ok(ExitCode::SUCCESS);
+    }
+    items(&plugins).iter().for_each(show);
+    print::line("The file imports these. They reach only what a connector's config grants:");
+    for import in items(&plugins[0]["imports"]) {
+        let unserved = if import["served"] == true { "" } else { " (not served: a call to it fails)" };
+        print::line(format_args!("  {}{unserved}", text(&import["name"])));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 fn show(plugin: &Value) {
-    let ([class, version, kind], keys) =
-        (["class", "version", "type"].map(|name| text(&plugin[name])), items(&plugin["keys"]));
+    let [class, version, kind] = ["class", "version", "type"].map(|name| text(&plugin[name]));
+    let keys = items(&plugin["keys"]);
     print::line(format_args!("{class} {version}, a {kind}\n"));
     let row = |key: &Value| {
         let default = if key["required"] == true { "required".into() } else { text(&key["default_value"]) };
         [text(&key["name"]), text(&key["type"]).to_lowercase(), default, text(&key["documentation"])]
     };
     print::table(["KEY", "TYPE", "DEFAULT", "MEANING"], keys.iter().map(row));
-    let asks = Vec::from_iter(keys.iter().filter_map(|key| {
+    let grants = Vec::from_iter(keys.iter().filter_map(|key| {
         let what = match key["grant"].as_str()? {
             "host" => "connect to the host",
             "url" => "connect to the host of the URL",
@@ -77,8 +81,6 @@ fn show(plugin: &Value) {
         };
         Some(format!("It asks to {what} in {}.", text(&key["name"])))
     }));
-    print::line(format_args!(
-        "\n{}\n",
-        if asks.is_empty() { "It asks for no host and no file.".into() } else { asks.join("\n") }
-    ));
+    let grants = if grants.is_empty() { "It asks for no host and no file.".into() } else { grants.join("\n") };
+    print::line(format_args!("\n{grants}\n"));
 }

@@ -5,9 +5,13 @@ use std::process::ExitCode;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::print::{self, items, text};
-use super::{Session, UNHEALTHY};
-use crate::remote::Result;
+use super::print::{self, text};
+use super::session::Session;
+use crate::command::Result;
+use crate::remote::items;
+
+/// The exit code when a connector or task is unhealthy. clap has 2 for a mistyped command.
+const UNHEALTHY: u8 = 3;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -19,20 +23,20 @@ pub struct Arguments {
 pub async fn run(session: &Session, Arguments { connectors }: Arguments) -> Result<ExitCode> {
     let mut named = Vec::new();
     for name in &connectors {
-        named.push(session.on(Method::GET, name, "progress", Value::Null).await?);
+        named.push(session.request(Method::GET, name, "progress", Value::Null).await?);
     }
     let all = if connectors.is_empty() { session.get("/ferrule/v1/progress").await? } else { named.into() };
     session.show(&all, show);
-    let is_healthy = items(&all).iter().flat_map(units).all(|unit| !is_troubled(unit));
+    let is_healthy = items(&all).iter().flat_map(units).all(|unit| !is_unhealthy(unit));
     Ok(if is_healthy { ExitCode::SUCCESS } else { UNHEALTHY.into() })
 }
 
-/// The connector, then its tasks.
+/// Lists the connector, and then its tasks.
 fn units(connector: &Value) -> impl Iterator<Item = &Value> {
     std::iter::once(connector).chain(items(&connector["tasks"]))
 }
 
-fn is_troubled(unit: &Value) -> bool {
+fn is_unhealthy(unit: &Value) -> bool {
     unit["state"] == "FAILED" || unit["state"] == "RESTARTING" || unit["cause"].is_string()
 }
 
@@ -54,13 +58,17 @@ fn show(all: &Value) {
     if items(all).is_empty() {
         return print::line("There are no connectors. 'ferrule apply FILE' creates one.");
     }
-    // A connector has a row of its own only if its tasks do not speak for it.
+    // A connector has a row of its own only if it is unhealthy or has no tasks.
     let rows = items(all).iter().flat_map(|connector| {
-        let is_implied = !items(&connector["tasks"]).is_empty() && !is_troubled(connector);
-        units(connector).skip(is_implied.into()).map(move |unit| row(connector, unit))
+        let omit_connector = !items(&connector["tasks"]).is_empty() && !is_unhealthy(connector);
+        units(connector).skip(omit_connector.into()).map(move |unit| row(connector, unit))
     });
     print::table(["CONNECTOR", "TYPE", "TASK", "STATE", "RECORDS/S", "LAG", "WAITING ON", "LAST PROGRESS"], rows);
     for connector in items(all) {
+        for task in items(&connector["tasks"]).iter().filter(|task| task["bottleneck"].is_string()) {
+            let [name, id, stage] = [&connector["name"], &task["id"], &task["bottleneck"]].map(text);
+            print::line(format_args!("\n{name}, task {id}, cannot keep up. Its bottleneck is the {stage}."));
+        }
         for unit in units(connector).filter(|unit| unit["cause"].is_string()) {
             let task = unit["id"].as_u64().map(|id| format!(", task {id}")).unwrap_or_default();
             print::line(format_args!("\n{}{task}:", text(&connector["name"])));

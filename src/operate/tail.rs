@@ -7,20 +7,21 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Session;
-use super::print::{self, items};
-use crate::remote::{Result, escaped};
+use super::print;
+use super::session::Session;
+use crate::command::Result;
+use crate::remote::{escaped, items};
 
-const PAGE: usize = 10_000;
+const PAGE_RECORDS: usize = 10_000;
 /// The REST API does not wait for records.
-const ASK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
     topic: String,
     /// How many of the last records to print.
-    #[arg(short = 'n', long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(..=PAGE as i64))]
+    #[arg(short = 'n', long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(..=PAGE_RECORDS as i64))]
     records: u16,
     /// Prints all records instead, partition by partition.
     #[arg(long, conflicts_with = "records")]
@@ -33,27 +34,33 @@ pub struct Arguments {
     partition: Option<u32>,
 }
 
+#[derive(Clone, Copy, serde::Deserialize)]
+struct Bounds {
+    partition: i64,
+    start_offset: i64,
+    end_offset: i64,
+}
+
 struct Reader<'a> {
     session: &'a Session,
     path: String,
 }
 
 impl Reader<'_> {
-    /// Each partition with its first offset and its end.
-    async fn bounds(&self, partition: Option<u32>) -> Result<Vec<[i64; 3]>> {
+    async fn bounds(&self, partition: Option<u32>) -> Result<Vec<Bounds>> {
         let only = partition.map(|partition| format!("&partition={partition}")).unwrap_or_default();
-        let page = self.session.get(&format!("{}?limit=0{only}", self.path)).await?;
-        let numbers =
-            |at: &Value| ["partition", "start_offset", "end_offset"].map(|name| at[name].as_i64().unwrap_or(0));
-        Ok(items(&page["partitions"]).iter().map(numbers).collect())
+        let mut page = self.session.get(&format!("{}?limit=0{only}", self.path)).await?;
+        serde_json::from_value(page["partitions"].take()).map_err(|error| error.to_string())
     }
 
     /// Returns the offset past the last record. The end may lie further, since transactions take offsets too.
     async fn read(&self, partition: i64, offsets: std::ops::Range<i64>, mut take: impl FnMut(&Value)) -> Result<i64> {
         let mut next = offsets.start;
         while next < offsets.end {
-            let page =
-                self.session.get(&format!("{}?partition={partition}&offset={next}&limit={PAGE}", self.path)).await?;
+            let page = self
+                .session
+                .get(&format!("{}?partition={partition}&offset={next}&limit={PAGE_RECORDS}", self.path))
+                .await?;
             let offset = |record: &Value| record["offset"].as_i64().unwrap_or(i64::MAX);
             let records = items(&page["records"]);
             let records = &records[..records.partition_point(|record| offset(record) < offsets.end)];
@@ -64,11 +71,13 @@ impl Reader<'_> {
         Ok(next)
     }
 
-    /// The last records before `end`, and the offset past them.
-    async fn last(&self, [partition, start, end]: [i64; 3], count: usize) -> Result<(VecDeque<Value>, i64)> {
-        let mut reach = count as i64;
+    /// Returns the last records of a partition, and the offset past them.
+    async fn last(&self, bounds: Bounds, count: usize) -> Result<(VecDeque<Value>, i64)> {
+        let Bounds { partition, start_offset: start, end_offset: end } = bounds;
+        let mut lookback = count as i64;
         loop {
-            let (from, mut records) = ((end - reach).max(start), VecDeque::new());
+            let from = (end - lookback).max(start);
+            let mut records = VecDeque::new();
             let keep = |record: &Value| {
                 records.push_back(record.clone());
                 records.drain(..records.len().saturating_sub(count));
@@ -78,36 +87,38 @@ impl Reader<'_> {
                 return Ok((records, next));
             }
             // Compaction and transactions leave gaps.
-            reach = reach.saturating_mul(4);
+            lookback = lookback.saturating_mul(4);
         }
     }
 
     fn print(&self, record: &Value) {
         match &record["value"] {
             _ if self.session.json => print::line(record),
-            Value::String(text) if std::io::stdout().is_terminal() => print::line(print::harmless(text)),
+            Value::String(text) if std::io::stdout().is_terminal() => print::line(print::escape_controls(text)),
             Value::String(text) => print::line(text),
             other => print::line(other),
         }
     }
 }
 
-/// The last `count` of both, by their times as far as the order within each allows.
-fn merge(mut ours: VecDeque<Value>, mut theirs: VecDeque<Value>, count: usize) -> VecDeque<Value> {
+/// Merges by timestamp, without reordering either list, and keeps the last `count` records.
+fn merge(mut left: VecDeque<Value>, mut right: VecDeque<Value>, count: usize) -> VecDeque<Value> {
     let time = |records: &VecDeque<Value>| records.back().map(|record| record["timestamp"].as_i64());
-    let latest = || if time(&ours) > time(&theirs) { ours.pop_back() } else { theirs.pop_back() };
+    let latest = || if time(&left) > time(&right) { left.pop_back() } else { right.pop_back() };
     Vec::from_iter(std::iter::from_fn(latest).take(count)).into_iter().rev().collect()
 }
 
 pub async fn run(session: &Session, arguments: Arguments) -> Result<ExitCode> {
     let reader = Reader { session, path: format!("/ferrule/v1/topics/{}/records", escaped(&arguments.topic)) };
-    // For each partition, the next offset and the end that was last seen.
-    let (mut places, mut last, count) = (BTreeMap::new(), VecDeque::new(), arguments.records.into());
+    // For each partition, this has the next offset and the end that was last seen.
+    let mut positions = BTreeMap::new();
+    let mut last = VecDeque::new();
+    let count = arguments.records.into();
     if !arguments.from_beginning {
-        for bounds @ [partition, _, end] in reader.bounds(arguments.partition).await? {
+        for bounds in reader.bounds(arguments.partition).await? {
             let (records, next) = reader.last(bounds, count).await?;
             last = merge(last, records, count);
-            places.insert(partition, (next, end));
+            positions.insert(bounds.partition, (next, bounds.end_offset));
         }
         last.iter().for_each(|record| reader.print(record));
         if !arguments.follow {
@@ -115,15 +126,16 @@ pub async fn run(session: &Session, arguments: Arguments) -> Result<ExitCode> {
         }
     }
     loop {
-        for [partition, start, end] in reader.bounds(arguments.partition).await? {
-            let (next, seen) = places.entry(partition).or_insert((start, start));
-            if std::mem::replace(seen, end) != end {
+        for Bounds { partition, start_offset: start, end_offset: end } in reader.bounds(arguments.partition).await? {
+            let (next, seen) = positions.entry(partition).or_insert((start, start));
+            if *seen != end {
+                *seen = end;
                 *next = reader.read(partition, *next..end, |record| reader.print(record)).await?;
             }
         }
         if !arguments.follow {
             return Ok(ExitCode::SUCCESS);
         }
-        tokio::time::sleep(ASK_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -1,4 +1,4 @@
-// The verdicts that would take minutes to bring about on a worker.
+// Health states that would take minutes to produce on a real worker.
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
@@ -31,6 +31,15 @@ test("Kafka's error is a stall only once nothing moves", () => {
 test('a task whose worker is silent is stalled, and one that runs nowhere is starting', () => {
   assert.equal(healthOf({ counters: undefined }), 'stalled');
   assert.equal(healthOf({ counters: undefined, state: 'UNASSIGNED' }), 'starting');
+});
+
+test('a task that cannot keep up says what holds it back, and so does its connector', () => {
+  const busy = { ...quiet, rates: { records_read: 1 } };
+  const tasks = [busy, { ...busy, bottleneck: 'target' }].map((task) => judgeTask(task, 0, NOW));
+  assert.deepEqual(judgeConnector({ state: 'RUNNING' }, tasks), {
+    health: 'flowing',
+    reason: 'Held back by its target system',
+  });
 });
 
 test('a connector is as bad as its worst task', () => {

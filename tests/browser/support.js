@@ -1,4 +1,4 @@
-// A browser for the tests, against the worker that tests/e2e/console.rs has started.
+// A browser for the tests, against the worker that tests/e2e/api/console.rs has started.
 
 import assert from 'node:assert/strict';
 import { appendFileSync, readFileSync } from 'node:fs';

@@ -1,51 +1,31 @@
-//! Black-box tests that drive the built binary.
+//! Black-box tests that drive the built binary. Each folder but `support` is an area for `make test AREA=name`.
 
-mod avro;
+mod api;
 mod capture;
-mod chores;
 mod cli;
 mod cluster;
-mod comparison;
-mod conformance;
-mod connect_client;
-mod console;
-mod crashes;
-mod data_cases;
-mod data_comparison;
-mod databases;
-mod dead_letters;
+mod data;
 mod docs;
-mod documents;
-mod embedded;
-mod errors;
-mod files;
-mod http_sink;
-mod join;
-mod kafka;
-mod masks;
-mod migrate;
+mod mysql;
 mod plugins;
-mod polled;
+mod polling;
 mod postgres;
-mod preview;
-mod progress;
-mod providers;
-mod reference;
 mod released;
-mod rest_comparison;
-mod round_trip;
-mod sandbox;
-mod scaffold;
-mod secured_kafka;
-mod secured_rest;
 mod sinks;
-mod sources;
-mod sql_sink;
-mod startup;
-mod state;
 mod support;
-mod sync_order;
-mod topic_creation;
-mod topic_lifetimes;
-mod topic_limits;
-mod web_server;
+mod tasks;
+mod topics;
+
+/// `make test AREA=name` runs the tests whose path contains `name::`, so no inner module may end in an area's name.
+#[test]
+fn the_filter_of_an_area_selects_no_other_test() {
+    let listing = support::output_of(std::process::Command::new(std::env::current_exe().unwrap()).arg("--list"));
+    let tests = Vec::from_iter(listing.lines().filter_map(|line| line.strip_suffix(": test")));
+    let areas = std::collections::BTreeSet::from_iter(tests.iter().filter_map(|test| Some(test.split_once("::")?.0)));
+    assert!(areas.contains("docs"), "{listing}");
+    for filter in areas.iter().map(|area| format!("{area}::")) {
+        for test in tests.iter().filter(|test| test.contains(&filter)) {
+            assert!(test.starts_with(&filter), "{filter} also selects {test}. Rename its module");
+        }
+    }
+}

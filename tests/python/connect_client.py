@@ -64,7 +64,7 @@ assert client.validate_connector_config(SOURCE, config)["error_count"] == 0
 sink = {"connector.class": "FileStreamSink", "file": "out", "topics": "first,second"}
 assert client.update_connector("copy", sink)["type"] == "sink"
 
-# A folder in the file's place fails the task, and a restart mends it.
+# A folder in the file's place fails the task, and a restart fixes it.
 (folder / "in").mkdir()
 assert client.create_connector({"name": NAME, "config": config})["config"] == config
 assert refusal(client.create_connector, {"name": NAME, "config": config}) == 409

@@ -1,4 +1,4 @@
-//! The line in `sasl.jaas.config`.
+//! Parses the user name and password out of `sasl.jaas.config`.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -8,66 +8,70 @@ pub struct Login {
     pub password: String,
 }
 
-#[derive(PartialEq)]
 enum Token {
     Text(String),
-    Mark(char),
+    Equals,
+    Semicolon,
 }
 
-/// As Java's `StreamTokenizer` reads it: either kind of quotes, with backslash escapes.
-fn tokens(line: &str) -> Option<Vec<Token>> {
-    let (mut rest, mut tokens) = (line.chars().peekable(), Vec::new());
-    while let Some(first) = rest.next() {
+/// Splits the line as Java's `StreamTokenizer` does. Returns `None` if a quote is not closed.
+fn tokenize(line: &str) -> Option<Vec<Token>> {
+    let mut chars = line.chars().peekable();
+    let mut tokens = Vec::new();
+    while let Some(first) = chars.next() {
         match first {
-            '=' | ';' => tokens.push(Token::Mark(first)),
-            '"' | '\'' => {
-                let mut text = String::new();
-                loop {
-                    text.push(match rest.next()? {
-                        end if end == first => break,
-                        '\\' => match rest.next()? {
-                            'n' => '\n',
-                            'r' => '\r',
-                            't' => '\t',
-                            other => other,
-                        },
-                        other => other,
-                    });
-                }
-                tokens.push(Token::Text(text));
-            }
+            '=' => tokens.push(Token::Equals),
+            ';' => tokens.push(Token::Semicolon),
+            '"' | '\'' => tokens.push(Token::Text(read_quoted(&mut chars, first)?)),
             blank if blank <= ' ' => {}
             _ => {
-                let more = std::iter::from_fn(|| rest.next_if(|next| *next > ' ' && !"=;\"'".contains(*next)));
-                tokens.push(Token::Text(std::iter::once(first).chain(more).collect()));
+                let rest = std::iter::from_fn(|| chars.next_if(|next| *next > ' ' && !"=;\"'".contains(*next)));
+                tokens.push(Token::Text(std::iter::once(first).chain(rest).collect()));
             }
         }
     }
     Some(tokens)
 }
 
+fn read_quoted(chars: &mut impl Iterator<Item = char>, quote: char) -> Option<String> {
+    let mut text = String::new();
+    loop {
+        let next = match chars.next()? {
+            end if end == quote => return Some(text),
+            '\\' => match chars.next()? {
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                other => other,
+            },
+            other => other,
+        };
+        text.push(next);
+    }
+}
+
 impl FromStr for Login {
     type Err = &'static str;
 
     fn from_str(line: &str) -> Result<Self, Self::Err> {
-        use Token::{Mark, Text};
-        const FORM: &str = "write it as: ...ScramLoginModule required username=\"NAME\" password=\"SECRET\";";
-        let tokens = tokens(line).ok_or(FORM)?;
-        let [Text(module), Text(_flag), options @ .., Mark(';')] = &tokens[..] else { return Err(FORM) };
-        let option = |option: &[Token]| match option {
-            [Text(name), Mark('='), Text(value)] => Ok((name.clone(), value.clone())),
-            _ => Err(FORM),
-        };
-        let mut options = options.chunks(3).map(option).collect::<Result<BTreeMap<_, _>, _>>()?;
+        use Token::{Equals, Semicolon, Text};
+        const USAGE: &str = "write it as: ...ScramLoginModule required username=\"NAME\" password=\"SECRET\";";
+        let tokens = tokenize(line).ok_or(USAGE)?;
+        let [Text(module), Text(_flag), option_tokens @ .., Semicolon] = &tokens[..] else { return Err(USAGE) };
+        let mut options = BTreeMap::new();
+        for option in option_tokens.chunks(3) {
+            let [Text(name), Equals, Text(value)] = option else { return Err(USAGE) };
+            options.insert(name.as_str(), value.clone());
+        }
         if !module.ends_with(".PlainLoginModule") && !module.ends_with(".ScramLoginModule") {
             return Err("only Kafka's PlainLoginModule and ScramLoginModule are supported");
-        } else if options.get("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        }
+        if options.get("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             return Err("delegation tokens are not supported. Use a user's name and password");
         }
-        Ok(Self {
-            username: options.remove("username").ok_or(FORM)?,
-            password: options.remove("password").ok_or(FORM)?,
-        })
+        let username = options.remove("username").ok_or(USAGE)?;
+        let password = options.remove("password").ok_or(USAGE)?;
+        Ok(Self { username, password })
     }
 }
 

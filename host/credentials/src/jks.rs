@@ -1,13 +1,15 @@
-//! Java's own key store format. The crates for it cannot read a trust store without its password, as Kafka does.
+//! Parses JKS, Java's own key store format. Kafka reads a trust store without its password, which no crate can do.
 
 use openssl::sha::sha1;
 
-use crate::stores::{Store, WRONG_KEY_PASSWORD, WRONG_STORE_PASSWORD, certificate, private_key};
+use crate::key_store::{KeyStore, WRONG_KEY_PASSWORD, WRONG_STORE_PASSWORD, parse_certificate, parse_private_key};
 
 pub const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
-const PRIVATE_KEY: usize = 1;
-const TRUSTED_CERTIFICATE: usize = 2;
+const PRIVATE_KEY_ENTRY: usize = 1;
+const TRUSTED_CERTIFICATE_ENTRY: usize = 2;
 const DIGEST_BYTES: usize = 20;
+/// The format mixes this fixed text into the file's digest.
+const DIGEST_SALT: &[u8] = b"Mighty Aphrodite";
 const DAMAGED: &str = "the JKS file is damaged";
 
 struct Input<'a>(&'a [u8]);
@@ -17,22 +19,24 @@ impl<'a> Input<'a> {
         self.0.split_off(..len).ok_or(DAMAGED)
     }
 
+    /// Reads a big-endian number of `width` bytes.
     fn number(&mut self, width: usize) -> Result<usize, &'static str> {
         Ok(self.take(width)?.iter().fold(0, |number, &byte| number << 8 | usize::from(byte)))
     }
 
-    fn sized(&mut self, width: usize) -> Result<&'a [u8], &'static str> {
-        self.number(width).and_then(|len| self.take(len))
+    /// Reads a length of `width` bytes, and then that many bytes.
+    fn length_prefixed(&mut self, width: usize) -> Result<&'a [u8], &'static str> {
+        let len = self.number(width)?;
+        self.take(len)
     }
 
-    /// The content of one DER element.
-    fn element(&mut self) -> Result<Self, &'static str> {
-        self.take(1)?;
+    /// Returns the content of the next DER element.
+    fn der_element(&mut self) -> Result<&'a [u8], &'static str> {
+        let _tag = self.take(1)?;
         match self.number(1)? {
             len @ ..0x80 => self.take(len),
-            long => self.sized(long - 0x80),
+            long_form => self.length_prefixed(long_form - 0x80),
         }
-        .map(Self)
     }
 }
 
@@ -40,35 +44,39 @@ fn utf16(password: &str) -> Vec<u8> {
     password.encode_utf16().flat_map(u16::to_be_bytes).collect()
 }
 
-/// Of several keys, the first is taken.
-pub fn read(file: &[u8], password: Option<&str>, key_password: Option<&str>) -> Result<Store, String> {
+/// If the store has several keys, the first is taken.
+pub fn parse(file: &[u8], password: Option<&str>, key_password: Option<&str>) -> Result<KeyStore, String> {
     let (content, digest) = file.split_last_chunk::<DIGEST_BYTES>().ok_or(DAMAGED)?;
-    if password.is_some_and(|password| sha1(&[&utf16(password), &b"Mighty Aphrodite"[..], content].concat()) != *digest)
-    {
+    if password.is_some_and(|password| sha1(&[&utf16(password), DIGEST_SALT, content].concat()) != *digest) {
         return Err(WRONG_STORE_PASSWORD.into());
     }
-    let (mut input, mut store) = (Input(content), Store::default());
+    let mut input = Input(content);
     input.take(MAGIC.len())?;
-    let names_types = input.number(4)? >= 2;
+    let version = input.number(4)?;
     let read_certificate = |input: &mut Input<'_>| {
-        if names_types {
-            input.sized(2)?;
+        if version >= 2 {
+            let _certificate_type = input.length_prefixed(2)?;
         }
-        certificate(input.sized(4)?)
+        parse_certificate(input.length_prefixed(4)?)
     };
-    for _ in 0..input.number(4)? {
-        let (tag, _alias, _created) = (input.number(4)?, input.sized(2)?, input.take(8)?);
+    let mut store = KeyStore::default();
+    let entry_count = input.number(4)?;
+    for _ in 0..entry_count {
+        let tag = input.number(4)?;
+        let _alias = input.length_prefixed(2)?;
+        let _created = input.take(8)?;
         match tag {
-            TRUSTED_CERTIFICATE => store.others.push(read_certificate(&mut input)?),
-            PRIVATE_KEY => {
-                let protected = input.sized(4)?;
-                let chain =
-                    (0..input.number(4)?).map(|_| read_certificate(&mut input)).collect::<Result<Vec<_>, _>>()?;
-                match key_password.filter(|_| store.key.is_none()) {
-                    Some(password) => {
-                        (store.key, store.chain) = (Some(private_key(&decrypt(protected, password)?)?), chain)
+            TRUSTED_CERTIFICATE_ENTRY => store.other_certificates.push(read_certificate(&mut input)?),
+            PRIVATE_KEY_ENTRY => {
+                let encrypted_key = input.length_prefixed(4)?;
+                let chain_len = input.number(4)?;
+                let chain = (0..chain_len).map(|_| read_certificate(&mut input)).collect::<Result<Vec<_>, _>>()?;
+                match key_password {
+                    Some(password) if store.key.is_none() => {
+                        store.key = Some(parse_private_key(&decrypt_key(encrypted_key, password)?)?);
+                        store.chain = chain;
                     }
-                    None => store.others.extend(chain.into_iter().take(1)),
+                    _ => store.other_certificates.extend(chain.into_iter().take(1)),
                 }
             }
             _ => return Err(DAMAGED.into()),
@@ -77,15 +85,19 @@ pub fn read(file: &[u8], password: Option<&str>, key_password: Option<&str>) -> 
     Ok(store)
 }
 
-/// The key lies between a salt and a checksum, masked with a chain of digests of the password.
-fn decrypt(protected: &[u8], password: &str) -> Result<Vec<u8>, &'static str> {
-    let mut envelope = Input(protected).element()?;
-    let (_algorithm, Input(data)) = (envelope.element()?, envelope.element()?);
+/// The key lies between a salt and a checksum, and is XORed with a chain of digests of the password.
+fn decrypt_key(encrypted: &[u8], password: &str) -> Result<Vec<u8>, &'static str> {
+    let mut envelope = Input(Input(encrypted).der_element()?);
+    let _algorithm = envelope.der_element()?;
+    let data = envelope.der_element()?;
     let (salt, rest) = data.split_first_chunk::<DIGEST_BYTES>().ok_or(DAMAGED)?;
     let (masked, checksum) = rest.split_last_chunk::<DIGEST_BYTES>().ok_or(DAMAGED)?;
     let password = utf16(password);
-    let salted = |bytes: &[u8]| sha1(&[&password, bytes].concat());
-    let mask = std::iter::successors(Some(salted(salt)), |last| Some(salted(last))).flatten();
+    let digest = |bytes: &[u8]| sha1(&[&password, bytes].concat());
+    let mask = std::iter::successors(Some(digest(salt)), |previous| Some(digest(previous))).flatten();
     let key: Vec<_> = masked.iter().zip(mask).map(|(byte, mask)| byte ^ mask).collect();
-    (salted(&key) == *checksum).then_some(key).ok_or(WRONG_KEY_PASSWORD)
+    if digest(&key) != *checksum {
+        return Err(WRONG_KEY_PASSWORD);
+    }
+    Ok(key)
 }

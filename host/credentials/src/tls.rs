@@ -1,16 +1,16 @@
-//! rustls configurations. The first one that uses the system's roots reads them, which blocks.
+//! Builds rustls configurations. The first one that uses the system's roots blocks while it reads them.
 
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 
-use crate::{Certificates, Identity};
+use crate::key_store::{Certificates, Identity};
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -39,18 +39,18 @@ fn provider() -> Arc<CryptoProvider> {
     crypto::ring::default_provider().into()
 }
 
-fn words(error: impl ToString) -> String {
+fn to_message(error: impl ToString) -> String {
     error.to_string()
 }
 
-fn parse(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+fn parse_certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().map_err(|_| "broken PEM".into())
 }
 
 impl Identity {
     fn parse(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), String> {
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| "the identity has no private key")?;
-        Ok((parse(&self.chain)?, key))
+        Ok((parse_certificates(&self.chain)?, key))
     }
 }
 
@@ -58,19 +58,23 @@ impl Certificates {
     fn root_store(&self) -> Result<Arc<RootCertStore>, String> {
         let Some(pem) = &self.roots else { return Ok(SYSTEM_ROOTS.clone()) };
         let mut roots = RootCertStore::empty();
-        parse(pem)?.into_iter().try_for_each(|root| roots.add(root)).map_err(words)?;
+        for root in parse_certificates(pem)? {
+            roots.add(root).map_err(to_message)?;
+        }
         Ok(roots.into())
     }
 
     pub fn client_config(&self, verification: Verification) -> Result<ClientConfig, String> {
-        let roots = (verification != Verification::Nothing).then(|| self.root_store()).transpose()?;
-        // With no roots at all nothing is trusted, but plain HTTP must still work.
-        let chain = roots.and_then(|roots| WebPkiServerVerifier::builder_with_provider(roots, provider()).build().ok());
-        let verifier = Verifier { verification, chain, provider: provider() };
+        let webpki = match verification {
+            Verification::Nothing => None,
+            // The build fails if there are no roots. Then no server is trusted, but plain HTTP must still work.
+            _ => WebPkiServerVerifier::builder_with_provider(self.root_store()?, provider()).build().ok(),
+        };
+        let verifier = Verifier { verification, webpki, algorithms: provider().signature_verification_algorithms };
         let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let builder = builder.map_err(words)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        let builder = builder.map_err(to_message)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         match self.identity.as_ref().map(Identity::parse).transpose()? {
-            Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(words),
+            Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(to_message),
             None => Ok(builder.with_no_client_auth()),
         }
     }
@@ -80,23 +84,29 @@ impl Certificates {
         let verifier = match client_auth {
             ClientAuth::None => WebPkiClientVerifier::no_client_auth(),
             _ if self.roots.is_none() => return Err("ssl.client.auth needs ssl.truststore.location".into()),
-            asked => {
-                let builder = WebPkiClientVerifier::builder_with_provider(self.root_store()?, provider());
-                let builder = if asked == ClientAuth::Requested { builder.allow_unauthenticated() } else { builder };
-                builder.build().map_err(words)?
+            _ => {
+                let mut builder = WebPkiClientVerifier::builder_with_provider(self.root_store()?, provider());
+                if client_auth == ClientAuth::Requested {
+                    builder = builder.allow_unauthenticated();
+                }
+                builder.build().map_err(to_message)?
             }
         };
         let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        builder.map_err(words)?.with_client_cert_verifier(verifier).with_single_cert(chain, key).map_err(words)
+        builder
+            .map_err(to_message)?
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(chain, key)
+            .map_err(to_message)
     }
 }
 
-/// Checks as much as was asked for. The handshake's signatures are always checked.
+/// Checks as much of a certificate as `verification` says. The handshake's signatures are always checked.
 #[derive(Debug)]
 struct Verifier {
     verification: Verification,
-    chain: Option<Arc<WebPkiServerVerifier>>,
-    provider: Arc<CryptoProvider>,
+    webpki: Option<Arc<WebPkiServerVerifier>>,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -112,9 +122,9 @@ impl ServerCertVerifier for Verifier {
         if self.verification == Verification::Nothing {
             return Ok(ServerCertVerified::assertion());
         }
-        // The name is checked last, so that error means that the chain is good.
-        match self.chain.as_ref().ok_or(UnknownIssuer)?.verify_server_cert(certificate, intermediates, name, ocsp, now)
-        {
+        let webpki = self.webpki.as_ref().ok_or(UnknownIssuer)?;
+        // webpki checks the name last, so an error about the name means that the chain is good.
+        match webpki.verify_server_cert(certificate, intermediates, name, ocsp, now) {
             Err(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
                 if self.verification == Verification::Chain =>
             {
@@ -130,12 +140,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -144,15 +149,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

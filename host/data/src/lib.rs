@@ -1,17 +1,16 @@
-//! Converters, and the standard transforms. No I/O: what Avro needs from Schema Registry, the worker fetches.
+//! The converters and Kafka's standard transforms. This crate does no I/O: the worker sends its requests to Schema
+//! Registry.
 
 pub mod converters;
+mod fast_paths;
 mod java;
-mod mapped;
-mod shapes;
+mod stage;
 #[cfg(test)]
 mod tests;
 pub mod transforms;
+mod values;
 
-pub use mapped::{Failure, Mapped, Stage};
+pub use stage::{Failure, Stage, StageOutput};
 
 /// The Kafka release whose behaviour Ferrule matches, and the version of every built-in plugin.
 pub const KAFKA_VERSION: &str = "4.3.1";
-
-/// The key by which a converter or transform is asked to read a null as its default.
-const NULL_DEFAULTS: &str = "replace.null.with.default";

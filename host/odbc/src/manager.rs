@@ -1,6 +1,6 @@
-//! The functions that `odbc-api` calls, passed on to a driver manager that is loaded on first use.
+//! Defines the C functions that `odbc-api` calls, and forwards them to unixODBC's driver manager.
 //!
-//! So the worker builds and runs where no ODBC is installed.
+//! The driver manager is loaded on first use, so the worker builds and runs where no ODBC is installed.
 
 #![allow(non_snake_case)]
 
@@ -11,15 +11,15 @@ use ferrule_model::odbc::{Fault, OdbcError};
 use libloading::Library;
 use odbc_api::Environment;
 
-use crate::Result;
+use crate::errors::classify;
 
 const UNIX_ODBC: &str = "libodbc.so.2";
 const SQL_ERROR: i16 = -1;
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
 
-/// A failure is not kept, so installing unixODBC needs no restart.
-pub fn environment() -> Result<&'static Environment> {
+/// A failed load is tried again at the next call, so installing unixODBC needs no restart.
+pub fn environment() -> Result<&'static Environment, OdbcError> {
     if LIBRARY.get().is_none() {
         // SAFETY: it is the system's driver manager, whose initialisers have no preconditions.
         let library = unsafe { Library::new(UNIX_ODBC) }.map_err(|error| {
@@ -30,25 +30,25 @@ pub fn environment() -> Result<&'static Environment> {
         })?;
         let _ = LIBRARY.set(library);
     }
-    odbc_api::environment().map_err(crate::errors::classify)
+    odbc_api::environment().map_err(classify)
 }
 
 type Pointer = *mut c_void;
 
-macro_rules! pass_on {
+macro_rules! forward {
     ($($name:ident($($argument:ident: $ty:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $ty),*) -> i16 {
             static FUNCTION: OnceLock<Option<unsafe extern "C" fn($($ty),*) -> i16>> = OnceLock::new();
             // SAFETY: the type is the one that ODBC gives this name, and the library is never unloaded.
             let function = FUNCTION.get_or_init(|| Some(*unsafe { LIBRARY.get()?.get(stringify!($name).as_bytes()) }.ok()?));
-            // SAFETY: the caller keeps the rules of the function that this stands for.
+            // SAFETY: the caller keeps the rules of the real function.
             function.map_or(SQL_ERROR, |function| unsafe { function($($argument),*) })
         }
     )*};
 }
 
-pass_on! {
+forward! {
     SQLAllocHandle(kind: i16, parent: Pointer, handle: Pointer);
     SQLFreeHandle(kind: i16, handle: Pointer);
     SQLSetEnvAttr(environment: Pointer, attribute: i32, value: Pointer, len: i32);

@@ -1,4 +1,4 @@
-//! The host's side of `wit/`.
+//! The Rust types and traits that wasmtime generates from `wit/`.
 
 wasmtime::component::bindgen!({
     path: "../../wit",
@@ -16,9 +16,9 @@ wasmtime::component::bindgen!({
     },
     exports: { default: async },
     with: {
-        "ferrule:plugin/files.file": crate::imports::files::OpenFile,
+        "ferrule:plugin/files.file": crate::resources::SharedFile,
         "ferrule:plugin/odbc.session": ferrule_odbc::Session,
-        "ferrule:plugin/tcp.connection": crate::imports::tcp::Connection,
+        "ferrule:plugin/tcp.connection": crate::resources::Connection,
     },
 });
 
@@ -26,3 +26,8 @@ pub use self::exports::ferrule::plugin as guest;
 pub use self::ferrule::plugin as host;
 
 ferrule_model::mirror_contract!(host, guest);
+
+/// Converts a list between the model's types and the generated ones.
+pub fn convert_all<A: Into<B>, B>(items: impl IntoIterator<Item = A>) -> Vec<B> {
+    items.into_iter().map(Into::into).collect()
+}

@@ -1,38 +1,36 @@
 //! Loads plugins, and runs them within their limits and grants.
+//!
+//! From the top down: `catalog` finds plugins, `guests` calls their exports, `sandbox` holds one instance, `runtime`
+//! links components, `host_state` wires the `imports` together, and `grants` says what those may reach.
 
 mod bindings;
 mod catalog;
 mod compiler;
+mod engine_config;
+mod environment;
 mod epoch;
+mod fault;
 mod grants;
 mod guests;
+mod host_state;
 mod imports;
-mod instance;
+mod interrupt;
+mod limits;
 mod memory;
-mod news;
+mod resources;
+mod runtime;
+mod sandbox;
 mod usage;
 
-pub use catalog::version::{Version, VersionRange};
-pub use catalog::{Catalog, FileReport, Plugin};
+pub use catalog::{Catalog, FileReport, Plugin, Version, VersionRange};
+pub use compiler::Bundled;
+pub use environment::{Environment, Limits, Log, PositionReader};
+pub use fault::Fault;
 pub use ferrule_odbc::Drivers as OdbcDrivers;
 pub use grants::{Grants, HostPattern, Policy};
-pub use guests::{Leftover, Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
+pub use guests::{Instance, Leftover, Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
 pub use imports::subscription::Subscription;
-pub use instance::{Environment, Instance, Limits, Log, PositionReader, thread_cpu_time};
+pub use interrupt::Interrupt;
+pub use limits::thread_cpu_time;
 pub use memory::{release_after_bursts, release_free_memory};
-pub use news::News;
 pub use usage::Usage;
-
-/// Why a call into a plugin gave no answer.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Fault {
-    /// The plugin returned an error, and can be called again.
-    #[error(transparent)]
-    Plugin(#[from] ferrule_model::Error),
-    /// It trapped, or was stopped at a limit. The instance is gone.
-    #[error("{0}")]
-    Trap(String),
-    /// It broke the contract, and would do so again.
-    #[error("the plugin broke the contract: {0}")]
-    Breach(String),
-}

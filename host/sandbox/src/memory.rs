@@ -1,55 +1,80 @@
-//! Giving back the memory that a start, a compilation, a task or a burst of work has used.
+//! Returns free heap memory to the operating system.
 
-use std::ffi::{c_int, c_void};
-use std::ops::Range;
+use std::ffi::c_long;
 use std::time::Duration;
 
+use libmimalloc_sys::{mi_collect, mi_option_arena_purge_immediate_size, mi_option_get, mi_option_set};
+use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
-const WATCH: Duration = Duration::from_secs(10);
-/// Of CPU time in one watch.
-const BUSY: Duration = Duration::from_millis(100);
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+/// The worker counts as busy if it uses this much CPU time in one interval.
+const BUSY_CPU_TIME: Duration = Duration::from_millis(100);
+const EAGER_RELEASE_KIB: c_long = 512;
 
-/// Never returns. The allocator gives memory back only while it is used, so a burst's would stay with a quiet worker.
+/// Releases free memory each time the worker goes from busy to idle. It never returns.
+///
+/// mimalloc releases memory only while it is being called, so an idle worker would keep all that its last burst used.
 pub async fn release_after_bursts() {
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
     let mut was_busy = false;
     loop {
         let before = cpu_time();
-        tokio::time::sleep(WATCH).await;
-        let is_busy = cpu_time().saturating_sub(before) >= BUSY;
-        if std::mem::replace(&mut was_busy, is_busy) && !is_busy {
+        tokio::time::sleep(CHECK_INTERVAL).await;
+        let is_busy = cpu_time().saturating_sub(before) >= BUSY_CPU_TIME;
+        if was_busy && !is_busy {
             let _ = tokio::task::spawn_blocking(release_free_memory).await;
         }
+        was_busy = is_busy;
     }
 }
 
-/// Blocks.
+/// This call blocks.
 pub fn release_free_memory() {
     // SAFETY: the call has no preconditions.
-    unsafe { libmimalloc_sys::mi_collect(true) };
-    unmap_program(0..usize::MAX);
+    unsafe { mi_collect(true) };
 }
 
-/// Unmaps the program's read-only pages at these addresses. Most of them are the compiler and the bundled plugins,
-/// which are read once. Those that are still needed come back from the page cache.
-pub fn unmap_program(mut addresses: Range<usize>) {
-    unsafe extern "C" fn unmap(program: *mut libc::dl_phdr_info, _: usize, addresses: *mut c_void) -> c_int {
-        // SAFETY: the loader hands over a live description, and the pointer that it was given.
-        let (program, addresses) = unsafe { (&*program, &*addresses.cast::<Range<usize>>()) };
-        // SAFETY: as above.
-        let segments = unsafe { std::slice::from_raw_parts(program.dlpi_phdr, program.dlpi_phnum.into()) };
-        let page = rustix::param::page_size();
-        for segment in segments.iter().filter(|one| one.p_type == libc::PT_LOAD && one.p_flags & libc::PF_W == 0) {
-            let first = program.dlpi_addr as usize + segment.p_vaddr as usize;
-            let start = first.max(addresses.start).next_multiple_of(page);
-            let end = (first + segment.p_filesz as usize).min(addresses.end) / page * page;
-            // SAFETY: these pages are never written, so the file has the same bytes.
-            unsafe { libc::madvise(start as *mut c_void, end.saturating_sub(start), libc::MADV_DONTNEED) };
+/// While one of these lives, mimalloc releases each large block as soon as it is freed.
+///
+/// Otherwise it keeps freed blocks for some seconds, which spares a task the page faults of each new batch. But a
+/// compilation outgrows one large buffer after another, and the old ones would add a quarter to its peak.
+pub struct EagerRelease(());
+
+/// Compilations may overlap, so the first lowers the threshold and the last restores it.
+static THRESHOLD: Mutex<Threshold> = Mutex::new(Threshold { holders: 0, usual_kib: 0 });
+
+struct Threshold {
+    holders: usize,
+    usual_kib: c_long,
+}
+
+impl EagerRelease {
+    pub fn begin() -> Self {
+        let mut threshold = THRESHOLD.lock();
+        if threshold.holders == 0 {
+            threshold.usual_kib = replace_threshold(EAGER_RELEASE_KIB);
         }
-        // The program comes first, and its libraries are left alone.
-        1
+        threshold.holders += 1;
+        Self(())
     }
-    // SAFETY: the callback runs before the call returns.
-    unsafe { libc::dl_iterate_phdr(Some(unmap), (&raw mut addresses).cast()) };
+}
+
+impl Drop for EagerRelease {
+    fn drop(&mut self) {
+        let mut threshold = THRESHOLD.lock();
+        threshold.holders -= 1;
+        if threshold.holders == 0 {
+            replace_threshold(threshold.usual_kib);
+        }
+    }
+}
+
+fn replace_threshold(kib: c_long) -> c_long {
+    // SAFETY: mimalloc keeps its options in atomics, and reads this one afresh each time it frees a block.
+    unsafe {
+        let previous = mi_option_get(mi_option_arena_purge_immediate_size);
+        mi_option_set(mi_option_arena_purge_immediate_size, kib);
+        previous
+    }
 }

@@ -1,3 +1,5 @@
+//! What a task's plugins have used and reported.
+
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -11,22 +13,23 @@ const MAX_NAME_BYTES: usize = 100;
 const MAX_PARTS: usize = 10_000;
 const MAX_PART_TEXT_BYTES: usize = 600;
 
-/// What a task's instances have used and reported. It outlives them.
+/// All instances of a task add to one of these, which outlives them.
 #[derive(Default)]
 pub struct Usage {
     pub cpu_ns: AtomicU64,
-    /// The part of that which was used on the readers' tokio tasks.
+    /// The share of `cpu_ns` that readers used, on their own tokio tasks.
     pub readers_cpu_ns: AtomicU64,
-    /// Of the instances that are alive.
+    /// This counts only the instances that are alive.
     pub memory_bytes: AtomicU64,
     pub counters: Mutex<BTreeMap<String, u64>>,
     pub progress: Mutex<Option<Progress>>,
     pub parts: Mutex<IndexMap<String, Part>>,
-    /// What a sink has asked for in place of the next back-off.
+    /// The delay that a sink has asked for, which replaces the next back-off.
     pub retry_after: Mutex<Option<Duration>>,
 }
 
 impl Usage {
+    /// Past the limit, the oldest part is forgotten.
     pub fn report_part(&self, mut part: Part) {
         for text in [&mut part.name, &mut part.state] {
             text.truncate(text.floor_char_boundary(MAX_PART_TEXT_BYTES));
@@ -39,7 +42,7 @@ impl Usage {
         }
     }
 
-    /// Past the limits, the amount goes to `other`.
+    /// If the name is too long, or there are too many names, the amount goes to the counter `other`.
     pub fn count(&self, name: &str, amount: u64) {
         let mut counters = self.counters.lock();
         let fits = name.len() <= MAX_NAME_BYTES && (counters.len() < MAX_COUNTERS || counters.contains_key(name));

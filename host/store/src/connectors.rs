@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Table, Transaction};
-use crate::{Amendment, Author, History, Result, Revision, Store};
+use crate::{Author, History, HistoryChange, Result, Revision, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetState {
@@ -16,7 +16,7 @@ pub enum TargetState {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredConnector {
     pub name: String,
-    /// As it was sent.
+    /// The config is kept as it was sent, with its placeholders.
     pub config: IndexMap<String, String>,
     pub target: TargetState,
 }
@@ -26,25 +26,29 @@ impl Store {
         self.engine.run(|db| db.scan(&Table::Connectors.key(&[]))).await
     }
 
-    /// A config that is new becomes a revision of `author`'s, in the same write.
+    /// A changed config is added to the history in the same write.
     pub async fn put_connector(&self, connector: StoredConnector, author: Author) -> Result<()> {
         let job = move |db: &mut Transaction<'_>| {
             let (current, history) = history(db, &connector.name)?;
-            let Amendment { added, dropped } = history.amend(current.as_ref(), &connector.config, author);
-            dropped.into_iter().for_each(|number| db.delete(revision_key(&connector.name, number)));
-            added.iter().try_for_each(|revision| db.put(revision_key(&connector.name, revision.number), revision))?;
+            let HistoryChange { added, dropped } = history.amend(current.as_ref(), &connector.config, author);
+            for number in dropped {
+                db.delete(revision_key(&connector.name, number));
+            }
+            for revision in &added {
+                db.put(revision_key(&connector.name, revision.number), revision)?;
+            }
             db.put(Table::Connectors.key(&[&connector.name]), &connector)
         };
         self.engine.run(job).await
     }
 
-    /// The current config, and the stored revisions.
+    /// Gives the current config, and the stored revisions.
     pub async fn history(&self, name: &str) -> Result<(Option<IndexMap<String, String>>, History)> {
         let name = name.to_owned();
         self.engine.run(move |db| history(db, &name)).await
     }
 
-    /// Its offsets stay, so that a connector of the same name resumes.
+    /// The connector's offsets stay, so that a connector of the same name resumes.
     pub async fn delete_connector(&self, name: &str) -> Result<()> {
         let name = name.to_owned();
         let job = move |db: &mut Transaction<'_>| {

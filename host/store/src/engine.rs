@@ -13,10 +13,10 @@ use crate::table::Transaction;
 use crate::{Result, StoreError};
 
 /// Callers wait for room, and one sync serves up to this many of them.
-const QUEUE: usize = 1024;
+const MAX_QUEUED_JOBS: usize = 1024;
 const CACHE_BYTES: u64 = 8 << 20;
 
-/// Runs against the store, and returns what answers its caller once the sync is done.
+/// A job runs against the store, and returns the function that answers its caller once the sync is done.
 type Job = Box<dyn FnOnce(&mut Transaction<'_>) -> Answer + Send>;
 type Answer = Box<dyn FnOnce(Result<()>)>;
 
@@ -37,11 +37,11 @@ impl Engine {
             other => other.map_err(|error| unusable(error.into()))?,
         }
         let mut disk = Disk::open(data_dir, lock).map_err(unusable)?;
-        let (jobs, mut queue) = mpsc::channel(QUEUE);
+        let (jobs, mut queue) = mpsc::channel(MAX_QUEUED_JOBS);
         let (fail, failed) = watch::channel(None);
         let serve = move || {
             let mut jobs = Vec::new();
-            while queue.blocking_recv_many(&mut jobs, QUEUE) > 0 {
+            while queue.blocking_recv_many(&mut jobs, MAX_QUEUED_JOBS) > 0 {
                 if let Err(error) = disk.run(jobs.drain(..)) {
                     fail.send_replace(Some(error));
                     break;
@@ -59,7 +59,10 @@ impl Engine {
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let job: Job = Box::new(|transaction| {
-            let result = job(transaction).inspect_err(|_| transaction.discard());
+            let result = job(transaction);
+            if result.is_err() {
+                transaction.discard();
+            }
             Box::new(|synced: Result<()>| drop(reply.send(synced.and(result))))
         });
         let _ = self.jobs.send(job).await;
@@ -79,7 +82,7 @@ struct Disk {
     db: sled::Db,
     log: File,
     folder: PathBuf,
-    /// Snapshots, and the files that hold large items.
+    /// sled's snapshots and blob files are written once, so each is synced once.
     synced: HashSet<PathBuf>,
     _lock: File,
 }
@@ -99,14 +102,17 @@ impl Disk {
     }
 
     fn run(&mut self, jobs: impl Iterator<Item = Job>) -> Result<()> {
-        let (mut answers, mut wrote) = (Vec::new(), false);
+        let mut answers = Vec::new();
+        let mut wrote = false;
         for job in jobs {
             let mut transaction = Transaction::new(&self.db);
             answers.push(job(&mut transaction));
             wrote |= transaction.apply()?;
         }
         let synced = if wrote { self.sync().map_err(StoreError::broken) } else { Ok(()) };
-        answers.into_iter().for_each(|answer| answer(synced.clone()));
+        for answer in answers {
+            answer(synced.clone());
+        }
         synced
     }
 

@@ -15,14 +15,14 @@ pub enum Via {
     Rest,
     File,
     Rollback,
-    /// As when a Java worker wrote it.
+    /// The config came from outside, as from a Java worker.
     #[default]
     Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Author {
-    /// `None` where nobody has to log in.
+    /// There is no user if the worker has no logins.
     pub user: Option<String>,
     pub via: Via,
     pub time_ms: Option<i64>,
@@ -30,18 +30,18 @@ pub struct Author {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
-    /// From 1.
+    /// Revisions are numbered from 1.
     pub number: u64,
     pub author: Author,
     pub config: Config,
 }
 
-/// Oldest first.
+/// A connector's revisions, oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct History(pub Vec<Revision>);
 
 /// What is to be written for a new config.
-pub struct Amendment {
+pub struct HistoryChange {
     pub added: Vec<Revision>,
     pub dropped: Vec<u64>,
 }
@@ -54,13 +54,15 @@ impl History {
         }
     }
 
-    /// Ends with the current config, also if that came in some way that left no revision.
+    /// Makes the history end with the current config, even if no revision was stored for it.
     pub fn up_to(mut self, current: Option<&Config>) -> Self {
-        current.into_iter().for_each(|current| self.push(current, Author::default()));
+        if let Some(current) = current {
+            self.push(current, Author::default());
+        }
         self
     }
 
-    pub fn amend(self, current: Option<&Config>, new: &Config, author: Author) -> Amendment {
+    pub fn amend(self, current: Option<&Config>, new: &Config, author: Author) -> HistoryChange {
         let stored = self.0.last().map_or(0, |last| last.number);
         let mut all = self.up_to(current);
         all.push(new, author);
@@ -71,7 +73,7 @@ impl History {
         };
         let oldest = all.0.len() - all.0.iter().rev().enumerate().take_while(fits).count();
         let dropped = all.0.drain(..oldest).map(|revision| revision.number).collect();
-        Amendment { added: all.0.into_iter().filter(|revision| revision.number > stored).collect(), dropped }
+        HistoryChange { added: all.0.into_iter().filter(|revision| revision.number > stored).collect(), dropped }
     }
 }
 
@@ -85,7 +87,8 @@ mod tests {
 
     fn put(history: &mut History, current: Option<&str>, new: &str) {
         let author = Author { via: Via::Rest, ..Author::default() };
-        let Amendment { added, dropped } = history.clone().amend(current.map(config).as_ref(), &config(new), author);
+        let HistoryChange { added, dropped } =
+            history.clone().amend(current.map(config).as_ref(), &config(new), author);
         history.0.retain(|revision| !dropped.contains(&revision.number));
         history.0.extend(added);
     }

@@ -1,4 +1,4 @@
-//! Which topics the stored offsets speak of.
+//! Which Kafka cluster, or embedded topics, the stored offsets belong to.
 
 use serde::{Deserialize, Serialize};
 

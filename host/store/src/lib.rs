@@ -1,16 +1,16 @@
-//! What a worker keeps on disk: connectors with their history, source offsets, plugin state, notes on dead letters and embedded
-//! consumer groups.
+//! What a worker keeps on disk: connectors with their history, source offsets, plugin state, the causes of dead
+//! letters, and embedded consumer groups.
 //!
 //! Every call returns only once what it wrote, and all that it read, would survive a power cut.
 
 mod connectors;
 mod dead_letters;
+mod deleted_connectors;
 mod engine;
 mod groups;
 mod history;
 mod identity;
 mod positions;
-mod retired;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -18,12 +18,12 @@ mod tests;
 use std::path::Path;
 
 pub use connectors::{StoredConnector, TargetState};
-pub use dead_letters::{Cause, Mailbox, NOTED_OFFSETS, Note};
+pub use dead_letters::{Cause, DeadLetterPartition, NOTED_OFFSETS, Note};
+pub use deleted_connectors::DeletedConnector;
 pub use engine::sync_folder;
 pub use groups::Group;
-pub use history::{Amendment, Author, History, Revision, Via};
+pub use history::{Author, History, HistoryChange, Revision, Via};
 pub use positions::{MAX_CONNECTOR_BYTES, MAX_STATE_KEY_BYTES, MAX_STATE_VALUE_BYTES, PositionUpdate};
-pub use retired::Retired;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -51,7 +51,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// Blocks. The folder stays locked until the last handle is dropped.
+    /// This call blocks. The folder stays locked until the last handle is dropped.
     pub fn open(data_dir: &Path) -> Result<Self> {
         Ok(Self { engine: engine::Engine::start(data_dir)? })
     }

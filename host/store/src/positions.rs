@@ -23,7 +23,7 @@ pub struct PositionUpdate {
 struct OffsetRecord {
     partition: String,
     offset: String,
-    /// The offset that the state was stored with.
+    /// The state was stored with this offset, and is stale if an operator has since moved `offset`.
     state_offset: String,
 }
 
@@ -51,20 +51,21 @@ impl StateRecord {
     }
 }
 
-/// Partitions and offsets are JSON texts, compared as they are, so callers pass them in one spelling.
+/// Partitions and offsets are JSON texts, compared as they are, so callers must pass them in a canonical form.
 impl Store {
     pub async fn position(&self, connector: &str, partition: &str) -> Result<Option<Position>> {
-        let keys = [Table::Offsets, Table::State].map(|table| table.key(&[connector, partition]));
+        let offset_key = Table::Offsets.key(&[connector, partition]);
+        let state_prefix = Table::State.key(&[connector, partition]);
         let job = move |db: &mut Transaction<'_>| {
-            let Some(stored) = db.get::<OffsetRecord>(&keys[0])? else { return Ok(None) };
-            let state: Vec<_> = db.scan::<StateRecord>(&keys[1])?.into_iter().map(|e| (e.key, e.value)).collect();
+            let Some(stored) = db.get::<OffsetRecord>(&offset_key)? else { return Ok(None) };
+            let state: Vec<_> = db.scan::<StateRecord>(&state_prefix)?.into_iter().map(|e| (e.key, e.value)).collect();
             let stale = !state.is_empty() && stored.state_offset != stored.offset;
             Ok(Some(Position { offset: stored.offset, state, stale }))
         };
         self.engine.run(job).await
     }
 
-    /// Partitions and their offsets.
+    /// Gives each source partition's offset.
     pub async fn source_offsets(&self, connector: &str) -> Result<BTreeMap<String, String>> {
         let prefix = Table::Offsets.key(&[connector]);
         let records = self.engine.run(move |db| db.scan::<OffsetRecord>(&prefix)).await?;
@@ -96,7 +97,8 @@ impl Store {
         let job = move |db: &mut Transaction<'_>| {
             let mut changes = Changes { db, connector: &connector, growth: 0 };
             change(&mut changes)?;
-            let (growth, key) = (changes.growth, Table::Usage.key(&[&connector]));
+            let growth = changes.growth;
+            let key = Table::Usage.key(&[&connector]);
             let bytes = db.get::<Usage>(&key)?.unwrap_or_default().bytes + growth;
             match growth {
                 0 => {}

@@ -14,7 +14,7 @@ pub enum Table {
     Identity = b'i',
     Connectors = b'c',
     Revisions = b'h',
-    Retired = b'd',
+    DeletedConnector = b'd',
     Offsets = b'o',
     State = b's',
     Usage = b'u',

@@ -22,12 +22,12 @@ impl Subscription {
 
 /// A regex that matches only a whole name, as Java's `matches` does.
 pub fn whole_name_regex(pattern: &str) -> Result<Regex, String> {
-    // Alone first, so that "a)(b" is an error and the message's positions are the user's.
+    // The pattern is compiled alone first, so that "a)(b" is an error and the message's positions are the user's.
     Regex::new(pattern).map_err(|error| error.to_string())?;
     Regex::new(&format!("^(?:{pattern})$")).map_err(|error| error.to_string())
 }
 
-/// Kafka's rule.
+/// Applies Kafka's rule for names.
 pub fn check_topic_name(name: &str) -> Result<(), String> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-');
     if (1..=249).contains(&name.len()) && name.bytes().all(legal) && name != "." && name != ".." {

@@ -1,9 +1,10 @@
 //! Writes the log to standard error. Each line names its connector and task, and shows none of their secrets.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::io::Write as _;
 use std::sync::Arc;
 
+use ferrule_config::{Loggers, logger_of};
 use serde_json::json;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id};
@@ -12,8 +13,6 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
-
-use crate::Loggers;
 
 pub struct LogOutput {
     pub loggers: Arc<Loggers>,
@@ -38,7 +37,7 @@ impl Visit for Fields {
             "connector" => self.connector = Some(value.into()),
             "logger" => self.logger = Some(value.into()),
             "message" => self.message.insert_str(0, value),
-            other => _ = write!(self.message, " {other}={value}"),
+            other => self.message.push_str(&format!(" {other}={value}")),
         }
     }
 
@@ -60,14 +59,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogOutput {
         let scope = context
             .event_scope(event)
             .and_then(|mut spans| spans.find_map(|span| span.extensions().get::<Fields>().cloned()));
-        let (mut fields, mut time, level) = (scope.unwrap_or_default(), String::new(), event.metadata().level());
+        let mut fields = scope.unwrap_or_default();
         event.record(&mut fields);
+        let level = event.metadata().level();
+        let mut time = String::new();
         let _ = SystemTime.format_time(&mut Writer::new(&mut time));
         let Fields { connector, task, logger, message } = fields;
         let message = self.loggers.redact(connector.as_deref(), &message);
         let line = if self.json {
-            let logger = logger.unwrap_or_else(|| crate::loggers::logger_of(event.metadata()));
-            json!({ "time": time, "level": level.as_str(), "logger": logger, "connector": connector, "task": task, "message": message }).to_string()
+            let logger = logger.unwrap_or_else(|| logger_of(event.metadata()));
+            let entry = json!({
+                "time": time, "level": level.as_str(), "logger": logger,
+                "connector": connector, "task": task, "message": message,
+            });
+            entry.to_string()
         } else {
             let task = task.map(|task| format!("|task-{task}")).unwrap_or_default();
             let scope = connector.map(|connector| format!("[{connector}{task}] ")).unwrap_or_default();

@@ -1,25 +1,24 @@
-//! The worker's start and end.
+//! Makes a worker with the control plane that its config asks for, starts it, and stops it.
 
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_model::config::trim;
-use ferrule_sandbox::Catalog;
-use ferrule_store::{Store, StoredConnector};
+use ferrule_cluster::ClusterControlPlane;
+use ferrule_config::{Loggers, NewConnector, RestConfig, WorkerConfig};
+use ferrule_control::{ControlPlane, Services};
+use ferrule_deploy::Deployer;
+use ferrule_sandbox::{Bundled, Catalog};
+use ferrule_standalone::Standalone;
+use ferrule_store::Store;
+use ferrule_task::Backoff;
 use ferrule_topics::{Embedded, Kafka, Topics, TopicsError};
-use futures_util::future::join_all;
 
-use crate::backoff::Backoff;
-use crate::cluster::PARTING_PATIENCE;
-use crate::config::{NewConnector, RestConfig, WorkerConfig};
-use crate::home::Home;
-use crate::lifecycle::Renew;
-use crate::{Cluster, Loggers, Worker, java_offsets};
+use crate::worker::Worker;
+use crate::{api, secret_files};
 
-const KAFKA: &str = "Kafka";
-const EMBEDDED: &str = "embedded";
+/// This stands for the Kafka cluster's id when the topics are embedded.
+const EMBEDDED_CLUSTER_ID: &str = "embedded";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -29,173 +28,108 @@ pub enum StartError {
     ConnectorFile { name: String, reason: String },
 }
 
-fn unusable(error: impl ToString) -> StartError {
+fn cannot_start(error: impl ToString) -> StartError {
     StartError::Worker(error.to_string())
 }
 
-impl Worker {
-    /// Comes before binding the listeners, so that a worker started twice hears about its data and not its port.
-    /// In a cluster it has none.
-    pub async fn lock_data(config: &WorkerConfig) -> Result<Option<Store>, StartError> {
-        let data_dir = config.cluster.is_none().then(|| config.data_dir.clone());
-        let open = move || data_dir.map(|folder| Store::open(&folder)).transpose();
-        tokio::task::spawn_blocking(open).await.map_err(unusable)?.map_err(unusable)
+/// Opens a standalone worker's store. A worker in a cluster has none.
+///
+/// Call this before binding the listeners, so that a worker which is started twice is told about its data, not its
+/// port.
+pub async fn lock_data_dir(config: &WorkerConfig) -> Result<Option<Store>, StartError> {
+    if config.cluster.is_some() {
+        return Ok(None);
     }
+    let data_dir = config.data_dir.clone();
+    let opened = tokio::task::spawn_blocking(move || Store::open(&data_dir)).await.map_err(cannot_start)?;
+    Ok(Some(opened.map_err(cannot_start)?))
+}
 
-    /// Touches only the local disk, and starts no connector. `listeners` are the addresses that were bound.
-    pub async fn open(
-        config: WorkerConfig,
-        store: Option<Store>,
-        listeners: Vec<SocketAddr>,
-        bundled_plugins: &[&'static [u8]],
-        loggers: Arc<Loggers>,
-    ) -> Result<Arc<Self>, StartError> {
-        loggers.hide(None, &config.secrets);
-        let stored = match &store {
-            Some(store) => read_data(&config, store).await?,
-            None => Vec::new(),
-        };
-        let kafka = Arc::new(Kafka::new(config.admin_client()));
-        let topics: Arc<dyn Topics> = match config.embedded.zip(store.clone()) {
-            Some((options, store)) => {
-                Arc::new(Embedded::open(config.data_dir.join("topics"), options, store).await.map_err(unusable)?)
-            }
-            None => kafka.clone(),
-        };
-        let home = match (config.cluster.clone(), store) {
-            (Some(cluster), _) => {
-                Home::Cluster(Cluster::new(&config, cluster, kafka.clone()).map_err(unusable)?.into())
-            }
-            (None, store) => Home::Disk(store.ok_or_else(|| unusable("a standalone worker needs its data.dir"))?),
-        };
-        let kafka = config.embedded.is_none().then_some(kafka);
-        let connectors = stored.into_iter().map(|stored| (stored.name.clone(), Arc::new(stored.into())));
-        Ok(Arc::new(Self {
-            id: worker_id(&config.rest, &listeners),
-            catalog: Catalog::start(bundled_plugins, config.plugin_path.clone(), config.cache_dir.clone())
-                .map_err(unusable)?,
-            policy: config.policy(listeners).into(),
-            config,
-            topics,
-            loggers,
-            kafka,
-            home,
-            replaying: Default::default(),
-            connectors: parking_lot::RwLock::new(connectors.collect()),
-            active_topics: Default::default(),
-            cluster_id: Default::default(),
-            ready: Default::default(),
-            plugins_loaded: Default::default(),
-            secrets_changed: Default::default(),
-            offsets_stored: Default::default(),
-            stopping: Default::default(),
-        }))
-    }
-
-    /// Waits for Kafka, starts the connectors, and then returns only if the worker cannot go on.
-    pub async fn run(self: &Arc<Self>, connector_files: Vec<NewConnector>) -> StartError {
-        self.share_groups_in_use();
-        let failure = async {
-            match &self.home {
-                Home::Disk(store) => store.failure().await.to_string(),
-                Home::Cluster(cluster) => {
-                    cluster.ended().await.unwrap_or_else(|| "the worker has left its cluster".into())
-                }
-            }
-        };
-        let ended = tokio::select! {
-            Err(error) = self.start(connector_files) => error,
-            reason = failure => StartError::Worker(reason),
-        };
-        match ended {
-            StartError::Worker(reason) => StartError::Worker(self.config.secrets.redact(&reason)),
-            error => error,
+/// Touches only the local disk, and starts no connector. `listeners` are the addresses that were bound.
+pub async fn open(
+    config: WorkerConfig,
+    store: Option<Store>,
+    listeners: Vec<SocketAddr>,
+    bundled_plugins: &[Bundled],
+    loggers: Arc<Loggers>,
+) -> Result<Worker, StartError> {
+    let config = Arc::new(config);
+    loggers.add_secrets(None, &config.secrets);
+    let connectors = match &store {
+        Some(store) => ferrule_standalone::load_connectors(&config, store).await.map_err(cannot_start)?,
+        None => Vec::new(),
+    };
+    let kafka = Arc::new(Kafka::new(config.admin_client()));
+    let topics: Arc<dyn Topics> = match config.embedded.zip(store.clone()) {
+        Some((options, store)) => {
+            Arc::new(Embedded::open(config.data_dir.join("topics"), options, store).await.map_err(cannot_start)?)
         }
-    }
-
-    async fn start(self: &Arc<Self>, connector_files: Vec<NewConnector>) -> Result<(), StartError> {
-        let (mode, cluster_id) = match &self.kafka {
-            Some(kafka) => (KAFKA, await_cluster(kafka).await?),
-            None => (EMBEDDED, EMBEDDED.into()),
-        };
-        let place = match &self.home {
-            Home::Disk(store) => {
-                store.claim_cluster(mode, cluster_id.clone()).await.map_err(unusable)?;
-                let _ = self.cluster_id.set(cluster_id);
-                for name in
-                    self.connector_names().iter().filter(|name| connector_files.iter().all(|file| file.name != **name))
-                {
-                    let turn = self.turn(name).await.map_err(unusable)?;
-                    tokio::spawn(async move { turn.reconcile(Renew::Plugin).await });
-                }
-                format!("with {mode} topics and its data in {}", self.config.data_dir.display())
-            }
-            Home::Cluster(cluster) => {
-                let _ = self.cluster_id.set(cluster_id);
-                cluster.start(self);
-                self.ready.wait().await;
-                tokio::spawn(cluster.clone().keep_greeting());
-                format!("in the cluster {}", cluster.config.group)
-            }
-        };
-        for file in connector_files {
-            let name = file.name.clone();
-            self.put_file(file).await.map_err(|error| StartError::ConnectorFile { name, reason: error.to_string() })?;
+        None => kafka.clone(),
+    };
+    let catalog =
+        Catalog::start(bundled_plugins, config.plugin_path.clone(), config.cache_dir.clone()).map_err(cannot_start)?;
+    let services = Arc::new(Services {
+        config: config.clone(),
+        worker_id: worker_id(&config.rest, &listeners),
+        deployer: Deployer::new(config.clone(), catalog, config.policy(listeners).into(), loggers.clone()),
+        topics,
+        loggers,
+        locks: Default::default(),
+        kafka_cluster_id: Default::default(),
+        ready: Default::default(),
+        stopping: Default::default(),
+        secrets_changed: Default::default(),
+        offsets_stored: Default::default(),
+    });
+    let control: Arc<dyn ControlPlane> = match (config.cluster.clone(), store) {
+        (Some(cluster), _) => {
+            Arc::new(ClusterControlPlane::new(services.clone(), cluster, kafka.clone()).map_err(cannot_start)?)
         }
-        let _ = self.ready.set(());
-        tokio::spawn(self.clone().follow_secrets());
-        tokio::task::spawn_blocking(ferrule_sandbox::release_free_memory);
-        tokio::spawn(ferrule_sandbox::release_after_bursts());
-        tracing::info!("ready at {}, {place}", self.url());
-        Ok(())
-    }
+        (None, Some(store)) => Arc::new(Standalone::new(services.clone(), store, connectors)),
+        (None, None) => return Err(cannot_start("a standalone worker needs its data.dir")),
+    };
+    Ok(Worker { services, control, kafka: config.embedded.is_none().then_some(kafka), replays: Default::default() })
+}
 
-    pub(crate) fn url(&self) -> String {
-        let is_https = self.config.rest.listeners[self.config.rest.advertised_listener()].tls.is_some();
-        format!("{}://{}", if is_https { "https" } else { "http" }, self.id)
-    }
-
-    pub async fn is_ready(&self, patience: Duration) -> bool {
-        tokio::time::timeout(patience, self.ready.wait()).await.is_ok()
-    }
-
-    /// `None` while Kafka has not answered.
-    pub async fn cluster_id(&self, patience: Duration) -> Option<&str> {
-        tokio::time::timeout(patience, self.cluster_id.wait()).await.ok().map(String::as_str)
-    }
-
-    /// Stops every task, each with time to store its offsets.
-    pub async fn shut_down(self: &Arc<Self>) {
-        self.stopping.cancel();
-        if let Some(cluster) = self.cluster() {
-            if self.cluster_id.initialized() {
-                let _ = tokio::time::timeout(self.config.stop_timeout * 2 + PARTING_PATIENCE, cluster.ended()).await;
-            }
-            return;
-        }
-        let stop = async |name: String| {
-            if let Ok(turn) = self.turn(&name).await {
-                turn.remove_tasks().await;
-            }
-        };
-        let all = join_all(self.connector_names().into_iter().map(stop));
-        // A change in progress may hold its connector for as long as a stop takes.
-        let _ = tokio::time::timeout(self.config.stop_timeout * 2, all).await;
+/// Waits for Kafka, starts the connectors, and then returns only if the worker cannot continue.
+pub async fn run(worker: &Worker, connector_files: Vec<NewConnector>) -> StartError {
+    let error = tokio::select! {
+        Err(error) = start(worker, connector_files) => error,
+        reason = worker.control.failure() => StartError::Worker(reason),
+    };
+    match error {
+        StartError::Worker(reason) => StartError::Worker(worker.services.config.secrets.redact(&reason)),
+        error => error,
     }
 }
 
-/// Checks that the data belongs to these topics, and gives the stored connectors.
-async fn read_data(config: &WorkerConfig, store: &Store) -> Result<Vec<StoredConnector>, StartError> {
-    let known_cluster =
-        store.claim_mode(if config.embedded.is_some() { EMBEDDED } else { KAFKA }).await.map_err(unusable)?;
-    // The cluster is recorded after this, and before any task starts.
-    if let Some(file) = config.settings.get("offset.storage.file.filename").filter(|_| known_cluster.is_none()) {
-        java_offsets::import(Path::new(trim(file)), store).await.map_err(unusable)?;
+async fn start(worker: &Worker, connector_files: Vec<NewConnector>) -> Result<(), StartError> {
+    let kafka_cluster_id = match &worker.kafka {
+        Some(kafka) => await_cluster_id(kafka).await?,
+        None => EMBEDDED_CLUSTER_ID.into(),
+    };
+    let replaced = Vec::from_iter(connector_files.iter().map(|file| file.name.clone()));
+    worker.control.start(kafka_cluster_id, &replaced).await.map_err(StartError::Worker)?;
+    for file in connector_files {
+        let name = file.name.clone();
+        let stored = api::configs::put_file(worker, file).await;
+        stored.map_err(|error| StartError::ConnectorFile { name, reason: error.to_string() })?;
     }
-    store.connectors().await.map_err(unusable)
+    let _ = worker.services.ready.set(());
+    tokio::spawn(secret_files::keep_watching(worker.services.clone(), worker.control.clone()));
+    tokio::task::spawn_blocking(ferrule_sandbox::release_free_memory);
+    tokio::spawn(ferrule_sandbox::release_after_bursts());
+    tracing::info!("ready at {}, {}", worker.services.url(), worker.control.describe());
+    Ok(())
 }
 
-async fn await_cluster(kafka: &Kafka) -> Result<String, StartError> {
+/// Stops every task, each with time to store its offsets.
+pub async fn shut_down(worker: &Worker) {
+    worker.services.stopping.cancel();
+    worker.control.shut_down().await;
+}
+
+async fn await_cluster_id(kafka: &Kafka) -> Result<String, StartError> {
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
     loop {
         match kafka.cluster_id().await {
@@ -203,17 +137,18 @@ async fn await_cluster(kafka: &Kafka) -> Result<String, StartError> {
             Err(TopicsError::Invalid(reason)) => return Err(StartError::Worker(reason)),
             Err(error) => tracing::warn!("waiting for bootstrap.servers. {error}"),
         }
-        tokio::time::sleep(backoff.next()).await;
+        tokio::time::sleep(backoff.next_delay()).await;
     }
 }
 
 fn worker_id(config: &RestConfig, bound: &[SocketAddr]) -> String {
-    let (listener, bound) = (&config.listeners[config.advertised_listener()], bound[config.advertised_listener()]);
-    let host = match (&config.advertised_host, &listener.host) {
-        (Some(advertised), _) => advertised.clone(),
-        _ if bound.ip().is_unspecified() => rustix::system::uname().nodename().to_string_lossy().into(),
-        (_, host) if host.contains(':') => format!("[{host}]"),
-        (_, host) => host.clone(),
+    let listener = &config.listeners[config.advertised_listener()];
+    let bound = bound[config.advertised_listener()];
+    let host = match &config.advertised_host {
+        Some(advertised) => advertised.clone(),
+        None if bound.ip().is_unspecified() => rustix::system::uname().nodename().to_string_lossy().into(),
+        None if listener.host.contains(':') => format!("[{}]", listener.host),
+        None => listener.host.clone(),
     };
     format!("{host}:{}", config.advertised_port.unwrap_or(bound.port()))
 }

@@ -1,4 +1,4 @@
-//! A JSON parser that keeps the spelling of numbers and allocates nothing per value.
+//! A JSON parser that keeps numbers as they were written, and allocates nothing per value.
 //!
 //! It accepts what Connect's does and `serde_json` does not: leading zeros, numbers of any size,
 //! half of a surrogate pair, and text after the first value.
@@ -38,12 +38,12 @@ struct Token {
 #[derive(Default)]
 pub struct Document {
     tokens: Vec<Token>,
-    /// Where each value of `parse_between` starts among them.
-    places: Vec<u32>,
+    /// The first token of each value that `parse_between` has parsed.
+    value_tokens: Vec<u32>,
 }
 
 impl Document {
-    /// `None` if there is only white space.
+    /// Parses the first value of the text. Returns `None` if there is only white space.
     pub fn parse<'a>(&'a mut self, text: &'a str) -> Result<Option<Node<'a>>, DataError> {
         self.tokens.clear();
         let mut parser = Parser { bytes: text.as_bytes(), at: 0, tokens: &mut self.tokens };
@@ -54,25 +54,29 @@ impl Document {
         Ok(Some(Node { text, tokens: &self.tokens, index: 0 }))
     }
 
-    /// Parses a value after each lead, at the depth given with it. `end` is all that follows. Gives the values by their numbers.
+    /// Parses a text that has one value after each prefix, at the depth given with it, and then `end`.
+    /// Returns a function from a prefix's index to its value.
     #[inline]
     pub(super) fn parse_between<'a>(
         &'a mut self,
         text: &'a str,
-        leads: &[(Box<[u8]>, usize)],
+        prefixes: &[(Box<[u8]>, usize)],
         end: &[u8],
     ) -> Option<impl Fn(usize) -> Node<'a> + use<'a>> {
         self.tokens.clear();
-        self.places.clear();
+        self.value_tokens.clear();
         let mut parser = Parser { bytes: text.as_bytes(), at: 0, tokens: &mut self.tokens };
-        for (lead, depth) in leads {
-            parser.pass(lead)?;
-            self.places.push(parser.tokens.len() as u32);
+        for (prefix, depth) in prefixes {
+            parser.skip(prefix)?;
+            self.value_tokens.push(parser.tokens.len() as u32);
             parser.value(*depth).ok()?;
         }
-        parser.pass(end).filter(|()| parser.at == text.len())?;
-        let Self { tokens, places } = &*self;
-        Some(move |number: usize| Node { text, tokens, index: places[number] as usize })
+        parser.skip(end)?;
+        if parser.at != text.len() {
+            return None;
+        }
+        let Self { tokens, value_tokens } = &*self;
+        Some(move |number: usize| Node { text, tokens, index: value_tokens[number] as usize })
     }
 }
 
@@ -83,7 +87,7 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    /// The next byte that is not white space.
+    /// Skips white space, and returns the next byte without taking it.
     #[inline]
     fn peek(&mut self) -> Option<u8> {
         while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.bytes.get(self.at) {
@@ -93,8 +97,10 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn pass(&mut self, constant: &[u8]) -> Option<()> {
-        strip_prefix(&self.bytes[self.at..], constant).map(|_| self.at += constant.len())
+    fn skip(&mut self, literal: &[u8]) -> Option<()> {
+        strip_prefix(&self.bytes[self.at..], literal)?;
+        self.at += literal.len();
+        Some(())
     }
 
     #[cold]
@@ -104,7 +110,8 @@ impl Parser<'_> {
 
     #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<(), DataError> {
-        let (first, start) = (self.peek(), self.at as u32);
+        let first = self.peek();
+        let start = self.at as u32;
         let kind = match first {
             Some(b'"') => self.string()?,
             Some(b'-' | b'0'..=b'9') => self.number()?,
@@ -140,20 +147,21 @@ impl Parser<'_> {
         }
     }
 
-    fn container(&mut self, kind: Kind, closer: u8, depth: usize) -> Result<(), DataError> {
+    fn container(&mut self, kind: Kind, closing_bracket: u8, depth: usize) -> Result<(), DataError> {
         if depth >= MAX_JSON_DEPTH {
             return Err(too_deep());
         }
         let index = self.tokens.len();
         self.push(kind, self.at as u32);
         self.at += 1;
-        if self.peek() != Some(closer) {
+        if self.peek() != Some(closing_bracket) {
             loop {
                 if kind == Kind::Object {
                     if self.peek() != Some(b'"') {
                         return Err(self.expected("a member name"));
                     }
-                    let (start, kind) = (self.at as u32, self.string()?);
+                    let start = self.at as u32;
+                    let kind = self.string()?;
                     self.push(kind, start);
                     if self.peek() != Some(b':') {
                         return Err(self.expected("':'"));
@@ -163,13 +171,14 @@ impl Parser<'_> {
                 self.value(depth + 1)?;
                 match self.peek() {
                     Some(b',') => self.at += 1,
-                    Some(byte) if byte == closer => break,
+                    Some(byte) if byte == closing_bracket => break,
                     _ => return Err(self.expected("',' or a closing bracket")),
                 }
             }
         }
         self.at += 1;
-        (self.tokens[index].end, self.tokens[index].next) = (self.at as u32, self.tokens.len() as u32);
+        self.tokens[index].end = self.at as u32;
+        self.tokens[index].next = self.tokens.len() as u32;
         Ok(())
     }
 
@@ -223,10 +232,11 @@ impl Parser<'_> {
     }
 }
 
-/// How many bytes come before a quote, a backslash or a control character. Looks at eight at a time.
+/// Counts the bytes before a quote, a backslash or a control character, looking at eight at a time.
 #[inline]
 fn plain_len(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
+    // In the result, the lowest bit that is set belongs to the first byte that is less than `limit`.
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES * 0x80);
     let (words, tail) = bytes.as_chunks();
     for (index, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
@@ -269,7 +279,7 @@ impl<'a> Node<'a> {
         token.start as usize..token.end as usize
     }
 
-    /// All that was parsed.
+    /// Returns the text of the whole document.
     pub(super) fn text(self) -> &'a [u8] {
         self.text.as_bytes()
     }
@@ -284,8 +294,8 @@ impl<'a> Node<'a> {
 
     /// Whether this is a string with half of a surrogate pair, for which `as_str` gives `?`.
     #[inline]
-    pub(super) fn has_half_pair(self) -> bool {
-        self.kind() == Kind::String { escaped: true } && has_half_pair(self.source())
+    pub(super) fn has_lone_surrogate(self) -> bool {
+        self.kind() == Kind::String { escaped: true } && has_lone_surrogate(self.source())
     }
 
     /// Whether anything but white space follows this value in its text.
@@ -293,23 +303,23 @@ impl<'a> Node<'a> {
         !self.text[self.range().end..].trim_ascii().is_empty()
     }
 
-    /// An array's items, or an object's names and values in turn.
+    /// Returns an array's items, or an object's names and values alternately.
     pub(super) fn children(self) -> impl Iterator<Item = Node<'a>> + Clone {
         let end = self.tokens[self.index].next as usize;
         let within = move |index: usize| (index < end).then_some(Node { index, ..self });
         std::iter::successors(within(self.index + 1), move |node| within(node.tokens[node.index].next as usize))
     }
 
-    /// With [`Node::at`], a node in four bytes.
-    pub(super) fn place(self) -> u32 {
+    /// Returns four bytes from which [`Node::at`] makes this node again.
+    pub(super) fn token_index(self) -> u32 {
         self.index as u32
     }
 
-    pub(super) fn at(self, place: u32) -> Self {
-        Self { index: place as usize, ..self }
+    pub(super) fn at(self, token_index: u32) -> Self {
+        Self { index: token_index as usize, ..self }
     }
 
-    /// Empty unless this is an object.
+    /// Returns no members unless this is an object.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Node<'a>)> + Clone {
         let mut children = self.children().filter(move |_| self.kind() == Kind::Object);
         std::iter::from_fn(move || Some((children.next()?.as_str()?, children.next()?)))
@@ -318,7 +328,8 @@ impl<'a> Node<'a> {
     /// Whether an object's members are just these, in this order, and are written without escapes.
     #[inline]
     pub(super) fn has_members<'n>(self, mut names: impl Iterator<Item = &'n str>) -> bool {
-        let (mut index, end) = (self.index + 1, self.tokens[self.index].next as usize);
+        let mut index = self.index + 1;
+        let end = self.tokens[self.index].next as usize;
         let is_next = |name: &str| {
             let Some(&[key, value, ..]) = self.tokens.get(index..end) else { return false };
             index = value.next as usize;
@@ -328,7 +339,7 @@ impl<'a> Node<'a> {
         names.all(is_next) && index == end
     }
 
-    /// Of a repeated member, the last counts.
+    /// If the member is repeated, returns the last.
     pub fn get(self, name: &str) -> Option<Node<'a>> {
         self.members().filter(|(key, _)| key == name).last().map(|(_, value)| value)
     }
@@ -343,7 +354,7 @@ fn code_units<'a>(rest: &'a mut &str) -> impl Iterator<Item = u16> + 'a {
     })
 }
 
-fn has_half_pair(mut rest: &str) -> bool {
+fn has_lone_surrogate(mut rest: &str) -> bool {
     while let Some(at) = rest.find('\\') {
         rest = &rest[at..];
         if !rest.starts_with("\\u") {

@@ -1,15 +1,15 @@
-//! Whether a float keeps all that a number's text says. Each function takes the float that is nearest to the text.
+//! Whether reading a number as a float loses digits. Each function is given the text and the float nearest to it.
 
-/// Without the zeros at either end.
+/// Returns the digits of the mantissa, without the zeros at either end.
 fn significant_digits(text: &str) -> impl Iterator<Item = u8> {
     let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
     mantissa.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit)
 }
 
 pub(super) trait Float: Copy + std::str::FromStr + zmij::Float + Into<f64> {
-    /// So many digits always survive, within the normal range.
+    /// Within the normal range, a float always keeps this many digits.
     const SAFE_DIGITS: usize;
-    /// So many digits tell any two floats apart.
+    /// This many digits tell any two floats apart.
     const FULL_DIGITS: usize;
 
     fn is_normal(self) -> bool;
@@ -35,18 +35,18 @@ impl Float for f64 {
 
 /// Whether the float is written as the same number again.
 #[inline]
-pub(super) fn comes_back<F: Float>(text: &str, float: F) -> bool {
+pub(super) fn round_trips<F: Float>(text: &str, float: F) -> bool {
     if text.len() <= F::SAFE_DIGITS && float.is_normal() {
         return true;
     }
-    let wide: f64 = float.into();
-    wide.is_finite() && significant_digits(text).eq(significant_digits(zmij::Buffer::new().format_finite(float)))
+    let double: f64 = float.into();
+    double.is_finite() && significant_digits(text).eq(significant_digits(zmij::Buffer::new().format_finite(float)))
 }
 
 /// Whether the text is one of the ways to print the float. Many programs print more digits than are needed.
 #[inline]
 pub(super) fn is_printed_from<F: Float>(text: &str, float: F) -> bool {
-    if comes_back(text, float) {
+    if round_trips(text, float) {
         return true;
     }
     let count = significant_digits(text).count();
@@ -55,8 +55,8 @@ pub(super) fn is_printed_from<F: Float>(text: &str, float: F) -> bool {
         return true;
     }
     // No float has more digits than this.
-    const MOST_DIGITS: usize = 767;
-    let wide: f64 = float.into();
-    let decimals = count.clamp(1, MOST_DIGITS) - 1;
-    wide.is_finite() && significant_digits(text).eq(significant_digits(&format!("{wide:.decimals$e}")))
+    const MAX_DIGITS: usize = 767;
+    let double: f64 = float.into();
+    let decimals = count.clamp(1, MAX_DIGITS) - 1;
+    double.is_finite() && significant_digits(text).eq(significant_digits(&format!("{double:.decimals$e}")))
 }

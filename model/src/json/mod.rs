@@ -11,4 +11,6 @@ pub use document::{Document, Node};
 pub use read::{Unpacker, ValueReader, hash_spread};
 pub use schema::{parse_schema, read_schema, schema_text};
 pub use template::Template;
-pub use write::{Writer, write_string};
+pub use write::Writer;
+
+pub use crate::escape::write_string;

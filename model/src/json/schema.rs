@@ -3,16 +3,47 @@
 use std::collections::BTreeSet;
 
 use super::document::{Document, Kind, Node};
-use super::write::{close, write_string};
-use super::{ValueReader, Writer};
-use crate::msgpack::too_deep;
+use super::read::ValueReader;
+use super::write::{Writer, close};
+use crate::escape::write_string;
+use crate::msgpack::{NIL, too_deep};
 use crate::text::write_integer;
-use crate::{Alterations, DataError, Datum, Field, MAX_DEPTH, Schema, Type};
+use crate::{Alterations, DataError, Datum, Field, MAX_DEPTH, Schema, Type, Value};
 
-/// A default is filled in with the defaults inside it, so a short schema could stand for gigabytes.
+/// A default is filled in with the defaults inside it, so a short schema could expand to gigabytes.
 const MAX_DEFAULTS_GROWTH: usize = 16;
 
-/// `writer` decides how defaults are spelled.
+impl Schema {
+    /// The schema as Kafka's JsonConverter writes it.
+    pub fn json(&self) -> &str {
+        self.json.get_or_init(|| schema_text(self, Writer::FOR_DEFAULTS))
+    }
+
+    /// Fails if the value does not fit this schema.
+    pub fn with_default(self, value: &Value) -> Result<Self, DataError> {
+        if *value == Value::Null {
+            return Ok(self);
+        }
+        let mut packed = Vec::new();
+        value.pack(Some(&self), &mut packed)?;
+        self.with_packed_default(packed)
+    }
+
+    fn with_packed_default(self, packed: Vec<u8>) -> Result<Self, DataError> {
+        // Writing it once proves that `json` cannot fail later.
+        Writer::FOR_DEFAULTS.write(Datum::msgpack(&packed), Some(&self), &mut Vec::new())?;
+        let default = (packed != [NIL]).then_some(packed);
+        Ok(self.changed(|schema| schema.default = default))
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.json() == other.json()
+    }
+}
+
+/// Returns the schema as JSON, with its defaults as `writer` writes them.
 pub fn schema_text(schema: &Schema, writer: Writer) -> String {
     let mut out = Vec::new();
     write(schema, None, writer, &mut out);
@@ -20,6 +51,7 @@ pub fn schema_text(schema: &Schema, writer: Writer) -> String {
 }
 
 fn write(schema: &Schema, field_name: Option<&str>, writer: Writer, out: &mut Vec<u8>) {
+    /// Starts the next member, and returns `out` for its value.
     fn label<'a>(name: &str, out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
         out.extend_from_slice(format!(",\"{name}\":").as_bytes());
         out
@@ -76,14 +108,14 @@ fn write(schema: &Schema, field_name: Option<&str>, writer: Writer, out: &mut Ve
     out.push(b'}');
 }
 
-/// A default that does not fit its type is changed to fit.
+/// Parses a schema. A default that does not fit its type is changed to fit.
 pub fn parse_schema(text: &str) -> Result<Schema, DataError> {
     let mut document = Document::default();
     let root = document.parse(text)?.ok_or_else(|| DataError::new("the schema is empty"))?;
     read_schema(root, Alterations::ALLOWED)
 }
 
-/// `alterations` decides about a default that does not fit its type.
+/// Reads a schema. `alterations` decides whether a default that does not fit its type is changed or refused.
 pub fn read_schema(node: Node<'_>, alterations: Alterations) -> Result<Schema, DataError> {
     read(node, 0, &mut node.source().len().saturating_mul(MAX_DEFAULTS_GROWTH), alterations)
 }
@@ -94,20 +126,20 @@ fn read_default(node: Node<'_>, schema: &Schema, alterations: Alterations) -> Re
         ValueReader { replace_null_with_default: true, alterations }.read(node, Some(schema), &mut packed)?;
         Ok(packed)
     };
-    // Only the exact reading knows NaN, which must survive a schema's crossing to a plugin.
+    // Only the exact reader accepts NaN, which a default must keep when its schema is sent to a plugin.
     let packed = read(Alterations::REFUSED).or_else(|_: DataError| read(alterations));
     packed.map_err(|error| DataError::new(format!("its default: {error}")))
 }
 
-/// `room` is what is left for defaults, in bytes of JSON.
-fn read(node: Node<'_>, depth: usize, room: &mut usize, alterations: Alterations) -> Result<Schema, DataError> {
+/// `budget` is how many more bytes of JSON the schema's defaults may expand to.
+fn read(node: Node<'_>, depth: usize, budget: &mut usize, alterations: Alterations) -> Result<Schema, DataError> {
     if depth > MAX_DEPTH {
         return Err(too_deep());
     }
     let text = |name: &str| node.get(name).and_then(Node::as_str);
     let missing = |name: &str| DataError::new(format!("the schema has no valid '{name}'"));
     let mut child =
-        |name: &str| read(node.get(name).ok_or_else(|| missing(name))?, depth + 1, room, alterations).map(Into::into);
+        |name: &str| read(node.get(name).ok_or_else(|| missing(name))?, depth + 1, budget, alterations).map(Into::into);
     let mut schema = Schema::new(match &*text("type").ok_or_else(|| missing("type"))? {
         "boolean" => Type::Boolean,
         "int8" => Type::Int8,
@@ -122,7 +154,7 @@ fn read(node: Node<'_>, depth: usize, room: &mut usize, alterations: Alterations
         "map" => Type::Map(child("keys")?, child("values")?),
         "struct" => {
             let fields = node.get("fields").filter(|fields| fields.kind() == Kind::Array);
-            Type::Struct(read_fields(fields.ok_or_else(|| missing("fields"))?, depth, room, alterations)?)
+            Type::Struct(read_fields(fields.ok_or_else(|| missing("fields"))?, depth, budget, alterations)?)
         }
         other => return Err(DataError::new(format!("unknown schema type '{other:.40}'"))),
     });
@@ -136,8 +168,9 @@ fn read(node: Node<'_>, depth: usize, room: &mut usize, alterations: Alterations
         schema = schema.with_doc(doc);
     }
     let parameters = node.get("parameters").into_iter().flat_map(Node::members);
-    let parameters = parameters.map(|(name, value)| Some((name.into(), value.as_str()?.into())));
-    schema = schema.with_parameters(parameters.collect::<Option<Vec<_>>>().ok_or_else(|| missing("parameters"))?);
+    let parameters: Option<Vec<_>> =
+        parameters.map(|(name, value)| Some((name.into(), value.as_str()?.into()))).collect();
+    schema = schema.with_parameters(parameters.ok_or_else(|| missing("parameters"))?);
     if let Some(name) = text("name") {
         schema = schema.named(name);
     }
@@ -147,9 +180,9 @@ fn read(node: Node<'_>, depth: usize, room: &mut usize, alterations: Alterations
     }
     if let Some(default) = node.get("default") {
         let packed = read_default(default, &schema, alterations)?;
-        let mut spelled = Vec::new();
-        Writer::FOR_DEFAULTS.write(Datum::msgpack(&packed), Some(&schema), &mut spelled)?;
-        *room = room.checked_sub(spelled.len()).ok_or_else(|| {
+        let mut written = Vec::new();
+        Writer::FOR_DEFAULTS.write(Datum::msgpack(&packed), Some(&schema), &mut written)?;
+        *budget = budget.checked_sub(written.len()).ok_or_else(|| {
             DataError::new(format!(
                 "the schema's defaults stand for over {MAX_DEFAULTS_GROWTH} times its size. Write them out in full"
             ))
@@ -162,7 +195,7 @@ fn read(node: Node<'_>, depth: usize, room: &mut usize, alterations: Alterations
 fn read_fields(
     fields: Node<'_>,
     depth: usize,
-    room: &mut usize,
+    budget: &mut usize,
     alterations: Alterations,
 ) -> Result<Vec<Field>, DataError> {
     let mut names = BTreeSet::new();
@@ -172,7 +205,7 @@ fn read_fields(
         if !names.insert(name.clone()) {
             return Err(DataError::new(format!("the schema has two fields named '{name}'")));
         }
-        let schema = read(field, depth + 1, room, alterations).map_err(|error| error.in_field(&name))?;
+        let schema = read(field, depth + 1, budget, alterations).map_err(|error| error.in_field(&name))?;
         Ok(Field::new(name, schema))
     };
     fields.children().map(read_field).collect()

@@ -1,6 +1,6 @@
-//! Reading a text that differs from an earlier one only in its values, as most on a topic do.
+//! The fast path for a message that differs from an earlier one only in its values, as most on a topic do.
 //!
-//! The names between the values are compared as bytes, and their order in the output is known.
+//! The text between the values is compared as bytes, so names are neither parsed nor sorted again.
 
 use super::document::{Document, Kind, Node};
 use super::read::{ValueReader, in_hash_order};
@@ -8,42 +8,51 @@ use crate::bytes::append;
 use crate::msgpack::{self, Item};
 use crate::{Field, MAX_DEPTH, SchemaRef, Type};
 
+/// The constant parts of one message: in JSON to compare others with, and in MessagePack to copy to the output.
 pub struct Template {
     schema: Option<SchemaRef>,
-    /// What comes before each value, with that value's depth, in the order of the text.
-    leads: Vec<(Box<[u8]>, usize)>,
-    end: Box<[u8]>,
-    /// In the order of the output.
-    values: Vec<Blank>,
+    /// The JSON before each value, with that value's depth, in the order of the text.
+    json_prefixes: Vec<(Box<[u8]>, usize)>,
+    json_end: Box<[u8]>,
+    /// The values, in the order of the output.
+    placeholders: Vec<Placeholder>,
     packed_end: Vec<u8>,
 }
 
-struct Blank {
-    packed_lead: Vec<u8>,
-    /// An index into `leads`.
-    number: usize,
+struct Placeholder {
+    /// The MessagePack between the previous value and this one.
+    packed_prefix: Vec<u8>,
+    /// An index into `json_prefixes`.
+    position_in_text: usize,
     schema: Option<SchemaRef>,
     is_required: bool,
 }
 
 impl Template {
-    /// `root` is the first value of its text. What lies between its values is not checked again.
+    /// `root` must be the first value of its text, and valid: what lies between its values is never checked again.
     pub fn of(root: Node<'_>, schema: Option<&SchemaRef>) -> Self {
-        let (leads, end, values, packed_end) = Default::default();
-        let (mut template, mut found) = (Self { schema: schema.cloned(), leads, end, values, packed_end }, Vec::new());
-        template.learn(root, schema, 0, &mut found);
-        found.sort_by_key(|(node, ..)| node.place());
-        let mut at = 0;
-        for (number, (node, depth, index)) in found.into_iter().enumerate() {
-            template.leads.push((root.text()[at..node.range().start].into(), depth));
-            (template.values[index].number, at) = (number, node.range().end);
+        let mut template = Self {
+            schema: schema.cloned(),
+            json_prefixes: Vec::new(),
+            json_end: Box::default(),
+            placeholders: Vec::new(),
+            packed_end: Vec::new(),
+        };
+        let mut found = Vec::new();
+        template.add(root, schema, 0, &mut found);
+        found.sort_by_key(|(node, ..)| node.token_index());
+        let mut previous_end = 0;
+        for (position, (node, depth, placeholder)) in found.into_iter().enumerate() {
+            template.json_prefixes.push((root.text()[previous_end..node.range().start].into(), depth));
+            template.placeholders[placeholder].position_in_text = position;
+            previous_end = node.range().end;
         }
-        template.end = root.text()[at..].into();
+        template.json_end = root.text()[previous_end..].into();
         template
     }
 
-    /// `found` gets each value with its depth, and its index in `values`.
-    fn learn<'a>(
+    /// Adds a placeholder for each value in `node`. `found` gets the value, its depth and its placeholder's index.
+    fn add<'a>(
         &mut self,
         node: Node<'a>,
         schema: Option<&SchemaRef>,
@@ -52,26 +61,26 @@ impl Template {
     ) {
         let is_object = node.kind() == Kind::Object && depth < MAX_DEPTH;
         match schema.map(|schema| schema.ty()) {
-            // The value that a repeated name hides would pass for part of the constant text.
+            // An object with a repeated name stays one value, since its overwritten member would become constant text.
             None if is_object && in_hash_order(node).len() == node.members().count() => {
                 let members = in_hash_order(node);
                 msgpack::pack(Item::Map { len: members.len(), keys: None, values: None }, false, &mut self.packed_end);
                 for (name, value) in members {
                     msgpack::pack(Item::String(&name), false, &mut self.packed_end);
-                    self.learn(value, None, depth + 1, found);
+                    self.add(value, None, depth + 1, found);
                 }
             }
             Some(Type::Struct(fields)) if is_object && node.has_members(fields.iter().map(Field::name)) => {
                 msgpack::pack(Item::Struct(fields), true, &mut self.packed_end);
                 for (field, (_, value)) in fields.iter().zip(node.members()) {
-                    self.learn(value, Some(field.schema()), depth + 1, found);
+                    self.add(value, Some(field.schema()), depth + 1, found);
                 }
             }
             _ => {
-                found.push((node, depth, self.values.len()));
-                self.values.push(Blank {
-                    packed_lead: std::mem::take(&mut self.packed_end),
-                    number: 0,
+                found.push((node, depth, self.placeholders.len()));
+                self.placeholders.push(Placeholder {
+                    packed_prefix: std::mem::take(&mut self.packed_end),
+                    position_in_text: 0,
                     schema: schema.cloned(),
                     is_required: depth > 0 && schema.is_some_and(|schema| !schema.is_optional()),
                 });
@@ -79,7 +88,8 @@ impl Template {
         }
     }
 
-    /// Appends what [`ValueReader::read`] would. If the text does not fit, or is at fault, it changes nothing.
+    /// Appends what [`ValueReader::read`] would. Returns `None` and changes nothing if the text does not match the
+    /// template, or has an error.
     #[inline]
     pub fn read(
         &self,
@@ -92,15 +102,17 @@ impl Template {
         if schema.map(SchemaRef::as_ptr) != self.schema.as_ref().map(SchemaRef::as_ptr) {
             return None;
         }
-        let values = document.parse_between(text, &self.leads, &self.end)?;
-        let before = (out.len(), reader.alterations);
-        for Blank { packed_lead, number, schema, is_required } in &self.values {
-            append(out, packed_lead);
+        let value_at = document.parse_between(text, &self.json_prefixes, &self.json_end)?;
+        let len_before = out.len();
+        let alterations_before = reader.alterations;
+        for Placeholder { packed_prefix, position_in_text, schema, is_required } in &self.placeholders {
+            append(out, packed_prefix);
             let start = out.len();
-            let read = reader.nested(values(*number), schema.as_deref(), self.leads[*number].1, out);
+            let (_, depth) = self.json_prefixes[*position_in_text];
+            let read = reader.read_at_depth(value_at(*position_in_text), schema.as_deref(), depth, out);
             if read.is_err() || (*is_required && out[start] == msgpack::NIL) {
-                out.truncate(before.0);
-                reader.alterations = before.1;
+                out.truncate(len_before);
+                reader.alterations = alterations_before;
                 return None;
             }
         }

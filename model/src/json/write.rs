@@ -1,13 +1,14 @@
-//! From a packed value to JSON, in one pass.
+//! Converts a datum to JSON, in one pass.
 
 use crate::bytes::{self, append};
+use crate::escape::write_string;
 use crate::msgpack::{Item, Reader, too_deep};
 use crate::text::{check_size, write_base64, write_decimal, write_float, write_integer};
 use crate::{DataError, Datum, Field, MAX_DEPTH, Schema, Type};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Writer {
-    /// Decimals as numbers instead of base64.
+    /// Whether decimals are written as numbers, and not in base64.
     pub numeric_decimals: bool,
     pub replace_null_with_default: bool,
 }
@@ -39,13 +40,14 @@ impl Writer {
             Item::Int16(n) => write_integer(n, out),
             Item::Int32(n) | Item::Date(n) | Item::Time(n) => write_integer(n, out),
             Item::Int64(n) | Item::Timestamp(n) => write_integer(n, out),
-            Item::Float32(n) => quoted_if(!n.is_finite(), out, |out| write_float(n, out)),
-            Item::Float64(n) => quoted_if(!n.is_finite(), out, |out| write_float(n, out)),
+            Item::Float32(n) if n.is_finite() => write_float(n, out),
+            Item::Float64(n) if n.is_finite() => write_float(n, out),
+            // JSON has no NaN or infinity, so Jackson writes them as strings.
+            Item::Float32(n) => quoted(out, |out| write_float(n, out)),
+            Item::Float64(n) => quoted(out, |out| write_float(n, out)),
             Item::String(text) => write_string(text, out),
             Item::Decimal { unscaled, scale } if self.numeric_decimals => write_decimal(unscaled, scale, out),
-            Item::Bytes(bytes) | Item::Decimal { unscaled: bytes, .. } => {
-                quoted_if(true, out, |out| write_base64(bytes, out));
-            }
+            Item::Bytes(bytes) | Item::Decimal { unscaled: bytes, .. } => quoted(out, |out| write_base64(bytes, out)),
             Item::Array { len, items } => {
                 out.push(b'[');
                 for _ in 0..len {
@@ -54,41 +56,52 @@ impl Writer {
                 }
                 close(len, b']', out);
             }
-            Item::Map { len, keys, values } => {
-                let as_object = match keys {
-                    Some(keys) => matches!(keys.ty(), Type::String),
-                    None => has_only_string_keys(reader.clone(), len, depth + 1)?,
-                };
-                out.push(if as_object { b'{' } else { b'[' });
-                for _ in 0..len {
-                    if as_object {
-                        let start = out.len();
-                        self.write_next(reader, keys, depth + 1, out)?;
-                        if out[start] != b'"' {
-                            return Err(DataError::new(
-                                "a map with string keys has a null key, which JSON cannot hold",
-                            ));
-                        }
-                        out.push(b':');
-                        self.write_next(reader, values, depth + 1, out)?;
-                    } else {
-                        out.push(b'[');
-                        self.write_next(reader, keys, depth + 1, out)?;
-                        out.push(b',');
-                        self.write_next(reader, values, depth + 1, out)?;
-                        out.push(b']');
-                    }
-                    out.push(b',');
-                }
-                close(len, if as_object { b'}' } else { b']' }, out);
-            }
+            Item::Map { len, keys, values } => self.write_map(reader, len, keys, values, depth + 1, out)?,
             Item::Struct([]) => out.extend_from_slice(b"{}"),
             Item::Struct(fields) => self.write_struct(reader, fields, depth + 1, out)?,
         }
         Ok(())
     }
 
-    /// Most fields are plain text or a count, which need few of the checks.
+    /// Writes a map with string keys as an object, and any other as an array of `[key, value]` pairs.
+    #[inline]
+    fn write_map<'a>(
+        self,
+        reader: &mut Reader<'a>,
+        len: usize,
+        keys: Option<&'a Schema>,
+        values: Option<&'a Schema>,
+        depth: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DataError> {
+        let as_object = match keys {
+            Some(keys) => matches!(keys.ty(), Type::String),
+            None => has_only_string_keys(reader.clone(), len, depth)?,
+        };
+        out.push(if as_object { b'{' } else { b'[' });
+        for _ in 0..len {
+            if as_object {
+                let start = out.len();
+                self.write_next(reader, keys, depth, out)?;
+                if out[start] != b'"' {
+                    return Err(DataError::new("a map with string keys has a null key, which JSON cannot hold"));
+                }
+                out.push(b':');
+                self.write_next(reader, values, depth, out)?;
+            } else {
+                out.push(b'[');
+                self.write_next(reader, keys, depth, out)?;
+                out.push(b',');
+                self.write_next(reader, values, depth, out)?;
+                out.push(b']');
+            }
+            out.push(b',');
+        }
+        close(len, if as_object { b'}' } else { b']' }, out);
+        Ok(())
+    }
+
+    /// Most fields are plain text or an integer that is not negative, so those two have fast paths.
     fn write_struct<'a>(
         self,
         reader: &mut Reader<'a>,
@@ -107,12 +120,13 @@ impl Writer {
                     append(out, text);
                     out.push(b'"');
                 }
-                _ if let Some(number) = reader.count(|number| schema.integers.contains(number)) => {
+                _ if let Some(number) = reader.unsigned(|number| schema.integers.contains(number)) => {
                     write_integer(number, out);
                 }
                 _ => self.write_next(reader, Some(schema), depth, out).map_err(|error| error.in_field(field.name()))?,
             }
         }
+        // The first field's label begins with a comma too.
         out[start] = b'{';
         out.push(b'}');
         check_size(out)
@@ -153,10 +167,10 @@ fn has_only_string_keys(mut ahead: Reader<'_>, len: usize, depth: usize) -> Resu
 }
 
 #[inline]
-fn quoted_if(quoted: bool, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-    out.extend(quoted.then_some(b'"'));
+fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'"');
     write(out);
-    out.extend(quoted.then_some(b'"'));
+    out.push(b'"');
 }
 
 /// Ends a container of `len` items, each of which was followed by a comma.
@@ -168,43 +182,8 @@ pub(super) fn close(len: usize, bracket: u8, out: &mut Vec<u8>) {
     out.push(bracket);
 }
 
-/// ASCII that needs no escape.
+/// Whether the text is ASCII that needs no escape.
 #[inline(always)]
 fn is_plain(text: &[u8]) -> bool {
     !bytes::any(text, |byte| (byte.cast_signed() < 0x20) | (byte == b'"') | (byte == b'\\'))
-}
-
-/// Escapes as Jackson does: upper-case hex, and a surrogate pair for a character beyond U+FFFF.
-#[inline]
-pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    let needs_escape = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\') | (byte >= 0xf0);
-    out.push(b'"');
-    if bytes::any(text.as_bytes(), needs_escape) {
-        write_escaped(text, out);
-    } else {
-        append(out, text.as_bytes());
-    }
-    out.push(b'"');
-}
-
-fn write_escaped(text: &str, out: &mut Vec<u8>) {
-    for character in text.chars() {
-        match character {
-            '"' => out.extend_from_slice(b"\\\""),
-            '\\' => out.extend_from_slice(b"\\\\"),
-            '\n' => out.extend_from_slice(b"\\n"),
-            '\r' => out.extend_from_slice(b"\\r"),
-            '\t' => out.extend_from_slice(b"\\t"),
-            '\u{8}' => out.extend_from_slice(b"\\b"),
-            '\u{c}' => out.extend_from_slice(b"\\f"),
-            ' '..='\u{7f}' => out.push(character as u8),
-            '\u{80}'..='\u{ffff}' => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
-            _ => {
-                for unit in character.encode_utf16(&mut [0; 2]) {
-                    out.extend_from_slice(b"\\u");
-                    out.extend([12, 8, 4, 0].map(|shift| b"0123456789ABCDEF"[usize::from(*unit >> shift & 0xf)]));
-                }
-            }
-        }
-    }
 }

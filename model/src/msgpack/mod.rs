@@ -1,4 +1,4 @@
-//! Connect's types in MessagePack, as `wit/records.wit` fixes them.
+//! Connect's types in MessagePack, as `wit/records.wit` defines them. A value in this form is called packed.
 
 mod pack;
 
@@ -10,9 +10,9 @@ use crate::{DataError, Datum, Field, Logical, MAX_DEPTH, Schema, Type, bytes, de
 
 pub const NIL: u8 = 0xc0;
 
-/// The marker of an empty string. Those up to 31 bytes follow it.
+/// The marker of a string of up to 31 bytes is this one plus its length.
 const FIX_STR: u8 = 0xa0;
-/// The markers below it are small integers.
+/// The markers below this one are small integers.
 const FIX_MAP: u8 = 0x80;
 const FIX_ARRAY: u8 = 0x90;
 const FALSE: u8 = 0xc2;
@@ -55,7 +55,7 @@ pub enum Item<'a> {
 }
 
 impl Item<'_> {
-    /// Of any width, and dates and times as their counts.
+    /// Returns an integer of any width, or the days or milliseconds of a date or time.
     #[inline]
     pub fn integer(self) -> Option<i64> {
         match self {
@@ -118,7 +118,7 @@ impl<'a> Reader<'a> {
         let encoding = self.encoding;
         let item = match encoding {
             Encoding::Msgpack if let Some(text) = self.short_text(|_| true) => Item::String(utf8(text)?),
-            Encoding::Msgpack if let Some(number) = self.count(|_| true) => Item::Int64(number),
+            Encoding::Msgpack if let Some(number) = self.unsigned(|_| true) => Item::Int64(number),
             Encoding::Msgpack => self.unpack()?,
             Encoding::Text => Item::String(utf8(std::mem::take(&mut self.rest)).map_err(|_| not_text())?),
             Encoding::Bytes => Item::Bytes(std::mem::take(&mut self.rest)),
@@ -128,32 +128,36 @@ impl<'a> Reader<'a> {
             }
         };
         match schema {
-            Some(schema) => typed(item, schema),
+            Some(schema) => with_schema(item, schema),
             None => Ok(item),
         }
     }
 
-    /// Takes the next value of a datum in MessagePack, if it is a text of up to 255 bytes that `suits`. Those are not checked.
+    /// Takes the next value if it is a string of up to 255 bytes that passes `accept`. Its UTF-8 is not checked.
+    /// The datum must be in MessagePack.
     #[inline(always)]
-    pub(crate) fn short_text(&mut self, suits: impl FnOnce(&[u8]) -> bool) -> Option<&'a [u8]> {
+    pub(crate) fn short_text(&mut self, accept: impl FnOnce(&[u8]) -> bool) -> Option<&'a [u8]> {
         let (text, rest) = match *self.rest {
             [marker @ FIX_STR..NIL, ref rest @ ..] => rest.split_at_checked((marker - FIX_STR).into())?,
             [STR_8, len, ref rest @ ..] => rest.split_at_checked(len.into())?,
             _ => return None,
         };
-        suits(text).then(|| (self.rest = rest, text).1)
+        if !accept(text) {
+            return None;
+        }
+        self.rest = rest;
+        Some(text)
     }
 
-    /// Likewise, if it is ASCII, as most names are.
+    /// Takes the next value if it is a short string in ASCII, as most names are. The datum must be in MessagePack.
     #[inline(always)]
     pub fn ascii(&mut self) -> Option<&'a str> {
-        // SAFETY: ASCII is UTF-8.
-        self.short_text(is_ascii).map(|text| unsafe { std::str::from_utf8_unchecked(text) })
+        str::from_utf8(self.short_text(is_ascii)?).ok()
     }
 
-    /// Likewise, if it is an integer that is not negative.
+    /// Takes the next value if it is an unsigned integer that passes `accept`. The datum must be in MessagePack.
     #[inline(always)]
-    pub(crate) fn count(&mut self, suits: impl FnOnce(&i64) -> bool) -> Option<i64> {
+    pub(crate) fn unsigned(&mut self, accept: impl FnOnce(&i64) -> bool) -> Option<i64> {
         let (number, rest) = match *self.rest {
             [number @ ..FIX_MAP, ref rest @ ..] | [UINT_8, number, ref rest @ ..] => (number.into(), rest),
             [UINT_16, a, b, ref rest @ ..] => (u16::from_be_bytes([a, b]).into(), rest),
@@ -163,10 +167,14 @@ impl<'a> Reader<'a> {
             }
             _ => return None,
         };
-        suits(&number).then(|| (self.rest = rest, number).1)
+        if !accept(&number) {
+            return None;
+        }
+        self.rest = rest;
+        Some(number)
     }
 
-    /// The next value of a datum in MessagePack that has no schema, checked but not unpacked.
+    /// Takes the next value, checked but still packed. The datum must be in MessagePack, and have no schema.
     #[inline(always)]
     pub fn packed(&mut self, depth: usize) -> Result<Datum<'a>, DataError> {
         let start = self.rest;
@@ -177,18 +185,18 @@ impl<'a> Reader<'a> {
         Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
     }
 
-    /// As [`Reader::packed`], but finds only where the value ends. It is checked when it is read.
+    /// Takes the next value as [`Reader::packed`] does, but only finds its end. It is checked when it is read.
     #[inline(always)]
     pub fn delimited(&mut self) -> Result<Datum<'a>, DataError> {
         let start = self.rest;
-        if self.common_scalar().is_none() {
-            self.pass_over()?;
+        if self.skip_common_scalar().is_none() {
+            self.skip_unchecked()?;
         }
         Ok(Datum::msgpack(&start[..start.len() - self.rest.len()]))
     }
 
     #[inline(always)]
-    fn common_scalar(&mut self) -> Option<&'a [u8]> {
+    fn skip_common_scalar(&mut self) -> Option<&'a [u8]> {
         let len = match *self.rest {
             [marker @ FIX_STR..NIL, ..] => 1 + usize::from(marker - FIX_STR),
             [0..FIX_MAP | NIL | FALSE | TRUE, ..] => 1,
@@ -200,14 +208,14 @@ impl<'a> Reader<'a> {
         self.rest.split_off(..len)
     }
 
-    fn pass_over(&mut self) -> Result<(), DataError> {
-        let mut left = 1usize;
-        while left > 0 {
-            left -= 1;
-            if self.common_scalar().is_none() {
+    fn skip_unchecked(&mut self) -> Result<(), DataError> {
+        let mut remaining = 1usize;
+        while remaining > 0 {
+            remaining -= 1;
+            if self.skip_common_scalar().is_none() {
                 match self.unpack()? {
-                    Item::Array { len, .. } => left = left.saturating_add(len),
-                    Item::Map { len, .. } => left = left.saturating_add(len.saturating_mul(2)),
+                    Item::Array { len, .. } => remaining = remaining.saturating_add(len),
+                    Item::Map { len, .. } => remaining = remaining.saturating_add(len.saturating_mul(2)),
                     _ => {}
                 }
             }
@@ -215,7 +223,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Passes over the next value, checking all of it.
+    /// Skips the next value, checking all of it.
     pub fn skip(&mut self, schema: Option<&'a Schema>, depth: usize) -> Result<(), DataError> {
         match self.next(schema, depth)? {
             Item::Array { len, items } => (0..len).try_for_each(|_| self.skip(items, depth + 1)),
@@ -230,30 +238,30 @@ impl<'a> Reader<'a> {
     }
 
     fn unpack(&mut self) -> Result<Item<'a>, DataError> {
-        let [marker] = self.array()?;
+        let [marker] = self.take_array()?;
         Ok(match Marker::from_u8(marker) {
             Marker::Null => Item::Null,
             Marker::True => Item::Boolean(true),
             Marker::False => Item::Boolean(false),
             Marker::FixPos(n) => Item::Int64(n.into()),
             Marker::FixNeg(n) => Item::Int64(n.into()),
-            Marker::U8 => Item::Int64(u8::from_be_bytes(self.array()?).into()),
-            Marker::U16 => Item::Int64(u16::from_be_bytes(self.array()?).into()),
-            Marker::U32 => Item::Int64(u32::from_be_bytes(self.array()?).into()),
-            Marker::U64 => Item::Int64(narrow(u64::from_be_bytes(self.array()?), "int64")?),
-            Marker::I8 => Item::Int64(i8::from_be_bytes(self.array()?).into()),
-            Marker::I16 => Item::Int64(i16::from_be_bytes(self.array()?).into()),
-            Marker::I32 => Item::Int64(i32::from_be_bytes(self.array()?).into()),
-            Marker::I64 => Item::Int64(i64::from_be_bytes(self.array()?)),
-            Marker::F32 => Item::Float32(f32::from_be_bytes(self.array()?)),
-            Marker::F64 => Item::Float64(f64::from_be_bytes(self.array()?)),
+            Marker::U8 => Item::Int64(u8::from_be_bytes(self.take_array()?).into()),
+            Marker::U16 => Item::Int64(u16::from_be_bytes(self.take_array()?).into()),
+            Marker::U32 => Item::Int64(u32::from_be_bytes(self.take_array()?).into()),
+            Marker::U64 => Item::Int64(narrow(u64::from_be_bytes(self.take_array()?), "int64")?),
+            Marker::I8 => Item::Int64(i8::from_be_bytes(self.take_array()?).into()),
+            Marker::I16 => Item::Int64(i16::from_be_bytes(self.take_array()?).into()),
+            Marker::I32 => Item::Int64(i32::from_be_bytes(self.take_array()?).into()),
+            Marker::I64 => Item::Int64(i64::from_be_bytes(self.take_array()?)),
+            Marker::F32 => Item::Float32(f32::from_be_bytes(self.take_array()?)),
+            Marker::F64 => Item::Float64(f64::from_be_bytes(self.take_array()?)),
             Marker::FixStr(len) => Item::String(utf8(self.take(len.into())?)?),
-            Marker::Str8 => Item::String(utf8(self.sized(1)?)?),
-            Marker::Str16 => Item::String(utf8(self.sized(2)?)?),
-            Marker::Str32 => Item::String(utf8(self.sized(4)?)?),
-            Marker::Bin8 => Item::Bytes(self.sized(1)?),
-            Marker::Bin16 => Item::Bytes(self.sized(2)?),
-            Marker::Bin32 => Item::Bytes(self.sized(4)?),
+            Marker::Str8 => Item::String(utf8(self.length_prefixed(1)?)?),
+            Marker::Str16 => Item::String(utf8(self.length_prefixed(2)?)?),
+            Marker::Str32 => Item::String(utf8(self.length_prefixed(4)?)?),
+            Marker::Bin8 => Item::Bytes(self.length_prefixed(1)?),
+            Marker::Bin16 => Item::Bytes(self.length_prefixed(2)?),
+            Marker::Bin32 => Item::Bytes(self.length_prefixed(4)?),
             Marker::FixArray(len) => Item::Array { len: len.into(), items: None },
             Marker::Array16 => Item::Array { len: self.length(2)?, items: None },
             Marker::Array32 => Item::Array { len: self.length(4)?, items: None },
@@ -273,16 +281,16 @@ impl<'a> Reader<'a> {
     }
 
     fn extension(&mut self, len: usize) -> Result<Item<'a>, DataError> {
-        let kind = i8::from_be_bytes(self.array()?);
+        let kind = i8::from_be_bytes(self.take_array()?);
         Ok(match (kind, len) {
-            (EXT_INT8, 1) => Item::Int8(i8::from_be_bytes(self.array()?)),
-            (EXT_INT16, 2) => Item::Int16(i16::from_be_bytes(self.array()?)),
-            (EXT_INT32, 4) => Item::Int32(i32::from_be_bytes(self.array()?)),
-            (EXT_DATE, 4) => Item::Date(i32::from_be_bytes(self.array()?)),
-            (EXT_TIME, 4) => Item::Time(i32::from_be_bytes(self.array()?)),
-            (EXT_TIMESTAMP, 8) => Item::Timestamp(i64::from_be_bytes(self.array()?)),
+            (EXT_INT8, 1) => Item::Int8(i8::from_be_bytes(self.take_array()?)),
+            (EXT_INT16, 2) => Item::Int16(i16::from_be_bytes(self.take_array()?)),
+            (EXT_INT32, 4) => Item::Int32(i32::from_be_bytes(self.take_array()?)),
+            (EXT_DATE, 4) => Item::Date(i32::from_be_bytes(self.take_array()?)),
+            (EXT_TIME, 4) => Item::Time(i32::from_be_bytes(self.take_array()?)),
+            (EXT_TIMESTAMP, 8) => Item::Timestamp(i64::from_be_bytes(self.take_array()?)),
             (EXT_DECIMAL, 5..) => {
-                let scale = i32::from_be_bytes(self.array()?);
+                let scale = i32::from_be_bytes(self.take_array()?);
                 decimal_item(self.take(len - 4)?, scale)?
             }
             _ => return Err(DataError::new(format!("unknown MessagePack extension {kind} of {len} bytes"))),
@@ -295,7 +303,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], DataError> {
+    fn take_array<const N: usize>(&mut self) -> Result<[u8; N], DataError> {
         let (head, rest) = self.rest.split_first_chunk().ok_or_else(cut_short)?;
         self.rest = rest;
         Ok(*head)
@@ -307,7 +315,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn sized(&mut self, width: usize) -> Result<&'a [u8], DataError> {
+    fn length_prefixed(&mut self, width: usize) -> Result<&'a [u8], DataError> {
         let len = self.length(width)?;
         self.take(len)
     }
@@ -315,7 +323,7 @@ impl<'a> Reader<'a> {
 
 /// Gives an item the type that its schema says.
 #[inline]
-pub(crate) fn typed<'a>(item: Item<'a>, schema: &'a Schema) -> Result<Item<'a>, DataError> {
+fn with_schema<'a>(item: Item<'a>, schema: &'a Schema) -> Result<Item<'a>, DataError> {
     Ok(match (schema.ty(), schema.logical(), item) {
         (_, _, Item::Null)
         | (Type::Boolean, _, Item::Boolean(_))
@@ -374,11 +382,6 @@ fn is_ascii(bytes: &[u8]) -> bool {
 
 #[inline]
 pub fn utf8(bytes: &[u8]) -> Result<&str, DataError> {
-    // Most texts are short names, for which this check is several times quicker.
-    if bytes.len() < 64 && is_ascii(bytes) {
-        // SAFETY: ASCII is UTF-8.
-        return Ok(unsafe { std::str::from_utf8_unchecked(bytes) });
-    }
     simdutf8::basic::from_utf8(bytes).map_err(|_| DataError::new("text is not valid UTF-8"))
 }
 

@@ -1,4 +1,4 @@
-//! Writing items. The most common ones are written inline, since in a guest each call also checks the epoch.
+//! Writing items. The most common ones are written inline, since each call in a guest also checks wasmtime's epoch.
 
 use rmp::encode;
 
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::bytes::append;
 
-/// Appends one item. Under a schema, the narrow and logical types need no extension.
+/// Appends one item. With no schema, a narrow or logical type is written as a MessagePack extension.
 #[inline(always)]
 pub fn pack(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
     match item {
@@ -22,27 +22,29 @@ pub fn pack(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
         }
         Item::Int64(number @ 0..0x80) => out.push(number as u8),
         Item::Int64(number @ 0x80..0x100) => out.extend_from_slice(&[UINT_8, number as u8]),
-        Item::Int64(number @ 0x100..0x1_0000) => marked(UINT_16, (number as u16).to_be_bytes(), out),
-        Item::Int64(number @ 0x1_0000..0x1_0000_0000) => marked(UINT_32, (number as u32).to_be_bytes(), out),
-        Item::Int64(number @ 0x1_0000_0000..) => marked(UINT_64, number.to_be_bytes(), out),
-        Item::Float64(number) => marked(FLOAT_64, number.to_be_bytes(), out),
+        Item::Int64(number @ 0x100..0x1_0000) => push_marked(UINT_16, (number as u16).to_be_bytes(), out),
+        Item::Int64(number @ 0x1_0000..0x1_0000_0000) => push_marked(UINT_32, (number as u32).to_be_bytes(), out),
+        Item::Int64(number @ 0x1_0000_0000..) => push_marked(UINT_64, number.to_be_bytes(), out),
+        Item::Float64(number) => push_marked(FLOAT_64, number.to_be_bytes(), out),
         Item::Array { len: len @ ..16, .. } => out.push(FIX_ARRAY + len as u8),
         Item::Null => out.push(NIL),
-        _ => pack_any(item, has_schema, out),
+        _ => pack_with_library(item, has_schema, out),
     }
 }
 
 #[inline(always)]
-fn marked<const N: usize>(marker: u8, bytes: [u8; N], out: &mut Vec<u8>) {
+fn push_marked<const N: usize>(marker: u8, bytes: [u8; N], out: &mut Vec<u8>) {
     out.push(marker);
     out.extend_from_slice(&bytes);
 }
 
-fn pack_any(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
+fn pack_with_library(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
     let mut buffer = encode::ByteBuf::from_vec(std::mem::take(out));
     let mut extension = |kind: i8, parts: &[&[u8]]| {
         let _ = encode::write_ext_meta(&mut buffer, parts.iter().map(|part| part.len() as u32).sum(), kind);
-        parts.iter().for_each(|part| buffer.as_mut_vec().extend_from_slice(part));
+        for part in parts {
+            buffer.as_mut_vec().extend_from_slice(part);
+        }
     };
     // Writes to a `ByteBuf` cannot fail.
     match (item, has_schema) {
@@ -82,9 +84,10 @@ mod tests {
         let edges = (0..63).flat_map(|bit| [(1 << bit) - 1, 1 << bit, -(1 << bit), -(1 << bit) - 1]).map(Item::Int64);
         let sized = (0..300).flat_map(|len| [Item::String(&text[..len]), Item::Array { len, items: None }]);
         for item in edges.chain(sized).chain([Item::Null, Item::Float64(-1.5)]) {
-            let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+            let mut ours = Vec::new();
+            let mut theirs = Vec::new();
             pack(item, true, &mut ours);
-            pack_any(item, true, &mut theirs);
+            pack_with_library(item, true, &mut theirs);
             assert_eq!(ours, theirs, "{item:?}");
         }
     }

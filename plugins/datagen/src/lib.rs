@@ -16,6 +16,7 @@ struct Datagen {
     count: u64,
     /// The time between two of this task's records.
     interval: Duration,
+    /// When the next record is due.
     due: Duration,
 }
 
@@ -44,8 +45,9 @@ impl Source for Datagen {
     }
 
     fn start(config: &Config) -> Result<Self> {
-        let (task, stride): (u64, u64) = (config.get("task.id")?, config.get("task.count")?);
-        // With another number of tasks the ids are dealt out differently, so old offsets would skip some.
+        let task: u64 = config.get("task.id")?;
+        let stride: u64 = config.get("task.count")?;
+        // With another number of tasks the ids are divided differently, so old offsets would skip some.
         let partition = json!({ "task": task, "tasks": stride });
         let next_id = position(&partition)?.map_or(Ok(task), |stored| next_id(&stored.offset))?;
         let rate: f64 = config.get("rate")?;
@@ -93,7 +95,9 @@ impl Source for Datagen {
     }
 
     fn alter_offsets(_config: &Config, changes: &[OffsetChange]) -> Result<bool> {
-        changes.iter().filter_map(|change| change.offset.as_ref()).try_for_each(|offset| next_id(offset).map(drop))?;
+        for offset in changes.iter().filter_map(|change| change.offset.as_ref()) {
+            next_id(offset)?;
+        }
         Ok(true)
     }
 }

@@ -1,27 +1,34 @@
 //! All of the connector's statements and types, for Db2 on Linux, UNIX and Windows.
 
-use ferrule_plugin_lib::capture::polled::{Declared, Settings, Vendor};
-use ferrule_plugin_lib::capture::temporal::Temporal;
-use ferrule_plugin_lib::capture::{Kind, logical};
-use ferrule_sdk::odbc::Dialect;
+use ferrule_lib_capture_odbc::{ColumnDefinition, Dialect, DialectInfo, TypeOptions};
+use ferrule_lib_capture_relational::Kind;
+use ferrule_lib_capture_relational::temporal::Temporal;
+use ferrule_lib_events::logical;
+use ferrule_sdk::odbc::{self, Form};
 use ferrule_sdk::prelude::*;
 
-/// A change table holds only a flag for these.
-pub const LARGE_TYPES: [&str; 4] = ["CLOB", "DBCLOB", "BLOB", "XML"];
+const INFO: DialectInfo = DialectInfo {
+    connector: "db2",
+    driver: odbc::Dialect::Db2,
+    default_port: 50_000,
+    needs_database: true,
+    flagged_tls_mode: "verify-ca",
+    privileges: "SELECT on the tables, their change tables and Capture's control tables",
+    session_statements: &[],
+    tables_query: "SELECT RTRIM(TABSCHEMA), TABNAME, CARD, 0 FROM SYSCAT.TABLES WHERE TYPE = 'T' AND TABSCHEMA NOT LIKE 'SYS%'",
+};
+/// The forms of the columns with which a query for changes begins: the commit, the intent and the operation.
+pub const CHANGE_HEADER: [Form; 3] = [Form::Bytes, Form::Bytes, Form::Text];
 
 pub struct Db2;
 
-impl Vendor for Db2 {
-    const CLASS: &str = "io.debezium.connector.db2.Db2Connector";
-    const CONNECTOR: &str = "db2";
-    const DIALECT: Dialect = Dialect::Db2;
-    const PORT: u16 = 50_000;
-    const PRIVILEGES: &str = "SELECT on the tables, their change tables and Capture's control tables";
-    const TABLES: &str =
-        "SELECT RTRIM(TABSCHEMA), TABNAME, CARD, 0 FROM SYSCAT.TABLES WHERE TYPE = 'T' AND TABSCHEMA NOT LIKE 'SYS%'";
+impl Dialect for Db2 {
+    fn info(&self) -> &'static DialectInfo {
+        &INFO
+    }
 
     /// A code page of 0 means FOR BIT DATA.
-    fn columns(markers: &str) -> String {
+    fn columns_query(&self, markers: &str) -> String {
         format!(
             "SELECT TABNAME, COLNAME, CASE WHEN CODEPAGE = 0 AND TYPENAME IN ('CHARACTER', 'VARCHAR', 'LONG VARCHAR') \
              THEN 'VARBINARY' ELSE TYPENAME END, LENGTH, SCALE, CASE WHEN NULLS = 'Y' THEN 1 ELSE 0 END, KEYSEQ \
@@ -29,7 +36,7 @@ impl Vendor for Db2 {
         )
     }
 
-    fn kind(column: &Declared, settings: &Settings) -> Option<Kind> {
+    fn kind(&self, column: &ColumnDefinition, options: TypeOptions) -> Option<Kind> {
         let scale = column.scale.unwrap_or(0);
         Some(match column.type_name.as_str() {
             "BOOLEAN" => Kind::Boolean,
@@ -46,12 +53,17 @@ impl Vendor for Db2 {
             "DATE" => Kind::Temporal(Temporal::Date),
             "TIME" => Kind::Temporal(Temporal::Time(0)),
             // No count in 64 bits holds picoseconds.
-            "TIMESTAMP" if scale > 9 && settings.adapts_times && settings.rules.is_strict => Kind::Text,
+            "TIMESTAMP" if scale > 9 && options.adapts_times && options.is_strict => Kind::Text,
             "TIMESTAMP" => Kind::Temporal(Temporal::Local(scale.min(9) as u8)),
             "XML" => Kind::Fixed(logical("data.Xml", Schema::new(Type::String)).into()),
             _ => return None,
         })
     }
+}
+
+/// Whether the column is a LOB or XML, for which a change table holds only a flag.
+pub fn is_large(column: &ColumnDefinition) -> bool {
+    ["CLOB", "DBCLOB", "BLOB", "XML"].contains(&column.type_name.as_str())
 }
 
 pub fn register(control: &str) -> String {
@@ -79,25 +91,30 @@ pub fn oldest_commit(change_table: &str) -> String {
     format!("SELECT IBMSNAP_COMMITSEQ FROM {change_table} ORDER BY IBMSNAP_COMMITSEQ FETCH FIRST 1 ROWS ONLY")
 }
 
-/// Takes a commit twice, and an intent.
-pub fn newest_change(change_table: &str, columns: &[String]) -> String {
+/// The start of a query for rows of a change table.
+pub fn select_changes(change_table: &str, columns: &[String]) -> String {
     let columns: String = columns.iter().map(|column| format!(", {column}")).collect();
+    format!("SELECT IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ, IBMSNAP_OPERATION{columns} FROM {change_table}")
+}
+
+/// The newest change up to a position. It takes the commit twice, and then the intent.
+pub fn newest_change(select: &str) -> String {
     format!(
-        "SELECT IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ, IBMSNAP_OPERATION{columns} FROM {change_table} \
-         WHERE IBMSNAP_COMMITSEQ <= ? AND (IBMSNAP_COMMITSEQ < ? OR IBMSNAP_INTENTSEQ <= ?) \
+        "{select} WHERE IBMSNAP_COMMITSEQ <= ? AND (IBMSNAP_COMMITSEQ < ? OR IBMSNAP_INTENTSEQ <= ?) \
          ORDER BY IBMSNAP_COMMITSEQ DESC, IBMSNAP_INTENTSEQ DESC FETCH FIRST 1 ROWS ONLY"
     )
 }
 
-/// Either the rest of one commit or the commits of a range, so that each page is one scan of the table's index.
-pub fn changes(change_table: &str, columns: &[String], is_within_commit: bool, rows: usize) -> String {
-    let condition = match is_within_commit {
-        true => "IBMSNAP_COMMITSEQ = ? AND IBMSNAP_INTENTSEQ > ?",
-        false => "IBMSNAP_COMMITSEQ > ? AND IBMSNAP_COMMITSEQ <= ?",
-    };
-    let columns: String = columns.iter().map(|column| format!(", {column}")).collect();
-    format!(
-        "SELECT IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ, IBMSNAP_OPERATION{columns} FROM {change_table} WHERE {condition} \
-         ORDER BY IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ FETCH FIRST {rows} ROWS ONLY"
-    )
+/// The changes of one commit after an intent. They have their own query, so that each page is one scan of the index.
+pub fn rest_of_commit(select: &str, rows: usize) -> String {
+    page(select, "IBMSNAP_COMMITSEQ = ? AND IBMSNAP_INTENTSEQ > ?", rows)
+}
+
+/// The changes after one commit, up to another.
+pub fn later_commits(select: &str, rows: usize) -> String {
+    page(select, "IBMSNAP_COMMITSEQ > ? AND IBMSNAP_COMMITSEQ <= ?", rows)
+}
+
+fn page(select: &str, condition: &str, rows: usize) -> String {
+    format!("{select} WHERE {condition} ORDER BY IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ FETCH FIRST {rows} ROWS ONLY")
 }

@@ -1,6 +1,6 @@
 //! Keys that Debezium has replaced, and now ignores.
 
-use ferrule_plugin_lib::settings::Read;
+use ferrule_lib_common::settings::ConfigExt;
 use ferrule_sdk::prelude::*;
 
 /// Each old key comes with its successor. One that is false, or says what its successor says, does no harm.

@@ -5,6 +5,7 @@ use ferrule_sdk::model::Replacement;
 use ferrule_sdk::prelude::*;
 
 pub struct Rewrite {
+    /// The regex, anchored at both ends.
     whole: Regex,
     first: Regex,
     replacement: Replacement,
@@ -17,7 +18,8 @@ impl Rewrite {
             Regex::new(text)
                 .map_err(|error| Problem::invalid(regex_key, regex, format!("Not a regular expression: {error}")))
         };
-        let (first, whole) = (compile(regex)?, compile(&format!("^(?:{regex})$"))?);
+        let first = compile(regex)?;
+        let whole = compile(&format!("^(?:{regex})$"))?;
         if replacement.is_empty() {
             return Err(Problem::new(replacement_key, format!("Set {replacement_key}, which {regex_key} needs")));
         }
@@ -26,7 +28,7 @@ impl Rewrite {
         Ok(Self { whole, first, replacement })
     }
 
-    /// `None` unless all of the name matches. Then the first match is replaced, which may be shorter.
+    /// Returns `None` unless all of the name matches. Then the first match is replaced, which may be shorter.
     pub fn apply(&self, name: &str) -> Result<Option<String>> {
         let is_match = self.whole.is_match(name).map_err(Error::bad_record)?;
         let Some(groups) = self.first.captures(name).map_err(Error::bad_record)?.filter(|_| is_match) else {

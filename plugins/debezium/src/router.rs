@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use ferrule_plugin_lib::capture::names::Adjustment;
-use ferrule_plugin_lib::capture::put;
-use ferrule_plugin_lib::parts::children;
-use ferrule_plugin_lib::settings::{Read, choice, flag, text};
+use ferrule_lib_common::settings::{ConfigExt, choice, flag, text};
+use ferrule_lib_common::values::children;
+use ferrule_lib_events::names::Adjustment;
+use ferrule_lib_events::put;
 use ferrule_sdk::model::Field;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
-use crate::envelope::{self, Cache, assemble, packed};
+use crate::envelope::{self, SchemaCache, pack_struct, packed};
 use crate::rewrite::Rewrite;
 
 const MAX_TOPICS: usize = 100_000;
@@ -46,11 +46,13 @@ pub struct Router<C> {
     key_field: Option<String>,
     names: Adjustment,
     is_strict: bool,
+    /// The route of each old topic. One that is not rerouted has `None`.
     routes: BTreeMap<String, Option<Route>>,
     /// The old topic that has each new topic and identifier.
     owners: BTreeMap<(String, Vec<u8>), String>,
-    /// By the new topic.
-    schemas: [Cache<String, SchemaRef>; 2],
+    /// The variant of a schema is the new topic.
+    key_schemas: SchemaCache<String, SchemaRef>,
+    value_schemas: SchemaCache<String, SchemaRef>,
     class: PhantomData<C>,
 }
 
@@ -70,19 +72,20 @@ impl<C: Class> Router<C> {
             is_strict: config.is_strict(),
             routes: BTreeMap::new(),
             owners: BTreeMap::new(),
-            schemas: Default::default(),
+            key_schemas: SchemaCache::default(),
+            value_schemas: SchemaCache::default(),
             class: PhantomData,
         })
     }
 
     fn route(&self, old: &str) -> Result<Option<Route>> {
-        let (mut identifier, rewritten) =
-            (Vec::new(), self.identifier.as_ref().map(|rewrite| rewrite.apply(old)).transpose()?.flatten());
+        let mut identifier = Vec::new();
+        let rewritten = self.identifier.as_ref().map(|rewrite| rewrite.apply(old)).transpose()?.flatten();
         put(&mut identifier, Item::String(rewritten.as_deref().unwrap_or(old)));
         Ok(self.topic.apply(old)?.filter(|topic| !topic.is_empty()).map(|topic| Route { topic, identifier }))
     }
 
-    fn learn(&mut self, old: &str) -> Result<()> {
+    fn add_route(&mut self, old: &str) -> Result<()> {
         if self.routes.len() >= MAX_TOPICS {
             self.routes.clear();
             self.owners.clear();
@@ -109,16 +112,16 @@ impl<C: Class> Plugin for Router<C> {
 
     fn keys() -> Vec<Key> {
         vec![
-            text("topic.regex", "For the whole name of each topic to reroute.").required().non_empty(),
+            text("topic.regex", "A regex for the whole name of each topic to reroute.").required().non_empty(),
             text("topic.replacement", "The new topic, with $1 for a group.").required().non_empty(),
             flag("key.enforce.uniqueness", true, "Whether the key gets a field that names the old topic."),
             text("key.field.name", "That field's name.").default(C::KEY_FIELD).non_empty(),
-            text("key.field.regex", "For the old topic, if the field should hold something else."),
-            text("key.field.replacement", "What it then holds."),
+            text("key.field.regex", "A regex for the old topic, if that field should hold something else."),
+            text("key.field.replacement", "What that field then holds, with $1 for a group."),
             choice(
                 "schema.name.adjustment.mode",
                 &Adjustment::CHOICES,
-                "How the names of schemas are made fit for Avro.",
+                "How the names of schemas are made valid for Avro.",
             ),
         ]
     }
@@ -137,6 +140,17 @@ fn is_truncate(value: Datum<'_>) -> Result<bool> {
     Ok(envelope::open(value)?.is_some_and(|(_, envelope)| envelope.text("op") == Some("t")))
 }
 
+/// Returns the key's schema, if a field of this name can be added to it.
+fn key_schema<'a>(key: Datum<'a>, added: Option<&str>) -> Result<&'a SchemaRef> {
+    let Some(schema) = key.schema.filter(|schema| matches!(schema.ty(), Type::Struct(_))) else {
+        return Err(Error::bad_record("the key is not a struct. Use a converter with schemas, or RegexRouter"));
+    };
+    if let Some(name) = added.filter(|name| schema.fields().iter().any(|field| field.name() == *name)) {
+        return Err(Error::bad_record(format!("the key has a field {name} already. Set another key.field.name")));
+    }
+    Ok(schema)
+}
+
 fn renamed(schema: &Schema, name: String, fields: Vec<Field>) -> SchemaRef {
     let renamed = schema.with_type(Type::Struct(fields)).named(name);
     if schema.is_optional() { renamed.optional() } else { renamed }.into()
@@ -149,14 +163,15 @@ impl<C: Class> Transform for Router<C> {
 
     fn apply(&mut self, record: Record<'_>, out: &mut Outputs<'_>) -> Result<()> {
         if !self.routes.contains_key(record.topic()) {
-            self.learn(record.topic())?;
+            self.add_route(record.topic())?;
         }
         let Some(Route { topic, identifier }) = &self.routes[record.topic()] else {
             out.keep();
             return Ok(());
         };
-        let (name, [keys, values]) = (|end: &str| self.names.schema(&format!("{topic}.{end}")), &mut self.schemas);
-        let (mut key, mut value, key_bytes) = (record.key(), record.value(), std::cell::OnceCell::new());
+        let name = |ending: &str| self.names.schema(&format!("{topic}.{ending}"));
+        let mut key = record.key();
+        let mut value = record.value();
         if key.is_null() && self.is_strict && topic != record.topic() && is_truncate(value)? {
             return Err(Error::bad_record(format!(
                 "a truncate of {} would empty all the tables that share {topic}. To go on without truncates, set \
@@ -164,41 +179,29 @@ impl<C: Class> Transform for Router<C> {
                 record.topic()
             )));
         }
+        let key_bytes;
         if !key.is_null() {
-            let old = key.schema.filter(|schema| matches!(schema.ty(), Type::Struct(_)));
-            let old = old.ok_or_else(|| {
-                Error::bad_record("the key is not a struct. Use a converter with schemas, or RegexRouter")
-            })?;
-            if let Some(name) =
-                self.key_field.as_ref().filter(|name| old.fields().iter().any(|own| own.name() == *name))
-            {
-                return Err(Error::bad_record(format!(
-                    "the key has a field {name} already. Set another key.field.name"
-                )));
+            let old = key_schema(key, self.key_field.as_deref())?;
+            let mut values = Vec::from_iter(children(key)?.into_iter().map(|field| packed(field).into()));
+            if self.key_field.is_some() {
+                values.push(identifier.into());
             }
-            let mut fields = Vec::from_iter(children(key)?.into_iter().map(|field| packed(field).into()));
-            fields.extend(self.key_field.iter().map(|_| identifier.into()));
+            key_bytes = pack_struct(&values);
             let added = self.key_field.iter().map(|name| Field::new(name, Schema::new(Type::String)));
-            let schema = keys.get(old, topic.clone(), || {
-                renamed(old, name("Key"), old.fields().iter().cloned().chain(added).collect())
-            });
-            key = Datum::msgpack(key_bytes.get_or_init(|| assemble(&fields))).with_schema(schema);
+            let make = || renamed(old, name("Key"), old.fields().iter().cloned().chain(added).collect());
+            key = Datum::msgpack(&key_bytes).with_schema(self.key_schemas.get(old, topic.clone(), make));
         }
-        if let Some(old) = value
-            .schema
-            .filter(|schema| !value.is_null() && schema.name().is_some_and(|name| name.ends_with(".Envelope")))
-        {
-            let field = |field: &Field| match (field.name(), field.schema()) {
+        if let Some(old) = envelope::schema(value) {
+            let rename_row = |field: &Field| match (field.name(), field.schema()) {
                 (side @ ("before" | "after"), row) if !row.fields().is_empty() => {
                     Field::new(side, renamed(row, name("Value"), row.fields().into()))
                 }
                 _ => field.clone(),
             };
-            value.schema =
-                Some(values.get(old, topic.clone(), || {
-                    renamed(old, name("Envelope"), old.fields().iter().map(field).collect())
-                }));
+            let make = || renamed(old, name("Envelope"), old.fields().iter().map(rename_row).collect());
+            value.schema = Some(self.value_schemas.get(old, topic.clone(), make));
         }
-        out.push(topic, key, value).map(drop)
+        out.push(topic, key, value)?;
+        Ok(())
     }
 }

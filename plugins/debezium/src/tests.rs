@@ -1,4 +1,4 @@
-use ferrule_plugin_lib::capture::optional;
+use ferrule_lib_events::optional;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::testing::{TestRecord, TransformTask, transform};
 

@@ -2,32 +2,35 @@
 
 use std::borrow::Cow;
 
-use ferrule_plugin_lib::capture::{is_before, optional};
-use ferrule_plugin_lib::parts::{Members, children, plain_text};
-use ferrule_plugin_lib::settings::{Read, flag, text};
-use ferrule_plugin_lib::tally;
+use ferrule_lib_common::counters;
+use ferrule_lib_common::settings::{ConfigExt, flag, text};
+use ferrule_lib_common::values::{Members, children, plain_text};
+use ferrule_lib_events::{is_before, optional};
 use ferrule_sdk::model::Field;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use crate::envelope::{self, Cache, assemble, or_default, packed, repeated_name};
+use crate::envelope::{self, SchemaCache, pack_struct, packed, packed_or_default, repeated_name};
 use crate::old_keys;
 
 const MODE: &str = "delete.tombstone.handling.mode";
 const OLD_MODE: &str = "delete.handling.mode";
 const OLD_DROP: &str = "drop.tombstones";
-const FILL: &str = "replace.null.with.default";
+const FILL_DEFAULTS: &str = "replace.null.with.default";
+/// The strings `true` and `false` in MessagePack.
+const PACKED_TRUE: &[u8] = b"\xa4true";
+const PACKED_FALSE: &[u8] = b"\xa5false";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum OnDelete {
     Drop,
-    /// A null with the row's schema.
+    /// The value becomes a null that has the row's schema.
     Null,
     Tombstone,
     Rewrite,
 }
 
-/// A field of the envelope, or of one of its structs.
+/// An item of `add.fields` or `add.headers`: a field of the envelope, or of one of its structs.
 struct Reference {
     parent: Option<String>,
     field: String,
@@ -35,10 +38,48 @@ struct Reference {
 }
 
 /// Where a reference leads in one envelope's schema.
-struct Found {
-    new: Field,
+struct Resolved {
+    new_field: Field,
+    /// The index among the envelope's fields, and then among those of the struct there.
     outer: usize,
     inner: Option<usize>,
+}
+
+struct Additions<T> {
+    fields: Vec<T>,
+    headers: Vec<T>,
+}
+
+/// The fields that a record's header asks to drop.
+struct Dropped {
+    names: Vec<String>,
+    only_if_optional: bool,
+}
+
+impl Dropped {
+    fn keeps(&self, field: &Field) -> bool {
+        !self.names.iter().any(|name| name == field.name()) || (self.only_if_optional && !field.schema().is_optional())
+    }
+
+    fn keeps_all(&self, schema: &Schema) -> bool {
+        schema.fields().iter().all(|field| self.keeps(field))
+    }
+
+    fn kept_fields(&self, schema: &Schema) -> Vec<Field> {
+        schema.fields().iter().filter(|field| self.keeps(field)).cloned().collect()
+    }
+
+    /// Returns the kept values in MessagePack.
+    fn kept_values<'a>(
+        &self,
+        schema: &Schema,
+        values: &Members<'a>,
+        fills_defaults: bool,
+    ) -> Result<Vec<Cow<'a, [u8]>>> {
+        let kept = schema.fields().iter().zip(&values.0).filter(|(field, _)| self.keeps(field));
+        kept.map(|(_, (_, value))| if fills_defaults { packed_or_default(*value) } else { Ok(packed(*value).into()) })
+            .collect()
+    }
 }
 
 pub struct ExtractNewRecordState {
@@ -47,16 +88,15 @@ pub struct ExtractNewRecordState {
     fills_defaults: bool,
     is_strict: bool,
     route_by: Option<String>,
-    /// For the value, and for the headers.
-    references: [Vec<Reference>; 2],
+    references: Additions<Reference>,
     drop_header: Option<String>,
     drops_from_key: bool,
     drops_only_optional: bool,
-    found: Cache<(), [Vec<Found>; 2]>,
-    /// By whether the row is the old one, and by what is dropped.
-    values: Cache<(bool, Vec<String>), Result<SchemaRef>>,
-    keys: Cache<Vec<String>, SchemaRef>,
-    string: SchemaRef,
+    resolved: SchemaCache<(), Additions<Resolved>>,
+    /// The variants are whether the row is the old one, and which fields are dropped.
+    value_schemas: SchemaCache<(bool, Vec<String>), Result<SchemaRef>>,
+    key_schemas: SchemaCache<Vec<String>, SchemaRef>,
+    string_schema: SchemaRef,
 }
 
 fn references(config: &Config, key: &str) -> Result<Vec<Reference>, Problem> {
@@ -79,70 +119,94 @@ fn references(config: &Config, key: &str) -> Result<Vec<Reference>, Problem> {
     config.list(key).iter().filter(|item| !item.is_empty()).map(reference).collect()
 }
 
-impl Reference {
-    fn find(&self, envelope: &Schema) -> Option<Found> {
-        let place = |schema: &Schema, name: &str| schema.fields().iter().position(|field| field.name() == name);
-        let nested = || {
-            let outer = place(envelope, self.parent.as_ref()?)?;
-            Some((outer, Some(place(envelope.fields()[outer].schema(), &self.field)?)))
-        };
-        let (outer, inner) = nested().or_else(|| Some((place(envelope, &self.field)?, None)))?;
-        let parent = envelope.fields()[outer].schema();
-        let schema = inner.map_or(parent, |at| parent.fields()[at].schema());
-        Some(Found { new: Field::new(&self.new_name, schema.with_type(schema.ty().clone()).optional()), outer, inner })
+impl Additions<Reference> {
+    /// Leaves out the references that lead nowhere.
+    fn resolve(&self, envelope: &Schema) -> Additions<Resolved> {
+        let resolve = |references: &[Reference]| references.iter().filter_map(|one| one.resolve(envelope)).collect();
+        Additions { fields: resolve(&self.fields), headers: resolve(&self.headers) }
     }
 }
 
-impl Found {
+impl Reference {
+    fn resolve(&self, envelope: &Schema) -> Option<Resolved> {
+        let index_of = |schema: &Schema, name: &str| schema.fields().iter().position(|field| field.name() == name);
+        let nested = || {
+            let outer = index_of(envelope, self.parent.as_ref()?)?;
+            Some((outer, Some(index_of(envelope.fields()[outer].schema(), &self.field)?)))
+        };
+        let (outer, inner) = nested().or_else(|| Some((index_of(envelope, &self.field)?, None)))?;
+        let parent = envelope.fields()[outer].schema();
+        let schema = inner.map_or(parent, |at| parent.fields()[at].schema());
+        Some(Resolved {
+            new_field: Field::new(&self.new_name, schema.with_type(schema.ty().clone()).optional()),
+            outer,
+            inner,
+        })
+    }
+}
+
+impl Resolved {
     fn value<'a>(&'a self, envelope: &Members<'a>) -> Result<Datum<'a>> {
         let outer = envelope.0[self.outer].1;
         let found = match self.inner {
             Some(at) => children(outer)?.get(at).copied().unwrap_or_default(),
             None => outer,
         };
-        Ok(found.with_schema(self.new.schema()))
+        Ok(found.with_schema(self.new_field.schema()))
     }
 }
 
 impl ExtractNewRecordState {
     fn new(config: &Config) -> Result<Self, Problem> {
         old_keys::refuse(config, &[("operation.header", "add.headers"), ("add.source.fields", "add.fields")])?;
-        let has_old_keys =
-            config.given(MODE).is_none() && [OLD_MODE, OLD_DROP].iter().any(|key| config.given(key).is_some());
-        let (on_delete, keeps_tombstones) = match (config.chosen(MODE).as_str(), config.chosen(OLD_MODE).as_str()) {
-            (_, "rewrite") if has_old_keys => (OnDelete::Rewrite, config.is(OLD_DROP, "false")),
-            (_, "none") if has_old_keys => (OnDelete::Null, config.is(OLD_DROP, "false")),
-            _ if has_old_keys => (OnDelete::Drop, config.is(OLD_DROP, "false")),
-            ("drop", _) => (OnDelete::Drop, false),
-            ("rewrite", _) => (OnDelete::Rewrite, false),
-            ("rewrite-with-tombstone", _) => (OnDelete::Rewrite, true),
-            ("delete-to-tombstone", _) => (OnDelete::Tombstone, false),
+        let (on_delete, keeps_tombstones) = match config.chosen(MODE).as_str() {
+            "" if has_old_keys(config) => {
+                let on_delete = match config.chosen(OLD_MODE).as_str() {
+                    "rewrite" => OnDelete::Rewrite,
+                    "none" => OnDelete::Null,
+                    _ => OnDelete::Drop,
+                };
+                (on_delete, config.is(OLD_DROP, "false"))
+            }
+            "drop" => (OnDelete::Drop, false),
+            "rewrite" => (OnDelete::Rewrite, false),
+            "rewrite-with-tombstone" => (OnDelete::Rewrite, true),
+            "delete-to-tombstone" => (OnDelete::Tombstone, false),
             _ => (OnDelete::Null, false),
         };
         Ok(Self {
             on_delete,
             keeps_tombstones,
-            fills_defaults: config.is_on(FILL),
+            fills_defaults: config.is_on(FILL_DEFAULTS),
             is_strict: config.is_strict(),
             route_by: config.given("route.by.field").map(Into::into),
-            references: [references(config, "add.fields")?, references(config, "add.headers")?],
+            references: Additions {
+                fields: references(config, "add.fields")?,
+                headers: references(config, "add.headers")?,
+            },
             drop_header: config.given("drop.fields.header.name").map(Into::into),
             drops_from_key: config.is_on("drop.fields.from.key"),
             drops_only_optional: config.is_on("drop.fields.keep.schema.compatible"),
-            found: Cache::default(),
-            values: Cache::default(),
-            keys: Cache::default(),
-            string: Schema::new(Type::String).into(),
+            resolved: SchemaCache::default(),
+            value_schemas: SchemaCache::default(),
+            key_schemas: SchemaCache::default(),
+            string_schema: Schema::new(Type::String).into(),
         })
     }
 
-    fn names_to_drop(&self, record: Record<'_>) -> Result<Vec<String>> {
+    fn dropped(&self, record: Record<'_>) -> Result<Dropped> {
         let header =
             self.drop_header.as_ref().and_then(|wanted| record.headers().find(|(name, _)| *name == wanted.as_bytes()));
-        Ok(children(header.map_or(Datum::NULL, |(_, names)| names))?
-            .into_iter()
-            .map(plain_text)
-            .collect::<Result<_, _>>()?)
+        let names = children(header.map_or(Datum::NULL, |(_, names)| names))?.into_iter().map(plain_text);
+        Ok(Dropped { names: names.collect::<Result<_, _>>()?, only_if_optional: self.drops_only_optional })
+    }
+
+    fn topic<'a>(&self, record: Record<'a>, columns: &Members<'a>) -> Result<&'a str> {
+        let Some(name) = &self.route_by else { return Ok(record.topic()) };
+        if !columns.has(name) {
+            return Err(Error::bad_record(format!("the row has no field {name} to route by")));
+        }
+        Ok(columns.text(name).filter(|topic| !topic.trim().is_empty()).unwrap_or(record.topic()))
     }
 
     /// Whoever drops deletes has accepted that rows stay downstream.
@@ -153,19 +217,95 @@ impl ExtractNewRecordState {
                  To go on without truncates, set skipped.operations=t in the source, or errors.strict=false here"
             )));
         }
-        tally::add("truncates_dropped", 1, Level::Info, "ExtractNewRecordState drops an event that has no row");
+        counters::add("truncates_dropped", 1, Level::Info, "ExtractNewRecordState drops an event that has no row");
         Ok(())
     }
 
     fn pass_tombstone(&self, record: Record<'_>, out: &mut Outputs<'_>) -> Result<()> {
-        let mut operations = self.references[1].iter().filter(|reference| reference.field == "op");
-        let pushed = out.push(record.topic(), record.key(), record.value())?;
-        operations
-            .try_fold(pushed, |pushed, reference| {
-                pushed.header(&reference.new_name, Datum::text("d").with_schema(&self.string))
-            })
-            .map(drop)
+        let mut pushed = out.push(record.topic(), record.key(), record.value())?;
+        for reference in self.references.headers.iter().filter(|reference| reference.field == "op") {
+            pushed = pushed.header(&reference.new_name, Datum::text("d").with_schema(&self.string_schema))?;
+        }
+        Ok(())
     }
+
+    /// Pushes the row of a change event, whose value has this schema and these fields.
+    fn unwrap(
+        &mut self,
+        record: Record<'_>,
+        schema: &SchemaRef,
+        envelope: &Members<'_>,
+        out: &mut Outputs<'_>,
+    ) -> Result<()> {
+        let is_delete = envelope.get("after").is_null();
+        let row = envelope.get(if is_delete { "before" } else { "after" });
+        let Some(row_schema) = row.schema.filter(|_| !row.is_null()) else {
+            return self.drop_truncate(record.topic());
+        };
+        if is_delete && self.on_delete == OnDelete::Drop {
+            return Ok(());
+        }
+        let columns = Members::of(row)?;
+        let dropped = self.dropped(record)?;
+        let topic = self.topic(record, &columns)?;
+        let additions = self.resolved.get(schema, (), || self.references.resolve(schema));
+        let marks_deletes = self.on_delete == OnDelete::Rewrite;
+        // Debezium fills in defaults wherever it drops a field, whatever its setting says.
+        let fills_when_dropping = self.fills_defaults || !self.is_strict;
+        let fills_defaults =
+            (marks_deletes && self.fills_defaults) || (fills_when_dropping && !dropped.keeps_all(row_schema));
+
+        let mut values = dropped.kept_values(row_schema, &columns, fills_defaults)?;
+        if marks_deletes {
+            values.push(if is_delete { PACKED_TRUE } else { PACKED_FALSE }.into());
+        }
+        for added in &additions.fields {
+            values.push(packed(added.value(envelope)?).into());
+        }
+        let value_bytes = pack_struct(&values);
+        let value = match self.on_delete {
+            OnDelete::Null if is_delete => envelope.get("after"),
+            OnDelete::Tombstone if is_delete => Datum::NULL,
+            on_delete => {
+                let make = || value_schema(row_schema, &dropped, on_delete, &additions.fields);
+                let made = self.value_schemas.get(schema, (is_delete, dropped.names.clone()), make);
+                Datum::msgpack(&value_bytes).with_schema(made.as_ref().map_err(Error::clone)?)
+            }
+        };
+
+        let mut key = record.key();
+        let key_bytes;
+        if let Some(old) = key.schema.filter(|old| self.drops_from_key && !key.is_null() && !dropped.keeps_all(old)) {
+            key_bytes = pack_struct(&dropped.kept_values(old, &Members::of(key)?, fills_when_dropping)?);
+            let make = || old.with_type(Type::Struct(dropped.kept_fields(old))).into();
+            key = Datum::msgpack(&key_bytes).with_schema(self.key_schemas.get(old, dropped.names.clone(), make));
+        }
+
+        let mut pushed = out.push(topic, key, value)?;
+        for header in &additions.headers {
+            pushed = pushed.header(header.new_field.name(), header.value(envelope)?)?;
+        }
+        Ok(())
+    }
+}
+
+fn value_schema(row: &Schema, dropped: &Dropped, on_delete: OnDelete, added: &[Resolved]) -> Result<SchemaRef> {
+    let mut fields = dropped.kept_fields(row);
+    if on_delete == OnDelete::Rewrite {
+        fields.push(Field::new("__deleted", optional(Type::String)));
+    }
+    fields.extend(added.iter().map(|added| added.new_field.clone()));
+    let schema = row.with_type(Type::Struct(fields));
+    if let Some(name) = repeated_name(&schema) {
+        return Err(Error::bad_record(format!(
+            "the row would have two fields named {name}. Change add.fields.prefix, or add the field as FIELD:NAME"
+        )));
+    }
+    Ok(schema.into())
+}
+
+fn has_old_keys(config: &Config) -> bool {
+    config.given(OLD_MODE).is_some() || config.given(OLD_DROP).is_some()
 }
 
 impl Plugin for ExtractNewRecordState {
@@ -179,19 +319,23 @@ impl Plugin for ExtractNewRecordState {
                 .one_of_ignoring_case(&modes),
             text(OLD_MODE, "The older key for a delete. It counts if the new one is not set.")
                 .one_of_ignoring_case(&["drop", "rewrite", "none"]),
-            Key::new(OLD_DROP, KeyType::Boolean, "Likewise, for a tombstone."),
+            Key::new(OLD_DROP, KeyType::Boolean, "The older key for whether tombstones are dropped."),
             Key::new(
                 "add.fields",
                 KeyType::List,
                 "Fields of the envelope to add to the row, such as op,table,source.ts_ms:time.",
             ),
-            text("add.fields.prefix", "Starts their names.").default("__"),
-            Key::new("add.headers", KeyType::List, "Likewise, to add as headers."),
-            text("add.headers.prefix", "Starts their names.").default("__"),
+            text("add.fields.prefix", "The start of each added field's name.").default("__"),
+            Key::new(
+                "add.headers",
+                KeyType::List,
+                "Fields of the envelope to add as headers, written as in add.fields.",
+            ),
+            text("add.headers.prefix", "The start of each added header's name.").default("__"),
             text("route.by.field", "A field of the row that names the topic."),
-            flag(FILL, false, "Whether a null in a rewritten row becomes its field's default."),
+            flag(FILL_DEFAULTS, false, "Whether a null in a rewritten row becomes its field's default."),
             text("drop.fields.header.name", "A header with a list of the fields to drop."),
-            flag("drop.fields.from.key", false, "Whether they are dropped from the key too."),
+            flag("drop.fields.from.key", false, "Whether those fields are dropped from the key too."),
             flag("drop.fields.keep.schema.compatible", true, "Whether only optional fields are dropped."),
         ]
     }
@@ -201,8 +345,7 @@ impl Plugin for ExtractNewRecordState {
     }
 
     fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
-        let has_old_keys = [OLD_MODE, OLD_DROP].iter().any(|key| config.given(key).is_some());
-        let mut notes = Vec::from_iter(match (config.given(MODE), has_old_keys, is_before(version, [3, 2])) {
+        let mut notes = Vec::from_iter(match (config.given(MODE), has_old_keys(config), is_before(version, [3, 2])) {
             (None, false, true) => Some(format!(
                 "a delete becomes a tombstone, where Debezium 3.1 drops it. To keep that, set {MODE}=drop"
             )),
@@ -213,7 +356,7 @@ impl Plugin for ExtractNewRecordState {
         });
         let own = Self::new(config)?;
         if own.on_delete == OnDelete::Rewrite && !own.fills_defaults {
-            notes.push(format!("a null stays null. To put the field's default in its place, set {FILL}=true"));
+            notes.push(format!("a null stays null. To put the field's default in its place, set {FILL_DEFAULTS}=true"));
         }
         if own.is_strict && own.on_delete != OnDelete::Drop {
             notes.push(
@@ -230,94 +373,14 @@ impl Transform for ExtractNewRecordState {
     }
 
     fn apply(&mut self, record: Record<'_>, out: &mut Outputs<'_>) -> Result<()> {
-        let (schema, envelope) = match envelope::open(record.value())? {
-            Some(opened) => opened,
+        match envelope::open(record.value())? {
+            Some((schema, envelope)) => self.unwrap(record, schema, &envelope, out)?,
             None if !record.value().is_null() => {
                 out.keep();
-                return Ok(());
             }
-            None if self.keeps_tombstones => return self.pass_tombstone(record, out),
-            None => return Ok(()),
-        };
-        let is_delete = envelope.get("after").is_null();
-        let row = envelope.get(if is_delete { "before" } else { "after" });
-        let Some(row_schema) = row.schema.filter(|_| !row.is_null()) else {
-            return self.drop_truncate(record.topic());
-        };
-        if is_delete && self.on_delete == OnDelete::Drop {
-            return Ok(());
+            None if self.keeps_tombstones => self.pass_tombstone(record, out)?,
+            None => {}
         }
-        let (columns, dropped, only_optional) =
-            (Members::of(row)?, self.names_to_drop(record)?, self.drops_only_optional);
-        let keeps = |field: &Field| {
-            !dropped.iter().any(|name| name == field.name()) || (only_optional && !field.schema().is_optional())
-        };
-        let topic = match &self.route_by {
-            Some(name) if !columns.has(name) => {
-                return Err(Error::bad_record(format!("the row has no field {name} to route by")));
-            }
-            Some(name) => columns.text(name).filter(|topic| !topic.trim().is_empty()),
-            None => None,
-        };
-        let find =
-            |references: &Vec<Reference>| references.iter().filter_map(|reference| reference.find(schema)).collect();
-        let [added, headers] = self.found.get(schema, (), || self.references.each_ref().map(find));
-        let is_marked = self.on_delete == OnDelete::Rewrite;
-        // Debezium fills in defaults wherever it drops a field, whatever its key says.
-        let fills_when_dropping = self.fills_defaults || !self.is_strict;
-        let fills_defaults =
-            (is_marked && self.fills_defaults) || (fills_when_dropping && !row_schema.fields().iter().all(keeps));
-        let mut parts = kept_parts(row_schema, &columns, keeps, fills_defaults)?;
-        parts.extend(is_marked.then_some(Cow::Borrowed(if is_delete { &b"\xa4true"[..] } else { b"\xa5false" })));
-        for found in added {
-            parts.push(packed(found.value(&envelope)?).into());
-        }
-        let (bytes, make_schema) = (assemble(&parts), || {
-            let own = row_schema.fields().iter().filter(|field| keeps(field)).cloned();
-            let fields = own
-                .chain(is_marked.then(|| Field::new("__deleted", optional(Type::String))))
-                .chain(added.iter().map(|found| found.new.clone()));
-            let schema = row_schema.with_type(Type::Struct(fields.collect()));
-            match repeated_name(&schema) {
-                Some(name) => Err(Error::bad_record(format!(
-                    "the row would have two fields named {name}. Change add.fields.prefix, or add the field as FIELD:NAME"
-                ))),
-                None => Ok(schema.into()),
-            }
-        });
-        let value = match self.on_delete {
-            OnDelete::Null if is_delete => envelope.get("after"),
-            OnDelete::Tombstone if is_delete => Datum::NULL,
-            _ => {
-                let made = self.values.get(schema, (is_delete, dropped.clone()), make_schema);
-                Datum::msgpack(&bytes).with_schema(made.as_ref().map_err(Error::clone)?)
-            }
-        };
-        let (mut key, key_bytes) = (record.key(), std::cell::OnceCell::new());
-        if let Some(old) =
-            key.schema.filter(|old| self.drops_from_key && !key.is_null() && !old.fields().iter().all(keeps))
-        {
-            let (parts, kept) = (
-                kept_parts(old, &Members::of(key)?, keeps, fills_when_dropping)?,
-                old.fields().iter().filter(|field| keeps(field)).cloned(),
-            );
-            let schema = self.keys.get(old, dropped.clone(), || old.with_type(Type::Struct(kept.collect())).into());
-            key = Datum::msgpack(key_bytes.get_or_init(|| assemble(&parts))).with_schema(schema);
-        }
-        let pushed = out.push(topic.unwrap_or(record.topic()), key, value)?;
-        headers
-            .iter()
-            .try_fold(pushed, |pushed, found| pushed.header(found.new.name(), found.value(&envelope)?))
-            .map(drop)
+        Ok(())
     }
-}
-
-fn kept_parts<'a>(
-    schema: &Schema,
-    values: &Members<'a>,
-    keeps: impl Fn(&Field) -> bool,
-    fills_defaults: bool,
-) -> Result<Vec<Cow<'a, [u8]>>> {
-    let kept = schema.fields().iter().zip(&values.0).filter(|(field, _)| keeps(field));
-    kept.map(|(_, (_, value))| if fills_defaults { or_default(*value) } else { Ok(packed(*value).into()) }).collect()
 }

@@ -1,59 +1,40 @@
-//! Vectors from an endpoint that speaks OpenAI's embeddings API.
+//! Gets vectors from an endpoint that speaks OpenAI's embeddings API.
 
 use std::collections::HashMap;
 
-use ferrule_plugin_lib::settings::{Read, flag, millis, text};
-use ferrule_plugin_lib::web;
+use ferrule_lib_common::settings::ConfigExt;
+use ferrule_lib_http::{self as web, LOG_ANSWERS};
 use ferrule_sdk::model::ErrorKind;
 use ferrule_sdk::prelude::*;
 use serde::Deserialize;
 
-use crate::answers;
+use crate::settings::{
+    API_KEY, BATCH_SIZE, DIMENSIONS, EMBEDDING_URL, FACTOR, INITIAL_DELAY, JITTER, MAX_DELAY, MAX_RETRIES, MODEL,
+    TIMEOUT,
+};
 
-const URL: &str = "embedding.url";
-const MODEL: &str = "embedding.model";
-const API_KEY: &str = "embedding.api.key";
-const DIMENSIONS: &str = "embedding.dimensions";
-const BATCH_SIZE: &str = "embedding.batch.size";
-const TIMEOUT: &str = "embedding.timeout.ms";
-const MAX_RETRIES: &str = "embedding.max.retries";
-const INITIAL_DELAY: &str = "embedding.retry.initial.delay.ms";
-const MAX_DELAY: &str = "embedding.retry.max.delay.ms";
-const FACTOR: &str = "embedding.retry.backoff.factor";
-const JITTER: &str = "embedding.retry.jitter";
-/// Every model takes it.
+/// A text that every model takes.
 const PROBE: &str = "test";
-
-pub fn keys() -> Vec<Key> {
-    let int = |name, about| Key::new(name, KeyType::Int, about);
-    vec![
-        text(URL, "The endpoint's base, such as https://api.openai.com/v1.").required().grants(Grant::Url(Vec::new())),
-        text(MODEL, "The model's name.").required().non_empty(),
-        Key::new(API_KEY, KeyType::Password, "Sent as a bearer token."),
-        int(DIMENSIONS, "For a model that can shorten its vectors.").between(1, 16_000),
-        int(BATCH_SIZE, "The most texts in one request.").default(32).between(1, 512),
-        int(TIMEOUT, "How long one request may take.").default(60_000).at_least(1),
-        int(MAX_RETRIES, "How many retries in a row before the task fails. -1 is no limit.").default(-1).at_least(-1),
-        millis(INITIAL_DELAY, 1000, "The wait before the first retry."),
-        millis(MAX_DELAY, 60_000, "The longest wait, unless Retry-After asks for more."),
-        Key::new(FACTOR, KeyType::Double, "What each wait is multiplied by.").default(2).between(1, 100),
-        flag(JITTER, true, "Whether each wait is multiplied by 0.5 to 1.5, at random."),
-    ]
-}
 
 pub struct Embedder {
     pub batch_size: usize,
     config: Config,
     url: String,
     headers: Vec<(String, String)>,
-    /// Failures in a row.
+    /// How many requests in a row have failed.
     retries: u32,
-    /// Of the batch in hand, so that they outlast a retry. The error is the endpoint's refusal.
+    /// The vector or the refusal for each text of the present batch, so that a retry does not ask again.
     known: HashMap<String, Result<Vec<f32>, String>>,
 }
 
+enum Outcome {
+    Vectors(Vec<Vec<f32>>),
+    /// At least one of the texts is at fault.
+    Refused(String),
+}
+
 #[derive(Deserialize)]
-struct Answer {
+struct EmbeddingResponse {
     data: Vec<Embedding>,
 }
 
@@ -63,23 +44,24 @@ struct Embedding {
     embedding: Vec<f32>,
 }
 
-fn vectors(body: &[u8], count: usize) -> Option<Vec<Vec<f32>>> {
-    let mut data = serde_json::from_slice::<Answer>(body).ok()?.data;
+/// Returns `None` unless there are `count` finite vectors of one length.
+fn parse_vectors(body: &[u8], count: usize) -> Option<Vec<Vec<f32>>> {
+    let mut data = serde_json::from_slice::<EmbeddingResponse>(body).ok()?.data;
     data.sort_by_key(|item| item.index);
     let width = data.first()?.embedding.len();
-    let is_sound = |(at, item): (usize, &Embedding)| {
+    let is_valid = |(at, item): (usize, &Embedding)| {
         item.index.is_none_or(|index| index == at)
             && item.embedding.len() == width
             && item.embedding.iter().all(|n| n.is_finite())
     };
-    (data.len() == count && width > 0 && data.iter().enumerate().all(is_sound))
+    (data.len() == count && width > 0 && data.iter().enumerate().all(is_valid))
         .then(|| data.into_iter().map(|item| item.embedding).collect())
 }
 
 impl Embedder {
     pub fn new(config: &Config) -> Result<Self, Problem> {
-        let written = config.given(URL).unwrap_or_default();
-        web::check_url(URL, written)?;
+        let written = config.given(EMBEDDING_URL).unwrap_or_default();
+        web::check_url(EMBEDDING_URL, written)?;
         let (base, query) = written.split_at(written.find('?').unwrap_or(written.len()));
         Ok(Self {
             batch_size: config.get(BATCH_SIZE).unwrap_or(1),
@@ -95,7 +77,7 @@ impl Embedder {
         })
     }
 
-    /// What two vectors must share to be comparable.
+    /// Names the model and its dimensions, which two vectors must share to be comparable.
     pub fn model(&self) -> String {
         let width = self.config.given(DIMENSIONS).map(|width| format!(" at {width} dimensions"));
         format!("{}{}", self.config.given(MODEL).unwrap_or_default(), width.unwrap_or_default())
@@ -119,61 +101,71 @@ impl Embedder {
 
     /// Afterwards each text has a vector or a refusal.
     pub fn embed(&mut self, texts: &[&str]) -> Result<()> {
-        texts.chunks(self.batch_size).try_for_each(|texts| self.embed_together(texts))
+        self.embed_in_chunks(texts, self.batch_size)
     }
 
-    /// Halves what is refused until it is one text.
-    fn embed_together(&mut self, texts: &[&str]) -> Result<()> {
-        match (self.ask(texts)?, texts) {
-            (Ok(vectors), _) => {
-                self.known.extend(texts.iter().map(ToString::to_string).zip(vectors.into_iter().map(Ok)))
+    /// Halves a chunk that is refused until it is one text.
+    fn embed_in_chunks(&mut self, texts: &[&str], chunk_size: usize) -> Result<()> {
+        for chunk in texts.chunks(chunk_size) {
+            match (self.request(chunk)?, chunk) {
+                (Outcome::Vectors(vectors), _) => {
+                    self.known.extend(chunk.iter().map(ToString::to_string).zip(vectors.into_iter().map(Ok)));
+                }
+                (Outcome::Refused(refusal), [only]) => {
+                    self.check_model()?;
+                    let reason = format!("{refusal} to this row's content of {} bytes", only.len());
+                    self.known.insert(only.to_string(), Err(reason));
+                }
+                (Outcome::Refused(_), _) => self.embed_in_chunks(chunk, chunk.len().div_ceil(2))?,
             }
-            (Err(refusal), [only]) => {
-                // Some servers answer a wrong model as they do a wrong text.
-                let remedy = |refusal| {
-                    Error::bad_config(format!("{refusal}, whatever the text. Check {MODEL} and {DIMENSIONS}"))
-                };
-                self.ask(&[PROBE])?.map_err(remedy)?;
-                self.known
-                    .insert(only.to_string(), Err(format!("{refusal} to this row's content of {} bytes", only.len())));
-            }
-            (Err(_), _) => return texts.chunks(texts.len().div_ceil(2)).try_for_each(|half| self.embed_together(half)),
         }
         Ok(())
     }
 
-    /// The inner error is a refusal of the request's body.
-    fn ask(&mut self, texts: &[&str]) -> Result<Result<Vec<Vec<f32>>, String>> {
+    /// Some servers answer a wrong model as they do a wrong text, and only a harmless text tells the two apart.
+    fn check_model(&mut self) -> Result<()> {
+        match self.request(&[PROBE])? {
+            Outcome::Vectors(_) => Ok(()),
+            Outcome::Refused(refusal) => {
+                Err(Error::bad_config(format!("{refusal}, whatever the text. Check {MODEL} and {DIMENSIONS}")))
+            }
+        }
+    }
+
+    fn request(&mut self, texts: &[&str]) -> Result<Outcome> {
         let mut body = json!({ "model": self.config.given(MODEL), "input": texts, "encoding_format": "float" });
         if let Some(dimensions) = self.config.optional::<u32>(DIMENSIONS)? {
             body["dimensions"] = dimensions.into();
         }
         runtime::count("embedding_requests", 1);
-        let response = match web::send(&self.url, &self.headers, &body, self.config.duration(TIMEOUT)) {
+        let response = match web::send_json(&self.url, &self.headers, &body, self.config.duration(TIMEOUT)) {
             Err(error) if error.kind == ErrorKind::Retriable => {
                 return Err(self.back_off(format!("the embedding endpoint: {error}"), None));
             }
             sent => sent?,
         };
-        let may_quote = texts == [PROBE] || answers::are_logged(&self.config);
-        let complaint = || format!("the embedding endpoint answers {}", answers::describe(&response, may_quote));
-        if web::may_pass(response.status) {
-            return Err(self.back_off(complaint(), web::retry_after(&response)));
+        let may_quote = texts == [PROBE] || self.config.is_on(LOG_ANSWERS);
+        let cause = || {
+            let answer = if may_quote { web::status_and_message(&response, &[]) } else { web::status_only(&response) };
+            format!("the embedding endpoint answers {answer}")
+        };
+        if web::is_retriable(response.status) {
+            return Err(self.back_off(cause(), web::retry_after(&response)));
         }
         self.retries = 0;
         match response.status {
-            200..300 => vectors(&response.body, texts.len()).map(Ok).ok_or_else(|| {
+            200..300 => parse_vectors(&response.body, texts.len()).map(Outcome::Vectors).ok_or_else(|| {
                 Error::bad_config(format!(
-                    "the embedding endpoint's answer is not one vector for each text. Check {URL}"
+                    "the embedding endpoint's answer is not one vector for each text. Check {EMBEDDING_URL}"
                 ))
             }),
-            status if web::blames_the_body(status) => Ok(Err(complaint())),
-            _ => Err(Error::bad_config(format!("{}. Check {URL}, {MODEL} and {API_KEY}", complaint()))),
+            status if web::is_bad_body(status) => Ok(Outcome::Refused(cause())),
+            _ => Err(Error::bad_config(format!("{}. Check {EMBEDDING_URL}, {MODEL} and {API_KEY}", cause()))),
         }
     }
 
     /// The worker does the waiting, so the task can be paused and stopped meanwhile, and shows the cause.
-    fn back_off(&mut self, cause: String, asked: Option<Duration>) -> Error {
+    fn back_off(&mut self, cause: String, retry_after: Option<Duration>) -> Error {
         let config = &self.config;
         if config.get::<u32>(MAX_RETRIES).is_ok_and(|limit| self.retries >= limit) {
             return Error::fatal(format!(
@@ -184,9 +176,9 @@ impl Embedder {
         let growth = config.get(FACTOR).unwrap_or(1f64).powi(self.retries.min(100) as i32);
         let seconds =
             (config.duration(INITIAL_DELAY).as_secs_f64() * growth).min(config.duration(MAX_DELAY).as_secs_f64());
-        let chance = getrandom::u32().ok().filter(|_| config.is_on(JITTER));
-        let jitter = chance.map_or(1.0, |chance| 0.5 + f64::from(chance) / f64::from(u32::MAX));
-        runtime::retry_after(Duration::from_secs_f64(seconds * jitter).max(asked.unwrap_or_default()));
+        let random = getrandom::u32().ok().filter(|_| config.is_on(JITTER));
+        let jitter = random.map_or(1.0, |random| 0.5 + f64::from(random) / f64::from(u32::MAX));
+        runtime::retry_after(Duration::from_secs_f64(seconds * jitter).max(retry_after.unwrap_or_default()));
         self.retries = self.retries.saturating_add(1);
         Error::retriable(cause)
     }
@@ -198,12 +190,16 @@ mod tests {
     use ferrule_sdk::testing::serve_http;
 
     use super::*;
+    use crate::settings::embedding_keys;
 
     fn embedder(more: &[(&str, &str)]) -> Embedder {
-        let pairs = [&[(URL, "http://embedder/v1/?v=1"), (MODEL, "m")], more].concat();
+        let pairs = [&[(EMBEDDING_URL, "http://embedder/v1/?v=1"), (MODEL, "m")], more].concat();
         Embedder::new(
-            &Config::new(&keys(), pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
-                .unwrap(),
+            &Config::new(
+                &embedding_keys(),
+                pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+            )
+            .unwrap(),
         )
         .unwrap()
     }

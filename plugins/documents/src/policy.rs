@@ -3,40 +3,28 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use ferrule_plugin_lib::settings::{Read, choice, flag, text};
-use ferrule_plugin_lib::template::Template;
+use ferrule_lib_common::settings::ConfigExt;
+use ferrule_lib_common::template::Template;
 use ferrule_sdk::model::Alterations;
 use ferrule_sdk::model::config::with_prefix;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-pub const TEMPLATE: &str = "content.template";
-pub const EXCLUDE: &str = "exclude.fields";
-pub const STRATEGY: &str = "id.strategy";
-pub const PK_FIELDS: &str = "pk.fields";
-pub const ID_PREFIX: &str = "id.prefix";
-const INCLUDE: &str = "include.fields";
-pub const METADATA: &str = "metadata.fields";
-const EXTRA: &str = "extra.metadata";
-const SOFT_DELETE: &str = "soft.delete";
+use crate::settings::{
+    EXCLUDE, EXTRA, ID_PREFIX, INCLUDE, METADATA, PK_FIELDS, SOFT_DELETE, STRATEGY, TEMPLATE, policy_keys,
+};
+
 /// The metadata that the sink adds.
 pub const SYSTEM_NAMES: [&str; 6] = ["_table", "_schema", "_doc_id", "_op", "_ts_ms", "_is_deleted"];
 
-pub fn keys() -> Vec<Key> {
-    let list = |name, about| Key::new(name, KeyType::List, about);
-    vec![
-        text(TEMPLATE, "The text to embed, with $name or ${name} for a field. The default is a line for each field."),
-        list(INCLUDE, "The fields of the default content and metadata. The default is all."),
-        list(EXCLUDE, "Fields that appear nowhere."),
-        list(METADATA, "The fields to store as metadata, if not those of the default content. It may be empty."),
-        list(EXTRA, "Further metadata, each as name:text."),
-        choice(STRATEGY, &["table_pk", "composite"], "Whether an id holds the key's values, or their hash."),
-        list(PK_FIELDS, "The key's fields in order, or for records with no key, the row's."),
-        text(ID_PREFIX, "Goes before each id."),
-        flag(SOFT_DELETE, false, "Whether a deleted row's document stays, marked _is_deleted."),
-    ]
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub name: &'a str,
+    /// Whether `ExtractNewRecordState` has added it, so that it is no column of the table.
+    pub is_added: bool,
 }
 
+/// How one table's rows become documents.
 pub struct Policy {
     pub template: Option<Template>,
     pub include: Vec<String>,
@@ -51,7 +39,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// `prefix` is that of the keys as they were written.
+    /// `prefix` is what the operator wrote before the keys, which errors repeat.
     fn read(config: &Config, prefix: &str) -> Result<Self, Problem> {
         let list = |key| Vec::from_iter(config.list(key).into_iter().filter(|name| !name.is_empty()));
         let invalid = |key, reason: &str| {
@@ -84,36 +72,38 @@ impl Policy {
         let in_lists = [(INCLUDE, &policy.include[..]), (METADATA, policy.metadata.as_deref().unwrap_or_default())];
         let in_lists = in_lists.into_iter().flat_map(|(key, names)| names.iter().map(move |name| (key, name)));
         let conflict = in_template.chain(in_lists).find(|(_, name)| policy.excludes(name));
-        match conflict.map(|(key, name)| invalid(key, &format!("{name} is in {EXCLUDE}, so it may appear nowhere"))) {
-            Some(problem) => Err(problem),
-            None => Ok(policy),
+        if let Some((key, name)) = conflict {
+            return Err(invalid(key, &format!("{name} is in {EXCLUDE}, so it may appear nowhere")));
         }
+        Ok(policy)
     }
 
-    /// In any letter case, so that a slip hides too much and not too little.
+    /// Letter case is ignored, so that a mistake hides too much rather than too little.
     pub fn excludes(&self, field: &str) -> bool {
         self.exclude
             .iter()
             .any(|name| name.chars().flat_map(char::to_lowercase).eq(field.chars().flat_map(char::to_lowercase)))
     }
 
-    /// Fields that start with two underscores are what transforms say about a row.
-    pub fn includes(&self, field: &str) -> bool {
-        if self.include.is_empty() { !field.starts_with("__") } else { self.include.iter().any(|name| name == field) }
+    /// Whether the field is in the default content.
+    pub fn includes(&self, field: Field<'_>) -> bool {
+        if self.include.is_empty() { !field.is_added } else { self.include.iter().any(|name| name == field.name) }
     }
 
-    pub fn is_metadata(&self, field: &str) -> bool {
-        self.metadata.as_ref().map_or_else(|| self.includes(field), |names| names.iter().any(|name| name == field))
+    pub fn is_metadata(&self, field: Field<'_>) -> bool {
+        self.metadata.as_ref().map_or_else(|| self.includes(field), |names| names.iter().any(|name| name == field.name))
     }
 
-    pub fn uses(&self, field: &str) -> bool {
-        let in_template = |template: &Template| template.names().any(|name| name == field);
-        !self.excludes(field)
+    /// Whether the field is in the content or in the metadata.
+    pub fn uses(&self, field: Field<'_>) -> bool {
+        let in_template = |template: &Template| template.names().any(|name| name == field.name);
+        !self.excludes(field.name)
             && (self.is_metadata(field) || self.template.as_ref().map_or_else(|| self.includes(field), in_template))
     }
 }
 
-/// An exclusion under a misspelled table would let its field through. A transform may rename the topics, though.
+/// An exclusion under a misspelled table would let its field through.
+/// With transforms nothing is checked, since one may rename the topics.
 pub fn check_exclusions_apply(config: &Config) -> Result<(), Problem> {
     let topics = config.list("topics");
     if topics.is_empty() || config.given("transforms").is_some() {
@@ -134,13 +124,14 @@ fn is_read(table: &str, topics: &[String]) -> bool {
 
 pub struct Policies {
     default: Rc<Policy>,
-    /// By the table's name in lower case.
+    /// The policies of tables that have their own, by their names in lower case.
     tables: BTreeMap<String, Rc<Policy>>,
 }
 
 impl Policies {
     pub fn read(config: &Config) -> Result<Self, Problem> {
-        let (keys, mut overrides) = (keys(), BTreeMap::<String, (String, Settings)>::new());
+        let keys = policy_keys();
+        let mut overrides = BTreeMap::<String, (String, Settings)>::new();
         for (rest, value) in with_prefix(config.settings(), "table.") {
             let Some((table, key)) =
                 rest.split_once('.').and_then(|(table, own)| Some((table, keys.iter().find(|key| key.name == own)?)))
@@ -162,8 +153,9 @@ impl Policies {
         }
         let mut tables = BTreeMap::new();
         for (table, (prefix, mut own)) in overrides {
-            own.entry(EXCLUDE.into())
-                .and_modify(|list| *list = format!("{},{list}", config.text(EXCLUDE).unwrap_or_default()));
+            if let Some(list) = own.get_mut(EXCLUDE) {
+                *list = format!("{},{list}", config.text(EXCLUDE).unwrap_or_default());
+            }
             let merged = Config::new(&keys, config.settings().clone().into_iter().chain(own).collect());
             let merged =
                 merged.map_err(|error| Problem::new(prefix.trim_end_matches('.'), format!("{prefix}*: {error}")))?;
@@ -176,8 +168,8 @@ impl Policies {
         self.tables.get(&table.to_lowercase()).unwrap_or(&self.default)
     }
 
-    /// Only a warning, since a transform may rename the topics.
-    pub fn note_unread(&self, topics: &[String]) {
+    /// This is only a warning, since a transform may rename the topics.
+    pub fn warn_of_unread_tables(&self, topics: &[String]) {
         for table in self.tables.keys().filter(|table| !topics.is_empty() && !is_read(table, topics)) {
             runtime::log(
                 Level::Warn,

@@ -1,7 +1,7 @@
 //! Kafka's file connectors: lines of a file to a topic, and topics to lines of a file.
 
+mod bookmark;
 mod lines;
-mod mark;
 mod sink;
 mod source;
 mod tail;

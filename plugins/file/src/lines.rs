@@ -1,4 +1,4 @@
-//! Splits a stream of bytes into lines, and keeps count of where it stands.
+//! Splits a stream of bytes into lines, and tracks its position.
 
 /// How many bytes are kept from the start and from before the position, to recognise the stream later.
 pub const CONTEXT: usize = 1024;
@@ -18,7 +18,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// `head` is what the stream starts with, and `context` what lies just before `position`. Neither passes it.
+    /// `head` is what the stream starts with, and `context` what lies just before `position`. Neither reaches past it.
     pub fn resume(position: u64, head: Vec<u8>, context: Vec<u8>) -> Self {
         Self { start: context.len(), searched: context.len(), buffer: context, position, head }
     }
@@ -28,11 +28,12 @@ impl Lines {
         self.position
     }
 
+    /// The bytes just before the position.
     pub fn context(&self) -> &[u8] {
         &self.buffer[self.start.saturating_sub(CONTEXT)..self.start]
     }
 
-    /// As long as `context`.
+    /// The first bytes of the stream, as many as `context` has.
     pub fn head(&self) -> &[u8] {
         &self.head[..self.context().len()]
     }
@@ -42,7 +43,7 @@ impl Lines {
         self.position + self.pending() as u64
     }
 
-    /// The bytes that no line has taken yet.
+    /// How many bytes no line has taken yet.
     pub fn pending(&self) -> usize {
         self.buffer.len() - self.start
     }
@@ -62,7 +63,7 @@ impl Lines {
     }
 
     pub fn next_line(&mut self) -> Option<&[u8]> {
-        // The CR of this CRLF was the last byte there was when its line was taken.
+        // The last line was taken at its CR, before this LF had been written.
         if self.start > 0 && self.buffer[self.start - 1..].starts_with(b"\r\n") {
             self.take(1, 0);
         }
@@ -76,7 +77,7 @@ impl Lines {
 
     /// Takes a last line that will never get its line end.
     pub fn rest(&mut self) -> Option<&[u8]> {
-        (self.pending() > 0).then(|| self.take(self.pending(), 0))
+        if self.pending() == 0 { None } else { Some(self.take(self.pending(), 0)) }
     }
 
     fn take(&mut self, len: usize, ending: usize) -> &[u8] {

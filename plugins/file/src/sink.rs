@@ -1,3 +1,5 @@
+//! The sink, which appends each value to a file as a line.
+
 use ferrule_sdk::console;
 use ferrule_sdk::files::{self, File, Mode};
 use ferrule_sdk::model::batch::Encoding;
@@ -5,7 +7,7 @@ use ferrule_sdk::model::{Alterations, text};
 use ferrule_sdk::prelude::*;
 
 pub struct FileSink {
-    /// `None` writes to standard output.
+    /// Without a file, lines go to standard output.
     output: Option<Output>,
     buffer: Vec<u8>,
     dates: text::Dates,
@@ -33,7 +35,8 @@ impl Sink for FileSink {
     fn put(&mut self, batch: &SinkBatch) -> Result<()> {
         self.buffer.clear();
         for record in batch.iter() {
-            let (value, line_start) = (record.value(), self.buffer.len());
+            let value = record.value();
+            let line_start = self.buffer.len();
             if matches!(value.encoding, Encoding::Text | Encoding::Bytes) {
                 self.buffer.extend_from_slice(value.bytes);
             } else if let Err(error) = text::write_with(self.dates, value, &mut self.buffer) {
@@ -50,7 +53,9 @@ impl Sink for FileSink {
     }
 
     fn flush(&mut self, current: Offsets) -> Result<Offsets> {
-        self.output.as_ref().map(Output::sync).transpose()?;
+        if let Some(output) = &self.output {
+            output.sync()?;
+        }
         Ok(current)
     }
 
@@ -64,13 +69,13 @@ struct Output {
     file: File,
     identity: (u64, u64),
     /// A crash or a failed write may have left half a line.
-    maybe_torn: bool,
+    may_end_mid_line: bool,
 }
 
 impl Output {
     fn open(path: &str) -> Result<Self> {
         let file = File::open(path, Mode::Append)?;
-        Ok(Self { path: path.into(), identity: file.status()?.identity, file, maybe_torn: true })
+        Ok(Self { path: path.into(), identity: file.status()?.identity, file, may_end_mid_line: true })
     }
 
     fn append(&mut self, lines: &[u8]) -> Result<()> {
@@ -79,19 +84,20 @@ impl Output {
             self.sync()?;
             *self = Self::open(&self.path)?;
         }
-        if std::mem::replace(&mut self.maybe_torn, true) {
+        if self.may_end_mid_line {
             let size = self.file.status()?.size;
             if size > 0 && self.file.read(size - 1, 1)? != b"\n" {
                 // If the size has changed, another task is writing, and has ended the line itself.
                 self.file.append_at(size, b"\n")?;
             }
         }
+        self.may_end_mid_line = true;
         self.file.append(lines)?;
-        self.maybe_torn = false;
+        self.may_end_mid_line = false;
         Ok(())
     }
 
-    /// Never retried: after a failed sync the kernel may have dropped the data, and a second one would succeed.
+    /// A failure is never retried: after a failed sync the kernel may have dropped the data, and a second one would succeed.
     fn sync(&self) -> Result<()> {
         self.file.sync().map_err(|error| Error::fatal(error.message))
     }

@@ -1,29 +1,31 @@
+//! The source, which sends each line of a file as a record.
+
 use ferrule_sdk::console;
 use ferrule_sdk::model::Alterations;
 use ferrule_sdk::model::batch::Encoding;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
+use crate::bookmark::Bookmark;
 use crate::lines::Lines;
-use crate::mark::Mark;
-use crate::tail::{Found, Tail};
+use crate::tail::{ReadOutcome, Tail};
 
 const MAX_LINE_BYTES: usize = 32 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct FileSource {
-    /// `None` reads standard input.
+    /// Without a file, standard input is read.
     tail: Option<Tail>,
     lines: Lines,
     partition: Json,
     batch_size: usize,
-    /// The stored offset points into content that is finished.
+    /// Whether reading has moved to a new file, so that the stored offset must be replaced even if no line is sent.
     has_restarted: bool,
-    records: Records,
+    records: RecordFormat,
 }
 
 /// How lines become records.
-struct Records {
+struct RecordFormat {
     topic: String,
     schema: SchemaRef,
     is_strict: bool,
@@ -50,31 +52,35 @@ impl Source for FileSource {
     fn start(config: &Config) -> Result<Self> {
         let path = config.text("file").filter(|path| !path.is_empty());
         let partition = json!({ "filename": path });
-        let mark = match position(&partition)?.filter(|_| path.is_some()) {
-            Some(stored) => Mark::stored(byte_position(&stored.offset)?, &stored),
-            None => Mark::default(),
+        let bookmark = match position(&partition)?.filter(|_| path.is_some()) {
+            Some(stored) => Bookmark::stored(byte_position(&stored.offset)?, &stored),
+            None => Bookmark::default(),
         };
         let is_strict = Alterations::of(config.settings()).is_strict();
         Ok(Self {
-            tail: path.map(|path| Tail::new(path, mark, is_strict)),
+            tail: path.map(|path| Tail::new(path, bookmark, is_strict)),
             lines: Lines::default(),
             partition,
             batch_size: config.get::<i32>("batch.size")?.max(1) as usize,
             has_restarted: false,
-            records: Records { topic: config.get("topic")?, schema: Schema::new(Type::String).into(), is_strict },
+            records: RecordFormat { topic: config.get("topic")?, schema: Schema::new(Type::String).into(), is_strict },
         })
     }
 
     fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
         let result = self.fill(out);
-        if std::mem::take(&mut self.has_restarted) || !out.is_empty() {
-            Mark::store(&self.lines, out.checkpoint(&self.partition, &json!({ "position": self.lines.position() })));
+        if self.has_restarted || !out.is_empty() {
+            self.has_restarted = false;
+            Bookmark::store(
+                &self.lines,
+                out.checkpoint(&self.partition, &json!({ "position": self.lines.position() })),
+            );
         }
         result
     }
 
     fn keep_alive(&mut self) -> Result<()> {
-        self.tail.as_mut().map_or(Ok(()), |tail| tail.watch(&self.lines))
+        self.tail.as_mut().map_or(Ok(()), |tail| tail.check_for_unread(&self.lines))
     }
 
     /// Standard input cannot be read again.
@@ -111,49 +117,47 @@ impl FileSource {
                     self.lines.position()
                 )));
             }
-            let found = match &mut self.tail {
+            let outcome = match &mut self.tail {
                 Some(tail) => tail.read(&mut self.lines)?,
                 None if out.is_empty() => read_console(&mut self.lines)?,
-                None => Found::Nothing,
+                None => ReadOutcome::Nothing,
             };
-            match (found, &mut self.tail) {
-                (Found::Data, _) => {}
-                (Found::Nothing, Some(tail)) if out.is_empty() && !self.has_restarted => return tail.wait(),
-                (Found::Nothing, _) => break,
-                (Found::End, tail) => {
-                    if let Some(line) = self.lines.rest() {
-                        self.records.push(line, position, out)?;
-                    }
-                    match tail {
-                        Some(tail) => {
-                            tail.restart(&mut self.lines);
-                            self.has_restarted = true;
-                        }
-                        None if out.is_empty() => {
-                            runtime::wait(Duration::MAX);
-                            break;
-                        }
-                        None => break,
-                    }
+            if let ReadOutcome::End = outcome
+                && let Some(line) = self.lines.rest()
+            {
+                self.records.push(line, position, out)?;
+            }
+            match (outcome, &mut self.tail) {
+                (ReadOutcome::Data, _) => {}
+                (ReadOutcome::Nothing, Some(tail)) if out.is_empty() && !self.has_restarted => return tail.wait(),
+                (ReadOutcome::End, Some(tail)) => {
+                    tail.restart(&mut self.lines);
+                    self.has_restarted = true;
                 }
+                // Standard input has ended for good.
+                (ReadOutcome::End, None) if out.is_empty() => {
+                    runtime::wait(Duration::MAX);
+                    break;
+                }
+                _ => break,
             }
         }
         Ok(())
     }
 }
 
-fn read_console(lines: &mut Lines) -> Result<Found> {
+fn read_console(lines: &mut Lines) -> Result<ReadOutcome> {
     Ok(match console::read(Duration::MAX)? {
-        None => Found::Nothing,
-        Some(data) if data.is_empty() => Found::End,
+        None => ReadOutcome::Nothing,
+        Some(data) if data.is_empty() => ReadOutcome::End,
         Some(data) => {
             lines.add(&data);
-            Found::Data
+            ReadOutcome::Data
         }
     })
 }
 
-impl Records {
+impl RecordFormat {
     /// `position` is where the line starts.
     #[inline]
     fn push(&self, line: &[u8], position: u64, out: &mut SourceBatch) -> Result<()> {

@@ -206,7 +206,9 @@ proptest! {
         steps in prop::collection::vec((1..12usize, any::<bool>()), 1..8),
     ) {
         let content: String = lines.iter().flat_map(|(line, end)| [line.as_str(), end]).collect();
-        let (file, mut rest, mut seen) = (Scratch::with(""), content.as_bytes(), Vec::new());
+        let file = Scratch::with("");
+        let mut rest = content.as_bytes();
+        let mut seen = Vec::new();
         let mut task = file.source();
         for &(len, restart) in steps.iter().cycle() {
             file.append(rest.split_off(..len.min(rest.len())).unwrap());

@@ -1,24 +1,11 @@
-//! Values as the body of a request.
+//! Writes values as the body of a request.
 
-use ferrule_plugin_lib::parts;
-use ferrule_plugin_lib::settings::{Read, choice};
+use ferrule_lib_common::settings::ConfigExt;
+use ferrule_lib_common::values;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
-const FORMAT: &str = "http.body.format";
-const MAX_BYTES: &str = "http.body.max.bytes";
-const BATCH_SIZE: &str = "http.batch.size";
-
-pub fn keys() -> Vec<Key> {
-    let formats = "A batch as a JSON array or as lines of JSON, or one value as JSON or as its own text or bytes.";
-    vec![
-        choice(FORMAT, &["json-array", "json-lines", "json", "raw"], formats),
-        Key::new(BATCH_SIZE, KeyType::Int, "The most records in one request.").default(100).between(1, 10_000),
-        Key::new(MAX_BYTES, KeyType::Int, "The largest body. A record that alone is larger is rejected.")
-            .default(4 << 20)
-            .between(16, 32 << 20),
-    ]
-}
+use crate::settings::{BATCH_SIZE, FORMAT, MAX_BODY_BYTES};
 
 pub fn content_type(config: &Config) -> &'static str {
     match &*config.chosen(FORMAT) {
@@ -28,27 +15,28 @@ pub fn content_type(config: &Config) -> &'static str {
     }
 }
 
-pub struct Bodies {
+pub struct BodyFormat {
     pub max_records: usize,
     max_bytes: usize,
     is_raw: bool,
     /// What stands before, between and after the items.
-    frame: [&'static str; 3],
+    delimiters: [&'static str; 3],
 }
 
-impl Bodies {
+impl BodyFormat {
     pub fn new(config: &Config) -> Result<Self> {
-        let (frame, max_records) = match &*config.chosen(FORMAT) {
+        let (delimiters, max_records) = match &*config.chosen(FORMAT) {
             "json-array" => (["[", ",", "]"], config.get(BATCH_SIZE)?),
             "json-lines" => (["", "\n", "\n"], config.get(BATCH_SIZE)?),
             _ => (["", "", ""], 1),
         };
-        Ok(Self { max_records, max_bytes: config.get(MAX_BYTES)?, is_raw: config.is(FORMAT, "raw"), frame })
+        Ok(Self { max_records, max_bytes: config.get(MAX_BODY_BYTES)?, is_raw: config.is(FORMAT, "raw"), delimiters })
     }
 
+    /// Returns a value as it appears in a body.
     pub fn item(&self, value: Datum<'_>) -> Result<Vec<u8>> {
-        let item: Vec<u8> = match parts::item(value)? {
-            _ if !self.is_raw => parts::json(value)?.into(),
+        let item: Vec<u8> = match values::item(value)? {
+            _ if !self.is_raw => values::json(value)?.into(),
             Item::String(text) => text.into(),
             Item::Bytes(bytes) => bytes.into(),
             other => {
@@ -56,16 +44,17 @@ impl Bodies {
                 return Err(Error::bad_record(format!("{FORMAT}=raw takes text or bytes, and the value is {kind}")));
             }
         };
-        match self.frame[0].len() + item.len() + self.frame[2].len() {
+        match self.delimiters[0].len() + item.len() + self.delimiters[2].len() {
             size if size <= self.max_bytes => Ok(item),
-            size => Err(Error::bad_record(format!("its body has {size} bytes, which is more than {MAX_BYTES}"))),
+            size => Err(Error::bad_record(format!("its body has {size} bytes, which is more than {MAX_BODY_BYTES}"))),
         }
     }
 
-    /// A body of as many items as fit, and their number.
-    pub fn join(&self, first: Vec<u8>, followers: impl Iterator<Item = Vec<u8>>) -> (Vec<u8>, usize) {
-        let [before, between, after] = self.frame.map(str::as_bytes);
-        let (mut body, mut count) = ([before, &first].concat(), 1);
+    /// Returns a body of as many items as fit, and their number.
+    pub fn join(&self, first: &[u8], followers: impl Iterator<Item = Vec<u8>>) -> (Vec<u8>, usize) {
+        let [before, between, after] = self.delimiters.map(str::as_bytes);
+        let mut body = [before, first].concat();
+        let mut count = 1;
         for item in followers {
             if body.len() + between.len() + item.len() + after.len() > self.max_bytes {
                 break;

@@ -2,9 +2,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use ferrule_sdk::http::{Request, Response};
+use ferrule_sdk::prelude::*;
 use ferrule_sdk::testing::{SinkTask, TestRecord, serve_http};
 
-use super::*;
+use crate::task::HttpSink;
 
 fn start(more: &[(&str, &str)]) -> Result<SinkTask<HttpSink>> {
     SinkTask::start(&[&[("http.url", "http://server/in"), ("errors.tolerance", "all")], more].concat())

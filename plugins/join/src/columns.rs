@@ -3,45 +3,36 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use ferrule_plugin_lib::parts::{decimal, item, json, plain_text};
+use ferrule_lib_common::values::{decimal, item, json, plain_text};
+use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::json::{Document, ValueReader, parse_schema};
 use ferrule_sdk::model::msgpack::{Item, NIL};
 use ferrule_sdk::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use crate::settings::{FIELDS, Miss, Rules};
-use crate::steps::{Step, damaged};
+use crate::settings::{FIELDS, JoinSettings, OnMiss};
+use crate::steps::{Layout, Step, damaged};
 
 const MAX_LAYOUTS: usize = 1000;
-
-/// The joined columns as some rows have them.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Layout {
-    /// In JSON, or `None` for a column that those rows lack. Empty if they have no schema.
-    #[serde(rename = "schemas")]
-    pub schemas: Vec<Option<String>>,
-    /// The time of the first such row.
-    #[serde(rename = "since_ms")]
-    pub since_ms: i64,
-}
 
 type Schemas = Vec<Option<SchemaRef>>;
 
 pub struct Columns {
     layouts: Vec<(Layout, Schemas)>,
+    /// For each column, whether any row has had it.
     seen: Vec<bool>,
-    /// For each column, from the newest layout that has it.
+    /// For each column, the schema from the newest layout that has it.
     newest: Schemas,
-    /// By layout and column, whether its bytes can stand under the newest schema.
+    /// By layout and column, whether a stored value is valid under the newest schema as it is.
     fitting: Vec<Vec<bool>>,
     is_strict: bool,
 }
 
-/// A value's type, without what says only whether and how it may be missing.
-fn bare(schema: &Schema) -> Schema {
+/// Returns the schema without its optionality and its default.
+fn bare_type(schema: &Schema) -> Schema {
     schema.with_type(schema.ty().clone())
 }
 
+/// Whether a value of the old schema is valid under the new one as it is.
 fn fits(old: &Schema, new: &Schema) -> bool {
     use Type::{Float32, Float64, Int8, Int16, Int32, Int64, String};
     match (old.ty(), new.ty()) {
@@ -49,12 +40,12 @@ fn fits(old: &Schema, new: &Schema) -> bool {
         (Int8, Int16 | Int32 | Int64) | (Int16, Int32 | Int64) | (Int32, Int64) | (Float32, Float64) => {
             old.name().is_none() && new.name().is_none()
         }
-        _ => bare(old) == bare(new),
+        _ => bare_type(old) == bare_type(new),
     }
 }
 
 /// Debezium gives a default that the server computes, such as `now()`, as the zero of its type.
-fn is_stand_in(schema: &Schema, default: &Value) -> bool {
+fn is_computed_default(schema: &Schema, default: &Value) -> bool {
     let name = schema.name().unwrap_or_default();
     let is_time = name.contains("Time") || name.ends_with("Date");
     match default {
@@ -64,21 +55,21 @@ fn is_stand_in(schema: &Schema, default: &Value) -> bool {
     }
 }
 
-/// As a record with no schema holds it: a struct as a map, and a decimal as a number or, if that would round, as text.
+/// Converts a value for a record with no schema. A struct becomes a map, and a decimal becomes a number or, if that
+/// would round, text.
 fn without_schema(value: Datum<'_>) -> Result<Cow<'_, [u8]>> {
     let mut out = Vec::new();
     match (item(value)?, decimal(value)) {
         (_, Some(number)) => {
             let rounded = number.to_string().parse().unwrap_or(f64::NAN);
-            let is_exact = format!("{rounded:e}").parse::<ferrule_sdk::model::Decimal>().ok();
-            match is_exact.and_then(|back| back.rescale(number.scale)).filter(|back| *back == number) {
-                Some(_) => Value::Float64(rounded),
-                None => Value::String(number.to_string()),
-            }
-            .pack(None, &mut out)?;
+            let read_back = format!("{rounded:e}").parse::<Decimal>().ok().and_then(|back| back.rescale(number.scale));
+            let is_exact = read_back.as_ref() == Some(&number);
+            let value = if is_exact { Value::Float64(rounded) } else { Value::String(number.to_string()) };
+            value.pack(None, &mut out)?;
         }
         (Item::Struct(_) | Item::Array { .. } | Item::Map { .. }, _) => {
-            let (text, mut document) = (json(value)?, Document::default());
+            let text = json(value)?;
+            let mut document = Document::default();
             let node = document.parse(&text)?.expect("JSON was just written");
             ValueReader::exact().read(node, None, &mut out)?;
         }
@@ -88,14 +79,14 @@ fn without_schema(value: Datum<'_>) -> Result<Cow<'_, [u8]>> {
 }
 
 impl Columns {
-    pub fn new(rules: &Rules) -> Self {
-        let count = rules.fields.len();
+    pub fn new(settings: &JoinSettings) -> Self {
+        let count = settings.fields.len();
         Self {
             layouts: Vec::new(),
             seen: vec![false; count],
             newest: vec![None; count],
             fitting: Vec::new(),
-            is_strict: rules.is_strict,
+            is_strict: settings.is_strict,
         }
     }
 
@@ -111,21 +102,22 @@ impl Columns {
         self.seen[column]
     }
 
-    pub fn see(&mut self, column: usize) -> Result<()> {
-        self.seen.get_mut(column).map(|seen| *seen = true).ok_or_else(|| damaged("it has more columns"))
+    pub fn mark_seen(&mut self, column: usize) -> Result<()> {
+        *self.seen.get_mut(column).ok_or_else(|| damaged("it has more columns"))? = true;
+        Ok(())
     }
 
-    pub fn check_all_seen(&self, rules: &Rules) -> Result<()> {
-        match rules.fields.iter().zip(&self.seen).find(|(_, seen)| !**seen && !self.layouts.is_empty()) {
+    pub fn check_all_seen(&self, settings: &JoinSettings) -> Result<()> {
+        match settings.fields.iter().zip(&self.seen).find(|(_, seen)| !**seen && !self.layouts.is_empty()) {
             Some((field, _)) => Err(Error::bad_config(format!(
                 "no row of {} has the column '{}'. Check its spelling and letter case in {FIELDS}",
-                rules.topic, field.column
+                settings.topic, field.column
             ))),
             None => Ok(()),
         }
     }
 
-    /// `wanted` is empty for rows with no schema.
+    /// Finds the layout that has these schemas. `wanted` is empty for rows with no schema.
     pub fn find(&self, wanted: &[Option<&SchemaRef>]) -> Option<u16> {
         let is_same = |(known, wanted): (&Option<SchemaRef>, &Option<&SchemaRef>)| match (known, wanted) {
             (Some(known), Some(wanted)) => Arc::ptr_eq(known, wanted) || known == *wanted,
@@ -143,7 +135,8 @@ impl Columns {
             return Err(Error::fatal(format!(
                 "the joined columns have had more than {MAX_LAYOUTS} different schemas. Check that the topic holds one table"
             )));
-        } else if !layout.schemas.is_empty() && layout.schemas.len() != self.seen.len() {
+        }
+        if !layout.schemas.is_empty() && layout.schemas.len() != self.seen.len() {
             return Err(damaged("it has other columns"));
         }
         let parse = |json: &Option<String>| json.as_deref().map(|json| parse_schema(json).map(Arc::new)).transpose();
@@ -172,18 +165,22 @@ impl Columns {
         self.layouts[usize::from(layout)].1.get(column)?.as_ref()
     }
 
-    /// For a column that these rows lack, the schema that it had when it was added after them.
-    fn as_added(&self, rows: &Layout, column: usize) -> Option<&SchemaRef> {
+    /// For a column that these rows lack, returns the schema that it had when it was added.
+    fn schema_when_added(&self, rows: &Layout, column: usize) -> Option<&SchemaRef> {
         let later = self.layouts.iter().filter(|(layout, _)| layout.since_ms >= rows.since_ms);
         let having = later.filter_map(|(layout, all)| Some((layout.since_ms, all.get(column)?.as_ref()?)));
         having.min_by_key(|(since_ms, _)| *since_ms).map(|(_, schema)| schema)
     }
 
-    /// The database gave the default to the rows that it had when the column was added, and a later default to none of them.
+    /// Returns the value of a column that was added after the row was written. The database gave its rows the default
+    /// that the column had then, and not any later one.
     fn missing_value(&self, layout: u16, column: usize, newest: &SchemaRef) -> Result<Value> {
-        let Some(added) = self.as_added(&self.layouts[usize::from(layout)].0, column) else { return Ok(Value::Null) };
+        let Some(added) = self.schema_when_added(&self.layouts[usize::from(layout)].0, column) else {
+            return Ok(Value::Null);
+        };
         let default = added.default_value();
-        let is_unknown = if default == Value::Null { !added.is_optional() } else { is_stand_in(added, &default) };
+        let is_unknown =
+            if default == Value::Null { !added.is_optional() } else { is_computed_default(added, &default) };
         if is_unknown && self.is_strict {
             return Err(Error::bad_record(
                 "its row in the dimension is from before a joined column was added, and its value there is not known. \
@@ -198,41 +195,45 @@ impl Columns {
         converted(Datum::msgpack(&packed).with_schema(added), newest)
     }
 
-    /// Of the joined field. Until a row shows its type, it is a string.
-    pub fn schema(&self, column: usize, rules: &Rules, in_envelope: bool) -> SchemaRef {
+    /// Returns a joined field's schema. Until a row shows its type, it is a string.
+    pub fn schema(&self, column: usize, settings: &JoinSettings, in_envelope: bool) -> SchemaRef {
         let Some(newest) = &self.newest[column] else { return Schema::new(Type::String).optional().into() };
         let is_never_null = |(layout, schemas): &(Layout, Schemas)| match schemas.get(column) {
             Some(Some(schema)) => !schema.is_optional(),
-            _ => self.as_added(layout, column).is_some_and(|added| added.default_value() != Value::Null),
+            _ => self.schema_when_added(layout, column).is_some_and(|added| added.default_value() != Value::Null),
         };
-        if rules.miss != Miss::Nulls && !in_envelope && (newest.is_optional() || self.layouts.iter().all(is_never_null))
+        if settings.on_miss != OnMiss::Nulls
+            && !in_envelope
+            && (newest.is_optional() || self.layouts.iter().all(is_never_null))
         {
             newest.clone()
         } else {
-            // A converter would put a default in the place of a miss.
-            bare(newest).optional().into()
+            // A converter would put a default in place of the null for a miss.
+            bare_type(newest).optional().into()
         }
     }
 
-    /// A stored value for a record that has a schema, or that has none.
+    /// Returns a stored value as a record needs it: under the newest schema, or else without one.
     pub fn value<'a>(
         &'a self,
         layout: u16,
         column: usize,
         stored: &'a [u8],
-        for_schema: bool,
+        record_has_schema: bool,
     ) -> Result<Cow<'a, [u8]>> {
-        let (own, newest) = (self.schema_in(layout, column), self.newest[column].as_ref());
-        let (value, mut out) = (Datum { schema: own, ..Datum::msgpack(stored) }, Vec::new());
+        let own = self.schema_in(layout, column);
+        let newest = self.newest[column].as_ref();
+        let value = Datum { schema: own, ..Datum::msgpack(stored) };
+        let mut out = Vec::new();
         match (own, newest) {
             (None, Some(newest)) if !self.fitting[usize::from(layout)].is_empty() => {
                 let missing = self.missing_value(layout, column, newest)?;
-                missing.pack(Some(&bare(newest).optional()), &mut out)?;
-                if !for_schema {
+                missing.pack(Some(&bare_type(newest).optional()), &mut out)?;
+                if !record_has_schema {
                     out = without_schema(Datum::msgpack(&out).with_schema(newest))?.into();
                 }
             }
-            (Some(_), _) if !for_schema => return without_schema(value),
+            (Some(_), _) if !record_has_schema => return without_schema(value),
             (Some(_), Some(newest)) if !self.fitting[usize::from(layout)][column] && stored != [NIL] => {
                 converted(value, newest)?.pack(Some(newest), &mut out)?;
             }
@@ -242,7 +243,7 @@ impl Columns {
     }
 }
 
-/// For a row that has not changed since its column's type did.
+/// Converts a value of a row that has not changed since its column's type did.
 fn converted(value: Datum<'_>, new: &Schema) -> Result<Value> {
     let number = || decimal(value).or_else(|| plain_text(value).ok()?.parse().ok());
     let is_plain = value.schema().is_some_and(|old| old.name().is_none()) || decimal(value).is_some();

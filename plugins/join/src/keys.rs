@@ -1,12 +1,14 @@
-//! Keys as bytes that are equal when their values are, whatever their widths and schemas.
+//! Writes keys as bytes that are equal when their values are, whatever their widths and schemas.
 
-use ferrule_plugin_lib::capture::put;
-use ferrule_plugin_lib::parts::{decimal, item, plain_text};
+use ferrule_lib_common::values::{decimal, item, plain_text};
+use ferrule_lib_events::put;
 use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::msgpack::{self, Item};
 use ferrule_sdk::prelude::*;
 
-/// What two columns must agree in.
+const NUMBER: &str = "a number";
+
+/// What two key columns must agree in. Its words appear in errors, and are stored in the saved table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct KeyType<'a> {
     pub base: &'a str,
@@ -32,7 +34,8 @@ fn unit(datum: Datum<'_>) -> Option<&str> {
     name.strip_prefix("io.debezium.time.").or(name.strip_prefix("org.apache.kafka.connect.data."))
 }
 
-fn add_decimal(mut number: Decimal, out: &mut Vec<u8>) {
+/// Appends the shortest form, so that 1, 1.0 and 1.00 are one key.
+fn append_decimal(mut number: Decimal, out: &mut Vec<u8>) {
     if let (whole, true) = number.wrapping_integer() {
         return put(out, Item::Int64(whole));
     }
@@ -42,21 +45,30 @@ fn add_decimal(mut number: Decimal, out: &mut Vec<u8>) {
     msgpack::pack(Item::Decimal { unscaled: &number.unscaled, scale: number.scale }, false, out);
 }
 
-/// `None` for null, which matches nothing.
-pub fn add_part<'a>(name: &str, datum: Datum<'a>, out: &mut Vec<u8>) -> Result<Option<KeyType<'a>>> {
+/// Appends one column of a key, and returns its type. Returns `None` for null, which matches nothing.
+pub fn append_key<'a>(name: &str, datum: Datum<'a>, out: &mut Vec<u8>) -> Result<Option<KeyType<'a>>> {
     let item = item(datum)?;
+    if let Some(count) = item.integer() {
+        put(out, Item::Int64(count));
+        return Ok(Some(KeyType { base: NUMBER, unit: unit(datum) }));
+    }
     let base = match item {
         Item::Null => return Ok(None),
-        _ if let Some(count) = item.integer() => {
-            put(out, Item::Int64(count));
-            return Ok(Some(KeyType { base: "a number", unit: unit(datum) }));
+        Item::String(_) => "text",
+        Item::Bytes(_) => "bytes",
+        Item::Boolean(_) => "a boolean",
+        _ => {
+            append_decimal(fraction(name, item, datum)?, out);
+            return Ok(Some(KeyType { base: NUMBER, unit: None }));
         }
-        Item::String(_) => (put(out, item), "text").1,
-        Item::Bytes(_) => (put(out, item), "bytes").1,
-        Item::Boolean(_) => (put(out, item), "a boolean").1,
-        Item::Float32(_) | Item::Float64(_) => (add_decimal(plain_text(datum)?.parse()?, out), "a number").1,
-        _ if let Some(number) = decimal(datum) => (add_decimal(number, out), "a number").1,
-        other => return Err(Error::bad_record(format!("'{name}' is {}, which cannot be a key", other.type_name()))),
     };
+    put(out, item);
     Ok(Some(KeyType { base, unit: None }))
+}
+
+fn fraction(name: &str, item: Item<'_>, datum: Datum<'_>) -> Result<Decimal> {
+    if matches!(item, Item::Float32(_) | Item::Float64(_)) {
+        return Ok(plain_text(datum)?.parse()?);
+    }
+    decimal(datum).ok_or_else(|| Error::bad_record(format!("'{name}' is {}, which cannot be a key", item.type_name())))
 }

@@ -1,18 +1,18 @@
-//! The saved table: entries of a format byte and steps, which are MessagePack with named fields.
+//! The format of the saved table. An entry is a format byte and then steps, each of which is one change to the table
+//! in MessagePack with named fields.
 //!
 //! The names are the format. They never change, and a new field needs a default.
 
 use std::borrow::Cow;
 
-use ferrule_plugin_lib::changes::Moment;
+use ferrule_lib_events::Moment;
+use ferrule_sdk::model::msgpack::Reader;
 use ferrule_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use crate::columns::Layout;
-use crate::table::Row;
-
 const FORMAT: u8 = 1;
+const FULL_ENTRY_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub enum Step<'a> {
@@ -30,9 +30,39 @@ pub enum Step<'a> {
     /// Some row has had this column.
     #[serde(rename = "seen")]
     Seen(usize),
-    /// The table has been ready once.
+    /// The table has been loaded in full at least once.
     #[serde(rename = "whole")]
-    Whole,
+    Loaded,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Row {
+    /// The join key. It is empty if the row's id is the join key.
+    #[serde(rename = "k", with = "serde_bytes")]
+    pub key: Box<[u8]>,
+    /// A value in MessagePack for each joined field. Where the source has left one out, it is the placeholder.
+    #[serde(rename = "v", with = "serde_bytes")]
+    pub values: Box<[u8]>,
+    /// The index of the row's `Layout`.
+    #[serde(rename = "l")]
+    pub layout: u16,
+    #[serde(rename = "x")]
+    pub has_placeholder: bool,
+    #[serde(rename = "p")]
+    pub partition: i32,
+    #[serde(rename = "m")]
+    pub moment: Moment,
+}
+
+/// The schemas that the joined columns have in some rows.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Layout {
+    /// Each schema in JSON, or `None` for a column that those rows lack. The list is empty if they have no schemas.
+    #[serde(rename = "schemas")]
+    pub schemas: Vec<Option<String>>,
+    /// The time of the first such row.
+    #[serde(rename = "since_ms")]
+    pub since_ms: i64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -55,7 +85,7 @@ impl Entry {
     }
 
     pub fn is_full(&self) -> bool {
-        self.0.len() >= 1 << 20
+        self.0.len() >= FULL_ENTRY_BYTES
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
@@ -72,7 +102,7 @@ pub fn read(entry: &[u8], mut apply: impl FnMut(Step<'_>) -> Result<()>) -> Resu
         return Err(Error::fatal("the saved table is from a newer release. Run that, or remove the file"));
     };
     while !rest.is_empty() {
-        let step = ferrule_sdk::model::msgpack::Reader::new(Datum::msgpack(rest)).delimited().map_err(damaged)?.bytes;
+        let step = Reader::new(Datum::msgpack(rest)).delimited().map_err(damaged)?.bytes;
         rest = &rest[step.len()..];
         apply(rmp_serde::from_slice(step).map_err(damaged)?)?;
     }

@@ -20,7 +20,9 @@ fn start(more: &[(&str, &str)]) -> Task {
 }
 
 fn value(json: &Json, schema: Option<&SchemaRef>) -> Result<Value, DataError> {
-    let (text, mut document, mut packed) = (json.to_string(), Document::default(), Vec::new());
+    let text = json.to_string();
+    let mut document = Document::default();
+    let mut packed = Vec::new();
     ValueReader::exact().read(document.parse(&text)?.unwrap(), schema.map(|schema| &**schema), &mut packed)?;
     Datum { schema, ..Datum::msgpack(&packed) }.to_value()
 }
@@ -53,7 +55,9 @@ fn joined(task: &mut Task, record: TestRecord) -> (Json, Json) {
     let Some(TestRecord { value, value_schema, .. }) = task.apply(record).unwrap().pop() else {
         return Default::default();
     };
-    let (schema, mut packed, mut text) = (value_schema.as_deref(), Vec::new(), Vec::new());
+    let schema = value_schema.as_deref();
+    let mut packed = Vec::new();
+    let mut text = Vec::new();
     value.pack(schema, &mut packed).unwrap();
     Writer { numeric_decimals: true, replace_null_with_default: true }
         .write(Datum::msgpack(&packed), schema, &mut text)
@@ -71,8 +75,10 @@ fn left_makes_fields_optional_and_inner_keeps_their_nullability() {
     let name = json!({ "field": "name", "type": "string", "optional": false, "default": "x" });
     let row = typed(json!([field("id", "int64"), name]), json!({ "id": 1, "name": "a" }));
     let fact = |id: i32| typed(json!([field("ref", "int16")]), json!({ "ref": id }));
-    let (mut left, mut inner) = (start(&[("join.fields", "name AS who")]), start(&[("join.type", "INNER")]));
-    [&mut left, &mut inner].into_iter().for_each(|task| load(task, std::slice::from_ref(&row)));
+    let mut left = start(&[("join.fields", "name AS who")]);
+    let mut inner = start(&[("join.type", "INNER")]);
+    load(&mut left, std::slice::from_ref(&row));
+    load(&mut inner, &[row]);
     let fields = json!([field("ref", "int16"), { "field": "who", "type": "string", "optional": true }]);
     assert_eq!(joined(&mut left, fact(1)), (json!({ "ref": 1, "who": "a" }), fields.clone()));
     assert_eq!(joined(&mut left, fact(2)), (json!({ "ref": 2, "who": null }), fields));
@@ -306,20 +312,25 @@ fn only_a_finished_snapshot_is_enough() {
 #[test]
 fn the_table_equals_its_source_and_so_does_one_restored_from_entries_or_a_dump() {
     for seed in 0..40 {
-        let (mut random, mut rows, mut partitions) =
-            (fastrand::Rng::with_seed(seed), BTreeMap::new(), [const { Vec::new() }; 3]);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut rows = BTreeMap::new();
+        let mut partitions = [const { Vec::new() }; 3];
         for lsn in 1..200 {
-            let (row, code) = (random.usize(..12), random.u32(..16));
+            let row = random.usize(..12);
+            let code = random.u32(..16);
             let record = match random.u32(..60) {
-                0 => (rows.clear(), event("t", lsn, Json::Null, Json::Null)).1,
-                1..10 => (rows.remove(&row), event("d", lsn, json!({ "row": row }), Json::Null)).1,
+                0 => {
+                    rows.clear();
+                    event("t", lsn, Json::Null, Json::Null)
+                }
+                1..10 => {
+                    rows.remove(&row);
+                    event("d", lsn, json!({ "row": row }), Json::Null)
+                }
                 _ if rows.iter().any(|(other, (taken, _))| *other != row && *taken == code) => continue,
                 _ => {
-                    (
-                        rows.insert(row, (code, lsn)),
-                        event("u", lsn, json!({ "row": row }), json!({ "id": code, "name": lsn })),
-                    )
-                        .1
+                    rows.insert(row, (code, lsn));
+                    event("u", lsn, json!({ "row": row }), json!({ "id": code, "name": lsn }))
                 }
             };
             partitions[row % 3].insert(0, record);
@@ -333,10 +344,9 @@ fn the_table_equals_its_source_and_so_does_one_restored_from_entries_or_a_dump()
         let dump = Vec::from_iter((0..).map_while(|part| task.side_input().dump(part)));
         for entries in [task.entries.clone(), dump] {
             let mut restored = start(&[]);
-            entries
-                .iter()
-                .filter(|entry| !entry.is_empty())
-                .for_each(|entry| restored.side_input().restore(entry).unwrap());
+            for entry in entries.iter().filter(|entry| !entry.is_empty()) {
+                restored.side_input().restore(entry).unwrap();
+            }
             assert_eq!(restored.transform.table.bytes(), task.transform.table.bytes());
             restored.side_input().caught_up().unwrap();
             for code in 0..16 {
@@ -352,11 +362,12 @@ fn the_first_format_restores_and_no_changed_byte_panics() {
     let sample = include_bytes!("first_format.bin");
     let mut task = start(&[]);
     task.side_input().restore(sample).unwrap();
-    assert!(task.transform.table.was_whole);
+    assert!(task.transform.table.was_loaded);
     task.side_input().caught_up().unwrap();
     assert_eq!([1, 2, 3].map(|id| name_of(&mut task, json!(id))), [json!("a"), Json::Null, json!("c")]);
     for (at, change) in (0..sample.len()).flat_map(|at| [1, 0x40, 0x80].map(|change| (at, change))) {
-        let (mut changed, mut task) = (sample.to_vec(), start(&[]));
+        let mut changed = sample.to_vec();
+        let mut task = start(&[]);
         changed[at] ^= change;
         if task.side_input().restore(&changed).and_then(|()| task.side_input().caught_up()).is_ok() {
             let _ = task.apply(plain(Json::Null, json!({ "ref": 1 })));

@@ -1,32 +1,32 @@
 //! Change capture from MySQL and MariaDB, with the keys and events of Debezium's connectors.
+//!
+//! The modules are grouped from the top down, and none imports from an earlier group.
 
-mod binlog;
-mod capture;
-mod cascades;
-mod catalogue;
-mod charsets;
-mod chunks;
-mod classes;
-mod columns;
-mod continuity;
-mod coverage;
-mod ddl;
-mod definition;
-mod gtids;
+mod connector;
 mod handover;
-mod hidden;
-mod history;
-mod labels;
-mod notices;
-mod offset;
+mod task;
+
 mod recovery;
-mod server;
-mod settings;
+mod resume;
 mod snapshot;
 mod stream;
-mod task;
+
+mod capture;
+
+mod binlog;
+mod catalogue;
+mod ddl;
+mod server;
+mod state;
+
+mod columns;
+mod offset;
+mod settings;
+mod values;
 mod wire;
 
-pub use classes::{Connector, MariaDb, MySql};
+pub use connector::{MariaDb, MySql};
+
+pub type Connector<F> = ferrule_lib_capture_driver::CaptureSource<connector::BinlogConnector<F>>;
 
 ferrule_sdk::export!(source Connector<MySql>, source Connector<MariaDb>);

@@ -1,22 +1,22 @@
-//! A session on the server, and what it is asked about itself.
+//! A connection to the server, and what it is asked about itself.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::{HOST, USER};
-use ferrule_plugin_lib::sql::{Client, Dialect, MySql, SqlResult};
+use ferrule_lib_capture_sql::{HOST, USER};
+use ferrule_lib_sql::{Client, MySqlClient, MySqlQuoting, Quoting, SqlResult};
 use ferrule_sdk::prelude::*;
 
-use crate::gtids::Gtids;
-use crate::offset::{Identity, Offset, Place};
+use crate::offset::gtids::Gtids;
+use crate::offset::{BinlogIdentity, Coordinates, Offset};
 use crate::settings::{Locking, SERVER_ID, Settings};
 
 /// A task that is paused or held back stops reading, which must not end its snapshot.
 const SESSION: &str = "SET net_write_timeout = 31536000, wait_timeout = 31536000, sql_quote_show_create = 1, sql_select_limit = DEFAULT, \
                        sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '') \
                        /*!50708 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */";
-/// Each with the value that it must have, if the server has it.
-const NEEDED: [(&str, &str); 5] = [
+/// Each of these variables must have this value, if the server has the variable.
+const REQUIRED_VARIABLES: [(&str, &str); 5] = [
     ("log_bin", "ON"),
     ("binlog_format", "ROW"),
     ("binlog_row_image", "FULL"),
@@ -42,11 +42,21 @@ const OTHER_VARIABLES: [&str; 15] = [
 ];
 
 pub struct Server {
-    pub client: MySql,
+    pub client: MySqlClient,
     /// MySQL's `server_uuid`, or MariaDB's `server_id`.
     pub id: Rc<str>,
     pub is_mariadb: bool,
     variables: HashMap<String, String>,
+}
+
+pub struct LogStatus {
+    file: String,
+    position: String,
+    /// The databases in `binlog-do-db`, with commas between them.
+    pub do_db: String,
+    pub ignore_db: String,
+    /// MariaDB leaves this empty.
+    gtids: String,
 }
 
 impl Server {
@@ -60,9 +70,9 @@ impl Server {
         for sql in [SESSION].into_iter().chain(settings.connection.initial_statements.iter().map(String::as_str)) {
             server.client.query(sql)?;
         }
-        let names = [&NEEDED.map(|(name, _)| name)[..], &OTHER_VARIABLES].concat().join("','");
+        let names = [&REQUIRED_VARIABLES.map(|(name, _)| name)[..], &OTHER_VARIABLES].concat().join("','");
         let sql = format!("SHOW GLOBAL VARIABLES WHERE variable_name IN ('{names}')");
-        server.variables = server.rows(&sql)?.into_iter().map(|[name, value]| (name, value)).collect();
+        server.variables = server.client.rows(&sql)?.into_iter().map(|[name, value]| (name, value)).collect();
         server.is_mariadb = server.variable("version").contains("MariaDB");
         server.id = server.variable(if server.is_mariadb { "server_id" } else { "server_uuid" }).into();
         Ok(server)
@@ -70,24 +80,14 @@ impl Server {
 
     /// All the connections of a task must reach the server whose log was checked.
     pub fn check_is(&self, id: &str) -> Result<()> {
-        match *self.id == *id {
-            true => Ok(()),
-            false => Err(Error::retriable(format!("{HOST} led to the server {id}, and now leads to {}", self.id))),
+        if *self.id != *id {
+            return Err(Error::retriable(format!("{HOST} led to the server {id}, and now leads to {}", self.id)));
         }
+        Ok(())
     }
 
-    pub fn rows<const N: usize>(&mut self, sql: &str) -> SqlResult<Vec<[String; N]>> {
-        self.client.rows(sql)
-    }
-
-    pub fn value(&mut self, sql: &str) -> SqlResult<String> {
-        self.client.value(sql)
-    }
-
-    /// The session that `slot` keeps from call to call.
-    pub fn kept<'a>(slot: &'a mut Option<Self>, settings: &Settings) -> SqlResult<&'a mut Self> {
-        let server = slot.take().map_or_else(|| Self::connect(settings), Ok)?;
-        Ok(slot.insert(server))
+    pub fn limit_lock_wait(&mut self, settings: &Settings) -> SqlResult<()> {
+        self.client.run(&format!("SET lock_wait_timeout = {}", settings.lock_timeout.as_secs().max(1))).map(drop)
     }
 
     pub fn variable(&self, name: &str) -> &str {
@@ -98,12 +98,12 @@ impl Server {
         self.variable("lower_case_table_names") != "0"
     }
 
-    /// A database's or a table's name, as the server compares it.
-    pub fn fold(&self, name: String) -> String {
+    /// Returns a database's or a table's name as the server compares it.
+    pub fn fold_name(&self, name: String) -> String {
         if self.folds_names() { name.to_lowercase() } else { name }
     }
 
-    pub fn wrong_settings(&self, settings: &Settings) -> Vec<Problem> {
+    pub fn check_settings(&self, settings: &Settings) -> Vec<Problem> {
         let wrong = |(name, needed): (&str, &str)| {
             let found = self.variables.get(name).filter(|found| !found.eq_ignore_ascii_case(needed))?;
             Some(Problem::new(
@@ -111,7 +111,7 @@ impl Server {
                 format!("The server has {name}={found}. Set {name}='{needed}' in its configuration"),
             ))
         };
-        let mut problems: Vec<_> = NEEDED.into_iter().filter_map(wrong).collect();
+        let mut problems: Vec<_> = REQUIRED_VARIABLES.into_iter().filter_map(wrong).collect();
         if self.variable("server_id") == settings.server_id.to_string() {
             problems.push(Problem::new(
                 SERVER_ID,
@@ -131,15 +131,16 @@ impl Server {
         problems
     }
 
-    pub fn missing_grants(&mut self, settings: &Settings) -> SqlResult<Vec<Problem>> {
-        let grants = self.rows("SHOW GRANTS")?;
-        let has = |privileges: &[&str], place: &str| {
-            let mut lists = grants.iter().filter_map(|[grant]| grant.strip_prefix("GRANT ")?.split_once(place));
+    pub fn check_grants(&mut self, settings: &Settings) -> SqlResult<Vec<Problem>> {
+        let grants = self.client.rows("SHOW GRANTS")?;
+        let has = |privileges: &[&str], scope: &str| {
+            let mut lists = grants.iter().filter_map(|[grant]| grant.strip_prefix("GRANT ")?.split_once(scope));
             lists.any(|(list, _)| {
                 list == "ALL PRIVILEGES" || privileges.iter().any(|privilege| list.contains(privilege))
             })
         };
-        let (everywhere, mode) = (" ON *.* ", settings.snapshot.mode);
+        let everywhere = " ON *.* ";
+        let mode = settings.snapshot.mode;
         let needs_lock = settings.locking != Locking::None && mode.sends_definitions;
         let checks = [
             ("REPLICATION SLAVE", !mode.streams || has(&["REPLICATION SLAVE"], everywhere)),
@@ -152,7 +153,7 @@ impl Server {
         if missing.is_empty() {
             return Ok(Vec::new());
         }
-        let account = self.value("SELECT CURRENT_USER()")?;
+        let account = self.client.value("SELECT CURRENT_USER()")?;
         let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
         Ok(vec![Problem::new(
             USER,
@@ -160,62 +161,73 @@ impl Server {
         )])
     }
 
-    /// The file, the position, `binlog-do-db`, `binlog-ignore-db` and MySQL's GTIDs.
-    pub fn log_status(&mut self) -> Result<[String; 5]> {
+    /// Reads the end of the log and the options that filter it.
+    pub fn log_status(&mut self) -> Result<LogStatus> {
         let version: Vec<u32> =
             self.variable("version").split('.').take(2).filter_map(|part| part.parse().ok()).collect();
         let sql = if self.is_mariadb || version < vec![8, 2] { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" };
-        self.rows(sql)?.pop().ok_or_else(|| Error::fatal("the server keeps no binlog. Start it with log_bin"))
+        let row = self
+            .client
+            .rows(sql)?
+            .pop()
+            .ok_or_else(|| Error::fatal("the server keeps no binlog. Start it with log_bin"))?;
+        let [file, position, do_db, ignore_db, gtids] = row;
+        Ok(LogStatus { file, position, do_db, ignore_db, gtids })
     }
 
-    /// The end of the log, without MariaDB's GTIDs.
-    pub fn now(&mut self) -> Result<Offset> {
-        let [file, position, _, _, gtids] = self.log_status()?;
+    /// Returns the end of the log, without MariaDB's GTIDs.
+    pub fn end_of_log(&mut self) -> Result<Offset> {
+        let LogStatus { file, position, gtids, .. } = self.log_status()?;
         self.offset_at(file, &position, Some(&gtids))
     }
 
-    /// Where the open transaction's view of the data stands, if the server can say so.
-    pub fn view(&mut self) -> Result<Option<Offset>> {
+    /// Returns the offset of the open transaction's consistent snapshot, if the server can tell it.
+    pub fn snapshot_offset(&mut self) -> Result<Option<Offset>> {
         let status: HashMap<_, _> = self
+            .client
             .rows("SHOW STATUS LIKE 'binlog\\_snapshot\\_%'")?
             .into_iter()
             .map(|[name, value]| (name.to_lowercase(), value))
             .collect();
         let get = |name: &str| status.get(&format!("binlog_snapshot_{name}")).map_or("", String::as_str);
         let executed = status.get("binlog_snapshot_gtid_executed").map(String::as_str);
-        (!get("file").is_empty()).then(|| self.offset_at(get("file").into(), get("position"), executed)).transpose()
+        if get("file").is_empty() {
+            return Ok(None);
+        }
+        self.offset_at(get("file").into(), get("position"), executed).map(Some)
     }
 
     fn offset_at(&self, file: String, position: &str, executed: Option<&str>) -> Result<Offset> {
-        let place = Place { position: position.parse().map_err(Error::fatal)?, file: file.into() };
-        let gtids = executed.and_then(|set| if set.is_empty() { Some(Gtids::NONE) } else { Gtids::parse(set) });
+        let coordinates = Coordinates { position: position.parse().map_err(Error::fatal)?, file: file.into() };
+        let gtids = executed.and_then(|set| if set.is_empty() { Some(Gtids::EMPTY) } else { Gtids::parse(set) });
         let gtids = gtids.filter(|_| self.variable("gtid_mode") == "ON");
-        let identity = Identity { server: Some(self.id.clone()), ..Identity::default() };
-        Ok(Offset { place, identity, gtids, seconds: runtime::now_ms() / 1000, ..Offset::default() })
+        let identity = BinlogIdentity { server: Some(self.id.clone()), ..BinlogIdentity::default() };
+        Ok(Offset { coordinates, identity, gtids, seconds: runtime::now_ms() / 1000, ..Offset::default() })
     }
 
-    /// MariaDB reads its log up to the place to answer, so no lock should be held meanwhile.
+    /// Adds MariaDB's GTIDs. The server reads its log up to the offset to find them, so no lock should be held
+    /// meanwhile.
     pub fn with_gtids(&mut self, offset: Offset) -> SqlResult<Offset> {
-        Ok(Offset { gtids: self.mariadb_gtids(&offset.place)?.or(offset.gtids), ..offset })
+        Ok(Offset { gtids: self.mariadb_gtids(&offset.coordinates)?.or(offset.gtids), ..offset })
     }
 
-    pub fn mariadb_gtids(&mut self, Place { file, position }: &Place) -> SqlResult<Option<Gtids>> {
-        let sql = format!("SELECT BINLOG_GTID_POS({}, {position})", Dialect::MySql.text(file));
+    pub fn mariadb_gtids(&mut self, Coordinates { file, position }: &Coordinates) -> SqlResult<Option<Gtids>> {
         if !self.is_mariadb {
             return Ok(None);
         }
-        // It is null for a place that is not in the log.
+        let sql = format!("SELECT BINLOG_GTID_POS({}, {position})", MySqlQuoting.literal(file));
+        // The answer is null for coordinates that are not in the log.
         let state = self.client.query(&sql)?.into_iter().flatten().flatten().next();
-        Ok(state.and_then(|state| if state.is_empty() { Some(Gtids::NONE) } else { Gtids::parse(&state) }))
+        Ok(state.and_then(|state| if state.is_empty() { Some(Gtids::EMPTY) } else { Gtids::parse(&state) }))
     }
 
-    /// The offset's GTIDs, if the log is to be found by them.
+    /// Returns the offset's GTIDs, if the log is to be found by them.
     pub fn usable_gtids(&mut self, settings: &Settings, offset: &Offset) -> SqlResult<Option<Gtids>> {
-        Ok(match offset.gtids.clone().filter(|gtids| !settings.ignores_gtids && *gtids != Gtids::NONE) {
+        Ok(match offset.gtids.clone().filter(|gtids| !settings.ignores_gtids && *gtids != Gtids::EMPTY) {
             Some(gtids @ Gtids::MariaDb(_)) if self.is_mariadb => Some(gtids),
             Some(mut gtids @ Gtids::MySql(_)) if self.variable("gtid_mode") == "ON" => {
                 // Debezium's offsets leave out the sources that it filters.
-                if let Some(purged) = Gtids::parse(&self.value("SELECT @@global.gtid_purged")?) {
+                if let Some(purged) = Gtids::parse(&self.client.value("SELECT @@global.gtid_purged")?) {
                     gtids.adopt(&purged, |source| !settings.gtid_sources.keeps(source));
                 }
                 Some(gtids)

@@ -2,30 +2,32 @@
 
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::parallel::Threads;
-use ferrule_plugin_lib::capture::{Connection, Filter, Rules, SnapshotRules, driver_parameter};
-use ferrule_plugin_lib::settings::{Read, choice, flag, millis, text, time_zone};
-use ferrule_plugin_lib::sql::{Dialect, Keys, Tls};
+use ferrule_lib_capture_driver::{FailureHandling, Filter};
+use ferrule_lib_capture_relational::parallel::Parallelism;
+use ferrule_lib_capture_relational::{Rules, SnapshotRules};
+use ferrule_lib_capture_sql::{Connection, MySqlDialect, driver_parameter};
+use ferrule_lib_common::settings::{ConfigExt, choice, flag, millis, text, time_zone};
+use ferrule_lib_sql::{Tls, TlsFiles};
 use ferrule_sdk::prelude::*;
 use jiff::tz::TimeZone;
 
-use crate::columns::{BooleanConverter, Typing, Unsigned};
-use crate::definition::TableId;
+use crate::columns::definition::TableId;
+use crate::columns::{BooleanConverter, TypeMapping, Unsigned};
 
 pub const SERVER_ID: &str = "database.server.id";
-pub const ON_BAD_EVENT: &str = "event.processing.failure.handling.mode";
-pub const ON_BAD_SCHEMA: &str = "inconsistent.schema.handling.mode";
+const ON_BAD_EVENT: &str = "event.processing.failure.handling.mode";
+const ON_BAD_SCHEMA: &str = "inconsistent.schema.handling.mode";
 pub const ON_UNLOGGED: &str = "unlogged.changes.handling.mode";
 pub const UNSIGNED: &str = "bigint.unsigned.handling.mode";
 const TLS_MODE: &str = "database.ssl.mode";
-pub const ONLY_TABLES: &str = "schema.history.internal.store.only.captured.tables.ddl";
+pub const ONLY_CAPTURED_DDL: &str = "schema.history.internal.store.only.captured.tables.ddl";
 const BUILT_IN: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Locking {
-    /// Until the position and the definitions are read.
+    /// Writes wait until the position and the definitions are read.
     Minimal,
-    /// Until the rows are read too.
+    /// Writes wait until the rows are read too.
     Extended,
     None,
 }
@@ -33,30 +35,30 @@ pub enum Locking {
 pub struct Settings {
     pub rules: Rc<Rules>,
     pub snapshot: SnapshotRules,
-    pub threads: Threads,
-    pub typing: Typing,
+    pub threads: Parallelism,
+    pub type_mapping: TypeMapping,
     pub connection: Connection,
     pub server_id: u32,
 
-    /// Of the sessions that leave it to the server.
+    /// The time zone of sessions that do not set their own.
     pub server_zone: TimeZone,
     pub locking: Locking,
     pub lock_timeout: Duration,
     pub sends_schema_changes: bool,
-    /// Other tables are left out of a snapshot's definitions.
-    describes_only_captured: bool,
+    /// A snapshot does not read the definitions of other tables.
+    reads_only_captured_definitions: bool,
     /// Other tables are left out of the schema-change topic.
-    pub announces_only_captured: bool,
+    pub sends_only_captured_ddl: bool,
     pub includes_query: bool,
 
     /// The servers whose row changes are sent.
     pub gtid_sources: Filter,
     pub filters_by_gtid: bool,
     pub ignores_gtids: bool,
-    pub stops_at_bad_event: bool,
-    pub stops_at_bad_schema: bool,
+    pub on_bad_event: FailureHandling,
+    pub on_bad_schema: FailureHandling,
     pub stops_at_unlogged: bool,
-    /// Unless `errors.strict=false` asks for Debezium's behaviour.
+    /// It is false if `errors.strict=false` asks for Debezium's behaviour.
     pub is_strict: bool,
 
     databases: Filter,
@@ -89,16 +91,16 @@ impl Settings {
                 .default(default_tls),
             text("database.ssl.truststore", "A JKS or PKCS#12 file with the certificates to trust.")
                 .grants(Grant::ReadPath),
-            secret("database.ssl.truststore.password", "Its password."),
+            secret("database.ssl.truststore.password", "The trust store's password."),
             text("database.ssl.keystore", "A JKS or PKCS#12 file with the client's key.").grants(Grant::ReadPath),
-            secret("database.ssl.keystore.password", "Its password."),
+            secret("database.ssl.keystore.password", "The key store's password."),
             text("database.include.list", "Regular expressions for the databases to capture.")
                 .importance(Importance::High),
-            text("database.exclude.list", "Likewise, for the databases not to capture."),
+            text("database.exclude.list", "Regular expressions for the databases not to capture."),
             flag("table.ignore.builtin", true, "Whether the server's own databases are left out."),
             flag("include.schema.changes", true, "Whether DDL is sent to the topic that has the prefix as its name."),
             Key::new(
-                ONLY_TABLES,
+                ONLY_CAPTURED_DDL,
                 KeyType::Boolean,
                 "With false, the DDL of tables that are not captured is sent too. With true, their definitions are not even read.",
             ),
@@ -114,8 +116,8 @@ impl Settings {
                 "gtid.source.includes",
                 "Regular expressions for the UUIDs of the servers whose row changes are sent.",
             ),
-            text("gtid.source.excludes", "Likewise, for those whose row changes are not."),
-            flag("gtid.source.filter.dml.events", true, "Whether those two lists apply to row changes."),
+            text("gtid.source.excludes", "Regular expressions for the UUIDs of the servers whose row changes are not sent."),
+            flag("gtid.source.filter.dml.events", true, "Whether gtid.source.includes and gtid.source.excludes apply to row changes."),
             flag(
                 "gtid.ignore.on.recovery",
                 false,
@@ -126,7 +128,7 @@ impl Settings {
                 &on_failure,
                 "Whether a change that cannot be captured stops the task, or is counted and lost.",
             ),
-            choice(ON_BAD_SCHEMA, &on_failure, "Likewise, for a row whose table's definition is not certain."),
+            choice(ON_BAD_SCHEMA, &on_failure, "Whether a row whose table's definition is not certain stops the task, or is counted and lost."),
             text(
                 ON_UNLOGGED,
                 "Whether a cascading foreign key or a dropped partition, whose rows the binlog lacks, stops the task. By default it does.",
@@ -138,7 +140,7 @@ impl Settings {
             own,
             Rules::keys(),
             SnapshotRules::keys(),
-            Threads::keys(),
+            Parallelism::keys(),
         ]
         .concat()
     }
@@ -158,12 +160,12 @@ impl Settings {
                 "A statement's text has the values of masked and excluded columns. Remove include.query, or the masks and column lists",
             ));
         }
-        let is_or_strict = |key: &str, value: &str| config.given(key).map_or(is_strict, |_| config.is(key, value));
+        let is_set_or_strict = |key: &str, value: &str| config.given(key).map_or(is_strict, |_| config.is(key, value));
         Ok(Self {
             rules: rules.into(),
             snapshot: SnapshotRules::new(config)?,
-            threads: Threads::new(config)?,
-            typing: Typing {
+            threads: Parallelism::new(config)?,
+            type_mapping: TypeMapping {
                 unsigned: match config.chosen(UNSIGNED).as_str() {
                     "precise" => Unsigned::Precise,
                     "" if is_strict => Unsigned::Checked,
@@ -188,16 +190,16 @@ impl Settings {
             },
             lock_timeout: config.duration("snapshot.lock.timeout.ms"),
             sends_schema_changes: config.is_on("include.schema.changes"),
-            describes_only_captured: config.is_on(ONLY_TABLES),
-            announces_only_captured: is_or_strict(ONLY_TABLES, "true"),
+            reads_only_captured_definitions: config.is_on(ONLY_CAPTURED_DDL),
+            sends_only_captured_ddl: is_set_or_strict(ONLY_CAPTURED_DDL, "true"),
             includes_query,
 
             filters_by_gtid: config.is_on("gtid.source.filter.dml.events") && !gtid_sources.is_empty(),
             gtid_sources,
             ignores_gtids: config.is_on("gtid.ignore.on.recovery"),
-            stops_at_bad_event: config.is(ON_BAD_EVENT, "fail"),
-            stops_at_bad_schema: config.is(ON_BAD_SCHEMA, "fail"),
-            stops_at_unlogged: is_or_strict(ON_UNLOGGED, "fail"),
+            on_bad_event: FailureHandling::read(config, ON_BAD_EVENT, "events_lost"),
+            on_bad_schema: FailureHandling::read(config, ON_BAD_SCHEMA, "events_undecodable"),
+            stops_at_unlogged: is_set_or_strict(ON_UNLOGGED, "fail"),
             is_strict,
 
             databases: Filter::read(config, "database.include.list", "database.exclude.list")?,
@@ -213,32 +215,35 @@ impl Settings {
         self.captures_name(&id.database, &id.to_string())
     }
 
-    /// `name` is qualified.
+    /// `name` includes the database.
     pub fn captures_name(&self, database: &str, name: &str) -> bool {
         (self.captures_database(database) && self.rules.tables.keeps(name)) || self.rules.signals.is_table(name)
     }
 
-    /// Whether its DDL is sent.
-    pub fn announces(&self, id: &TableId) -> bool {
-        if self.announces_only_captured { self.captures(id) } else { self.describes(id) }
+    pub fn sends_ddl_of(&self, id: &TableId) -> bool {
+        if self.sends_only_captured_ddl { self.captures(id) } else { self.reads_definition_of(id) }
     }
 
-    /// Whether its definition is read at a snapshot.
-    pub fn describes(&self, id: &TableId) -> bool {
-        self.captures(id) || (!self.describes_only_captured && self.captures_database(&id.database))
+    /// Whether a snapshot reads the table's definition.
+    pub fn reads_definition_of(&self, id: &TableId) -> bool {
+        self.captures(id) || (!self.reads_only_captured_definitions && self.captures_database(&id.database))
     }
 }
 
 fn connection(config: &Config) -> Result<Connection, Problem> {
-    let (known, mode) = (Settings::keys(""), config.chosen(TLS_MODE));
-    // It says what the mode does anyway.
-    let is_idle = |key: &str| {
+    let known = Settings::keys("");
+    let mode = config.chosen(TLS_MODE);
+    // `useSSL=false` changes nothing under the modes that do not require TLS.
+    let is_redundant = |key: &str| {
         key.ends_with(".useSSL") && config.is(key, "false") && !["required", "trust"].contains(&mode.as_str())
     };
     let store = |kind: &str| {
         let path = config.given(&format!("database.ssl.{kind}"))?.into();
-        Some(Keys::JavaStore { path, password: config.given(&format!("database.ssl.{kind}.password")).map(Into::into) })
+        Some(TlsFiles::JavaStore {
+            path,
+            password: config.given(&format!("database.ssl.{kind}.password")).map(Into::into),
+        })
     };
     let tls = Tls::new(&mode, store("truststore"), store("keystore")).expect("the key's rule has checked it");
-    Connection::new(config, Dialect::MySql, tls, |key| is_idle(key) || known.iter().any(|known| known.name == key))
+    Connection::new(config, &MySqlDialect, tls, |key| is_redundant(key) || known.iter().any(|known| known.name == key))
 }

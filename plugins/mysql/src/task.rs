@@ -1,280 +1,249 @@
-//! Decides what comes next: a snapshot, a search for definitions, or the stream. After a lost connection it decides anew.
+//! Connects MySQL to the capture driver, and decides whether a snapshot, a schema recovery or the stream comes next.
 
-use ferrule_plugin_lib::capture::{Events, Heartbeat, Incremental, Queue};
-use ferrule_plugin_lib::sql::Client;
-
-use ferrule_sdk::model::plugin::Progress;
+use ferrule_lib_capture_driver::{Chunks, Database, Phase, SnapshotQueue, SnapshotRequest, SnapshotStep, StreamStep};
+use ferrule_lib_capture_sql::SqlChunks;
+use ferrule_lib_sql::{Client, SqlResult};
+use ferrule_sdk::NewCheckpoint;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
 use crate::capture::Capture;
-use crate::chunks::{Chunker, Chunks, captured_tables};
-use crate::continuity;
-use crate::coverage;
-use crate::history::History;
-use crate::offset::{Offset, Sent};
+use crate::catalogue::binlog_filters;
+use crate::columns::definition::TableId;
+use crate::offset::{Offset, TransactionProgress};
 use crate::recovery::Recovery;
+use crate::resume;
+use crate::resume::Resumption;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
-use crate::stream::{IDLE, Pause, Stream};
+use crate::snapshot::chunks::{ChunkReader, ChunkState};
+use crate::state::SchemaHistory;
+use crate::stream::{Stream, StreamStatus};
 
-/// Between two looks at whether the binlog still has all captured databases.
-const COVERAGE_INTERVAL: Duration = Duration::from_secs(10);
+/// How often the stream checks that the binlog still has all captured databases.
+const FILTER_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// The end of the message with which the server gives up sending its log.
 const LOG_REFUSED: &str = "(error 1236)";
 
-enum Phase {
-    Planning,
-    Recovering(Box<Recovery>),
-    Snapshot(Box<Snapshot>),
-    Streaming(Box<Streaming>),
-    Finished,
-}
-
-struct Streaming {
-    stream: Stream,
-    incremental: Incremental<Offset>,
-    chunker: Chunker,
-}
-
-impl Streaming {
-    fn open(capture: &mut Capture, offset: &Offset) -> Result<Self> {
-        let (stream, captured, settings) =
-            (Stream::open(capture, offset, None)?, captured_tables(capture), &capture.settings);
-        let is_captured = |name: &str| name.match_indices('.').any(|(at, _)| settings.captures_name(&name[..at], name));
-        Ok(Self {
-            stream,
-            incremental: Incremental::new(&mut capture.events, captured, is_captured),
-            chunker: Chunker::default(),
-        })
-    }
-
-    fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch, longest_wait: Duration) -> Result<Pause> {
-        let Self { stream, incremental, chunker } = self;
-        let Some(wait) = incremental.poll(&mut Chunks { capture, chunker, offset: &stream.reader.offset }, out)? else {
-            return Ok(Pause::Yield);
-        };
-        let pause = stream.poll(capture, out, wait.min(longest_wait))?;
-        let lag = if stream.is_caught_up { 0 } else { runtime::now_ms() - stream.reader.offset.seconds * 1000 };
-        runtime::report(Progress { phase: "streaming".into(), lag_ms: Some(lag.max(0) as u64), ..Progress::default() });
-        Ok(pause)
-    }
-}
-
 pub struct Task {
     capture: Capture,
-    phase: Phase,
-    /// The offset of the last checkpoint.
-    checkpointed: Option<Offset>,
-    has_history: bool,
-    /// Although one has been completed before.
-    wants_snapshot: bool,
-    /// The last plan was for a snapshot that a signal has asked for.
-    is_blocking: bool,
-    not_before: Duration,
-    /// In a row.
-    failures: u32,
-    heartbeat: Option<Heartbeat>,
-    /// For the heartbeat's query, and for checks beside the stream.
+    /// An ordinary connection, for queries while the stream runs.
     session: Option<Server>,
-    /// `None` if the server's settings leave no doubt.
-    coverage_due: Option<Duration>,
+    /// It is `None` if the server's settings filter nothing out of the binlog.
+    next_filter_check: Option<Duration>,
+}
+
+/// The driver polls a schema recovery as it does a snapshot.
+pub enum SnapshotPhase {
+    Snapshot(Box<Snapshot>),
+    Recovery(Box<Recovery>),
+}
+
+pub struct Streaming {
+    stream: Stream,
+    chunk_state: ChunkState,
 }
 
 impl Task {
     pub fn start(settings: Settings) -> Result<Self> {
         let stored = position(&settings.rules.partition())?;
-        let history = stored
-            .as_ref()
-            .filter(|stored| !stored.stale)
-            .map(|stored| History::load(&stored.state))
-            .transpose()?
-            .flatten();
-        let queue = Queue::load(stored.as_ref())?;
-        let mut offset = stored.map(|stored| Offset::parse(&stored.offset)).transpose()?;
-        if let Some(offset) = offset.as_mut().filter(|_| history.is_none()) {
-            // Another writer may count a transaction's events differently. Sending it whole loses nothing.
-            offset.sent = Sent::default();
-        }
-        let (heartbeat, wants_snapshot) = (Heartbeat::new(&settings.rules), settings.snapshot.mode.is_repeated);
-        let is_snapshot_due = wants_snapshot || offset.as_ref().is_none_or(|offset| offset.is_in_snapshot);
-        let not_before = runtime::monotonic() + if is_snapshot_due { settings.snapshot.delay } else { Duration::ZERO };
-        let has_history = history.is_some();
-        let mut capture =
-            Capture { offset: offset.clone(), history: history.unwrap_or_default(), ..Capture::new(settings) };
-        capture.events.queue = queue;
-        Ok(Self {
-            capture,
-            phase: Phase::Planning,
-            checkpointed: offset,
-            has_history,
-            wants_snapshot,
-            is_blocking: false,
-            not_before,
-            failures: 0,
-            heartbeat,
-            session: None,
-            coverage_due: None,
-        })
-    }
-
-    pub fn durable(&mut self, offset: &Json) {
-        if let Phase::Snapshot(snapshot) = &mut self.phase {
-            snapshot.durable(offset);
-        }
-    }
-
-    pub fn signal(&mut self, signal: &Json) -> Result<()> {
-        self.capture.settings.snapshot.check_streams()?;
-        self.capture.events.queue.signal(signal)
-    }
-
-    pub fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
-        let polled = self
-            .advance(out)
-            .map_err(|error| self.explain(error))
-            .map_err(|error| if self.is_blocking { self.capture.events.queue.fail_blocking(error) } else { error });
-        let Capture { offset, history, settings, events: Events { queue, .. }, .. } = &mut self.capture;
-        let has_moved = *offset != self.checkpointed || history.has_changes() || queue.has_changes();
-        // A snapshot's rows get one too, since a Kafka transaction ends only there.
-        if let Some(at) = offset.as_ref().filter(|_| self.has_history && (has_moved || !out.is_empty())) {
-            let checkpoint = out.checkpoint(&settings.rules.partition(), &queue.mark(at.to_json()));
-            history.store_changes(queue.store_changes(checkpoint));
-            self.checkpointed.clone_from(offset);
-            self.failures = if has_moved { 0 } else { self.failures };
-        }
-        let Err(error) = polled else { return Ok(()) };
-        (self.phase, self.session, self.failures) = (Phase::Planning, None, self.failures.saturating_add(1));
-        Err(settings.connection.verdict(error, self.failures))
-    }
-
-    /// If the log was reset or purged under the stream, the next plan says so and knows what to do.
-    fn explain(&self, error: Error) -> Error {
-        let Some(offset) = self.capture.offset.as_ref().filter(|_| error.message.contains(LOG_REFUSED)) else {
-            return error;
-        };
-        let settings = &self.capture.settings;
-        let server = Server::connect(settings).map_err(Error::from);
-        match server.and_then(|mut server| continuity::check(&mut server, settings, offset, self.has_history)) {
-            Ok(Ok(_)) => error,
-            Ok(Err(gap)) => Error::retriable(gap.describe(offset)),
-            Err(other) => other,
-        }
-    }
-
-    fn advance(&mut self, out: &mut SourceBatch) -> Result<()> {
-        let (capture, delay) = (&mut self.capture, self.not_before.saturating_sub(runtime::monotonic()));
-        let pause = match &mut self.phase {
-            _ if !delay.is_zero() => (runtime::wait(delay), Pause::Yield).1,
-            Phase::Finished => (runtime::wait(IDLE), Pause::Yield).1,
-            Phase::Planning => return self.plan().map(|phase| self.phase = phase),
-            Phase::Recovering(recovery) => {
-                if recovery.poll(capture)? {
-                    Pause::AtGoal
-                } else {
-                    Pause::Yield
-                }
+        let mut capture = Capture::new(settings);
+        if let Some(stored) = stored {
+            let history = if stored.stale { None } else { SchemaHistory::load(&stored.state)? };
+            capture.events.restore(Some(&stored))?;
+            let mut offset = Offset::parse(&stored.offset)?;
+            if history.is_none() {
+                // Another writer may count a transaction's events differently. Sending it whole loses nothing.
+                offset.sent = TransactionProgress::default();
             }
-            Phase::Snapshot(snapshot) => {
-                let (was_storing, pause) = (snapshot.is_storing(), snapshot.poll(capture, out)?);
-                if snapshot.is_storing() && !was_storing {
-                    (self.has_history, self.checkpointed) = (true, None);
-                } else if matches!(pause, Pause::AtGoal) {
-                    (self.wants_snapshot, self.not_before) =
-                        (false, runtime::monotonic() + capture.settings.snapshot.streaming_delay);
-                }
-                pause
-            }
-            Phase::Streaming(_) if capture.events.queue.blocking().is_some() => Pause::AtGoal,
-            Phase::Streaming(streaming) => {
-                let pause = streaming.poll(capture, out, Heartbeat::patience(self.heartbeat.as_ref(), IDLE))?;
-                self.failures = 0;
-                self.beat(out)?;
-                self.check_coverage()?;
-                pause
-            }
-        };
-        match (pause, &self.capture.offset) {
-            (Pause::AtGoal, _) => (self.phase, self.has_history) = (Phase::Planning, true),
-            (Pause::Redefined, _) => self.phase = Phase::Planning,
-            (Pause::Undefined(id), Some(offset)) => {
-                // The server lets one connection have our id.
-                self.phase = Phase::Planning;
-                self.phase = Phase::Recovering(Recovery::begin(&self.capture, offset, Some(id))?.into());
-            }
-            _ => {}
+            capture.offset = Some(offset);
+            capture.has_history = history.is_some();
+            capture.history = history.unwrap_or_default();
         }
-        Ok(())
+        Ok(Self { capture, session: None, next_filter_check: None })
     }
 
-    fn beat(&mut self, out: &mut SourceBatch) -> Result<()> {
-        let Some(heartbeat) = self.heartbeat.as_mut().filter(|heartbeat| heartbeat.due_in().is_zero()) else {
-            return Ok(());
-        };
-        heartbeat.send(out)?;
-        if let Some(sql) = &self.capture.settings.rules.heartbeat_query {
-            Server::kept(&mut self.session, &self.capture.settings)?.client.query(sql)?;
+    fn session(&mut self) -> SqlResult<&mut Server> {
+        match &mut self.session {
+            Some(server) => Ok(server),
+            empty => Ok(empty.insert(Server::connect(&self.capture.settings)?)),
         }
-        Ok(())
     }
 
-    fn check_coverage(&mut self) -> Result<()> {
-        let Some(due) = self.coverage_due.as_mut().filter(|due| runtime::monotonic() >= **due) else { return Ok(()) };
-        *due = runtime::monotonic() + COVERAGE_INTERVAL;
-        let settings = &self.capture.settings;
-        let problem = coverage::problem(Server::kept(&mut self.session, settings)?, settings)?;
-        problem.map_or(Ok(()), |problem| Err(Error::bad_config(problem.message)))
-    }
-
-    fn plan(&mut self) -> Result<Phase> {
-        self.is_blocking = false;
-        let (settings, capture) = (self.capture.settings.clone(), &mut self.capture);
-        let (mode, mut server) = (settings.snapshot.mode, Server::connect(&settings)?);
-        if let Some(problem) = server.wrong_settings(&settings).first() {
+    /// Checks the server's settings, and notes which server the task's other connections must reach.
+    fn connect(&mut self) -> Result<Server> {
+        let capture = &mut self.capture;
+        let mut server = Server::connect(&capture.settings)?;
+        if let Some(problem) = server.check_settings(&capture.settings).first() {
             return Err(Error::bad_config(&problem.message));
         }
-        if let Some(problem) = coverage::problem(&mut server, &settings)? {
+        if let Some(problem) = binlog_filters::check(&mut server, &capture.settings)? {
             return Err(Error::bad_config(problem.message));
         }
-        self.coverage_due = coverage::may_change(&mut server)?.then(|| runtime::monotonic() + COVERAGE_INTERVAL);
+        let has_filters = binlog_filters::has_any(&mut server)?;
+        self.next_filter_check = has_filters.then_some(runtime::monotonic() + FILTER_CHECK_INTERVAL);
         capture.server = server.id.clone();
-        (capture.is_mariadb, capture.folds_names) = (server.is_mariadb, server.folds_names());
-        capture.charsets.learn_collations(&mut server)?;
-        let Some(offset) = capture.offset.clone() else {
-            return match mode.is_recovery {
-                true => Err(Error::bad_config("there is no offset to recover. Choose another snapshot.mode")),
-                false => Ok(Phase::Snapshot(Snapshot::begin(capture, server, None)?.into())),
-            };
-        };
-        let is_snapshot_due = self.wants_snapshot || offset.is_in_snapshot;
-        if !is_snapshot_due && !mode.streams {
-            runtime::report(Progress { phase: "finished".into(), ..Progress::default() });
-            return Ok(Phase::Finished);
+        capture.is_mariadb = server.is_mariadb;
+        capture.folds_names = server.folds_names();
+        capture.charsets.read_collations(&mut server)?;
+        Ok(server)
+    }
+
+    fn begin_snapshot(&mut self, server: Server, request: Option<SnapshotRequest>) -> Result<Phase<Self>> {
+        let snapshot = Snapshot::begin(&mut self.capture, server, request)?;
+        Ok(Phase::Snapshot(SnapshotPhase::Snapshot(snapshot.into())))
+    }
+
+    fn begin_recovery(&self, offset: &Offset, only: Option<TableId>) -> Result<Phase<Self>> {
+        let recovery = Recovery::begin(&self.capture, offset, only)?;
+        Ok(Phase::Snapshot(SnapshotPhase::Recovery(recovery.into())))
+    }
+
+    fn open_stream(&mut self, offset: &Offset) -> Result<Streaming> {
+        let capture = &mut self.capture;
+        let stream = Stream::open(capture, offset, None)?;
+        let captured = capture.captured_tables();
+        let settings = &capture.settings;
+        let is_captured = |name: &str| name.match_indices('.').any(|(at, _)| settings.captures_name(&name[..at], name));
+        capture.events.track_tables(captured, is_captured);
+        Ok(Streaming { stream, chunk_state: ChunkState::default() })
+    }
+}
+
+impl Database for Task {
+    type Snapshot = SnapshotPhase;
+    type Stream = Box<Streaming>;
+    type LogPosition = Offset;
+
+    fn plan(&mut self, repeats_snapshot: bool) -> Result<Phase<Self>> {
+        if let Some(id) = self.capture.undefined_table.take()
+            && let Some(offset) = &self.capture.offset
+        {
+            return self.begin_recovery(offset, Some(id));
         }
-        let offset = match continuity::check(&mut server, &settings, &offset, self.has_history)? {
-            Ok(offset) => capture.offset.insert(offset).clone(),
-            Err(gap) if mode.replaces_lost_log => {
-                let cause = gap.describe(&offset);
-                runtime::log(
-                    Level::Warn,
-                    format!("{cause}. A new snapshot is taken, and rows that the server no longer has get no event"),
-                );
-                capture.offset = None;
-                return Ok(Phase::Snapshot(Snapshot::begin(capture, server, None)?.into()));
+        let mode = self.capture.settings.snapshot.mode;
+        let mut server = self.connect()?;
+        let Some(stored) = self.capture.offset.clone() else {
+            if mode.is_recovery {
+                return Err(Error::bad_config("there is no offset to recover. Choose another snapshot.mode"));
             }
-            Err(gap) => return Err(gap.error(&offset)),
+            return self.begin_snapshot(server, None);
         };
-        Ok(match (self.has_history, is_snapshot_due) {
-            (false, _) => Phase::Recovering(Recovery::begin(capture, &offset, None)?.into()),
-            (true, true) => Phase::Snapshot(Snapshot::begin(capture, server, None)?.into()),
-            (true, false) => match capture.events.queue.blocking().cloned() {
-                request @ Some(_) => {
-                    self.is_blocking = true;
-                    Phase::Snapshot(Snapshot::begin(capture, server, request)?.into())
-                }
-                None => Phase::Streaming(Streaming::open(capture, &offset)?.into()),
-            },
+        let is_snapshot_due = repeats_snapshot || stored.is_in_snapshot;
+        if !is_snapshot_due && !mode.streams {
+            return Ok(Phase::Finished("finished"));
+        }
+        let offset = match resume::check_offset(&mut server, &self.capture, &stored)? {
+            Resumption::From(offset) => offset,
+            Resumption::Gap(gap) if mode.replaces_lost_log => {
+                let outcome = "A new snapshot is taken, and rows that the server no longer has get no event";
+                runtime::log(Level::Warn, format!("{}. {outcome}", gap.describe(&stored)));
+                self.capture.offset = None;
+                return self.begin_snapshot(server, None);
+            }
+            Resumption::Gap(gap) => return Err(gap.error(&stored)),
+        };
+        self.capture.offset = Some(offset.clone());
+        if !self.capture.has_history {
+            self.begin_recovery(&offset, None)
+        } else if is_snapshot_due {
+            self.begin_snapshot(server, None)
+        } else if let Some(request) = self.capture.events.queue.begin_blocking() {
+            self.begin_snapshot(server, Some(request))
+        } else {
+            Ok(Phase::Streaming(self.open_stream(&offset)?.into()))
+        }
+    }
+
+    fn poll_snapshot(&mut self, phase: &mut SnapshotPhase, out: &mut SourceBatch) -> Result<SnapshotStep> {
+        match phase {
+            SnapshotPhase::Snapshot(snapshot) => snapshot.poll(&mut self.capture, out),
+            SnapshotPhase::Recovery(recovery) => recovery.poll(&mut self.capture),
+        }
+    }
+
+    fn needs_new_plan(&mut self, _: &mut Box<Streaming>) -> Result<bool> {
+        if self.next_filter_check.is_some_and(|due| runtime::monotonic() >= due) {
+            self.next_filter_check = Some(runtime::monotonic() + FILTER_CHECK_INTERVAL);
+            let settings = self.capture.settings.clone();
+            if let Some(problem) = binlog_filters::check(self.session()?, &settings)? {
+                return Err(Error::bad_config(problem.message));
+            }
+        }
+        Ok(false)
+    }
+
+    fn poll_stream(
+        &mut self,
+        streaming: &mut Box<Streaming>,
+        out: &mut SourceBatch,
+        max_wait: Duration,
+    ) -> Result<StreamStep> {
+        Ok(match streaming.stream.poll(&mut self.capture, out, max_wait)? {
+            StreamStatus::Continue => StreamStep::Continue { lag_ms: streaming.stream.lag_ms() },
+            StreamStatus::ReachedGoal | StreamStatus::Reopen => StreamStep::Replan,
         })
+    }
+
+    fn after_heartbeat(&mut self) -> Result<()> {
+        if let Some(sql) = self.capture.settings.rules.heartbeat_query.clone() {
+            self.session()?.client.query(&sql)?;
+        }
+        Ok(())
+    }
+
+    /// If the log was reset or purged under the stream, the error becomes retriable, so that the next plan handles it.
+    fn recover(&mut self, error: Error) -> Result<()> {
+        self.session = None;
+        if let Some(offset) = &self.capture.offset
+            && error.message.contains(LOG_REFUSED)
+        {
+            let mut server = Server::connect(&self.capture.settings)?;
+            if let Resumption::Gap(gap) = resume::check_offset(&mut server, &self.capture, offset)? {
+                return Err(Error::retriable(gap.describe(offset)));
+            }
+        }
+        Err(error)
+    }
+
+    fn offset(&self) -> Option<Json> {
+        self.capture.offset.as_ref().map(Offset::to_json)
+    }
+
+    fn can_checkpoint(&self) -> bool {
+        self.capture.has_history
+    }
+
+    fn has_state_changes(&self) -> bool {
+        self.capture.events.has_new_topics() || self.capture.history.has_changes()
+    }
+
+    fn store_state_changes(&mut self, checkpoint: NewCheckpoint<'_>) {
+        let checkpoint = self.capture.events.store_topics(checkpoint);
+        self.capture.history.store_changes(checkpoint);
+    }
+
+    fn durable(&mut self, phase: &mut Phase<Self>, offset: &Json) -> Result<()> {
+        if let Phase::Snapshot(SnapshotPhase::Snapshot(snapshot)) = phase {
+            snapshot.durable(offset);
+        }
+        Ok(())
+    }
+
+    fn snapshot_queue(&mut self) -> Option<&mut SnapshotQueue> {
+        Some(&mut self.capture.events.queue)
+    }
+
+    fn chunks<'a>(
+        &'a mut self,
+        streaming: &'a mut Box<Streaming>,
+    ) -> Option<Box<dyn Chunks<LogPosition = Offset> + 'a>> {
+        let Streaming { stream, chunk_state } = &mut **streaming;
+        Some(Box::new(SqlChunks(ChunkReader {
+            capture: &mut self.capture,
+            offset: stream.offset(),
+            state: chunk_state,
+        })))
     }
 }

@@ -1,4 +1,4 @@
-//! Reading the server's bytes, any of which may be missing.
+//! Reads the server's bytes, and fails where they end too soon.
 
 use ferrule_sdk::prelude::*;
 
@@ -17,7 +17,7 @@ impl From<Malformed> for Error {
 #[derive(Clone, Copy)]
 pub struct Input<'a>(pub &'a [u8]);
 
-/// The usual lengths take no loop, which is slow in a guest.
+/// Reads a little-endian number. The usual lengths take no loop, since loops are slow in WebAssembly.
 #[inline(always)]
 pub fn little(bytes: &[u8]) -> u64 {
     match *bytes {
@@ -40,14 +40,14 @@ pub fn big(bytes: &[u8]) -> u64 {
     }
 }
 
-/// Little-endian, of one to eight bytes.
+/// Reads a little-endian integer of one to eight bytes.
 #[inline]
 pub fn integer(bytes: &[u8], is_unsigned: bool) -> i64 {
     let unused = if is_unsigned { 0 } else { 64 - 8 * bytes.len() };
     (little(bytes) << unused) as i64 >> unused
 }
 
-/// `None` for an unsigned one from 2^63.
+/// Returns `None` for an unsigned integer from 2^63.
 #[inline(always)]
 pub fn within_int64(bytes: &[u8], is_unsigned: bool) -> Option<i64> {
     Some(integer(bytes, is_unsigned)).filter(|number| *number >= 0 || !is_unsigned)
@@ -69,13 +69,13 @@ impl<'a> Input<'a> {
         self.0.split_off_first().copied().ok_or(Malformed)
     }
 
-    /// Little-endian.
+    /// Reads a little-endian number of `len` bytes.
     #[inline]
     pub fn number(&mut self, len: usize) -> Parsed<u64> {
         self.take(len).map(little)
     }
 
-    /// The protocol's length-encoded integer.
+    /// Reads the protocol's length-encoded integer.
     #[inline]
     pub fn packed(&mut self) -> Parsed<u64> {
         match self.byte()? {
@@ -86,13 +86,14 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// After a length of `prefix` bytes.
+    /// Reads bytes that follow a length of `prefix` bytes.
     #[inline]
     pub fn counted(&mut self, prefix: usize) -> Parsed<&'a [u8]> {
         let len = self.number(prefix)?;
         self.take(len.try_into().map_err(|_| Malformed)?)
     }
 
+    /// Reads bytes that follow a length-encoded integer.
     #[inline]
     pub fn packed_bytes(&mut self) -> Parsed<&'a [u8]> {
         let len = self.packed()?;

@@ -1,11 +1,11 @@
-//! What a connector leaves on the server when it is deleted.
+//! Lists and removes the slot and the publication that a deleted connector leaves on the server.
 
-use ferrule_plugin_lib::sql::{Client, Dialect, SqlError};
+use ferrule_lib_sql::{Client, PostgresQuoting, Quoting, SqlError};
 use ferrule_sdk::Leftover;
 use ferrule_sdk::prelude::*;
 
-use crate::publication::{MARK, Publication};
-use crate::server::{Server, quoted};
+use crate::catalogue::publication::{COMMENT_PREFIX, Publication};
+use crate::server::Server;
 use crate::settings::Settings;
 
 const SLOT: &str = "replication slot";
@@ -26,9 +26,9 @@ fn has_other_readers(server: &mut Server, settings: &Settings) -> Result<bool> {
     let sql = format!(
         "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database() AND plugin = 'pgoutput' \
            AND NOT temporary AND slot_name <> {} AND NOT EXISTS (SELECT FROM pg_publication WHERE pubname <> {} \
-             AND obj_description(oid, 'pg_publication') = '{MARK}' || slot_name))",
-        quoted(&settings.slot),
-        quoted(&settings.publication)
+             AND obj_description(oid, 'pg_publication') = '{COMMENT_PREFIX}' || slot_name))",
+        PostgresQuoting.literal(&settings.slot),
+        PostgresQuoting.literal(&settings.publication)
     );
     Ok(server.client.value(&sql)? == "t")
 }
@@ -49,7 +49,7 @@ pub fn list(settings: &Settings) -> Result<Vec<Leftover>> {
     let sql = format!(
         "SELECT slot_name FROM pg_replication_slots \
          WHERE slot_name = {} AND database = current_database() AND plugin = 'pgoutput'",
-        quoted(&settings.slot)
+        PostgresQuoting.literal(&settings.slot)
     );
     if !server.client.query(&sql)?.is_empty() {
         found.push(leftover(SLOT, &settings.slot));
@@ -67,11 +67,13 @@ pub fn remove(settings: &Settings, leftovers: &[Leftover]) -> Result<()> {
     for slot in leftovers.iter().filter(|leftover| leftover.kind == SLOT) {
         server.client.query(&format!(
             "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = {}",
-            quoted(&slot.name)
+            PostgresQuoting.literal(&slot.name)
         ))?;
     }
     for publication in leftovers.iter().filter(|leftover| leftover.kind == PUBLICATION) {
-        server.client.query(&format!("DROP PUBLICATION IF EXISTS {}", Dialect::Postgres.name(&publication.name)))?;
+        server
+            .client
+            .query(&format!("DROP PUBLICATION IF EXISTS {}", PostgresQuoting.identifier(&publication.name)))?;
     }
     Ok(())
 }

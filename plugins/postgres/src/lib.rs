@@ -1,29 +1,28 @@
 //! Change capture from PostgreSQL, with the keys and events of Debezium's connector.
+//!
+//! The modules are grouped from the top down, and none imports from an earlier group.
 
-mod capture;
-mod catalogue;
-mod chunks;
-mod classes;
-mod columns;
-mod decoder;
+mod connector;
 mod handover;
-mod layout;
 mod leftovers;
-mod lineage;
-mod offset;
-mod publication;
-mod resumption;
-mod roster;
-mod server;
-mod settings;
-mod slot;
+mod task;
+
+mod resume;
 mod snapshot;
 mod stream;
-mod survey;
-mod task;
+
+mod capture;
+mod state;
+
+mod catalogue;
+mod server;
+
+mod columns;
+mod offset;
+mod settings;
 mod values;
 mod wire;
 
-pub use classes::Connector;
+pub type Connector = ferrule_lib_capture_driver::CaptureSource<connector::PostgresConnector>;
 
 ferrule_sdk::export!(source Connector);

@@ -1,23 +1,21 @@
-//! Where in the WAL the connector stands, in Debezium's form.
+//! The connector's position in the WAL, in the form of Debezium's offsets.
 
 use std::fmt;
 
-use ferrule_plugin_lib::capture::is_in_snapshot;
-use ferrule_plugin_lib::sql::{SqlError, SqlResult};
+use ferrule_lib_events::{is_in_snapshot, offset_number};
+use ferrule_lib_sql::{SqlError, SqlResult};
 use ferrule_sdk::prelude::*;
-
-use crate::lineage::Lineage;
 
 /// Debezium's `lsn_commit` stays at the last commit. Ours moves on with the WAL, so that commit gets a key of its own.
 const LAST_COMMIT: &str = "lsn_previous_commit";
-/// Debezium ignores these.
+/// Debezium ignores the following keys.
 const SYSTEM: &str = "system_id";
 const TIMELINE: &str = "timeline";
 const TIMELINE_START: &str = "timeline_start";
-const ANCHOR_COMMIT: &str = "lsn_last_transaction";
-const ANCHOR_START: &str = "lsn_quiet_since";
+const LAST_EVENT_COMMIT: &str = "lsn_last_transaction";
+const LAST_EVENT_START: &str = "lsn_quiet_since";
 
-/// Zero stands for none.
+/// A position in the WAL. Zero stands for an unknown one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lsn(pub u64);
 
@@ -39,78 +37,87 @@ impl fmt::Display for Lsn {
     }
 }
 
-/// How much of a transaction has been sent. Its changes come in the order of their LSNs, and many may share one.
+/// The WAL that a position is in. Another server, or this one after a promotion or a restore, uses the same LSNs for
+/// other changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timeline {
+    /// The system identifier, which all standbys and physical backups share.
+    pub system: u64,
+    pub id: u32,
+    /// Where the timeline forked. Two standbys that are both promoted may choose the same id.
+    pub start: Lsn,
+}
+
+/// A change's position in its transaction. Changes come in the order of their LSNs, and many may share one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sent {
+pub struct ChangePosition {
     pub lsn: Lsn,
-    /// Of those at that LSN.
+    /// The number of changes at that LSN, up to and including this one.
     pub changes: u64,
 }
 
-impl Sent {
+impl ChangePosition {
     #[inline]
     pub fn add(&mut self, lsn: Lsn) {
         *self = Self { lsn, changes: if lsn == self.lsn { self.changes + 1 } else { 1 } };
     }
 }
 
-/// The last place in the WAL that consumers have heard of. From there to the offset, the stream had nothing.
+/// The position of the last event that was sent. From there to the offset, the stream had nothing to capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Anchor {
-    /// Where a snapshot was taken, a stream began, or a message outside any transaction ended.
+pub enum LastEvent {
+    /// A snapshot was taken, a stream began, or a message outside any transaction ended here.
     Start(Lsn),
-    /// Where the commit of the offset's transaction begins.
+    /// The commit record of the offset's transaction begins here.
     Commit(Lsn),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Offset {
-    /// Every transaction that commits before it has been sent. If Debezium has not said, the slot knows.
+    /// Every transaction that commits before it has been sent. If Debezium's offset lacks it, the slot's position is
+    /// used.
     pub resume: Lsn,
-    /// For `source.sequence`.
+    /// The end of the last commit, which `source.sequence` shows.
     pub last_commit: Lsn,
-    /// Of the last transaction that was begun.
+    /// The id of the last transaction that was begun.
     pub xid: u64,
-    /// Unless that transaction has ended.
-    pub sent: Option<Sent>,
+    /// The last change that was sent, unless that transaction has ended.
+    pub sent: Option<ChangePosition>,
     pub micros: i64,
     /// A snapshot has begun and not ended. Rows that were sent may be as old as this offset.
     pub is_in_snapshot: bool,
     /// Debezium and release 0.1 store neither of these.
-    pub lineage: Option<Lineage>,
-    pub anchor: Option<Anchor>,
+    pub timeline: Option<Timeline>,
+    pub last_event: Option<LastEvent>,
 }
 
 impl Offset {
-    pub fn at(resume: Lsn, lineage: Option<Lineage>) -> Self {
-        let anchor = Some(Anchor::Start(resume));
-        Self { resume, micros: runtime::now_ms() * 1000, lineage, anchor, ..Self::default() }
+    pub fn at(resume: Lsn, timeline: Option<Timeline>) -> Self {
+        let last_event = Some(LastEvent::Start(resume));
+        Self { resume, micros: runtime::now_ms() * 1000, timeline, last_event, ..Self::default() }
     }
 
     pub fn parse(json: &Json) -> Result<Self> {
-        let number = |key: &str| match &json[key] {
-            Json::Null => Ok(None),
-            value => (value.as_u64().or_else(|| value.as_str()?.parse().ok()).map(Some))
-                .ok_or_else(|| Error::bad_config(format!("the offset's {key} must be a whole number"))),
-        };
+        let number = |key: &str| offset_number(json, key);
         let lsn =
             number("lsn_proc")?.or(number("lsn")?).ok_or_else(|| Error::bad_config("the offset must have an 'lsn'"))?;
-        let (xid, has_ended) = (number("txId")?, json["messageType"] == "COMMIT");
-        // An operator who gives only an LSN means that place.
+        let xid = number("txId")?;
+        let has_ended = json["messageType"] == "COMMIT";
+        // An offset with only an LSN, as an operator writes it, means that position.
         let commit = number("lsn_commit")?.or((xid.is_none() || has_ended).then_some(lsn));
-        let sent = Sent { lsn: Lsn(lsn), changes: number("lsn_events_processed")?.unwrap_or(0) };
-        let lineage = match (number(SYSTEM)?, number(TIMELINE)?.map(u32::try_from), number(TIMELINE_START)?) {
-            (Some(system), Some(Ok(timeline)), Some(start)) => Some(Lineage { system, timeline, start: Lsn(start) }),
+        let sent = ChangePosition { lsn: Lsn(lsn), changes: number("lsn_events_processed")?.unwrap_or(0) };
+        let timeline = match (number(SYSTEM)?, number(TIMELINE)?.map(u32::try_from), number(TIMELINE_START)?) {
+            (Some(system), Some(Ok(id)), Some(start)) => Some(Timeline { system, id, start: Lsn(start) }),
             (None, None, None) => None,
             _ => {
                 let keys = format!("{SYSTEM}, {TIMELINE} and {TIMELINE_START}");
                 return Err(Error::bad_config(format!("the offset must have all of {keys}, or none")));
             }
         };
-        let start = number(ANCHOR_START)?.map(Lsn).map(Anchor::Start);
+        let start = number(LAST_EVENT_START)?.map(Lsn).map(LastEvent::Start);
         Ok(Self {
-            lineage,
-            anchor: number(ANCHOR_COMMIT)?.map(Lsn).map(Anchor::Commit).or(start),
+            timeline,
+            last_event: number(LAST_EVENT_COMMIT)?.map(Lsn).map(LastEvent::Commit).or(start),
             resume: Lsn(commit.unwrap_or(0)),
             last_commit: Lsn(number(LAST_COMMIT)?.or(number("lsn_commit")?).unwrap_or(0)),
             xid: xid.unwrap_or(0),
@@ -123,15 +130,15 @@ impl Offset {
         })
     }
 
-    /// Of the last thing that was sent.
+    /// Returns the LSN of the last change that was sent, or else the position to resume at.
     pub fn lsn(&self) -> Lsn {
         self.sent.map_or(self.resume, |sent| sent.lsn)
     }
 
     pub fn has_sent_nothing_from(&self, lsn: Lsn) -> bool {
-        match self.anchor {
-            Some(Anchor::Commit(commit)) => commit < lsn,
-            Some(Anchor::Start(start)) => start <= lsn,
+        match self.last_event {
+            Some(LastEvent::Commit(commit)) => commit < lsn,
+            Some(LastEvent::Start(start)) => start <= lsn,
             None => self.sent.is_none() && self.resume <= lsn,
         }
     }
@@ -153,17 +160,18 @@ impl Offset {
             json[LAST_COMMIT] = self.last_commit.0.into();
         }
         if self.is_in_snapshot {
-            (json["snapshot"], json["snapshot_completed"]) = ("INITIAL".into(), false.into());
+            json["snapshot"] = "INITIAL".into();
+            json["snapshot_completed"] = false.into();
         }
-        if let Some(Lineage { system, timeline, start }) = self.lineage {
-            // As text, since it has more digits than JavaScript's numbers.
+        if let Some(Timeline { system, id, start }) = self.timeline {
+            // The id is text, since it has more digits than JavaScript's numbers.
             json[SYSTEM] = system.to_string().into();
-            json[TIMELINE] = timeline.into();
+            json[TIMELINE] = id.into();
             json[TIMELINE_START] = start.0.into();
         }
-        match self.anchor {
-            Some(Anchor::Commit(lsn)) => json[ANCHOR_COMMIT] = lsn.0.into(),
-            Some(Anchor::Start(lsn)) => json[ANCHOR_START] = lsn.0.into(),
+        match self.last_event {
+            Some(LastEvent::Commit(lsn)) => json[LAST_EVENT_COMMIT] = lsn.0.into(),
+            Some(LastEvent::Start(lsn)) => json[LAST_EVENT_START] = lsn.0.into(),
             None => {}
         }
         json
@@ -186,11 +194,11 @@ mod tests {
                 resume: Lsn(resume),
                 last_commit: Lsn(if flags[0] { resume } else { numbers[0] }),
                 xid: numbers[1],
-                sent: flags[1].then_some(Sent { lsn: Lsn(numbers[2]), changes: numbers[3] }),
+                sent: flags[1].then_some(ChangePosition { lsn: Lsn(numbers[2]), changes: numbers[3] }),
                 micros,
                 is_in_snapshot: flags[2],
-                lineage: flags[3].then_some(Lineage { system: numbers[4], timeline, start: Lsn(numbers[5]) }),
-                anchor: flags[4].then_some(if flags[5] { Anchor::Commit(Lsn(numbers[6])) } else { Anchor::Start(Lsn(numbers[6])) }),
+                timeline: flags[3].then_some(Timeline { system: numbers[4], id: timeline, start: Lsn(numbers[5]) }),
+                last_event: flags[4].then_some(if flags[5] { LastEvent::Commit(Lsn(numbers[6])) } else { LastEvent::Start(Lsn(numbers[6])) }),
             };
             prop_assert_eq!(Offset::parse(&offset.to_json()), Ok(offset));
             prop_assert_eq!(Lsn::parse(&offset.resume.to_string()).unwrap(), offset.resume);
@@ -198,8 +206,14 @@ mod tests {
 
         #[test]
         fn exactly_the_changes_that_were_sent_are_known_again(steps in prop::collection::vec(0..3u64, 1..40), cut in 0..40usize) {
-            let (mut lsn, mut sent) = (1, Sent::default());
-            let all = Vec::from_iter(steps.iter().map(|step| (lsn += step, sent.add(Lsn(lsn)), sent).2));
+            let mut lsn = 1;
+            let mut sent = ChangePosition::default();
+            let mut all = Vec::new();
+            for step in steps {
+                lsn += step;
+                sent.add(Lsn(lsn));
+                all.push(sent);
+            }
             let cut = cut % all.len();
             prop_assert_eq!(all.iter().filter(|change| **change <= all[cut]).count(), cut + 1);
         }

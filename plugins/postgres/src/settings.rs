@@ -2,19 +2,23 @@
 
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::parallel::Threads;
-use ferrule_plugin_lib::capture::{Connection, Filter, Patterns, Placeholder, Rules, SnapshotRules};
-use ferrule_plugin_lib::settings::{Read, choice, flag, millis, text};
-use ferrule_plugin_lib::sql::{Dialect, Keys, Tls};
+use ferrule_lib_capture_driver::{FailureHandling, Filter, Patterns};
+use ferrule_lib_capture_relational::parallel::Parallelism;
+use ferrule_lib_capture_relational::{Rules, SnapshotRules};
+use ferrule_lib_capture_sql::{Connection, PostgresDialect};
+use ferrule_lib_common::settings::{ConfigExt, choice, flag, millis, text};
+use ferrule_lib_events::Placeholder;
+use ferrule_lib_sql::{PostgresQuoting, Quoting, Tls, TlsFiles};
 use ferrule_sdk::prelude::*;
 
-use crate::columns::{Typing, Unknown};
+use crate::columns::{TypeMapping, UnknownTypes};
 
 pub const SLOT: &str = "slot.name";
 pub const PLUGIN: &str = "plugin.name";
-pub const CREATION: &str = "publication.autocreate.mode";
+pub const AUTOCREATE_MODE: &str = "publication.autocreate.mode";
 pub const ON_MISMATCH: &str = "offset.mismatch.strategy";
-pub const ON_BAD_EVENT: &str = "event.processing.failure.handling.mode";
+const ON_BAD_EVENT: &str = "event.processing.failure.handling.mode";
+pub const ON_UNLOGGED: &str = "unlogged.changes.handling.mode";
 pub const IDENTITIES: &str = "replica.identity.autoset.values";
 pub const AS_TEXT: &str = "column.text.list";
 pub const UNKNOWN_TYPES: &str = "include.unknown.datatypes";
@@ -32,7 +36,7 @@ const STREAM_PARAMETERS: &str = "slot.stream.params";
 const TLS_MODE: &str = "database.sslmode";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Creation {
+pub enum AutocreateMode {
     AllTables,
     Filtered,
     NoTables,
@@ -41,35 +45,41 @@ pub enum Creation {
 
 pub struct Settings {
     pub rules: Rc<Rules>,
+    /// It is false if `errors.strict=false` asks for Debezium's behaviour.
     pub is_strict: bool,
+    pub connection: Connection,
     pub snapshot: SnapshotRules,
-    pub threads: Threads,
-    pub typing: Typing,
+    pub threads: Parallelism,
+    pub locks_all_tables: bool,
+    pub lock_timeout: Duration,
+
+    pub type_mapping: TypeMapping,
     /// The columns that are sent as the server's text.
     pub text_columns: Patterns,
     pub placeholder: Placeholder,
-    pub connection: Connection,
+    pub has_custom_keys: bool,
+    pub message_prefixes: Filter,
+    pub on_bad_event: FailureHandling,
+    pub stops_at_unlogged: bool,
+
     pub slot: String,
     pub slot_fails_over: bool,
     pub drops_slot: bool,
-    pub confirms: bool,
-    /// If it has moved past the offset.
+    /// Whether stored offsets are confirmed to the slot, which lets the server remove WAL.
+    pub confirms_lsn: bool,
+    /// Whether the stream may go on from a slot that has moved past the offset.
     pub trusts_slot: bool,
     pub status_interval: Duration,
     pub xmin_interval: Duration,
     /// Changes that replication applied are left out.
     pub is_local_only: bool,
+
     pub publication: String,
-    pub creation: Creation,
+    pub autocreate_mode: AutocreateMode,
     pub publishes_via_root: bool,
-    /// What follows REPLICA IDENTITY, for the tables that match.
+    /// The clause that follows REPLICA IDENTITY, for the tables that match.
     pub identities: Vec<(Patterns, String)>,
-    pub message_prefixes: Filter,
-    pub locks_all_tables: bool,
-    pub lock_timeout: Duration,
-    pub stops_at_bad_event: bool,
-    pub has_custom_keys: bool,
-    /// It changes with any of the settings that choose the tables.
+    /// The values of all settings that choose the tables, as one text that can be stored and compared.
     pub table_choice: String,
     schemas: Filter,
     excluded_tables: Patterns,
@@ -77,24 +87,34 @@ pub struct Settings {
 
 impl Settings {
     pub fn keys() -> Vec<Key> {
-        let time_modes = [
-            "adaptive",
-            "adaptive_time_microseconds",
-            "connect",
-            "isostring",
-            "microseconds",
-            "nanoseconds",
-            "structured",
-        ];
+        [
+            Connection::keys(5432, "REPLICATION, and SELECT on the tables"),
+            Self::database_keys(),
+            Self::slot_keys(),
+            Self::publication_keys(),
+            Self::event_keys(),
+            Rules::keys(),
+            SnapshotRules::keys(),
+            Parallelism::keys(),
+        ]
+        .concat()
+    }
+
+    fn database_keys() -> Vec<Key> {
         let tls_modes = ["prefer", "disable", "allow", "require", "verify-ca", "verify-full"];
-        let isolation = ["serializable", "repeatable_read", "read_committed", "read_uncommitted"];
-        let own = vec![
+        vec![
             text("database.dbname", "The database to capture.").required().non_empty(),
             choice(TLS_MODE, &tls_modes, "Whether the connection is encrypted, and what is verified."),
             text("database.sslrootcert", "A PEM file with the certificates to trust.").grants(Grant::ReadPath),
             text("database.sslcert", "A PEM file with the client's certificate.").grants(Grant::ReadPath),
-            text("database.sslkey", "Its key as PEM or DER, or both in a PKCS#12 file.").grants(Grant::ReadPath),
-            Key::new("database.sslpassword", KeyType::Password, "The password of that PKCS#12 file."),
+            text("database.sslkey", "The client's key as PEM or DER, or its key and certificate in a PKCS#12 file.")
+                .grants(Grant::ReadPath),
+            Key::new("database.sslpassword", KeyType::Password, "The password of a PKCS#12 file in database.sslkey."),
+        ]
+    }
+
+    fn slot_keys() -> Vec<Key> {
+        vec![
             text(PLUGIN, "Only pgoutput is supported.").default("pgoutput"),
             text(SLOT, "The replication slot, which is created if there is no offset.")
                 .default("debezium")
@@ -111,7 +131,7 @@ impl Settings {
             choice(
                 ON_MISMATCH,
                 &["no_validation", "trust_offset", "trust_slot", "trust_greater_lsn"],
-                "With the last two, a slot that is past the offset does not stop the task.",
+                "With trust_slot or trust_greater_lsn, a slot that is past the offset does not stop the task.",
             ),
             millis(
                 "status.update.interval.ms",
@@ -119,11 +139,16 @@ impl Settings {
                 "The longest time between two messages to the server, up to 5 s.",
             ),
             millis("xmin.fetch.interval.ms", 0, "How often source.xmin is read from the slot. 0 leaves it null."),
+        ]
+    }
+
+    fn publication_keys() -> Vec<Key> {
+        vec![
             text("publication.name", "The publication whose tables are streamed.")
                 .default("dbz_publication")
                 .non_empty(),
             choice(
-                CREATION,
+                AUTOCREATE_MODE,
                 &["all_tables", "filtered", "no_tables", "disabled"],
                 "With all_tables, the captured tables are added to a publication that the connector creates. With \
                  filtered, also to another.",
@@ -135,12 +160,30 @@ impl Settings {
             ),
             text(IDENTITIES, "Replica identities to set, as TABLE:FULL,TABLE:INDEX NAME, or with DEFAULT or NOTHING."),
             text("schema.include.list", "Regular expressions for the schemas to capture.").importance(Importance::High),
-            text("schema.exclude.list", "Likewise, for the schemas not to capture."),
+            text("schema.exclude.list", "Regular expressions for the schemas not to capture."),
             text(
                 "message.prefix.include.list",
                 "Regular expressions for the prefixes of the logical messages to send.",
             ),
-            text("message.prefix.exclude.list", "Likewise, for those not to send."),
+            text(
+                "message.prefix.exclude.list",
+                "Regular expressions for the prefixes of the logical messages not to send.",
+            ),
+        ]
+    }
+
+    fn event_keys() -> Vec<Key> {
+        let time_modes = [
+            "adaptive",
+            "adaptive_time_microseconds",
+            "connect",
+            "isostring",
+            "microseconds",
+            "nanoseconds",
+            "structured",
+        ];
+        let isolation = ["serializable", "repeatable_read", "read_committed", "read_uncommitted"];
+        vec![
             choice("time.precision.mode", &time_modes, "How dates and times are sent."),
             text(
                 INTERVALS,
@@ -160,7 +203,7 @@ impl Settings {
                 "Regular expressions for the columns that are sent as the server's text, whatever their type.",
             ),
             Placeholder::key(),
-            choice("snapshot.isolation.mode", &isolation, "Whichever is set, a snapshot sees one moment."),
+            choice("snapshot.isolation.mode", &isolation, "It has no effect, since a snapshot always sees one moment."),
             choice(
                 "snapshot.locking.mode",
                 &["none", "shared"],
@@ -172,21 +215,18 @@ impl Settings {
                 &["fail", "warn", "skip", "ignore"],
                 "Whether a change that cannot be captured stops the task, or is counted and lost.",
             ),
-        ];
-        [
-            Connection::keys(5432, "REPLICATION, and SELECT on the tables"),
-            own,
-            Rules::keys(),
-            SnapshotRules::keys(),
-            Threads::keys(),
+            text(
+                ON_UNLOGGED,
+                "Whether a dropped or detached partition, whose rows stay in its table's topic, stops the task. By default it does.",
+            )
+            .one_of_ignoring_case(&["fail", "skip"]),
         ]
-        .concat()
     }
 
     pub fn new(config: &Config) -> Result<Self, Problem> {
         let refuse = |key: &str, reason: &str| Err(Problem::invalid(key, config.text(key).unwrap_or_default(), reason));
-        let (slot, parameters) =
-            (config.given(SLOT).unwrap_or_default(), config.chosen(STREAM_PARAMETERS).replace([' ', ';'], ""));
+        let slot = config.given(SLOT).unwrap_or_default();
+        let parameters = config.chosen(STREAM_PARAMETERS).replace([' ', ';'], "");
         if !config.is(PLUGIN, "pgoutput") {
             return refuse(PLUGIN, "Use pgoutput, which every PostgreSQL has, with a slot of its own");
         } else if !(1..64).contains(&slot.len())
@@ -200,9 +240,9 @@ impl Settings {
         }
         let is_strict = config.is_strict();
         let unknown = match config.given(UNKNOWN_TYPES) {
-            None if is_strict => Unknown::Text,
-            _ if config.is_on(UNKNOWN_TYPES) => Unknown::Bytes,
-            _ => Unknown::LeftOut,
+            None if is_strict => UnknownTypes::Text,
+            _ if config.is_on(UNKNOWN_TYPES) => UnknownTypes::Bytes,
+            _ => UnknownTypes::LeftOut,
         };
         Ok(Self {
             is_strict,
@@ -211,8 +251,8 @@ impl Settings {
             excluded_tables: Patterns::read(config, "table.exclude.list")?,
             rules: Rules::new("postgresql", config)?.into(),
             snapshot: SnapshotRules::new(config)?,
-            threads: Threads::new(config)?,
-            typing: Typing {
+            threads: Parallelism::new(config)?,
+            type_mapping: TypeMapping {
                 intervals_are_text: config.is(INTERVALS, "string") || (is_strict && config.given(INTERVALS).is_none()),
                 times_are_structured: config.is("time.precision.mode", "structured"),
                 hstores_are_maps: config.is("hstore.handling.mode", "map"),
@@ -225,7 +265,7 @@ impl Settings {
             slot: slot.into(),
             slot_fails_over: config.is_on("slot.failover"),
             drops_slot: config.is_on("slot.drop.on.stop"),
-            confirms: config.is_on("flush.lsn.source") && !config.is("lsn.flush.mode", "manual"),
+            confirms_lsn: config.is_on("flush.lsn.source") && !config.is("lsn.flush.mode", "manual"),
             trusts_slot: config.is(ON_MISMATCH, "trust_slot") || config.is(ON_MISMATCH, "trust_greater_lsn"),
             status_interval: config
                 .duration("status.update.interval.ms")
@@ -233,29 +273,30 @@ impl Settings {
             xmin_interval: config.duration("xmin.fetch.interval.ms"),
             is_local_only: parameters == "origin=none",
             publication: identifier(config.given("publication.name").unwrap_or_default()),
-            creation: match config.chosen(CREATION).as_str() {
-                "filtered" => Creation::Filtered,
-                "no_tables" => Creation::NoTables,
-                "disabled" => Creation::Disabled,
-                _ => Creation::AllTables,
+            autocreate_mode: match config.chosen(AUTOCREATE_MODE).as_str() {
+                "filtered" => AutocreateMode::Filtered,
+                "no_tables" => AutocreateMode::NoTables,
+                "disabled" => AutocreateMode::Disabled,
+                _ => AutocreateMode::AllTables,
             },
             publishes_via_root: config.is_on("publish.via.partition.root"),
             identities: config
                 .list(IDENTITIES)
                 .iter()
                 .filter(|item| !item.is_empty())
-                .map(|item| identity(item))
+                .map(|item| replica_identity(item))
                 .collect::<Result<_, _>>()?,
             message_prefixes: Filter::read(config, "message.prefix.include.list", "message.prefix.exclude.list")?,
             locks_all_tables: config.is("snapshot.locking.mode", "shared"),
             lock_timeout: config.duration("snapshot.lock.timeout.ms"),
             has_custom_keys: config.given("message.key.columns").is_some(),
-            stops_at_bad_event: config.is(ON_BAD_EVENT, "fail"),
+            on_bad_event: FailureHandling::read(config, ON_BAD_EVENT, "events_lost"),
+            stops_at_unlogged: config.given(ON_UNLOGGED).map_or(is_strict, |_| config.is(ON_UNLOGGED, "fail")),
             schemas: Filter::read(config, "schema.include.list", "schema.exclude.list")?,
         })
     }
 
-    /// `name` is qualified.
+    /// `name` includes the schema.
     pub fn captures(&self, schema: &str, name: &str) -> bool {
         let is_built_in =
             schema.starts_with("pg_") || schema == "information_schema" || name.ends_with(".spatial_ref_sys");
@@ -263,12 +304,12 @@ impl Settings {
             || self.rules.signals.is_table(name)
     }
 
-    /// Debezium captures the partitions of a table that is excluded.
+    /// Whether a partition is excluded through one of its parents. Debezium would still capture it.
     pub fn excludes_any(&self, tables: &[String]) -> bool {
         self.is_strict && tables.iter().any(|table| self.excluded_tables.matches(table))
     }
 
-    /// It changes with any of the settings that choose what the server sends.
+    /// Returns the values of all settings that choose what the server sends, as one text.
     pub fn stream_choice(&self) -> String {
         json!([self.publication, self.is_local_only]).to_string()
     }
@@ -282,7 +323,7 @@ fn identifier(given: &str) -> String {
         .map_or_else(|| given.to_ascii_lowercase(), Into::into)
 }
 
-fn identity(item: &str) -> Result<(Patterns, String), Problem> {
+fn replica_identity(item: &str) -> Result<(Patterns, String), Problem> {
     let wrong =
         || Problem::invalid(IDENTITIES, item, "Write TABLE:DEFAULT, TABLE:FULL, TABLE:NOTHING or TABLE:INDEX NAME");
     let (tables, identity) = item.rsplit_once(':').ok_or_else(wrong)?;
@@ -291,7 +332,7 @@ fn identity(item: &str) -> Result<(Patterns, String), Problem> {
             word.to_ascii_uppercase()
         }
         [word, index] if word.eq_ignore_ascii_case("index") => {
-            format!("USING INDEX {}", Dialect::Postgres.name(&identifier(index)))
+            format!("USING INDEX {}", PostgresQuoting.identifier(&identifier(index)))
         }
         _ => return Err(wrong()),
     };
@@ -300,10 +341,10 @@ fn identity(item: &str) -> Result<(Patterns, String), Problem> {
 
 fn connection(config: &Config) -> Result<Connection, Problem> {
     let given = |name: &str| config.given(&format!("database.ssl{name}")).map(String::from);
-    let files = |paths: Vec<String>| (!paths.is_empty()).then_some(Keys::PemFiles(paths));
+    let files = |paths: Vec<String>| (!paths.is_empty()).then_some(TlsFiles::PemFiles(paths));
     let identity = match given("key") {
         Some(path) if path.ends_with(".p12") || path.ends_with(".pfx") => {
-            Some(Keys::JavaStore { path, password: given("password") })
+            Some(TlsFiles::JavaStore { path, password: given("password") })
         }
         _ if given("password").is_some() => {
             return Err(Problem::new(
@@ -314,9 +355,10 @@ fn connection(config: &Config) -> Result<Connection, Problem> {
         key => files(given("cert").into_iter().chain(key).collect()),
     };
     let roots = files(Vec::from_iter(given("rootcert")));
-    // As in PostgreSQL's own clients.
+    // PostgreSQL's own clients also verify the certificate if they are given roots.
     let mode =
         if config.is(TLS_MODE, "require") && roots.is_some() { "verify-ca".into() } else { config.chosen(TLS_MODE) };
-    let (tls, known) = (Tls::new(&mode, roots, identity).expect("the key's rule has checked it"), Settings::keys());
-    Connection::new(config, Dialect::Postgres, tls, |key| known.iter().any(|known| known.name == key))
+    let tls = Tls::new(&mode, roots, identity).expect("the key's rule has checked it");
+    let known = Settings::keys();
+    Connection::new(config, &PostgresDialect, tls, |key| known.iter().any(|known| known.name == key))
 }

@@ -1,6 +1,6 @@
-//! The parts of PostgreSQL's messages that hold rows.
+//! Reads the parts of PostgreSQL's messages.
 
-use ferrule_plugin_lib::sql::{SqlError, SqlResult};
+use ferrule_lib_sql::{SqlError, SqlResult};
 
 use crate::offset::Lsn;
 
@@ -11,7 +11,7 @@ pub const EPOCH_MICROS: i64 = 946_684_800_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field<'a> {
     Null,
-    /// A large value that the update left alone.
+    /// The update did not change this large value, so the log does not have it.
     Unchanged,
     /// The row is an old one, of which only the replica identity is logged.
     Unlogged,
@@ -23,19 +23,19 @@ pub type Tuple<'a> = Vec<Field<'a>>;
 pub struct Input<'a>(pub &'a [u8]);
 
 #[cold]
-fn cut_short() -> SqlError {
+fn truncated() -> SqlError {
     SqlError::protocol("a message is cut short")
 }
 
 impl<'a> Input<'a> {
     #[inline]
     pub fn take(&mut self, len: usize) -> SqlResult<&'a [u8]> {
-        self.0.split_off(..len).ok_or_else(cut_short)
+        self.0.split_off(..len).ok_or_else(truncated)
     }
 
     #[inline]
     fn array<const N: usize>(&mut self) -> SqlResult<[u8; N]> {
-        let (head, rest) = self.0.split_first_chunk().ok_or_else(cut_short)?;
+        let (head, rest) = self.0.split_first_chunk().ok_or_else(truncated)?;
         self.0 = rest;
         Ok(*head)
     }
@@ -46,12 +46,12 @@ impl<'a> Input<'a> {
     }
 
     #[inline]
-    pub fn count(&mut self) -> SqlResult<usize> {
+    pub fn u16(&mut self) -> SqlResult<usize> {
         self.array().map(u16::from_be_bytes).map(usize::from)
     }
 
     #[inline]
-    pub fn number(&mut self) -> SqlResult<u32> {
+    pub fn u32(&mut self) -> SqlResult<u32> {
         self.array().map(u32::from_be_bytes)
     }
 
@@ -60,36 +60,37 @@ impl<'a> Input<'a> {
         self.array().map(u64::from_be_bytes).map(Lsn)
     }
 
-    /// In microseconds since 1970.
+    /// Returns microseconds since 1970.
     pub fn time(&mut self) -> SqlResult<i64> {
         Ok(i64::from_be_bytes(self.array()?).saturating_add(EPOCH_MICROS))
     }
 
     #[inline]
-    pub fn sized(&mut self) -> SqlResult<&'a [u8]> {
-        self.number().and_then(|len| self.take(len as usize))
+    pub fn length_prefixed(&mut self) -> SqlResult<&'a [u8]> {
+        let len = self.u32()?;
+        self.take(len as usize)
     }
 
-    pub fn name(&mut self) -> SqlResult<&'a str> {
-        let len = self.0.iter().position(|byte| *byte == 0).ok_or_else(cut_short)?;
+    pub fn c_string(&mut self) -> SqlResult<&'a str> {
+        let len = self.0.iter().position(|byte| *byte == 0).ok_or_else(truncated)?;
         str::from_utf8(&self.take(len + 1)?[..len]).map_err(SqlError::protocol)
     }
 
-    /// As `pgoutput` writes it.
+    /// Reads a row of the stream.
     #[inline]
     pub fn tuple(&mut self) -> SqlResult<Tuple<'a>> {
         self.fields(|input| match input.byte()? {
             b'n' => Ok(Field::Null),
             b'u' => Ok(Field::Unchanged),
-            b't' => input.sized().map(Field::Text),
+            b't' => input.length_prefixed().map(Field::Text),
             _ => Err(SqlError::protocol("a value is not text")),
         })
     }
 
-    /// As a query's answer has it.
+    /// Reads a row of a query's result.
     #[inline]
     pub fn data_row(&mut self) -> SqlResult<Tuple<'a>> {
-        self.fields(|input| match input.number()? {
+        self.fields(|input| match input.u32()? {
             u32::MAX => Ok(Field::Null),
             len => input.take(len as usize).map(Field::Text),
         })
@@ -97,7 +98,7 @@ impl<'a> Input<'a> {
 
     #[inline]
     fn fields(&mut self, field: impl Fn(&mut Self) -> SqlResult<Field<'a>>) -> SqlResult<Tuple<'a>> {
-        let len = self.count()?;
+        let len = self.u16()?;
         let mut tuple = Tuple::with_capacity(len);
         for _ in 0..len {
             tuple.push(field(self)?);

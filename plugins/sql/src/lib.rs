@@ -1,30 +1,27 @@
 //! Sinks for PostgreSQL, MySQL and MariaDB: Debezium's and Confluent's JDBC sinks, and a projection of documents.
+//!
+//! Each module uses only those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `jdbc`, `projection` | The connector classes, each of which maps records to writes |
+//! | `task`, `settings` | What the classes share: the sink's lifecycle and the connection's keys |
+//! | `writer` | Transactions, stored positions and the search for bad records |
+//! | `tables` | Reading, creating and widening tables |
+//! | `dialects` | One folder for each database |
+//! | `dialect` | The trait for all that differs by database |
+//! | `model` | Columns, cells and writes, as plain data |
 
-mod capacity;
-mod cells;
-mod classes;
-mod column_types;
-mod columns;
-mod confluent;
-mod creation;
-mod debezium;
-mod delivery;
-mod fields;
-mod kinds;
-mod layout;
-mod names;
-mod numbers;
-mod positions;
+mod dialect;
+mod dialects;
+mod jdbc;
+mod model;
 mod projection;
-mod rejections;
-mod render;
-mod rows;
-mod rules;
-mod statements;
+mod settings;
 mod tables;
-mod unavailable;
-mod widening;
+mod task;
+mod writer;
 
-use classes::SqlSink;
+use task::SqlSink;
 
-ferrule_sdk::export!(sink SqlSink<debezium::Debezium>, sink SqlSink<confluent::Confluent>, sink SqlSink<projection::Projection>);
+ferrule_sdk::export!(sink SqlSink<jdbc::Debezium>, sink SqlSink<jdbc::Confluent>, sink SqlSink<projection::Projection>);

@@ -1,263 +1,179 @@
-//! Finds what is installed, and makes the statements that bring it into line with the captured tables.
+//! Makes and runs the statements that bring the connector's objects into line with the captured tables.
 //!
 //! A database may commit each statement by itself, so any of them may be the last that ran.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::marker::PhantomData;
+use std::collections::BTreeSet;
 
-use ferrule_plugin_lib::capture::polled::{Shape, all_rows, quoted};
-use ferrule_plugin_lib::settings::{Read, choice, text};
-use ferrule_sdk::odbc::Form::{Integer, Text};
+use ferrule_lib_capture_odbc::{TableDefinition, all_rows, quoted};
+use ferrule_sdk::odbc::Form::Integer;
 use ferrule_sdk::odbc::Session;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use crate::dialect::{Dialect, Generation, Partition, Trigger};
-use crate::names::{GENERATIONS, Names, PARTITION, QUEUE, SEQUENCE, STATE};
-use crate::pages::ROWS_LOST;
+use crate::catalogue::Inventory;
+use crate::dialect::names::{FORMAT, GENERATIONS, PARTITION, QUEUE, SEQUENCE, STATE, images_object};
+use crate::dialect::{Generation, Names, ROWS_LOST, TriggerDialect};
+use crate::settings::{DDL, MODE, TriggerSettings};
 
-const SCHEMA: &str = "trigger.schema";
-const MODE: &str = "trigger.mode";
-const DDL: &str = "trigger.ddl";
-/// Of the database's objects.
-pub const FORMAT: i64 = 1;
-/// A task's trace holds little more.
+/// The trace of a failed task holds little more than this.
 const MAX_PRINTED_BYTES: usize = 12_000;
+const QUEUE_COLUMNS: &str = r#"("id" BIGINT PRIMARY KEY, "page" BIGINT NOT NULL, "generation" INTEGER NOT NULL, "op" VARCHAR(1) NOT NULL, "at" TIMESTAMP NOT NULL, "transaction" BIGINT)"#;
+const STATE_COLUMNS: &str = r#"("format" INTEGER PRIMARY KEY, "installation" BIGINT NOT NULL, "page" BIGINT NOT NULL, "purged" BIGINT NOT NULL)"#;
 
-/// Statements that belong together.
+/// Statements that run in one transaction.
 pub type Script = Vec<String>;
 
-pub struct Installer<D> {
-    pub names: Names,
-    pub removes: bool,
-    pub prints: bool,
-    is_strict: bool,
-    user: String,
-    dialect: PhantomData<D>,
+/// One of the connector's objects, with the statements that drop it.
+pub struct Removal {
+    pub kind: &'static str,
+    pub name: String,
+    pub script: Script,
 }
 
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Inventory {
-    objects: BTreeSet<String>,
-    has_state: bool,
-    pub generations: BTreeMap<i64, Generation>,
-    triggers: Vec<Trigger>,
-    /// The tables whose keys may be checked at the commit.
-    pub deferred: BTreeSet<String>,
+/// Makes the scripts that are needed, given what has been `found`.
+pub struct Installer<'a> {
+    settings: &'a TriggerSettings,
+    dialect: &'a dyn TriggerDialect,
+    names: &'a Names,
+    found: &'a Inventory,
 }
 
-impl Inventory {
-    /// By table, the generation that all its triggers write to, if they all fire.
-    pub fn working<D: Dialect>(&self) -> BTreeMap<String, &Generation> {
-        let mut counts = BTreeMap::<_, usize>::new();
-        for trigger in self.triggers.iter().filter(|trigger| trigger.is_working) {
-            *counts.entry((trigger.table.name(), trigger.generation)).or_default() += 1;
-        }
-        let whole = counts.into_iter().filter(|(_, count)| *count == D::TRIGGERS_PER_TABLE);
-        whole
-            .filter_map(|((table, number), _)| {
-                self.generations.get(&number).filter(|own| own.shape.name() == table).map(|own| (table, own))
-            })
-            .collect()
-    }
-}
-
-impl<D: Dialect> Installer<D> {
-    pub fn keys() -> Vec<Key> {
-        vec![
-            text(SCHEMA, "Where the connector keeps its own tables. It is never captured.")
-                .default(D::DEFAULT_SCHEMA)
-                .non_empty(),
-            choice(
-                MODE,
-                &["install", "remove"],
-                "With remove, the triggers and change tables are dropped, and nothing is sent.",
-            ),
-            choice(
-                DDL,
-                &["run", "print"],
-                "With print, the task fails with the statements for an administrator to run.",
-            ),
-        ]
+impl<'a> Installer<'a> {
+    pub fn new(settings: &'a TriggerSettings, found: &'a Inventory) -> Self {
+        Self { settings, dialect: settings.dialect, names: &settings.names, found }
     }
 
-    pub fn new(config: &Config) -> Self {
-        let given = |key| config.given(key).unwrap_or_default();
-        Self {
-            names: Names::new(given(SCHEMA), given("topic.prefix")),
-            removes: config.is(MODE, "remove"),
-            prints: config.is(DDL, "print"),
-            is_strict: config.is_strict(),
-            user: given("database.user").into(),
-            dialect: PhantomData,
-        }
-    }
-
-    pub fn inventory(&self, session: &mut Session) -> Result<Inventory> {
-        let (names, mut found) = (&self.names, Inventory::default());
-        let schema = Vec::from_iter(D::OBJECTS.matches('?').map(|_| names.schema.as_str().into()));
-        found.objects =
-            all_rows(session, D::OBJECTS, &schema, &[Text])?.iter().map(|row| row[0].text().into()).collect();
-        if found.objects.contains(&names.bare(STATE)) {
-            let formats = all_rows(session, &format!(r#"SELECT "format" FROM {}"#, names.sql(STATE)), &[], &[Integer])?;
-            // Before any statement is made, since it would be wrong for those objects.
-            if formats.iter().any(|row| row[0].integer() != Some(FORMAT)) {
-                return Err(from_newer_release(names));
-            }
-            found.has_state = !formats.is_empty();
-        }
-        if found.objects.contains(&names.bare(GENERATIONS)) {
-            let sql = format!(r#"SELECT "generation", "schema", "table", "columns" FROM {}"#, names.sql(GENERATIONS));
-            for row in all_rows(session, &sql, &[], &[Integer, Text, Text, Text])? {
-                let unreadable =
-                    |_| Error::fatal(format!("{} is damaged, or from a newer release", names.sql(GENERATIONS)));
-                let (number, columns) =
-                    (row[0].integer().unwrap_or(0), serde_json::from_str(row[3].text()).map_err(unreadable)?);
-                let shape =
-                    Shape { schema: row[1].text().into(), table: row[2].text().into(), has_heirs: false, columns };
-                found.generations.insert(number, Generation { number, shape });
+    /// `wanted` are the captured tables, with the columns that are read. Each gets a new generation, unless it has a
+    /// working one with those columns.
+    pub fn install(&self, wanted: &[TableDefinition]) -> Result<Vec<Script>> {
+        let mut scripts = vec![self.create_shared_objects()?];
+        let wanted_names = BTreeSet::from_iter(wanted.iter().map(TableDefinition::name));
+        for trigger in &self.found.triggers {
+            let was_table_renamed = !trigger.name.starts_with(&self.names.trigger(&trigger.table, ""));
+            if was_table_renamed || !wanted_names.contains(&trigger.table.name()) {
+                scripts.push(vec![self.dialect.drop_trigger(self.names, trigger)]);
             }
         }
-        session.query(D::TRIGGERS, &schema[..1], &[Text, Text, Text, Text, Integer])?;
-        while let rows @ [_, ..] = &session.fetch(u32::MAX, u32::MAX)?[..] {
-            found.triggers.extend(rows.iter().filter_map(|row| {
-                let table = Shape { schema: row[0].text().into(), table: row[1].text().into(), ..Shape::default() };
-                let generation = names.generation_in(row[3].text())?;
-                Some(Trigger { table, name: row[2].text().into(), generation, is_working: row[4].integer() == Some(1) })
-            }));
-        }
-        found.triggers.sort_by_cached_key(|trigger| (trigger.table.name(), trigger.name.clone()));
-        if let Some(sql) = D::DEFERRED_KEYS {
-            let rows = all_rows(session, sql, &[], &[Text, Text])?;
-            found.deferred = rows.iter().map(|row| format!("{}.{}", row[0].text(), row[1].text())).collect();
-        }
-        Ok(found)
-    }
-
-    /// What an administrator's statements must add.
-    fn grant(&self, privileges: &str, object: &str) -> Option<String> {
-        let user =
-            if D::DIALECT == ferrule_sdk::odbc::Dialect::Hana { self.user.to_uppercase() } else { self.user.clone() };
-        self.prints.then(|| format!("GRANT {privileges} ON {object} TO {}", quoted(&user)))
-    }
-
-    fn shared_objects(&self, found: &Inventory) -> Result<Script> {
-        let (names, text) = (&self.names, D::LONG_TEXT);
-        let queue = r#"("id" BIGINT PRIMARY KEY, "page" BIGINT NOT NULL, "generation" INTEGER NOT NULL, "op" VARCHAR(1) NOT NULL, "at" TIMESTAMP NOT NULL, "transaction" BIGINT)"#;
-        let generations =
-            format!(r#"("generation" INTEGER PRIMARY KEY, "schema" {text}, "table" {text}, "columns" {text})"#);
-        let state = r#"("format" INTEGER PRIMARY KEY, "installation" BIGINT NOT NULL, "page" BIGINT NOT NULL, "purged" BIGINT NOT NULL)"#;
-        let table = |object, columns: &str| vec![format!("CREATE TABLE {} {columns}", names.sql(object))];
-        let objects = [
-            (SEQUENCE, vec![D::create_sequence(names)], None),
-            (QUEUE, D::create_queue(names, queue), Some("SELECT, UPDATE, DELETE")),
-            (GENERATIONS, table(GENERATIONS, &generations), Some("SELECT")),
-            (STATE, table(STATE, state), Some("SELECT, UPDATE")),
-        ];
-        let mut script = Script::from_iter(
-            (!found.objects.contains("")).then(|| format!("CREATE SCHEMA {}", quoted(&names.schema))),
-        );
-        for (object, statements, privileges) in
-            objects.into_iter().filter(|(object, ..)| !found.objects.contains(&names.bare(object)))
-        {
-            if found.has_state {
-                return Err(Error::fatal(format!(
-                    "{} is gone. Run once with {MODE}=remove, and reset the offsets",
-                    names.sql(object)
-                )));
+        let mut number = self.found.generations.keys().last().copied().unwrap_or(0);
+        for table in wanted {
+            let working = self.found.working.get(&table.name()).map(|number| &self.found.generations[number]);
+            if working.is_none_or(|generation| generation.table.columns != table.columns) {
+                number += 1;
+                scripts.push(self.create_generation(&Generation { number, table: table.clone() }));
             }
-            script.extend(
-                statements
-                    .into_iter()
-                    .chain(privileges.and_then(|privileges| self.grant(privileges, &names.sql(object)))),
-            );
-        }
-        if !found.has_state {
-            script.extend(
-                D::SCHEMA_PRIVILEGE
-                    .and_then(|privilege| self.grant(privilege, &format!("SCHEMA {}", quoted(&names.schema)))),
-            );
-            script.push(format!("INSERT INTO {} VALUES ({FORMAT}, {}, 0, 0)", names.sql(STATE), runtime::now_ms()));
-        }
-        Ok(script)
-    }
-
-    /// `wanted` has the columns that are read. A table whose triggers are not all in order gets a new generation.
-    pub fn installation(&self, found: &Inventory, wanted: &[Shape]) -> Result<Vec<Script>> {
-        let (names, working) = (&self.names, found.working::<D>());
-        let (mut scripts, mut number) =
-            (vec![self.shared_objects(found)?], found.generations.keys().last().copied().unwrap_or(0));
-        // Those of a table that was renamed, or is no longer captured.
-        let is_wanted = BTreeSet::from_iter(wanted.iter().map(Shape::name));
-        let is_stray = |trigger: &&Trigger| {
-            !is_wanted.contains(&trigger.table.name()) || !trigger.name.starts_with(&names.trigger(&trigger.table, ""))
-        };
-        scripts.extend(found.triggers.iter().filter(is_stray).map(|trigger| vec![D::drop_trigger(names, trigger)]));
-        for shape in wanted
-            .iter()
-            .filter(|shape| working.get(&shape.name()).is_none_or(|own| own.shape.columns != shape.columns))
-        {
-            number += 1;
-            let [schema, table, columns] =
-                [&shape.schema, &shape.table, &json!(shape.columns).to_string()].map(|text| D::literal(text));
-            let mut script =
-                vec![format!("INSERT INTO {} VALUES ({number}, {schema}, {table}, {columns})", names.sql(GENERATIONS))];
-            script.extend(D::create_generation(names, &Generation { number, shape: shape.clone() }));
-            script.extend(self.grant("SELECT, DELETE", &names.images(number)));
-            let had_triggers = found.generations.values().any(|earlier| earlier.shape.name() == shape.name());
-            if self.is_strict && had_triggers && !working.contains_key(&shape.name()) {
-                script.push(format!("INSERT INTO {} VALUES ({})", names.sql(QUEUE), self.entry(number, ROWS_LOST)));
-            }
-            scripts.push(script);
         }
         scripts.retain(|script| !script.is_empty());
         Ok(scripts)
     }
 
-    /// The values of a row of the queue that has no image.
-    fn entry(&self, generation: i64, op: &str) -> String {
-        format!("{}, 0, {generation}, '{op}', {}, NULL", D::next_id(&self.names), D::UTC_NOW)
+    fn create_shared_objects(&self) -> Result<Script> {
+        let names = self.names;
+        let text = self.dialect.sql().long_text_type;
+        let generation_columns =
+            format!(r#"("generation" INTEGER PRIMARY KEY, "schema" {text}, "table" {text}, "columns" {text})"#);
+        let create_table = |object, columns: &str| vec![format!("CREATE TABLE {} {columns}", names.sql(object))];
+        let objects = [
+            (SEQUENCE, vec![self.dialect.create_sequence(names)], None),
+            (QUEUE, self.dialect.create_queue(names, QUEUE_COLUMNS), Some("SELECT, UPDATE, DELETE")),
+            (GENERATIONS, create_table(GENERATIONS, &generation_columns), Some("SELECT")),
+            (STATE, create_table(STATE, STATE_COLUMNS), Some("SELECT, UPDATE")),
+        ];
+        let schema = format!("SCHEMA {}", quoted(&names.schema));
+        let mut script = Script::new();
+        if !self.found.has_schema() {
+            script.push(format!("CREATE {schema}"));
+        }
+        for (object, statements, privileges) in objects {
+            if self.found.has(names, object) {
+                continue;
+            }
+            let object = names.sql(object);
+            if self.found.has_state {
+                return Err(Error::fatal(format!(
+                    "{object} is gone. Run once with {MODE}=remove, and reset the offsets"
+                )));
+            }
+            script.extend(statements);
+            script.extend(privileges.and_then(|privileges| self.grant(privileges, &object)));
+        }
+        if !self.found.has_state {
+            script.extend(self.dialect.sql().schema_privilege.and_then(|privilege| self.grant(privilege, &schema)));
+            script.push(format!("INSERT INTO {} VALUES ({FORMAT}, {}, 0, 0)", names.sql(STATE), runtime::now_ms()));
+        }
+        Ok(script)
     }
 
-    /// Gives a trigger to each partition of the wanted tables that lacks one. It follows `installation`.
-    pub fn watching(&self, session: &mut Session, found: &Inventory, wanted: &[Shape]) -> Result<Vec<Script>> {
-        if !self.is_strict {
+    fn create_generation(&self, generation: &Generation) -> Script {
+        let Generation { number, table } = generation;
+        let described = [&table.schema, &table.table, &json!(table.columns).to_string()];
+        let described = described.map(|text| self.dialect.literal(text)).join(", ");
+        let mut script = vec![format!("INSERT INTO {} VALUES ({number}, {described})", self.names.sql(GENERATIONS))];
+        script.extend(self.dialect.create_generation(self.names, generation));
+        script.extend(self.grant("SELECT, DELETE", &self.names.images(*number)));
+        // If the table's earlier triggers have stopped firing, they may have missed deletes.
+        let name = table.name();
+        let had_triggers = self.found.generations.values().any(|earlier| earlier.table.name() == name);
+        if self.settings.is_strict && had_triggers && !self.found.working.contains_key(&name) {
+            script.push(format!(
+                "INSERT INTO {} VALUES ({})",
+                self.names.sql(QUEUE),
+                self.queue_row(*number, ROWS_LOST)
+            ));
+        }
+        script
+    }
+
+    /// A grant is needed only if an administrator creates the objects.
+    fn grant(&self, privileges: &str, object: &str) -> Option<String> {
+        self.settings.prints_ddl.then(|| format!("GRANT {privileges} ON {object} TO {}", quoted(&self.settings.user)))
+    }
+
+    /// The values of a row of the queue that has no image.
+    fn queue_row(&self, generation: i64, op: &str) -> String {
+        format!("{}, 0, {generation}, '{op}', {}, NULL", self.dialect.next_id(self.names), self.dialect.sql().utc_now)
+    }
+
+    /// Gives a trigger to each partition of the wanted tables that lacks one. These scripts must follow those of `install`.
+    pub fn watch_partitions(&self, session: &mut Session, wanted: &[TableDefinition]) -> Result<Vec<Script>> {
+        if !self.settings.is_strict {
             return Ok(Vec::new());
         }
-        let wanted = BTreeSet::from_iter(wanted.iter().map(Shape::name));
-        let partitions = D::unwatched_partitions(&self.names, session, |table| wanted.contains(table))?;
-        let has_watched = found.objects.contains(&self.names.bare(PARTITION));
-        let working = found.working::<D>();
-        let mut scripts = Vec::from_iter(partitions.first().filter(|_| !has_watched).map(|first| first.shared.clone()));
-        for Partition { table, mut statements, missed, .. } in partitions {
-            // Before any partition was watched, nothing tells the new ones from those that a snapshot has read.
-            if let Some(generation) = working.get(&table).filter(|_| has_watched) {
-                statements.extend(missed.map(|(op, condition)| {
-                    let (queue, entry) = (self.names.sql(QUEUE), self.entry(generation.number, op));
-                    format!("INSERT INTO {queue} SELECT {entry} WHERE {condition}")
-                }));
+        let wanted = BTreeSet::from_iter(wanted.iter().map(TableDefinition::name));
+        let partitions = self.dialect.unwatched_partitions(self.names, session, &|table| wanted.contains(table))?;
+        let has_watched = self.found.has(self.names, PARTITION);
+        let mut scripts = Vec::new();
+        if !has_watched && let Some(first) = partitions.first() {
+            scripts.push(first.shared_statements.clone());
+        }
+        for partition in partitions {
+            let mut script = partition.statements;
+            // Before any partition is watched, nothing tells the new ones from those that a snapshot has read.
+            if has_watched && let Some(generation) = self.found.working.get(&partition.table) {
+                for (op, condition) in partition.missed {
+                    let row = self.queue_row(*generation, op);
+                    script.push(format!("INSERT INTO {} SELECT {row} WHERE {condition}", self.names.sql(QUEUE)));
+                }
             }
-            scripts.push(statements);
+            scripts.push(script);
         }
         Ok(scripts)
     }
 
-    fn drop_generation(&self, found: &Inventory, number: i64) -> Script {
-        let exists = found.objects.contains(&self.names.bare(&format!("rows_{number}")));
-        if exists { D::drop_generation(&self.names, number) } else { Script::new() }
-    }
-
-    /// Drops the generations that no trigger writes to, once their changes are purged.
-    pub fn tidying(&self, session: &mut Session, found: &Inventory) -> Result<Vec<Script>> {
-        let (in_use, mut scripts) =
-            (BTreeSet::from_iter(found.triggers.iter().map(|trigger| trigger.generation)), Vec::new());
+    /// Drops the generations that no trigger writes to, once their changes have been purged.
+    pub fn drop_unused_generations(&self, session: &mut Session) -> Result<Vec<Script>> {
+        let Self { names, found, .. } = self;
+        let in_use = BTreeSet::from_iter(found.triggers.iter().map(|trigger| trigger.generation));
+        let mut scripts = Vec::new();
         for &number in found.generations.keys().filter(|number| found.has_state && !in_use.contains(number)) {
-            let mut script = self.drop_generation(found, number);
-            // The highest number stays, so that none is used twice.
-            if found.generations.keys().last() != Some(&number) {
-                script.push(format!(r#"DELETE FROM {} WHERE "generation" = {number}"#, self.names.sql(GENERATIONS)));
+            let mut script = Script::new();
+            if found.has(names, &images_object(number)) {
+                script.extend(self.dialect.drop_generation(names, number));
             }
-            let waiting = format!(r#"SELECT 1 FROM {} WHERE "generation" = {number} LIMIT 1"#, self.names.sql(QUEUE));
+            // The row with the highest number stays, so that no number is used twice.
+            if found.generations.keys().last() != Some(&number) {
+                script.push(format!(r#"DELETE FROM {} WHERE "generation" = {number}"#, names.sql(GENERATIONS)));
+            }
+            let waiting = format!(r#"SELECT 1 FROM {} WHERE "generation" = {number} LIMIT 1"#, names.sql(QUEUE));
             if !script.is_empty() && all_rows(session, &waiting, &[], &[Integer])?.is_empty() {
                 scripts.push(script);
             }
@@ -265,61 +181,53 @@ impl<D: Dialect> Installer<D> {
         Ok(scripts)
     }
 
-    /// Each object's kind and name, with what drops it, in that order. The schema stays, since other connectors may share it.
-    pub fn removal(&self, found: &Inventory) -> Vec<(&'static str, String, Script)> {
-        let names = &self.names;
-        let exists = |object: &str| found.objects.contains(&names.bare(object));
-        let shown = |object: &str| format!("{}.{}", names.schema, names.bare(object));
-        let mut objects = Vec::new();
-        for trigger in &found.triggers {
+    /// Every object, in the order in which they can be dropped. The schema stays, since other connectors may share it.
+    pub fn removals(&self) -> Vec<Removal> {
+        let names = self.names;
+        let mut removals = Vec::new();
+        for trigger in &self.found.triggers {
             let name = format!("{} on {}", trigger.name, trigger.table.name());
-            objects.push(("trigger", name, vec![D::drop_trigger(names, trigger)]));
+            removals.push(Removal { kind: "trigger", name, script: vec![self.dialect.drop_trigger(names, trigger)] });
         }
-        if exists(PARTITION) {
-            let script = vec![format!("DROP FUNCTION {}() CASCADE", names.sql(PARTITION))];
-            objects.push(("function with triggers on partitions", shown(PARTITION), script));
-        }
-        for &number in found.generations.keys().filter(|number| exists(&format!("rows_{number}"))) {
-            objects.push(("table", shown(&format!("rows_{number}")), D::drop_generation(names, number)));
+        let mut add_if_found = |kind, object: &str, script| {
+            if self.found.has(names, object) {
+                removals.push(Removal { kind, name: format!("{}.{}", names.schema, names.bare(object)), script });
+            }
+        };
+        let drop_function = vec![format!("DROP FUNCTION {}() CASCADE", names.sql(PARTITION))];
+        add_if_found("function with triggers on partitions", PARTITION, drop_function);
+        for &number in self.found.generations.keys() {
+            add_if_found("table", &images_object(number), self.dialect.drop_generation(names, number));
         }
         for (kind, object) in [("table", STATE), ("table", GENERATIONS), ("table", QUEUE), ("sequence", SEQUENCE)] {
-            if exists(object) {
-                objects.push((
-                    kind,
-                    shown(object),
-                    vec![format!("DROP {} {}", kind.to_uppercase(), names.sql(object))],
-                ));
-            }
+            add_if_found(kind, object, vec![format!("DROP {} {}", kind.to_uppercase(), names.sql(object))]);
         }
-        objects
-    }
-
-    pub fn carry_out(&self, session: &mut Session, scripts: &[Script]) -> Result<()> {
-        if self.prints && !scripts.is_empty() {
-            return Err(Error::bad_config(printed(scripts)));
-        }
-        for script in scripts {
-            session.begin()?;
-            for sql in script {
-                let shown = sql.lines().next().unwrap_or_default();
-                runtime::log(Level::Info, format!("running {shown:.200}"));
-                session.execute(sql, &[]).map_err(Error::from).map_err(|error| Error {
-                    message: format!("{error}, in: {shown:.200}\nIf the user may not do this, set {DDL}=print"),
-                    ..error
-                })?;
-            }
-            session.commit()?;
-        }
-        Ok(())
+        removals
     }
 }
 
-pub fn from_newer_release(names: &Names) -> Error {
-    Error::fatal(format!("{} is from a newer release. Run that", names.sql(STATE)))
+/// With `trigger.ddl=print`, this fails with the statements in place of running them.
+pub fn run_scripts(settings: &TriggerSettings, session: &mut Session, scripts: &[Script]) -> Result<()> {
+    if settings.prints_ddl && !scripts.is_empty() {
+        return Err(Error::bad_config(for_administrator(scripts)));
+    }
+    for script in scripts {
+        session.begin()?;
+        for sql in script {
+            let first_line = sql.lines().next().unwrap_or_default();
+            runtime::log(Level::Info, format!("running {first_line:.200}"));
+            session.execute(sql, &[]).map_err(Error::from).map_err(|error| Error {
+                message: format!("{error}, in: {first_line:.200}\nIf the user may not do this, set {DDL}=print"),
+                ..error
+            })?;
+        }
+        session.commit()?;
+    }
+    Ok(())
 }
 
-/// All of it is SQL.
-fn printed(scripts: &[Script]) -> String {
+/// The whole message is valid SQL, so that it can be run as it is.
+fn for_administrator(scripts: &[Script]) -> String {
     let mut text = format!("-- {DDL}=print: have an administrator run these statements, and try again.\n");
     for (at, script) in scripts.iter().enumerate() {
         let statements: String = script.iter().map(|sql| format!("{sql};\n")).collect();

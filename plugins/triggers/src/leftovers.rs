@@ -1,38 +1,36 @@
 //! The triggers and tables that outlast a connector.
 
-use ferrule_plugin_lib::capture::polled::{Capture, Settings};
+use ferrule_lib_capture_odbc::{Connection, PollingSettings};
 use ferrule_sdk::Leftover;
 use ferrule_sdk::odbc::Session;
 use ferrule_sdk::prelude::*;
 
-use crate::dialect::Dialect;
-use crate::install::{Installer, Script};
+use crate::catalogue::Inventory;
+use crate::install::{Installer, Script, run_scripts};
+use crate::settings::TriggerSettings;
 
-/// Each with what drops it, in the order of dropping.
-fn find<D: Dialect>(config: &Config, installer: &Installer<D>) -> Result<(Session, Vec<(Leftover, Script)>)> {
-    let mut capture = Capture::new(Settings::new::<D>(config)?, Vec::new());
-    let endpoint = &capture.settings.connection.endpoint;
-    let (host, port) = &endpoint.hosts[0];
-    let server = format!("{host}:{port}/{}", endpoint.database);
-    let mut session = capture.connect::<D>().map_err(|error| {
-        let names = &installer.names;
-        let what = format!("{server} may have its triggers, and its tables {}.{}", names.schema, names.bare("*"));
-        Error { message: format!("{what}: {error}"), ..error }
+/// Returns a session, and each leftover with the script that drops it, in the order of dropping.
+fn find(triggers: &TriggerSettings, config: &Config) -> Result<(Session, Vec<(Leftover, Script)>)> {
+    let settings = PollingSettings::new(triggers.dialect, config)?;
+    let server = format!("{}:{}/{}", settings.host, settings.port, settings.database);
+    let mut session = Connection::new(settings).open_session().map_err(|error| {
+        let tables = format!("{}.{}", triggers.names.schema, triggers.names.bare("*"));
+        Error { message: format!("{server} may have its triggers, and its tables {tables}: {error}"), ..error }
     })?;
-    let objects = installer.removal(&installer.inventory(&mut session)?).into_iter();
-    let leftover =
-        |(kind, name, script): (&str, _, _)| (Leftover { kind: kind.into(), name, server: server.clone() }, script);
-    Ok((session, objects.map(leftover).collect()))
+    let inventory = Inventory::read(triggers, &mut session)?;
+    let found = Installer::new(triggers, &inventory).removals().into_iter().map(|removal| {
+        (Leftover { kind: removal.kind.into(), name: removal.name, server: server.clone() }, removal.script)
+    });
+    Ok((session, found.collect()))
 }
 
-pub fn list<D: Dialect>(config: &Config) -> Result<Vec<Leftover>> {
-    let (_, found) = find(config, &Installer::<D>::new(config))?;
+pub fn list(triggers: &TriggerSettings, config: &Config) -> Result<Vec<Leftover>> {
+    let (_, found) = find(triggers, config)?;
     Ok(found.into_iter().map(|(leftover, _)| leftover).collect())
 }
 
-pub fn remove<D: Dialect>(config: &Config, chosen: &[Leftover]) -> Result<()> {
-    let installer = Installer::<D>::new(config);
-    let (mut session, found) = find(config, &installer)?;
+pub fn remove(triggers: &TriggerSettings, config: &Config, chosen: &[Leftover]) -> Result<()> {
+    let (mut session, found) = find(triggers, config)?;
     let scripts = found.into_iter().filter(|(leftover, _)| chosen.contains(leftover)).map(|(_, script)| script);
-    installer.carry_out(&mut session, &Vec::from_iter(scripts))
+    run_scripts(triggers, &mut session, &Vec::from_iter(scripts))
 }

@@ -4,24 +4,22 @@ use ferrule_sdk::prelude::*;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Offset {
-    /// Tells these pages from those of an earlier installation.
+    /// It tells these pages from those of an earlier installation of the triggers.
     pub installation: i64,
-    /// The last that was sent whole.
+    /// The last page that has been sent completely.
     pub page: i64,
-    /// The id of the last change that was sent of the next page, or 0.
+    /// The id of the last change that has been sent of the page after that, or 0.
     pub change: i64,
-    /// Names the attempt at a snapshot that has begun and not ended.
+    /// It identifies the attempt at a snapshot, if one has begun and not ended.
     pub snapshot: Option<i64>,
 }
 
 impl Offset {
     pub fn parse(json: &Json) -> Result<Self> {
-        let number = |key: &str| {
-            let number = json[key]
-                .as_i64()
-                .or((key == "change" && json[key].is_null()).then_some(0))
-                .filter(|number| *number >= 0);
-            number.ok_or_else(|| Error::bad_config(format!("the offset's {key} must be a whole number")))
+        let number = |key: &str| match json[key].as_i64() {
+            Some(number @ 0..) => Ok(number),
+            None if key == "change" && json[key].is_null() => Ok(0),
+            _ => Err(Error::bad_config(format!("the offset's {key} must be a whole number"))),
         };
         Ok(Self {
             installation: number("installation")?,
@@ -31,7 +29,7 @@ impl Offset {
         })
     }
 
-    /// The last of which anything was sent.
+    /// The last page of which anything has been sent.
     pub fn last_page(self) -> i64 {
         self.page.saturating_add((self.change > 0).into())
     }
@@ -39,7 +37,8 @@ impl Offset {
     pub fn to_json(self) -> Json {
         let mut json = json!({ "installation": self.installation, "page": self.page, "change": self.change });
         if let Some(attempt) = self.snapshot {
-            (json["snapshot"], json["attempt"]) = ("INITIAL".into(), attempt.into());
+            json["snapshot"] = "INITIAL".into();
+            json["attempt"] = attempt.into();
         }
         json
     }

@@ -1,4 +1,4 @@
-/** Bytes that grow at their end. */
+/** A growable array of bytes. */
 export class ByteBuffer {
   bytes = new Uint8Array(4096);
   view = new DataView(this.bytes.buffer);
@@ -14,7 +14,8 @@ export class ByteBuffer {
     if (this.length > this.bytes.length) {
       const grown = new Uint8Array(Math.max(this.length, 2 * this.bytes.length));
       grown.set(this.bytes);
-      [this.bytes, this.view] = [grown, new DataView(grown.buffer)];
+      this.bytes = grown;
+      this.view = new DataView(grown.buffer);
     }
     return start;
   }

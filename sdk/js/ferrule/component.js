@@ -16,7 +16,7 @@ import { Transform, TransformTask } from './transform.js';
 
 /** @typedef {Omit<typeof Plugin, "prototype"> & (new (config: Config, group: string) => Plugin)} PluginClass */
 /** @typedef {[string, string][]} Pairs */
-/** @typedef {(name: string) => any} Find Gives the class of that name, whose kind the worker knows. */
+/** @typedef {(name: string) => any} Find Returns the class of that name. The worker knows its kind. */
 
 const KINDS = [
   { kind: 'source', base: Source, methods: ['poll'] },
@@ -29,8 +29,8 @@ let byName = new Map();
 /** @type {Find} */
 const find = (name) => byName.get(name);
 
-/** The project's `exports.js` adds it to what `plugin.js` exports. */
-export const leftovers = served({
+/** The project's `exports.js` adds this to what `plugin.js` exports. */
+export const leftovers = exportCalls({
   /** @type {(name: string, config: Pairs) => unknown} */
   find: (name, config) => find(name).leftovers(readConfig(find(name).keys, config)),
   /** @type {(name: string, config: Pairs, chosen: object[]) => unknown} */
@@ -47,44 +47,44 @@ export function component(...classes) {
   if (byName.size < classes.length) throw new TypeError('two plugins have the same className');
   const { source, signals, transactions } = sourceExports();
   return {
-    plugin: served({ describe: () => descriptions, ...pluginExports() }),
-    source: served(source),
-    signals: served(signals),
-    transactions: served(transactions),
-    sink: served(sinkExports()),
-    transform: served(transformExports()),
+    plugin: exportCalls({ describe: () => descriptions, ...pluginExports() }),
+    source: exportCalls(source),
+    signals: exportCalls(signals),
+    transactions: exportCalls(transactions),
+    sink: exportCalls(sinkExports()),
+    transform: exportCalls(transformExports()),
   };
 }
 
 /** @param {PluginClass} found */
 function describe(found) {
-  const role = KINDS.find(({ base }) => found.prototype instanceof base);
-  if (!role) throw new TypeError(`${found.name} must extend Source, Sink or Transform`);
+  const pluginKind = KINDS.find(({ base }) => found.prototype instanceof base);
+  if (!pluginKind) throw new TypeError(`${found.name} must extend Source, Sink or Transform`);
   if (!found.className || !found.version) throw new TypeError(`${found.name} must have a static className and version`);
-  for (const method of role.methods) {
-    if (found.prototype[method] === Reflect.get(role.base.prototype, method)) {
+  for (const method of pluginKind.methods) {
+    if (found.prototype[method] === Reflect.get(pluginKind.base.prototype, method)) {
       throw new TypeError(`${found.name} must define ${method} as a method`);
     }
   }
-  return { class: found.className, kind: role.kind, version: found.version, keys: found.keys.map(describeKey) };
+  return { class: found.className, kind: pluginKind.kind, version: found.version, keys: found.keys.map(describeKey) };
 }
 
 /**
  * Hands a PluginError to the worker. Any other error is printed, and traps.
  * @param {{ [name: string]: (...parameters: any[]) => unknown }} functions
  */
-function served(functions) {
+function exportCalls(functions) {
   /** @type {(call: Function) => (...parameters: unknown[]) => unknown} */
-  const serve =
+  const wrap =
     (call) =>
     (...parameters) => {
       try {
         return synchronous(call(...parameters));
       } catch (error) {
         if (error instanceof PluginError) throw { payload: { kind: error.errorKind, message: error.message } };
-        // The engine prints its message and its stack, but not its kind.
+        // The engine prints an error's message and stack, but not its name.
         if (error instanceof Error) console.error(`uncaught ${error.name}:`);
-        // jco takes whatever is thrown for the contract's error, and only what reading `payload` throws gets past it.
+        // jco turns anything thrown into the contract's error by reading its `payload`. To trap, that read must throw.
         throw Object.defineProperty(new Error(String(error), { cause: error }), 'payload', {
           get() {
             throw error;
@@ -92,7 +92,7 @@ function served(functions) {
         });
       }
     };
-  return Object.fromEntries(Object.entries(functions).map(([name, call]) => [name, serve(call)]));
+  return Object.fromEntries(Object.entries(functions).map(([name, call]) => [name, wrap(call)]));
 }
 
 /**
@@ -106,7 +106,7 @@ function start(found, config, group = '') {
 }
 
 /**
- * The contract gives `stop` no way to fail.
+ * Logs a PluginError, because the contract gives `stop` no way to fail.
  * @param {Source | Sink} task
  */
 function stop(task) {

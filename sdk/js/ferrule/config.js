@@ -1,7 +1,7 @@
 // The keys that a plugin takes, and what each of them grants.
 
 import { BadConfig } from './errors.js';
-import { narrowed } from './values.js';
+import { toNumberIfSafe } from './values.js';
 
 /**
  * The worker checks the type, and one of `nonEmpty`, `between` and `oneOf`, before it asks the plugin.
@@ -40,7 +40,7 @@ const PARSERS = {
 
 /** @param {string} text */
 function parseInteger(text) {
-  return /^[+-]?\d+$/.test(text) ? narrowed(BigInt(text)) : undefined;
+  return /^[+-]?\d+$/.test(text) ? toNumberIfSafe(BigInt(text)) : undefined;
 }
 
 /**
@@ -61,7 +61,7 @@ export function readConfig(keys, written) {
 }
 
 /**
- * As the contract has it.
+ * Converts a key to the record that the contract defines.
  * @param {Key} key
  */
 export function describeKey(key) {

@@ -1,4 +1,4 @@
-// Errors that tell the worker what to do. Any other is a crash, after which the task restarts.
+// Errors that tell the worker what to do. Any other error is a crash, after which the task restarts.
 
 /** @typedef {"retriable" | "bad-record" | "bad-config" | "fatal"} ErrorKind */
 /** @typedef {"denied" | "not-found" | "timed-out" | "interrupted" | "unavailable" | "other"} IoErrorKind */
@@ -27,7 +27,7 @@ export class BadConfig extends PluginError {
 /** The task fails. */
 export class Fatal extends PluginError {}
 
-/** From files, TCP or HTTP. If it is not caught, it is retriable where the failure may pass. */
+/** An error from files, TCP or HTTP. If it is not caught, the worker retries where the failure may be temporary. */
 export class IoError extends PluginError {
   /**
    * @param {IoErrorKind} kind
@@ -36,9 +36,9 @@ export class IoError extends PluginError {
   constructor(kind, message) {
     super(message);
     this.kind = kind;
-    const mayPass = ['timed-out', 'interrupted', 'unavailable'].includes(kind);
     /** @type {ErrorKind} */
-    this.errorKind = mayPass ? 'retriable' : kind === 'denied' ? 'bad-config' : 'fatal';
+    this.errorKind = kind === 'denied' ? 'bad-config' : 'fatal';
+    if (['timed-out', 'interrupted', 'unavailable'].includes(kind)) this.errorKind = 'retriable';
   }
 }
 

@@ -20,7 +20,7 @@ export class File {
   }
 
   /**
-   * At most 16 MiB a call. Shorter than asked only at the end of the file.
+   * Reads at most 16 MiB. Within that, it returns less than was asked only at the end of the file.
    * @param {number | bigint} position
    * @param {number} length
    */
@@ -29,7 +29,7 @@ export class File {
   }
 
   /**
-   * With `ifSize`, nothing is written unless the file has that size, and the answer says whether it had.
+   * With `ifSize`, nothing is written unless the file has that size, and the result says whether it did.
    * @param {Uint8Array | string} data
    * @param {{ ifSize?: number }} options
    */
@@ -49,7 +49,7 @@ export class File {
   }
 
   status() {
-    return plain(callIo(() => this.#file.status()));
+    return toFileStatus(callIo(() => this.#file.status()));
   }
 
   close() {
@@ -58,12 +58,12 @@ export class File {
 }
 
 /**
- * The file that has this name now, if there is one.
+ * Looks up the file that has this name now, if there is one.
  * @param {string} path
  */
 export function status(path) {
   try {
-    return plain(callIo(() => host.status(path)));
+    return toFileStatus(callIo(() => host.status(path)));
   } catch (error) {
     if (error instanceof IoError && error.kind === 'not-found') return undefined;
     throw error;
@@ -71,7 +71,7 @@ export function status(path) {
 }
 
 /**
- * Returns when the file may have changed since the last call, after the timeout, or on the worker's news.
+ * Returns when the file may have changed since the last call, after the timeout, or on an interrupt.
  * @param {string} path
  * @param {number} timeoutMs
  */
@@ -83,6 +83,6 @@ export function waitForChange(path, timeoutMs) {
  * @param {host.FileStatus} status
  * @returns {FileStatus}
  */
-function plain({ size, identity }) {
+function toFileStatus({ size, identity }) {
   return { size: Number(size), identity: identity.join(':') };
 }

@@ -5,7 +5,7 @@ import { CalendarDate, Decimal, TimeOfDay, isObject, typeName } from './values.j
 /** @import { Value } from "./values.js" */
 
 /**
- * As JSON.parse, but an integer that a number cannot hold is a bigint.
+ * Works like JSON.parse, but an integer that a number cannot hold is a bigint.
  * @param {string} text
  * @returns {Value}
  */

@@ -1,9 +1,9 @@
-// Writes Connect's types in MessagePack, as `wit/records.wit` fixes them.
+// Writes Connect's types in MessagePack, as `wit/records.wit` defines them.
 
 import { BadRecord } from './errors.js';
 import { toBytes } from './text.js';
 import { EXTENSION } from './unpack.js';
-import { CalendarDate, Decimal, TimeOfDay, isObject, narrowed, typeName } from './values.js';
+import { CalendarDate, Decimal, TimeOfDay, isObject, toNumberIfSafe, typeName } from './values.js';
 /** @import { ByteBuffer } from "./buffer.js" */
 /** @import { Schema } from "./schema.js" */
 /** @import { Originals } from "./unpack.js" */
@@ -23,9 +23,9 @@ const INTEGER_BITS = { int8: 8, int16: 16, int32: 32, int64: 64 };
  */
 export function pack(out, value, schema, originals, depth = 0) {
   if (depth > MAX_DEPTH) throw new BadRecord(`nested more than ${MAX_DEPTH} deep`);
-  const places = originals instanceof Map ? originals : undefined;
+  const nestedOriginals = originals instanceof Map ? originals : undefined;
   if (value === null || value === undefined) {
-    head(out, 0xc0);
+    writeMarker(out, 0xc0);
   } else if (!schema && originals && 'bytes' in originals && Object.is(originals.value, value)) {
     out.append(originals.bytes);
   } else if (typeof value !== 'object') {
@@ -33,14 +33,15 @@ export function pack(out, value, schema, originals, depth = 0) {
   } else if (schema?.type === 'struct' && isObject(value)) {
     packStruct(out, value, schema, depth);
   } else if ((!schema || schema.items) && Array.isArray(value)) {
-    containerHead(out, 0x90, 0xdc, value.length);
-    for (const [index, item] of value.entries()) pack(out, item, schema && schema.items, places?.get(index), depth + 1);
+    writeContainerLength(out, 0x90, 0xdc, value.length);
+    for (const [index, item] of value.entries())
+      pack(out, item, schema && schema.items, nestedOriginals?.get(index), depth + 1);
   } else if ((!schema || schema.keys) && (value instanceof Map || isObject(value))) {
     const entries = value instanceof Map ? [...value] : Object.entries(value).filter(([, item]) => item !== undefined);
-    containerHead(out, 0x80, 0xde, entries.length);
+    writeContainerLength(out, 0x80, 0xde, entries.length);
     for (const [key, item] of entries) {
       pack(out, key, schema && schema.keys, undefined, depth + 1);
-      pack(out, item, schema && schema.values, places?.get(key), depth + 1);
+      pack(out, item, schema && schema.values, nestedOriginals?.get(key), depth + 1);
     }
   } else {
     packScalar(out, value, schema);
@@ -59,7 +60,7 @@ function packStruct(out, value, schema, depth) {
       throw new BadRecord(`the schema has no field '${name}'. Add it with Schema.withField`);
     }
   }
-  containerHead(out, 0x90, 0xdc, schema.fields.size);
+  writeContainerLength(out, 0x90, 0xdc, schema.fields.size);
   for (const [name, field] of schema.fields) {
     const item = Object.hasOwn(value, name) ? value[name] : undefined;
     if (item === undefined && !field.isOptional && field.definition.default === undefined) {
@@ -79,26 +80,30 @@ function packStruct(out, value, schema, depth) {
  * @param {Schema | null} schema
  */
 function packScalar(out, value, schema) {
-  const [type, plain] = classify(value);
+  const [type, content] = classify(value);
   const expected = schema ? (schema.logical ?? schema.type) : type;
   const bits = schema && INTEGER_BITS[schema.type];
   if (schema && bits && (type === 'int64' || type === expected)) {
-    integer(out, inRange(plain, bits));
+    writeInteger(out, inRange(content, bits));
   } else if (schema && expected === 'Decimal' && (type === 'int64' || type === expected)) {
-    sized(out, 0xc4, unscaledBytes(type === 'int64' ? new Decimal(BigInt(plain), 0) : plain, schema.scale));
+    writeWithLength(
+      out,
+      0xc4,
+      unscaledBytes(type === 'int64' ? new Decimal(BigInt(content), 0) : content, schema.scale),
+    );
   } else if ((expected === 'float' || expected === 'double') && (type === 'int64' || type === 'double')) {
-    head(out, 0xcb);
+    writeMarker(out, 0xcb);
     const start = out.extend(8);
-    out.view.setFloat64(start, Number(plain));
+    out.view.setFloat64(start, Number(content));
   } else if (type !== expected) {
     throw new BadRecord(`the schema says ${expected}, but the value is ${type}`);
   } else {
-    packAs(out, type, plain);
+    packByType(out, type, content);
   }
 }
 
 /**
- * The type that a value has without a schema, and what is written for it.
+ * Returns the type that a value has without a schema, and the content to write for it.
  * @param {Value} value
  * @returns {[string, Value]}
  */
@@ -117,29 +122,29 @@ function classify(value) {
 /**
  * @param {ByteBuffer} out
  * @param {string} type
- * @param {Value} plain
+ * @param {Value} content
  */
-function packAs(out, type, plain) {
+function packByType(out, type, content) {
   switch (type) {
     case 'boolean':
-      return head(out, plain ? 0xc3 : 0xc2);
+      return writeMarker(out, content ? 0xc3 : 0xc2);
     case 'string':
-      return sized(out, 0xd9, toBytes(plain));
+      return writeWithLength(out, 0xd9, toBytes(content));
     case 'bytes':
-      return sized(out, 0xc4, plain);
+      return writeWithLength(out, 0xc4, content);
     case 'int64':
-      return integer(out, inRange(plain, 64));
+      return writeInteger(out, inRange(content, 64));
     case 'Date':
     case 'Time':
-      head(out, 0xd6, EXTENSION[type], 1);
-      return bigEndian(out, inRange(plain, 32), 4);
+      writeMarker(out, 0xd6, EXTENSION[type], 1);
+      return writeBigEndian(out, inRange(content, 32), 4);
     case 'Timestamp':
-      head(out, 0xd7, EXTENSION[type], 1);
-      return bigEndian(out, inRange(plain, 64), 8);
+      writeMarker(out, 0xd7, EXTENSION[type], 1);
+      return writeBigEndian(out, inRange(content, 64), 8);
     case 'Decimal': {
-      const unscaled = unscaledBytes(plain, plain.scale);
-      head(out, 0xc9, 4 + unscaled.length, 4);
-      head(out, EXTENSION[type], inRange(plain.scale, 32), 4);
+      const unscaled = unscaledBytes(content, content.scale);
+      writeMarker(out, 0xc9, 4 + unscaled.length, 4);
+      writeMarker(out, EXTENSION[type], inRange(content.scale, 32), 4);
       return out.append(unscaled);
     }
     default:
@@ -157,7 +162,7 @@ function inRange(number, bits) {
       ? BigInt.asIntN(bits, number) === number
       : Number.isSafeInteger(number) && number >= -(2 ** (bits - 1)) && number < 2 ** (bits - 1);
   if (!fits) throw new BadRecord(`the number is out of range for int${bits}`);
-  return typeof number === 'bigint' ? narrowed(number) : number;
+  return typeof number === 'bigint' ? toNumberIfSafe(number) : number;
 }
 
 /**
@@ -176,17 +181,17 @@ function unscaledBytes(decimal, scale) {
   const hex = BigInt.asUintN(8 * length, number)
     .toString(16)
     .padStart(2 * length, '0');
-  return Uint8Array.from({ length }, (_, at) => parseInt(hex.slice(2 * at, 2 * at + 2), 16));
+  return Uint8Array.from({ length }, (_, index) => parseInt(hex.slice(2 * index, 2 * index + 2), 16));
 }
 
 /**
  * @param {ByteBuffer} out
  * @param {number | bigint} number
  */
-function integer(out, number) {
-  if (number >= -32 && number < 128) head(out, Number(number));
-  else if (number >= -(2 ** 31) && number < 2 ** 31) head(out, 0xd2, number, 4);
-  else head(out, 0xd3, number, 8);
+function writeInteger(out, number) {
+  if (number >= -32 && number < 128) writeMarker(out, Number(number));
+  else if (number >= -(2 ** 31) && number < 2 ** 31) writeMarker(out, 0xd2, number, 4);
+  else writeMarker(out, 0xd3, number, 8);
 }
 
 /**
@@ -194,9 +199,9 @@ function integer(out, number) {
  * @param {number} marker of the form with a length of one byte
  * @param {Uint8Array} bytes
  */
-function sized(out, marker, bytes) {
-  if (bytes.length < 256) head(out, marker, bytes.length, 1);
-  else head(out, marker + 2, bytes.length, 4);
+function writeWithLength(out, marker, bytes) {
+  if (bytes.length < 256) writeMarker(out, marker, bytes.length, 1);
+  else writeMarker(out, marker + 2, bytes.length, 4);
   out.append(bytes);
 }
 
@@ -206,20 +211,20 @@ function sized(out, marker, bytes) {
  * @param {number} marker of the form with a length of two bytes
  * @param {number} length
  */
-function containerHead(out, fixed, marker, length) {
-  if (length < 16) head(out, fixed + length);
-  else head(out, marker + 1, length, 4);
+function writeContainerLength(out, fixed, marker, length) {
+  if (length < 16) writeMarker(out, fixed + length);
+  else writeMarker(out, marker + 1, length, 4);
 }
 
 /**
- * One byte, then a number in `size` more.
+ * Writes the marker byte, and then a number of `size` bytes.
  * @param {ByteBuffer} out
  * @param {number} marker
  * @param {number | bigint} number
  */
-function head(out, marker, number = 0, size = 0) {
-  bigEndian(out, marker, 1);
-  if (size > 0) bigEndian(out, number, size);
+function writeMarker(out, marker, number = 0, size = 0) {
+  writeBigEndian(out, marker, 1);
+  if (size > 0) writeBigEndian(out, number, size);
 }
 
 /**
@@ -227,7 +232,7 @@ function head(out, marker, number = 0, size = 0) {
  * @param {number | bigint} number
  * @param {number} size 1, 4 or 8
  */
-function bigEndian(out, number, size) {
+function writeBigEndian(out, number, size) {
   const start = out.extend(size);
   if (size === 1) out.bytes[start] = Number(number);
   else if (size === 4) out.view.setInt32(start, Number(number));

@@ -1,11 +1,11 @@
-// What every source, sink and transform says about itself.
+// The class name, version and config keys that every source, sink and transform has.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
 import { Fatal } from './errors.js';
 /** @import { Config, Key, Problem } from "./config.js" */
 
 /**
- * Something on a server that outlasts its connector. Two connectors that use it give equal values for it.
+ * Something on a server that outlasts its connector. Two connectors that share it must report equal values.
  * @typedef {{ kind: string, name: string, server: string }} Leftover
  */
 
@@ -17,7 +17,7 @@ export class Plugin {
   static keys = [];
 
   /**
-   * Finds what the keys' rules cannot. It runs with the config's grants, so it may try a connection.
+   * Makes the checks that the keys' rules cannot. It has the config's grants, so it may try to connect.
    * @param {Config} _config
    * @returns {Problem[]}
    */
@@ -26,7 +26,7 @@ export class Plugin {
   }
 
   /**
-   * What is on a server now because of this connector, and is of no use without it. It must change nothing.
+   * Lists what the connector has created on a server that is useless without it. It must change nothing.
    * @param {Config} _config
    * @returns {Leftover[]}
    */
@@ -35,7 +35,7 @@ export class Plugin {
   }
 
   /**
-   * Called after the connector was deleted. What is gone already is no error.
+   * Removes the leftovers after the connector was deleted. One that is already gone is not an error.
    * @param {Config} _config
    * @param {Leftover[]} _leftovers
    * @returns {void}
@@ -46,7 +46,7 @@ export class Plugin {
 }
 
 /**
- * Nothing would wait for a promise, and a sink's offsets would be committed all the same.
+ * Refuses a promise. Nothing would wait for it, so a sink's offsets would be committed before its writes.
  * @template T
  * @param {T} result
  */

@@ -11,7 +11,7 @@ import { readBytes, unpack } from './unpack.js';
 // The encodings of `wit/records.wit`.
 const [NULL, BYTES, TEXT, MSGPACK] = [0, 1, 2, 3];
 
-/** A value with its schema. One that was never read goes on as the bytes that came. */
+/** A value with its schema. If it is never read, its original bytes are passed on. */
 export class Datum {
   #value;
   #encoded;
@@ -33,37 +33,47 @@ export class Datum {
   get value() {
     if (this.#encoded) {
       const { encoding, bytes } = this.#encoded;
-      if (encoding === MSGPACK) ({ value: this.#value, originals: this.#originals } = unpack(bytes, this.schema));
-      else if (encoding === TEXT) this.#value = toText(bytes);
-      else if (encoding === BYTES) this.#value = readBytes(bytes, this.schema);
-      // The reader may change it in place.
+      if (encoding === MSGPACK) {
+        const unpacked = unpack(bytes, this.schema);
+        this.#value = unpacked.value;
+        this.#originals = unpacked.originals;
+      } else if (encoding === TEXT) {
+        this.#value = toText(bytes);
+      } else if (encoding === BYTES) {
+        this.#value = readBytes(bytes, this.schema);
+      }
+      // The caller may change the value in place, so the original bytes can no longer be used.
       this.#encoded = undefined;
     }
     return this.#value;
   }
 
   /**
-   * Appends it, and returns the encoding.
+   * Appends the encoded value to `out`, and returns its encoding.
    * @param {ByteBuffer} out
    */
   encode(out) {
-    const [value, type] = [this.#value, this.schema?.logical ?? this.schema?.type];
     if (this.#encoded) {
       out.append(this.#encoded.bytes);
       return this.#encoded.encoding;
     }
+    const value = this.#value;
+    const type = this.schema?.logical ?? this.schema?.type;
     if (value === null) return NULL;
-    const isText = typeof value === 'string';
-    if (isText ? (type ?? 'string') === 'string' : value instanceof Uint8Array && (type ?? 'bytes') === 'bytes') {
+    if (typeof value === 'string' && (type ?? 'string') === 'string') {
       out.append(toBytes(value));
-      return isText ? TEXT : BYTES;
+      return TEXT;
+    }
+    if (value instanceof Uint8Array && (type ?? 'bytes') === 'bytes') {
+      out.append(value);
+      return BYTES;
     }
     pack(out, value, this.schema, this.#originals);
     return MSGPACK;
   }
 
   /**
-   * What is undefined stays.
+   * Returns a copy with another value or schema. An argument that is undefined changes nothing.
    * @param {Value} value
    * @param {Schema | null | undefined} schema
    */
@@ -135,7 +145,7 @@ export class Record {
   }
 
   /**
-   * A copy that keeps all that is not named, schemas included.
+   * Returns a copy with the given parts replaced. The others stay, schemas included.
    * @param {Partial<Parts>} changes
    */
   with(changes) {
@@ -143,8 +153,9 @@ export class Record {
     const { partition = this.partition, timestamp = this.timestamp } = changes;
     const record = new Record({ topic, headers, partition, timestamp });
     // A part that is named but undefined is null: keeping it could pass on what was meant to be removed.
-    record.keyDatum = this.keyDatum.with('key' in changes ? (changes.key ?? null) : undefined, changes.keySchema);
+    const key = 'key' in changes ? (changes.key ?? null) : undefined;
     const value = 'value' in changes ? (changes.value ?? null) : undefined;
+    record.keyDatum = this.keyDatum.with(key, changes.keySchema);
     record.valueDatum = this.valueDatum.with(value, changes.valueSchema);
     return record;
   }

@@ -33,7 +33,7 @@ export function report(phase, figures = {}) {
 }
 
 /**
- * Returns early when the worker has news for the task, such as a stop.
+ * Returns early if the worker interrupts the task, as it does for a stop.
  * @param {number} ms
  */
 export function wait(ms) {
@@ -48,7 +48,7 @@ export function retryAfter(ms) {
   host.retryAfter(millis(ms));
 }
 
-/** The source is being stopped, so everything that waits is interrupted from now on. */
+/** Says whether the source is being stopped. From then on, every call that waits is interrupted. */
 export function isStopping() {
   return host.isStopping();
 }

@@ -8,9 +8,9 @@ import { toJson } from './json.js';
 
 const PREFIX = 'org.apache.kafka.connect.data.';
 const LOGICAL = /** @type {const} */ (['Decimal', 'Date', 'Time', 'Timestamp']);
-const MAX_REMEMBERED = 64;
+const MAX_CACHED = 64;
 
-/** Never changed, so make each one once and reuse it. */
+/** A schema is immutable, so create each one once and reuse it. */
 export class Schema {
   /** @type {string | undefined} */
   #json;
@@ -89,7 +89,7 @@ export class Schema {
   }
 
   /**
-   * This struct with a field added or replaced. The answer is remembered, so ask for each record.
+   * Returns this struct with a field added or replaced. The result is cached, so each record may call this.
    * @param {string} name
    * @param {Schema} schema
    */
@@ -113,14 +113,15 @@ export class Schema {
       const fields = new Map(this.fields);
       change(fields);
       derived = new Schema({ ...this.definition, fields: fieldList([...fields]) });
-      if (this.#derived.size >= MAX_REMEMBERED) this.#derived.clear();
+      if (this.#derived.size >= MAX_CACHED) this.#derived.clear();
       this.#derived.set(key, derived);
     }
     return derived;
   }
 
   get json() {
-    return (this.#json ??= toJson(this.definition));
+    this.#json ??= toJson(this.definition);
+    return this.#json;
   }
 }
 

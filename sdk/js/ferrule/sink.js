@@ -1,4 +1,4 @@
-// Writing to an outside system.
+// The base class of a sink, and the records that it gets.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
 import { Fatal } from './errors.js';
@@ -21,15 +21,15 @@ export class SinkRecord extends Record {
   /**
    * @param {Parts} parts
    * @param {Origins} origins
-   * @param {number} at
+   * @param {number} index
    * @param {string[]} topics
    */
-  constructor(parts, origins, at, topics) {
+  constructor(parts, origins, index, topics) {
     super(parts);
-    /** @type {TopicPartition} Before any transform. */
-    this.origin = { topic: topics[origins.topics[at]], partition: origins.partitions[at] };
-    this.offset = origins.offsets[at];
-    /** A dead letter that is being replayed, so newer records may have come before it. */
+    /** @type {TopicPartition} The topic and partition that it was read from, before any transform. */
+    this.origin = { topic: topics[origins.topics[index]], partition: origins.partitions[index] };
+    this.offset = origins.offsets[index];
+    /** This is true for a dead letter that is being replayed. Newer records may have come before it. */
     this.isReplayed = origins.replayed;
   }
 
@@ -42,9 +42,9 @@ export class SinkRecord extends Record {
   }
 }
 
-/** One object is one task. Its constructor gets the config and the name of the task's consumer group. */
+/** Each task is one object of the class. Its constructor gets the config and the name of the task's consumer group. */
 export class Sink extends Plugin {
-  /** It keeps each key's last offset, deleted keys included, and ignores a replayed record that is older. */
+  /** Set this if the sink stores each key's last offset, even after a delete, and ignores older replays. */
   static keepsPositions = false;
 
   /**
@@ -57,7 +57,7 @@ export class Sink extends Plugin {
   }
 
   /**
-   * Makes what was put durable, and answers with how far that holds: usually the offsets that it was given.
+   * Makes the records from `put` durable, and returns the offsets to commit, usually those that it was given.
    * @param {PartitionOffset[]} _current
    * @returns {PartitionOffset[]}
    */
@@ -66,22 +66,22 @@ export class Sink extends Plugin {
   }
 
   /**
-   * The task now reads these partitions too. It may answer with offsets to read them from.
+   * These partitions are now assigned to the task. It may return offsets to read them from.
    * @param {TopicPartition[]} _partitions
    * @returns {PartitionOffset[] | void}
    */
   open(_partitions) {}
 
   /**
-   * The task no longer reads these partitions.
+   * These partitions are no longer assigned to the task.
    * @param {TopicPartition[]} _partitions
    */
   close(_partitions) {}
 
-  /** Called every few seconds while the task is paused. */
+  /** The worker calls this every few seconds while the task is paused. */
   keepAlive() {}
 
-  /** The last call. A crash comes without it. */
+  /** This is the last call. The worker does not make it after a crash. */
   stop() {}
 
   /**
@@ -94,7 +94,7 @@ export class Sink extends Plugin {
   }
 
   /**
-   * May refuse new offsets by throwing. True says that none are kept elsewhere, or that they were changed too.
+   * Throw to refuse the change. Return true if no offsets are kept elsewhere, or those were changed too.
    * @param {Config} _config
    * @param {(TopicPartition & { offset?: bigint })[]} _changes
    */
@@ -116,8 +116,11 @@ export class SinkTask {
    * @param {Origins} origins
    */
   put(batch, origins) {
-    const records = this.#receiver.receive(batch, (parts, at) => new SinkRecord(parts, origins, at, batch.topics));
-    // A copy, because the sink may reorder its array.
+    const records = this.#receiver.receive(
+      batch,
+      (parts, index) => new SinkRecord(parts, origins, index, batch.topics),
+    );
+    // The sink gets a copy, because it may reorder its array.
     synchronous(this.sink.put([...records]));
     return records.flatMap(({ rejection }, index) => (rejection === undefined ? [] : [{ index, message: rejection }]));
   }

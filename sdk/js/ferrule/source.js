@@ -1,4 +1,4 @@
-// Reading an outside system.
+// The base class of a source, and the batch that it fills.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
 import * as positions from 'ferrule:plugin/positions@0.1.0';
@@ -18,8 +18,8 @@ const FULL_BYTES = 1 << 20;
 const FULL_RECORDS = 2048;
 
 /**
- * Where a partition stands, if it was ever checkpointed. It is stale if the offset was changed from outside, and its
- * next checkpoint then starts from an empty state.
+ * Returns a partition's stored offset and state, if it has any. They are stale if the offset was changed from outside,
+ * and the next checkpoint then starts from an empty state.
  * @param {FlatJson} partition
  * @returns {{ offset: FlatJson, state: Map<string, Uint8Array>, stale: boolean } | undefined}
  */
@@ -60,7 +60,7 @@ export class SourceBatch {
   }
 
   /**
-   * Says that after the records so far, `partition` stands at `offset`.
+   * Marks `offset` as the offset of `partition` after the records so far.
    * @param {FlatJson} partition
    * @param {FlatJson} offset
    * @param {object} options
@@ -77,17 +77,17 @@ export class SourceBatch {
     });
   }
 
-  /** The batch is large enough, or holds what a rate limit allows: checkpoint and return. */
+  /** Says whether the batch has reached its size or the rate limit. If so, add a checkpoint and return. */
   get isFull() {
-    return this.#writer.length >= this.#maxRecords || this.#writer.weight >= FULL_BYTES;
+    return this.#writer.length >= this.#maxRecords || this.#writer.sizeBytes >= FULL_BYTES;
   }
 }
 
-/** One object is one task. Its constructor gets the config, and calls `position` to learn where to resume. */
+/** Each task is one object. Its constructor gets the config, and calls `position` to learn where to resume. */
 export class Source extends Plugin {
   /** A task that starts from a stored checkpoint sends no record from before it again. */
   static exactlyOnce = false;
-  /** Its checkpoints say where transactions end. */
+  /** The source's checkpoints say where transactions end. */
   static setsBoundaries = false;
 
   /**
@@ -101,17 +101,17 @@ export class Source extends Plugin {
   }
 
   /**
-   * The offset is on disk, so whatever lies before it may be released upstream.
+   * The offset is stored, so the source system may discard what lies before it.
    * @param {FlatJson} _partition
    * @param {FlatJson} _offset
    */
   durable(_partition, _offset) {}
 
-  /** Called every few seconds in place of `poll` while the task is paused or held back. */
+  /** The worker calls this every few seconds in place of `poll` during a pause or backpressure. */
   keepAlive() {}
 
   /**
-   * An operator's order. The next checkpoint should hold what is left to do for it.
+   * Handles a signal from the operator. The next checkpoint should store any work that is left to do for it.
    * @param {any} _signal
    * @returns {void}
    */
@@ -119,7 +119,7 @@ export class Source extends Plugin {
     throw new BadConfig('this connector takes no signals');
   }
 
-  /** The last call. A crash comes without it. */
+  /** This is the last call. The worker does not make it after a crash. */
   stop() {}
 
   /**
@@ -132,7 +132,7 @@ export class Source extends Plugin {
   }
 
   /**
-   * May refuse new offsets by throwing. True says that none are kept elsewhere, or that they were changed too.
+   * Throw to refuse the change. Return true if no offsets are kept elsewhere, or those were changed too.
    * @param {Config} _config
    * @param {{ partition: FlatJson | null, offset: FlatJson | null }[]} _changes
    */
@@ -143,8 +143,8 @@ export class Source extends Plugin {
 
 export class SourceTask {
   #sender = new Sender();
-  /** @type {PluginError[]} */
-  #deferred = [];
+  /** @type {PluginError | undefined} */
+  #deferredError;
 
   /** @param {Source} source */
   constructor(source) {
@@ -153,7 +153,9 @@ export class SourceTask {
 
   /** @param {number} maxRecords */
   poll(maxRecords) {
-    if (this.#deferred.length > 0) throw this.#deferred.pop();
+    const deferredError = this.#deferredError;
+    this.#deferredError = undefined;
+    if (deferredError) throw deferredError;
     const writer = new BatchWriter(this.#sender);
     /** @type {object[]} */
     const checkpoints = [];
@@ -161,8 +163,8 @@ export class SourceTask {
       synchronous(this.source.poll(new SourceBatch(writer, checkpoints, maxRecords)));
     } catch (error) {
       if (!(error instanceof PluginError) || writer.length + checkpoints.length === 0) throw error;
-      // The source has moved past what it added, so the error must not take that with it.
-      this.#deferred.push(error);
+      // The source has moved past what it added, so that is delivered now, and the next poll fails.
+      this.#deferredError = error;
     }
     return { batch: writer.finish(), checkpoints };
   }

@@ -1,14 +1,14 @@
-// What a sink reads, for one that stores positions of its own.
+// A sink's consumer group and topic identities, which it needs if it stores its own offsets.
 
 import * as host from 'ferrule:plugin/subscription@0.1.0';
 
-/** The connector's consumer group, also during `alterOffsets`. Null outside a sink. */
+/** Returns the connector's consumer group, also during `alterOffsets`. Outside a sink it returns null. */
 export function group() {
   return host.group() ?? null;
 }
 
 /**
- * An opaque text that differs for a topic that was created again. Null if the broker gives none.
+ * Returns an opaque text that changes if the topic is created again, or null if the broker gives none.
  * @param {string} topic
  */
 export function topicIdentity(topic) {

@@ -20,7 +20,7 @@ export class Connection {
   }
 
   /**
-   * At any point in the stream. `roots` replaces the system's, and `identity` is a chain with its key, in PEM.
+   * TLS may start mid-stream. `roots` replaces the system's, and `identity` is a chain with its key, in PEM.
    * @param {{ verification?: "nothing" | "chain" | "full", roots?: string, identity?: string }} options
    */
   startTls({ verification = 'full', roots, identity } = {}, timeoutMs = TIMEOUT_MS) {
@@ -28,7 +28,7 @@ export class Connection {
   }
 
   /**
-   * Null if nothing came before the time limit or the worker's news, and empty when the peer has closed.
+   * Returns null on a timeout or an interrupt, and no bytes once the peer has closed.
    * @param {number} length
    */
   read(length, timeoutMs = TIMEOUT_MS) {

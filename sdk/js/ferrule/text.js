@@ -1,4 +1,4 @@
-// UTF-8, where the defaults would change text silently.
+// Strict UTF-8. The default encoder and decoder would silently replace invalid text.
 
 import { BadRecord } from './errors.js';
 
@@ -13,7 +13,7 @@ export function toBytes(data) {
 }
 
 /**
- * The worker's arrays are made in another realm, so `instanceof` does not know them. This copies nothing.
+ * Wraps the worker's bytes without copying them. Its arrays come from another realm, so `instanceof` fails on them.
  * @param {Uint8Array} bytes
  */
 export function ownBytes(bytes) {

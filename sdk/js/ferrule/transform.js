@@ -1,4 +1,4 @@
-// Changing records on their way.
+// The base class of a transform.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
 import { BadRecord, Fatal } from './errors.js';
@@ -10,7 +10,7 @@ import { BatchWriter, Receiver, Sender } from './wire.js';
 /** Its constructor gets a config of the transform's own keys, without their `transforms.<alias>.` prefix. */
 export class Transform extends Plugin {
   /**
-   * Gives any number of outputs for one record; none filters it out. BadRecord rejects this record alone.
+   * Returns the outputs for one record. With none, it is dropped. BadRecord rejects this record alone.
    * @param {Record} _record
    * @returns {Iterable<Record>}
    */

@@ -1,15 +1,15 @@
-// Reads Connect's types from MessagePack, as `wit/records.wit` fixes them.
+// Reads Connect's types from MessagePack, as `wit/records.wit` defines them.
 //
 // JavaScript's MessagePack libraries do not tell 1.0 from 1, which would change the type of a value with no schema.
 
 import { toText } from './text.js';
-import { CalendarDate, Decimal, TimeOfDay, narrowed } from './values.js';
+import { CalendarDate, Decimal, TimeOfDay, toNumberIfSafe } from './values.js';
 /** @import { Schema } from "./schema.js" */
 /** @import { Value } from "./values.js" */
 
 /**
- * The places in a value with no schema whose type a number does not keep, such as 1.0 or an int8, with their bytes.
- * A container's places are under its keys or indexes.
+ * Without a schema, a JavaScript number loses its Connect type, as 1.0 and an int8 do. So the original bytes of such
+ * numbers are kept, and written again if the number is unchanged. A container has them under its keys or indexes.
  * @typedef {{ value: Value, bytes: Uint8Array } | Map<Value, Originals>} Originals
  */
 
@@ -30,12 +30,12 @@ export function unpack(bytes, schema) {
  * @param {Schema | null} schema
  */
 export function readBytes(bytes, schema) {
-  return schema?.logical === 'Decimal' ? new Decimal(signed(bytes), schema.scale) : bytes.slice();
+  return schema?.logical === 'Decimal' ? new Decimal(bigIntFromBytes(bytes), schema.scale) : bytes.slice();
 }
 
 class Reader {
-  at = 0;
-  /** @type {Originals | undefined} Of the value that was read last. */
+  position = 0;
+  /** @type {Originals | undefined} These belong to the value that was read last. */
   originals;
 
   /** @param {Uint8Array} bytes */
@@ -49,7 +49,7 @@ class Reader {
    * @returns {Value}
    */
   read(schema) {
-    const start = this.at++;
+    const start = this.position++;
     const marker = this.bytes[start];
     this.originals = undefined;
     if (marker < 0x80) return integer(marker, schema);
@@ -62,8 +62,8 @@ class Reader {
     if (marker < 0xca) return this.extension(this.unsigned(1 << (marker - 0xc7)), start);
     if (marker < 0xcc) return this.float(marker === 0xca, schema, start);
     if (marker < 0xcf) return integer(this.unsigned(1 << (marker - 0xcc)), schema);
-    if (marker === 0xcf || marker === 0xd3) return integer(narrowed(this.view.getBigInt64(this.skip(8))), schema);
-    if (marker < 0xd3) return integer(this.small(1 << (marker - 0xd0)), schema);
+    if (marker === 0xcf || marker === 0xd3) return integer(toNumberIfSafe(this.view.getBigInt64(this.skip(8))), schema);
+    if (marker < 0xd3) return integer(this.signed(1 << (marker - 0xd0)), schema);
     if (marker < 0xd9) return this.extension(1 << (marker - 0xd4), start);
     if (marker < 0xdc) return toText(this.take(this.unsigned(1 << (marker - 0xd9))));
     if (marker < 0xde) return this.array(this.unsigned(2 << (marker - 0xdc)), schema);
@@ -85,7 +85,10 @@ class Reader {
     let originals;
     for (let index = 0; index < length; index++) {
       items.push(this.read(schema && schema.items));
-      if (this.originals) (originals ??= new Map()).set(index, this.originals);
+      if (this.originals) {
+        originals ??= new Map();
+        originals.set(index, this.originals);
+      }
     }
     this.originals = originals;
     return items;
@@ -102,7 +105,10 @@ class Reader {
     while (entries.length < length) {
       const key = this.read(schema && schema.keys);
       entries.push([key, this.read(schema && schema.values)]);
-      if (this.originals) (originals ??= new Map()).set(key, this.originals);
+      if (this.originals) {
+        originals ??= new Map();
+        originals.set(key, this.originals);
+      }
     }
     this.originals = originals;
     const hasTextKeys =
@@ -117,7 +123,7 @@ class Reader {
    */
   float(isSingle, schema, start) {
     const value = isSingle ? this.view.getFloat32(this.skip(4)) : this.view.getFloat64(this.skip(8));
-    return !schema && (isSingle || Number.isSafeInteger(value)) ? this.remember(value, start) : value;
+    return !schema && (isSingle || Number.isSafeInteger(value)) ? this.keepOriginal(value, start) : value;
   }
 
   /**
@@ -127,19 +133,19 @@ class Reader {
   extension(length, start) {
     switch (this.unsigned(1)) {
       case EXTENSION.Decimal: {
-        const scale = this.small(4);
-        return new Decimal(signed(this.take(length - 4)), scale);
+        const scale = this.signed(4);
+        return new Decimal(bigIntFromBytes(this.take(length - 4)), scale);
       }
       case EXTENSION.Date:
-        return new CalendarDate(this.small(4));
+        return new CalendarDate(this.signed(4));
       case EXTENSION.Time:
-        return new TimeOfDay(this.small(4));
+        return new TimeOfDay(this.signed(4));
       case EXTENSION.Timestamp: {
         const value = timestamp(this.view.getBigInt64(this.skip(8)));
-        return value instanceof Date ? value : this.remember(value, start);
+        return value instanceof Date ? value : this.keepOriginal(value, start);
       }
       default:
-        return this.remember(this.small(length), start);
+        return this.keepOriginal(this.signed(length), start);
     }
   }
 
@@ -147,31 +153,38 @@ class Reader {
    * @param {number | bigint} value
    * @param {number} start
    */
-  remember(value, start) {
-    this.originals = { value, bytes: this.bytes.subarray(start, this.at) };
+  keepOriginal(value, start) {
+    this.originals = { value, bytes: this.bytes.subarray(start, this.position) };
     return value;
   }
 
-  /** @param {number} size */
+  /**
+   * Advances, and returns the position before.
+   * @param {number} size
+   */
   skip(size) {
-    return (this.at += size) - size;
+    const start = this.position;
+    this.position += size;
+    return start;
   }
 
   /** @param {number} size */
   take(size) {
-    return this.bytes.subarray(this.skip(size), this.at);
+    const start = this.skip(size);
+    return this.bytes.subarray(start, start + size);
   }
 
   /** @param {number} size at most 4 */
   unsigned(size) {
     let number = 0;
-    while (size-- > 0) number = number * 256 + this.bytes[this.at++];
+    while (size-- > 0) number = number * 256 + this.bytes[this.position++];
     return number;
   }
 
-  /** @param {number} size of a signed integer, at most 4 */
-  small(size) {
-    return (this.unsigned(size) << (32 - 8 * size)) >> (32 - 8 * size);
+  /** @param {number} size at most 4 */
+  signed(size) {
+    const unusedBits = 32 - 8 * size;
+    return (this.unsigned(size) << unusedBits) >> unusedBits;
   }
 }
 
@@ -187,7 +200,7 @@ function integer(number, schema) {
 }
 
 /**
- * What Date cannot hold stays a number.
+ * A timestamp that Date cannot hold stays a number.
  * @param {number | bigint} ms
  */
 function timestamp(ms) {
@@ -196,7 +209,7 @@ function timestamp(ms) {
 }
 
 /** @param {Uint8Array} bytes big-endian two's complement */
-function signed(bytes) {
+function bigIntFromBytes(bytes) {
   const hex = Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
   return BigInt.asIntN(8 * bytes.length, BigInt(`0x0${hex}`));
 }

@@ -45,7 +45,7 @@ export class CalendarDate {
     this.days = days;
   }
 
-  /** ISO 8601, or past the years that Date holds, the number of days. */
+  /** Returns ISO 8601, or the number of days if Date cannot hold the year. */
   toString() {
     return new Date(this.days * DAY_MS).toJSON()?.split('T')[0] ?? `${this.days}`;
   }
@@ -58,14 +58,14 @@ export class TimeOfDay {
     this.ms = ms;
   }
 
-  /** ISO 8601, or outside a day, the number of milliseconds. */
+  /** Returns ISO 8601, or the number of milliseconds if it lies outside a day. */
   toString() {
     return this.ms >= 0 && this.ms < DAY_MS ? new Date(this.ms).toISOString().slice(11, -1) : `${this.ms}`;
   }
 }
 
 /**
- * Whether it is a plain object, as structs are.
+ * Says whether the value is a plain object, which is how a struct is held.
  * @param {Value} value
  * @returns {value is { [name: string]: Value }}
  */
@@ -74,15 +74,15 @@ export function isObject(value) {
 }
 
 /**
- * A number where that is exact.
+ * Returns a number if one can hold the integer exactly, and otherwise the bigint.
  * @param {bigint} integer
  */
-export function narrowed(integer) {
+export function toNumberIfSafe(integer) {
   return Number.isSafeInteger(Number(integer)) ? Number(integer) : integer;
 }
 
 /**
- * For messages, which never quote a value.
+ * Error messages name the type of a value, and never quote it.
  * @param {Value} value
  * @returns {string}
  */

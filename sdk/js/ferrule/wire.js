@@ -1,4 +1,4 @@
-// Batches as they cross the plugin boundary, where a schema travels once and is then a number.
+// Encodes and decodes the batches that cross the plugin boundary. A schema is sent once, and then only its id.
 
 import { ByteBuffer } from './buffer.js';
 import { BadRecord } from './errors.js';
@@ -22,12 +22,13 @@ import { ownBytes, toBytes } from './text.js';
 
 const ENCODINGS = ['null', 'bytes', 'text', 'msgpack'];
 // Where `wit/records.wit` puts each part of a descriptor. All are little-endian.
-const AT = { topic: 0, partition: 4, timestamp: 8, key: 16, value: 28, firstHeader: 40, headerCount: 44, end: 48 };
-// Numbering starts afresh once the table is this full, long before the worker's limits.
+const AT = { topic: 0, partition: 4, timestamp: 8, key: 16, value: 28, firstHeader: 40, headerCount: 44 };
+const DESCRIPTOR_BYTES = 48;
+// Schema ids start again from 1 at these sizes, which are well below the worker's limits.
 const REUSE_AFTER_SCHEMAS = 4096;
 const REUSE_AFTER_BYTES = 8 << 20;
 
-const names = new TextDecoder('utf-8', { ignoreBOM: true });
+const headerNames = new TextDecoder('utf-8', { ignoreBOM: true });
 
 export class Receiver {
   /** @type {Map<number, Schema>} */
@@ -49,7 +50,7 @@ export class Receiver {
     const slot = (/** @type {number} */ at) => datum(word(at) & 0xffff, word(at) >>> 16, word(at + 4), word(at + 8));
 
     const records = [];
-    for (let at = 0; at < batch.records.length; at += AT.end) {
+    for (let at = 0; at < batch.records.length; at += DESCRIPTOR_BYTES) {
       const partition = view.getInt32(at + AT.partition, true);
       const timestamp = Number(view.getBigInt64(at + AT.timestamp, true));
       const parts = {
@@ -62,7 +63,7 @@ export class Receiver {
       record.valueDatum = slot(at + AT.value);
       const first = word(at + AT.firstHeader);
       for (const { name, value } of batch.headers.slice(first, first + word(at + AT.headerCount))) {
-        const header = new Header(names.decode(batch.data.subarray(name.start, name.start + name.len)));
+        const header = new Header(headerNames.decode(batch.data.subarray(name.start, name.start + name.len)));
         header.datum = datum(ENCODINGS.indexOf(value.encoding), value.schema, value.span.start, value.span.len);
         record.headers.push(header);
       }
@@ -72,7 +73,7 @@ export class Receiver {
   }
 }
 
-/** Definitions wait here until a batch takes them along, so a batch that is given up loses none. */
+/** Gives ids to schemas. A definition waits here until a batch is finished, so an abandoned batch loses none. */
 export class Sender {
   /** @type {Map<string, number>} */
   #ids = new Map();
@@ -81,7 +82,7 @@ export class Sender {
   #unsent = [];
 
   /** @param {Schema | null} schema */
-  number(schema) {
+  schemaId(schema) {
     if (!schema) return 0;
     let id = this.#ids.get(schema.json);
     if (!id) {
@@ -117,10 +118,10 @@ export class BatchWriter {
   }
 
   get length() {
-    return this.#records.length / AT.end;
+    return this.#records.length / DESCRIPTOR_BYTES;
   }
 
-  get weight() {
+  get sizeBytes() {
     return this.#records.length + this.#data.length;
   }
 
@@ -130,16 +131,19 @@ export class BatchWriter {
    */
   push(record) {
     if (!(record instanceof Record)) throw new TypeError('expected a Record. Make one with new Record or record.with');
-    const [topic, partition, timestamp] = [record.topic, record.partition ?? -1, record.timestamp ?? -1];
+    const { topic } = record;
+    const partition = record.partition ?? -1;
+    const timestamp = record.timestamp ?? -1;
     if (typeof topic !== 'string') throw new BadRecord('the record has no topic');
     if (partition !== (Number(partition) | 0) || !Number.isInteger(timestamp) || Math.abs(timestamp) >= 2 ** 63) {
       throw new BadRecord('a partition must be an integer of 32 bits, and a timestamp one of 64, each as a number');
     }
-    const [key, value] = [this.#slot(record.keyDatum), this.#slot(record.valueDatum)];
+    const key = this.#slot(record.keyDatum);
+    const value = this.#slot(record.valueDatum);
     const headers = record.headers.map((header) => this.#header(header));
     if (!this.#topics.has(topic)) this.#topics.set(topic, this.#topics.size);
 
-    const at = this.#records.extend(AT.end);
+    const at = this.#records.extend(DESCRIPTOR_BYTES);
     const { view } = this.#records;
     view.setUint32(at + AT.topic, this.#topics.get(topic) ?? 0, true);
     view.setInt32(at + AT.partition, partition, true);
@@ -153,12 +157,13 @@ export class BatchWriter {
 
   /** @param {number} length */
   truncate(length) {
-    this.#records.length = length * AT.end;
+    this.#records.length = length * DESCRIPTOR_BYTES;
   }
 
   /** @returns {Batch} */
   finish() {
-    const [schemas, topics] = [this.#sender.endBatch(), [...this.#topics.keys()]];
+    const schemas = this.#sender.endBatch();
+    const topics = [...this.#topics.keys()];
     return { schemas, topics, records: this.#records.finish(), headers: this.#headers, data: this.#data.finish() };
   }
 
@@ -166,7 +171,7 @@ export class BatchWriter {
   #slot(datum) {
     const start = this.#data.length;
     const encoding = datum.encode(this.#data);
-    return { encoding, schema: this.#sender.number(datum.schema), span: { start, len: this.#data.length - start } };
+    return { encoding, schema: this.#sender.schemaId(datum.schema), span: { start, len: this.#data.length - start } };
   }
 
   /** @param {Header} header */

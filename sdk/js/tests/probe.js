@@ -1,4 +1,4 @@
-// Plugins that `tests/e2e/scaffold.rs` adds to a project, to try the SDK on a worker. `probe.py` does the same.
+// Plugins that the black-box tests add to a project, to try the SDK on a worker. `probe.py` does the same.
 
 import { BadRecord, CalendarDate, Decimal, Header, Record, Retriable, Schema, Sink, Source } from '#ferrule';
 import { TimeOfDay, Transform, http, isObject, position, runtime, subscription, tcp, toJson } from '#ferrule';

@@ -1,4 +1,4 @@
-"""Connect's types in MessagePack, as `wit/records.wit` fixes them."""
+"""Connect's types in MessagePack, as `wit/records.wit` defines them."""
 
 from collections.abc import Mapping
 from datetime import date, time
@@ -31,7 +31,7 @@ _EXTENSIONS: dict[type[int] | Logical, tuple[int, int]] = {
 _BY_CODE = {code: kind for kind, (code, _) in _EXTENSIONS.items()}
 
 _packer = Packer()
-_single_packer = Packer(use_single_float=True)
+_float32_packer = Packer(use_single_float=True)
 
 
 def unpack(data: bytes, schema: Schema | None) -> Value:
@@ -49,7 +49,8 @@ def _read(unpacker: Unpacker, data: bytes, schema: Schema | None) -> Value:
             return {name: _read(unpacker, data, field) for name, field in schema.fields.items()}
         return [_read(unpacker, data, schema and schema.items) for _ in range(length)]
     if marker in _MAP_MARKERS:
-        keys, values = (schema.keys, schema.values) if schema else (None, None)
+        keys = schema and schema.keys
+        values = schema and schema.values
         length = unpacker.read_map_header()
         return _as_map([(_read(unpacker, data, keys), _read(unpacker, data, values)) for _ in range(length)])
     value = unpacker.unpack()
@@ -63,7 +64,7 @@ def read_scalar(value: Value, schema: Schema | None) -> Value:
         return value
     if schema.logical == "Decimal":
         return logical.read_decimal(value, schema.scale)
-    return logical.read_moment(schema.logical, value)
+    return logical.read_temporal(schema.logical, value)
 
 
 def _as_map(entries: list[tuple[Value, Value]]) -> Value:
@@ -71,15 +72,16 @@ def _as_map(entries: list[tuple[Value, Value]]) -> Value:
         mapping = dict(entries)
     except TypeError:
         return Pairs(entries)
-    # To a dict, 1 and True are one key.
+    # A dict may have lost entries, since it takes 1 and True for one key.
     return mapping if len(mapping) == len(entries) else Pairs(entries)
 
 
 def _read_extension(code: int, payload: bytes) -> Value:
     if code == _DECIMAL_CODE:
         return logical.read_decimal(payload[4:], int.from_bytes(payload[:4], "big", signed=True))
-    kind, number = _BY_CODE[code], int.from_bytes(payload, "big", signed=True)
-    return logical.read_moment(kind, number) if isinstance(kind, str) else kind(number)
+    kind = _BY_CODE[code]
+    number = int.from_bytes(payload, "big", signed=True)
+    return logical.read_temporal(kind, number) if isinstance(kind, str) else kind(number)
 
 
 def pack(value: Value, schema: Schema | None) -> bytes:
@@ -126,7 +128,7 @@ def _write_struct(value: Mapping[str, Value], schema: Schema, out: bytearray, de
 
 def _pack_scalar(value: Value, schema: Schema | None) -> bytes:
     try:
-        packer = _single_packer if isinstance(value, Float32) else _packer
+        packer = _float32_packer if isinstance(value, Float32) else _packer
         packed: bytes = packer.pack(_without_schema(value) if schema is None else _under_schema(value, schema))
     except OverflowError:
         raise BadRecord("the number is out of range for its type") from None
@@ -143,7 +145,7 @@ def _without_schema(value: Value) -> Value:
     if isinstance(value, int):
         return _in_range(value, "int64")
     if isinstance(value, (date, time)):
-        return _extension(*logical.count_moment(value))
+        return _extension(*logical.temporal_to_number(value))
     if isinstance(value, Decimal):
         scale = logical.scale_of(value)
         return ExtType(_DECIMAL_CODE, scale.to_bytes(4, "big", signed=True) + logical.unscaled_bytes(value, scale))
@@ -165,8 +167,10 @@ def _under_schema(value: Value, schema: Schema) -> Value:
     elif schema.type in _INTEGER_BITS:
         if is_integer:
             return _in_range(value, schema.type)
-        if isinstance(value, (date, time)) and (counted := logical.count_moment(value))[0] == schema.logical:
-            return counted[1]
+        if isinstance(value, (date, time)):
+            kind, number = logical.temporal_to_number(value)
+            if kind == schema.logical:
+                return number
     elif schema.type in ("float", "double"):
         if is_integer or isinstance(value, float):
             return float(value)

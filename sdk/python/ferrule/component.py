@@ -30,20 +30,20 @@ T = TypeVar("T")
 Pairs = list[tuple[str, str]]
 
 
-def _served(function: Callable[P, T]) -> Callable[P, T]:
+def _export_call(function: Callable[P, T]) -> Callable[P, T]:
     """Hands a PluginError to the worker. Any other exception is printed, and traps."""
 
     @functools.wraps(function)
-    def serve(*arguments: P.args, **named: P.kwargs) -> T:
+    def wrapper(*arguments: P.args, **named: P.kwargs) -> T:
         try:
             return function(*arguments, **named)
         except PluginError as error:
             raise Err(types.Error(error.error_kind, str(error))) from None
 
-    return serve
+    return wrapper
 
 
-def _find(name: str, kind: type[T]) -> type[T]:
+def _find_class(name: str, kind: type[T]) -> type[T]:
     found = plugin.exported.get(name)
     if found is None or not issubclass(found, kind):
         raise BadConfig(f"the component has no {kind.__name__.lower()} named {name}")
@@ -61,21 +61,21 @@ def _kind(found: type[plugin.Plugin]) -> wit_plugin.PluginKind:
 
 
 class Plugin(exports.Plugin):
-    @_served
+    @_export_call
     def describe(self) -> list[wit_plugin.Description]:
         return [
             wit_plugin.Description(name, _kind(found), found.version, [key.describe() for key in found.keys])
             for name, found in plugin.exported.items()
         ]
 
-    @_served
+    @_export_call
     def validate(self, class_: str, config: Pairs) -> list[Problem]:
         try:
             return plugin.exported[class_].validate(_config(class_, config))
         except PluginError as error:
             return [Problem("connector.class", str(error))]
 
-    @_served
+    @_export_call
     def task_configs(self, class_: str, config: Pairs, max_tasks: int) -> list[Pairs]:
         found = plugin.exported[class_]
         if not issubclass(found, (source.Source, sink.Sink)):
@@ -84,13 +84,13 @@ class Plugin(exports.Plugin):
 
 
 class Leftovers(exports.Leftovers):
-    @_served
+    @_export_call
     def find(self, class_: str, config: Pairs) -> list[wit_leftovers.Leftover]:
         return [wit_leftovers.Leftover(*found) for found in plugin.exported[class_].leftovers(_config(class_, config))]
 
-    @_served
+    @_export_call
     def remove(self, class_: str, config: Pairs, leftovers: list[wit_leftovers.Leftover]) -> None:
-        chosen = [plugin.Leftover(one.kind, one.name, one.server) for one in leftovers]
+        chosen = [plugin.Leftover(leftover.kind, leftover.name, leftover.server) for leftover in leftovers]
         plugin.exported[class_].remove_leftovers(_config(class_, config), chosen)
 
 
@@ -98,111 +98,119 @@ class Leftovers(exports.Leftovers):
 class Source(exports.Source):
     task: source.SourceTask
 
-    @_served
+    @_export_call
     def start(self, class_: str, config: Pairs) -> None:
-        Source.task = source.SourceTask(_find(class_, source.Source)(_config(class_, config)))
+        Source.task = source.SourceTask(_find_class(class_, source.Source)(_config(class_, config)))
 
-    @_served
+    @_export_call
     def poll(self, max_records: int) -> wit_source.Polled:
         return self.task.poll(max_records)
 
-    @_served
+    @_export_call
     def durable(self, offsets: list[wit_source.PartitionOffset]) -> None:
         for stored in offsets:
             self.task.source.durable(json.loads(stored.partition), json.loads(stored.offset))
 
-    @_served
+    @_export_call
     def keep_alive(self) -> None:
         self.task.source.keep_alive()
 
-    @_served
+    @_export_call
     def stop(self) -> None:
         _stop(self.task.source.stop)
 
-    @_served
+    @_export_call
     def alter_offsets(self, class_: str, config: Pairs, changes: list[wit_source.OffsetChange]) -> bool:
         parsed = [(json.loads(change.partition or "null"), json.loads(change.offset or "null")) for change in changes]
-        return _find(class_, source.Source).alter_offsets(_config(class_, config), parsed)
+        return _find_class(class_, source.Source).alter_offsets(_config(class_, config), parsed)
 
 
 class Signals(exports.Signals):
-    @_served
+    @_export_call
     def signal(self, signal: str) -> None:
         Source.task.source.signal(json.loads(signal))
 
 
 class Transactions(exports.Transactions):
-    @_served
+    @_export_call
     def supported(self, class_: str, config: Pairs) -> Support:
-        found = _find(class_, source.Source)
+        found = _find_class(class_, source.Source)
         return Support(found.exactly_once, found.sets_boundaries)
 
 
 class Sink(exports.Sink):
     task: sink.SinkTask
 
-    @_served
+    @_export_call
     def start(self, class_: str, config: Pairs, group: str) -> None:
-        Sink.task = sink.SinkTask(_find(class_, sink.Sink)(_config(class_, config), group))
+        Sink.task = sink.SinkTask(_find_class(class_, sink.Sink)(_config(class_, config), group))
 
     def keeps_positions(self) -> bool:
         return self.task.sink.keeps_positions
 
-    @_served
+    @_export_call
     def open(self, partitions: list[wit_sink.TopicPartition]) -> list[wit_sink.PartitionOffset]:
-        return _listed(self.task.sink.open([sink.TopicPartition(at.topic, at.partition) for at in partitions]) or {})
+        seeks = self.task.sink.open([_topic_partition(opened) for opened in partitions])
+        return _to_wit_offsets(seeks or {})
 
-    @_served
+    @_export_call
     def put(self, batch: Batch, origins: wit_sink.Origins) -> list[Rejection]:
         return self.task.put(batch, origins)
 
-    @_served
+    @_export_call
     def flush(self, current: list[wit_sink.PartitionOffset]) -> list[wit_sink.PartitionOffset]:
-        return _listed(self.task.sink.flush({sink.TopicPartition(at.topic, at.partition): at.offset for at in current}))
+        offsets = {_topic_partition(entry): entry.offset for entry in current}
+        return _to_wit_offsets(self.task.sink.flush(offsets))
 
-    @_served
+    @_export_call
     def close(self, partitions: list[wit_sink.TopicPartition]) -> None:
-        self.task.sink.close([sink.TopicPartition(at.topic, at.partition) for at in partitions])
+        self.task.sink.close([_topic_partition(closed) for closed in partitions])
 
-    @_served
+    @_export_call
     def keep_alive(self) -> None:
         self.task.sink.keep_alive()
 
-    @_served
+    @_export_call
     def stop(self) -> None:
         _stop(self.task.sink.stop)
 
-    @_served
+    @_export_call
     def alter_offsets(self, class_: str, config: Pairs, changes: list[wit_sink.OffsetChange]) -> bool:
-        offsets = {sink.TopicPartition(at.topic, at.partition): at.offset for at in changes}
-        return _find(class_, sink.Sink).alter_offsets(_config(class_, config), offsets)
+        offsets = {_topic_partition(change): change.offset for change in changes}
+        return _find_class(class_, sink.Sink).alter_offsets(_config(class_, config), offsets)
 
 
 class Transform(exports.Transform):
     task: transform.TransformTask
 
-    @_served
+    @_export_call
     def start(self, class_: str, config: Pairs) -> None:
-        Transform.task = transform.TransformTask(_find(class_, transform.Transform)(_config(class_, config)))
+        Transform.task = transform.TransformTask(_find_class(class_, transform.Transform)(_config(class_, config)))
 
-    @_served
+    @_export_call
     def apply(self, batch: Batch) -> Transformed:
         return self.task.apply(batch)
 
 
-def _listed(offsets: sink.Offsets) -> list[wit_sink.PartitionOffset]:
+def _topic_partition(
+    entry: wit_sink.TopicPartition | wit_sink.PartitionOffset | wit_sink.OffsetChange,
+) -> sink.TopicPartition:
+    return sink.TopicPartition(entry.topic, entry.partition)
+
+
+def _to_wit_offsets(offsets: sink.Offsets) -> list[wit_sink.PartitionOffset]:
     return [wit_sink.PartitionOffset(topic, partition, offset) for (topic, partition), offset in offsets.items()]
 
 
 def _stop(stop: Callable[[], None]) -> None:
-    """The contract gives `stop` no way to fail."""
+    """Logs a PluginError, because the contract gives `stop` no way to fail."""
     try:
         stop()
     except PluginError as error:
         runtime.log(runtime.Level.WARN, f"while stopping: {error}")
 
 
-# Or what `print` writes would reach the log only when a buffer fills.
+# Without this, what `print` writes would reach the log only when a buffer fills.
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(line_buffering=True)
 importlib.import_module("plugin")

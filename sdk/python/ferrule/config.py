@@ -19,10 +19,18 @@ Settings: TypeAlias = dict[str, str]
 Config: TypeAlias = Mapping[str, Any]
 """Each defined key as its type, or None if it is unset and has no default. Other settings are text."""
 
-# What Java's `trim` drops.
+# Java's `trim` drops these characters.
 _BLANKS = "".join(map(chr, range(33)))
+
+
+def _parse_boolean(text: str) -> bool:
+    if text.lower() not in ("false", "true"):
+        raise ValueError("not a boolean")
+    return text.lower() == "true"
+
+
 _PARSERS: dict[KeyType, Callable[[str], object]] = {
-    "boolean": lambda text: bool(("false", "true").index(text.lower())),
+    "boolean": _parse_boolean,
     "short": int,
     "int": int,
     "long": int,
@@ -74,7 +82,8 @@ class Key:
     group: str | None = None
 
     def __post_init__(self) -> None:
-        if self.non_empty + (self.between is not None) + (self.one_of is not None) > 1:
+        rules = [self.non_empty, self.between is not None, self.one_of is not None]
+        if sum(rules) > 1:
             raise TypeError(f"key '{self.name}' may have only one of non_empty, between and one_of")
         if self.type.upper() not in wit.KeyType.__members__:
             raise TypeError(f"key '{self.name}' needs one of these types: {', '.join(get_args(KeyType))}")

@@ -40,7 +40,7 @@ class Fatal(PluginError):
 
 
 class IoError(PluginError):
-    """From files, TCP or HTTP. If it is not caught, it is retriable where the failure may pass."""
+    """An error from files, TCP or HTTP. If it is not caught, the worker retries where the failure may be temporary."""
 
     def __init__(self, kind: IoErrorKind, message: str) -> None:
         super().__init__(message)

@@ -17,11 +17,11 @@ class File:
         self._file = call_io(host.File.open, path, host.Mode[mode.upper()])
 
     def read(self, position: int, length: int) -> bytes:
-        """At most 16 MiB a call. Shorter than asked only at the end of the file."""
+        """Reads at most 16 MiB. Within that, it returns less than was asked only at the end of the file."""
         return call_io(self._file.read, position, length)
 
     def append(self, data: bytes, *, if_size: int | None = None) -> bool:
-        """With `if_size`, nothing is written unless the file has that size, and the answer says whether it had."""
+        """With `if_size`, nothing is written unless the file has that size, and the result says whether it did."""
         return call_io(self._file.append, data, if_size)
 
     def sync(self) -> None:
@@ -46,7 +46,7 @@ class File:
 
 
 def status(path: str) -> FileStatus | None:
-    """The file that has this name now, if there is one."""
+    """Looks up the file that has this name now, if there is one."""
     try:
         return call_io(host.status, path)
     except IoError as error:
@@ -56,5 +56,5 @@ def status(path: str) -> FileStatus | None:
 
 
 def wait_for_change(path: str, *, timeout: float) -> None:
-    """Returns when the file may have changed since the last call, after `timeout` seconds, or on the worker's news."""
+    """Returns when the file may have changed since the last call, after `timeout` seconds, or on an interrupt."""
     call_io(host.wait_for_change, path, millis(timeout))

@@ -36,8 +36,8 @@ def unscaled_bytes(value: Decimal, scale: int) -> bytes:
     return int(number).to_bytes((number + (number < 0)).bit_length() // 8 + 1, "big", signed=True)
 
 
-def read_moment(logical: Logical, number: int) -> date | time | int:
-    """What `datetime` cannot hold, such as the year 10000, stays a number."""
+def read_temporal(logical: Logical, number: int) -> date | time | int:
+    """A value that `datetime` cannot hold, such as the year 10000, stays a number."""
     try:
         if logical == "Date":
             return _EPOCH.date() + timedelta(days=number)
@@ -49,8 +49,8 @@ def read_moment(logical: Logical, number: int) -> date | time | int:
     return moment.time() if 0 <= number < _DAY_MS else number
 
 
-def count_moment(value: date | time) -> tuple[Logical, int]:
-    """Digits below a millisecond are dropped, and a datetime with no zone is in UTC."""
+def temporal_to_number(value: date | time) -> tuple[Logical, int]:
+    """Drops the digits below a millisecond, and takes a datetime with no zone to be in UTC."""
     if isinstance(value, datetime):
         return "Timestamp", (value.replace(tzinfo=value.tzinfo or timezone.utc) - _EPOCH) // _MILLISECOND
     if isinstance(value, date):

@@ -1,4 +1,4 @@
-"""What every source, sink and transform says about itself."""
+"""The class name, version and config keys that every source, sink and transform has."""
 
 import inspect
 from abc import ABC
@@ -10,7 +10,7 @@ from .errors import Fatal
 
 
 class Leftover(NamedTuple):
-    """Something on a server that outlasts its connector. Two connectors that use it give equal values for it."""
+    """Something on a server that outlasts its connector. Two connectors that share it must report equal values."""
 
     kind: str
     name: str
@@ -25,17 +25,17 @@ class Plugin(ABC):  # noqa: B024 (its three subclasses have the abstract methods
 
     @classmethod
     def validate(cls, config: Config) -> list[Problem]:
-        """Finds what the keys' rules cannot. It runs with the config's grants, so it may try a connection."""
+        """Makes the checks that the keys' rules cannot. It has the config's grants, so it may try to connect."""
         return []
 
     @classmethod
     def leftovers(cls, config: Config) -> list[Leftover]:
-        """What is on a server now because of this connector, and is of no use without it. It must change nothing."""
+        """Lists what the connector has created on a server that is useless without it. It must change nothing."""
         return []
 
     @classmethod
     def remove_leftovers(cls, config: Config, leftovers: list[Leftover]) -> None:
-        """Called after the connector was deleted. What is gone already is no error."""
+        """Removes the leftovers after the connector was deleted. One that is already gone is not an error."""
         raise Fatal("this connector cannot remove what it has left")
 
 
@@ -51,7 +51,7 @@ def export(plugin: P) -> P:
         raise TypeError(f"{plugin.__name__} must define {', '.join(missing)}")
     if plugin.name in exported:
         raise TypeError(f"two plugins are named {plugin.name}. Give each a name of its own")
-    # Nothing would run its body, and a sink's offsets would be committed all the same.
+    # Nothing would run an async method, so a sink's offsets would be committed without its writes.
     for name, method in inspect.getmembers(plugin, inspect.iscoroutinefunction):
         if any(hasattr(base, name) for base in plugin.__mro__ if base.__module__.startswith(f"{__package__}.")):
             raise TypeError(f"{method.__qualname__} must not be async. The SDK's calls wait by themselves")

@@ -15,7 +15,7 @@ NULL, BYTES, TEXT, MSGPACK = range(4)
 
 
 class Same(Enum):
-    """Stands for an argument that was left out, where None has a meaning."""
+    """Marks an argument that was left out, since None is a valid value."""
 
     SAME = 0
 
@@ -24,12 +24,14 @@ SAME = Same.SAME
 
 
 class Datum:
-    """A value with its schema. One that was never read goes on as the bytes that came."""
+    """A value with its schema. If it is never read, its original bytes are passed on."""
 
     __slots__ = ("_encoded", "_schema", "_value")
 
     def __init__(self, value: Value, schema: Schema | None, encoded: tuple[int, bytes] | None = None) -> None:
-        self._value, self._schema, self._encoded = value, schema, encoded
+        self._value = value
+        self._schema = schema
+        self._encoded = encoded
 
     @property
     def schema(self) -> Schema | None:
@@ -42,12 +44,13 @@ class Datum:
                 self._value = _decode(*self._encoded, self._schema)
             except UnicodeDecodeError:
                 raise BadRecord("text is not valid UTF-8") from None
-            # The reader may change it in place.
+            # The caller may change the value in place, so the original bytes can no longer be used.
             self._encoded = None
         return self._value
 
     def encode(self) -> tuple[int, bytes]:
-        value, schema = self._value, self._schema
+        value = self._value
+        schema = self._schema
         if self._encoded:
             return self._encoded
         if value is None:
@@ -112,8 +115,12 @@ class Record:
         partition: int | None = None,
         timestamp: int | None = None,
     ) -> None:
-        self.topic, self.partition, self.timestamp, self.headers = topic, partition, timestamp, list(headers)
-        self.key_datum, self.value_datum = Datum(key, key_schema), Datum(value, value_schema)
+        self.topic = topic
+        self.partition = partition
+        self.timestamp = timestamp
+        self.headers = list(headers)
+        self.key_datum = Datum(key, key_schema)
+        self.value_datum = Datum(value, value_schema)
 
     @property
     def key(self) -> Value:
@@ -143,7 +150,7 @@ class Record:
         partition: int | Same | None = SAME,
         timestamp: int | Same | None = SAME,
     ) -> Record:
-        """A copy that keeps all that is not named, schemas included."""
+        """Returns a copy with the given parts replaced. The others stay, schemas included."""
         record = Record(
             self.topic if topic is SAME else topic,
             headers=self.headers if headers is SAME else headers,

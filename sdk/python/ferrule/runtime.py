@@ -24,7 +24,7 @@ def report(phase: str, *, done: int | None = None, total: int | None = None, lag
 
 
 def wait(seconds: float) -> None:
-    """Unlike `time.sleep`, it returns early when the worker has news for the task, such as a stop."""
+    """Unlike `time.sleep`, it returns early if the worker interrupts the task, as it does for a stop."""
     host.wait(millis(seconds))
 
 
@@ -34,7 +34,7 @@ def retry_after(seconds: float) -> None:
 
 
 def is_stopping() -> bool:
-    """The source is being stopped, so everything that waits is interrupted from now on."""
+    """Says whether the source is being stopped. From then on, every call that waits is interrupted."""
     return host.is_stopping()
 
 

@@ -20,14 +20,14 @@ _LOGICAL: dict[str | None, Logical] = {
     _PREFIX + "Time": "Time",
     _PREFIX + "Timestamp": "Timestamp",
 }
-_MAX_REMEMBERED = 64
+_MAX_CACHED = 64
 
 
 class Schema:
-    """Never changed, so make each one once and reuse it."""
+    """A schema is immutable, so create each one once and reuse it."""
 
     def __init__(self, definition: Mapping[str, Any]) -> None:
-        """From the form that Kafka's JsonConverter writes, such as `{"type": "string", "optional": True}`."""
+        """Takes the form that Kafka's JsonConverter writes, such as `{"type": "string", "optional": True}`."""
         self.definition: Mapping[str, Any] = MappingProxyType({k: v for k, v in definition.items() if k != "field"})
         self.type: str = definition["type"]
         self.name: str | None = definition.get("name")
@@ -37,9 +37,9 @@ class Schema:
         self.fields: Mapping[str, Schema] = MappingProxyType(
             {field["field"]: Schema(field) for field in definition.get("fields", ())}
         )
-        self.items, self.keys, self.values = (
-            Schema(definition[part]) if part in definition else None for part in ("items", "keys", "values")
-        )
+        self.items = Schema(definition["items"]) if "items" in definition else None
+        self.keys = Schema(definition["keys"]) if "keys" in definition else None
+        self.values = Schema(definition["values"]) if "values" in definition else None
         self._derived: dict[tuple[str, Schema | None], Schema] = {}
 
     @staticmethod
@@ -81,7 +81,7 @@ class Schema:
         return Schema({**self.definition, "name": name})
 
     def with_field(self, name: str, schema: Schema) -> Schema:
-        """This struct with a field added or replaced. The answer is remembered, so ask for each record."""
+        """Returns this struct with a field added or replaced. The result is cached, so each record may call this."""
         return self._derive(name, schema)
 
     def without_field(self, name: str) -> Schema:
@@ -91,7 +91,7 @@ class Schema:
         if self.type != "struct":
             raise BadRecord(f"only a struct has fields, and the schema says {self.type}")
         if (name, schema) not in self._derived:
-            if len(self._derived) >= _MAX_REMEMBERED:
+            if len(self._derived) >= _MAX_CACHED:
                 self._derived.clear()
             fields = {key: field for key, field in {**self.fields, name: schema}.items() if field}
             self._derived[name, schema] = Schema({**self.definition, "fields": _field_list(fields)})

@@ -1,4 +1,4 @@
-"""Writing to an outside system."""
+"""The base class of a sink, and the records that it gets."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -26,10 +26,10 @@ class SinkRecord(Record):
     """A record that also knows where it was read."""
 
     origin: TopicPartition
-    """Before any transform."""
+    """The topic and partition that it was read from, before any transform."""
     offset: int
     is_replayed: bool
-    """A dead letter that is being replayed, so newer records may have come before it."""
+    """This is true for a dead letter that is being replayed. Newer records may have come before it."""
     rejection: str | None = None
 
     def reject(self, reason: str) -> None:
@@ -38,10 +38,10 @@ class SinkRecord(Record):
 
 
 class Sink(Plugin):
-    """One object is one task."""
+    """Each task is one object of the class."""
 
     keeps_positions: ClassVar[bool] = False
-    """It keeps each key's last offset, deleted keys included, and ignores a replayed record that is older."""
+    """Set this if the sink stores each key's last offset, even after a delete, and ignores older replays."""
 
     @abstractmethod
     def __init__(self, config: Config, group: str) -> None:
@@ -53,20 +53,20 @@ class Sink(Plugin):
 
     @abstractmethod
     def flush(self, current: Offsets) -> Offsets:
-        """Makes what was put durable, and answers with how far that holds: usually `current`."""
+        """Makes the records from `put` durable, and returns the offsets to commit, which are usually `current`."""
 
     def open(self, partitions: list[TopicPartition]) -> Offsets | None:
-        """The task now reads these partitions too. It may answer with offsets to read them from."""
+        """These partitions are now assigned to the task. It may return offsets to read them from."""
         return None
 
     def close(self, partitions: list[TopicPartition]) -> None:
-        """The task no longer reads these partitions."""
+        """These partitions are no longer assigned to the task."""
 
     def keep_alive(self) -> None:
-        """Called every few seconds while the task is paused."""
+        """The worker calls this every few seconds while the task is paused."""
 
     def stop(self) -> None:
-        """The last call. A crash comes without it."""
+        """This is the last call. The worker does not make it after a crash."""
 
     @classmethod
     def task_configs(cls, settings: Settings, max_tasks: int) -> list[Settings]:
@@ -75,7 +75,7 @@ class Sink(Plugin):
 
     @classmethod
     def alter_offsets(cls, config: Config, changes: Mapping[TopicPartition, int | None]) -> bool:
-        """May refuse new offsets by raising. True says that none are kept elsewhere, or that they were changed too."""
+        """Raise to refuse the change. Return True if no offsets are kept elsewhere, or those were changed too."""
         return False
 
 
@@ -86,9 +86,12 @@ class SinkTask:
 
     def put(self, batch: Batch, origins: Origins) -> list[Rejection]:
         records = list(self._receiver.receive(batch, SinkRecord))
-        for at, record in enumerate(records):
-            record.origin = TopicPartition(batch.topics[origins.topics[at]], origins.partitions[at])
-            record.offset, record.is_replayed = origins.offsets[at], origins.replayed
-        # A copy, because the sink may reorder its list.
+        for index, record in enumerate(records):
+            record.origin = TopicPartition(batch.topics[origins.topics[index]], origins.partitions[index])
+            record.offset = origins.offsets[index]
+            record.is_replayed = origins.replayed
+        # The sink gets a copy, because it may reorder its list.
         self.sink.put(list(records))
-        return [Rejection(at, record.rejection) for at, record in enumerate(records) if record.rejection is not None]
+        return [
+            Rejection(index, record.rejection) for index, record in enumerate(records) if record.rejection is not None
+        ]

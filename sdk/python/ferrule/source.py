@@ -1,4 +1,4 @@
-"""Reading an outside system."""
+"""The base class of a source, and the batch that it fills."""
 
 import json
 from abc import abstractmethod
@@ -26,7 +26,7 @@ _FULL_RECORDS = 2048
 
 @dataclass(frozen=True)
 class Position:
-    """What a partition's last stored checkpoint said."""
+    """A partition's stored offset and state."""
 
     offset: FlatJson
     state: Mapping[str, bytes]
@@ -35,7 +35,7 @@ class Position:
 
 
 def position(partition: FlatJson) -> Position | None:
-    """Where a partition stands, if it was ever checkpointed."""
+    """Returns a partition's stored offset and state, if it has any."""
     try:
         stored = positions.get(json.dumps(dict(partition)))
     except Err as error:
@@ -64,30 +64,31 @@ class SourceBatch:
         state: Mapping[str, bytes | None] | None = None,
         boundary: Literal["none", "commit", "abort"] = "none",
     ) -> None:
-        """Says that after the records so far, `partition` stands at `offset`.
+        """Marks `offset` as the offset of `partition` after the records so far.
 
         `state` holds entries to put, or with None to delete, and is stored together with the offset.
         `boundary` ends the Kafka transaction here, if the connector decides its boundaries.
         """
         changes = [wit.StateChange(key, value) for key, value in (state or {}).items()]
-        partition_text, offset_text = json.dumps(dict(partition)), json.dumps(dict(offset))
+        partition_text = json.dumps(dict(partition))
+        offset_text = json.dumps(dict(offset))
         self._checkpoints.append(
             wit.Checkpoint(len(self._writer), partition_text, offset_text, changes, wit.Boundary[boundary.upper()])
         )
 
     @property
     def is_full(self) -> bool:
-        """The batch is large enough, or holds what a rate limit allows: checkpoint and return."""
-        return len(self._writer) >= self._max_records or self._writer.weight >= _FULL_BYTES
+        """Says whether the batch has reached its size or the rate limit. If so, add a checkpoint and return."""
+        return len(self._writer) >= self._max_records or self._writer.size_bytes >= _FULL_BYTES
 
 
 class Source(Plugin):
-    """One object is one task."""
+    """Each task is one object of the class."""
 
     exactly_once: ClassVar[bool] = False
     """A task that starts from a stored checkpoint sends no record from before it again."""
     sets_boundaries: ClassVar[bool] = False
-    """Its checkpoints say where transactions end."""
+    """The source's checkpoints say where transactions end."""
 
     @abstractmethod
     def __init__(self, config: Config) -> None:
@@ -101,17 +102,17 @@ class Source(Plugin):
         """
 
     def durable(self, partition: FlatJson, offset: FlatJson) -> None:
-        """The offset is on disk, so whatever lies before it may be released upstream."""
+        """The offset is stored, so the source system may discard what lies before it."""
 
     def keep_alive(self) -> None:
-        """Called every few seconds in place of `poll` while the task is paused or held back."""
+        """The worker calls this every few seconds in place of `poll` during a pause or backpressure."""
 
     def signal(self, signal: Any) -> None:
-        """An operator's order. The next checkpoint should hold what is left to do for it."""
+        """Handles a signal from the operator. The next checkpoint should store any work that is left to do for it."""
         raise BadConfig("this connector takes no signals")
 
     def stop(self) -> None:
-        """The last call. A crash comes without it."""
+        """This is the last call. The worker does not make it after a crash."""
 
     @classmethod
     def task_configs(cls, settings: Settings, max_tasks: int) -> list[Settings]:
@@ -120,7 +121,7 @@ class Source(Plugin):
 
     @classmethod
     def alter_offsets(cls, config: Config, changes: list[tuple[FlatJson | None, FlatJson | None]]) -> bool:
-        """May refuse new offsets by raising. True says that none are kept elsewhere, or that they were changed too."""
+        """Raise to refuse the change. Return True if no offsets are kept elsewhere, or those were changed too."""
         return False
 
 
@@ -128,11 +129,11 @@ class SourceTask:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._sender = Sender()
-        self._deferred: PluginError | None = None
+        self._deferred_error: PluginError | None = None
 
     def poll(self, max_records: int) -> wit.Polled:
-        if error := self._deferred:
-            self._deferred = None
+        if error := self._deferred_error:
+            self._deferred_error = None
             raise error
         out = SourceBatch(self._sender, max_records)
         try:
@@ -140,6 +141,6 @@ class SourceTask:
         except PluginError as failure:
             if not out._writer and not out._checkpoints:
                 raise
-            # The source has moved past what it added, so the error must not take that with it.
-            self._deferred = failure
+            # The source has moved past what it added, so that is delivered now, and the next poll fails.
+            self._deferred_error = failure
         return wit.Polled(out._writer.finish(), out._checkpoints)

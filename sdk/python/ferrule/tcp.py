@@ -22,12 +22,12 @@ class Connection:
         identity: str | None = None,
         timeout: float = 30,
     ) -> None:
-        """At any point in the stream. `roots` replaces the system's, and `identity` is a chain with its key, in PEM."""
+        """TLS may start mid-stream. `roots` replaces the system's, and `identity` is a chain with its key, in PEM."""
         options = tcp.TlsOptions(tcp.Verification[verification.upper()], roots, identity)
         call_io(self._connection.start_tls, options, millis(timeout))
 
     def read(self, length: int, *, timeout: float = 30) -> bytes | None:
-        """None if nothing came before the time limit or the worker's news, and empty when the peer has closed."""
+        """Returns None on a timeout or an interrupt, and no bytes once the peer has closed."""
         try:
             return call_io(self._connection.read, length, millis(timeout))
         except IoError as error:

@@ -1,4 +1,4 @@
-"""Changing records on their way."""
+"""The base class of a transform."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -19,13 +19,14 @@ class Transform(Plugin):
 
     @abstractmethod
     def apply(self, record: Record) -> Iterable[Record]:
-        """Gives any number of outputs for one record; none filters it out. BadRecord rejects this record alone."""
+        """Returns the outputs for one record. With none, it is dropped. BadRecord rejects this record alone."""
 
 
 class TransformTask:
     def __init__(self, transform: Transform) -> None:
         self._transform = transform
-        self._receiver, self._sender = Receiver(), Sender()
+        self._receiver = Receiver()
+        self._sender = Sender()
 
     def apply(self, batch: Batch) -> Transformed:
         writer = BatchWriter(self._sender)

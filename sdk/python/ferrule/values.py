@@ -8,7 +8,7 @@ Value: TypeAlias = Any
 
 
 class Int8(int):
-    """Keeps its width where there is no schema, as do Int16, Int32 and Float32."""
+    """An integer that keeps its width where there is no schema, as do Int16, Int32 and Float32."""
 
 
 class Int16(int):

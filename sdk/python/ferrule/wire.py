@@ -1,4 +1,4 @@
-"""Batches as they cross the plugin boundary, where a schema travels once and is then a number."""
+"""Encodes and decodes the batches that cross the plugin boundary. A schema is sent once, and then only its id."""
 
 import json
 import struct
@@ -13,9 +13,10 @@ from .schema import Schema
 
 R = TypeVar("R", bound=Record)
 
-# Topic, partition and timestamp; encoding, schema, start and length of the key and of the value; headers.
+# The fields are the topic, partition and timestamp; then the encoding, schema, start and length of the key, and of the
+# value; then the first header and the number of headers.
 _DESCRIPTOR = struct.Struct("<Iiq HHII HHII II")
-# Numbering starts afresh once the table is this full, long before the worker's limits.
+# Schema ids start again from 1 at these sizes, which are well below the worker's limits.
 _REUSE_AFTER_SCHEMAS = 4096
 _REUSE_AFTER_BYTES = 8 << 20
 
@@ -39,7 +40,8 @@ class Receiver:
         record.key_datum = self._datum(batch.data, *fields[3:7])
         record.value_datum = self._datum(batch.data, *fields[7:11])
         for sent in batch.headers[first_header : first_header + header_count]:
-            name, value = sent.name, sent.value
+            name = sent.name
+            value = sent.value
             header = Header(batch.data[name.start : name.start + name.len].decode(errors="replace"))
             header.datum = self._datum(batch.data, value.encoding.value, value.schema, value.span.start, value.span.len)
             record.headers.append(header)
@@ -50,14 +52,14 @@ class Receiver:
 
 
 class Sender:
-    """Definitions wait here until a batch takes them along, so a batch that is given up loses none."""
+    """Gives ids to schemas. A definition waits here until a batch is finished, so an abandoned batch loses none."""
 
     def __init__(self) -> None:
         self._ids: dict[str, int] = {}
         self._bytes = 0
         self._unsent: list[wit.SchemaDefinition] = []
 
-    def number(self, schema: Schema | None) -> int:
+    def schema_id(self, schema: Schema | None) -> int:
         if schema is None:
             return 0
         if schema.json not in self._ids:
@@ -67,9 +69,11 @@ class Sender:
         return self._ids[schema.json]
 
     def end_batch(self) -> list[wit.SchemaDefinition]:
-        definitions, self._unsent = self._unsent, []
+        definitions = self._unsent
+        self._unsent = []
         if len(self._ids) > _REUSE_AFTER_SCHEMAS or self._bytes > _REUSE_AFTER_BYTES:
-            self._ids, self._bytes = {}, 0
+            self._ids = {}
+            self._bytes = 0
         return definitions
 
 
@@ -85,14 +89,14 @@ class BatchWriter:
         return len(self._records) // _DESCRIPTOR.size
 
     @property
-    def weight(self) -> int:
+    def size_bytes(self) -> int:
         return len(self._records) + len(self._data)
 
     def push(self, record: Record) -> None:
         """Adds no record if it raises BadRecord."""
         headers = []
         for header in record.headers:
-            name = wit.Span(*self._span(utf8(header.name)))
+            name = wit.Span(*self._append(utf8(header.name)))
             encoding, schema, start, length = self._datum(header.datum)
             headers.append(wit.Header(name, wit.Datum(wit.Encoding(encoding), schema, wit.Span(start, length))))
         try:
@@ -118,8 +122,9 @@ class BatchWriter:
 
     def _datum(self, datum: Datum) -> tuple[int, int, int, int]:
         encoding, data = datum.encode()
-        return (encoding, self._sender.number(datum.schema), *self._span(data))
+        return (encoding, self._sender.schema_id(datum.schema), *self._append(data))
 
-    def _span(self, data: bytes) -> tuple[int, int]:
+    def _append(self, data: bytes) -> tuple[int, int]:
+        start = len(self._data)
         self._data += data
-        return len(self._data) - len(data), len(data)
+        return start, len(data)

@@ -1,4 +1,4 @@
-"""Plugins that `tests/e2e/scaffold.rs` adds to a project, to try the SDK on a worker. `probe.js` does the same."""
+"""Plugins that the black-box tests add to a project, to try the SDK on a worker. `probe.js` does the same."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, time, timezone

@@ -28,7 +28,8 @@ impl Sink for JsonLines {
     fn put(&mut self, batch: &SinkBatch) -> Result<()> {
         let mut lines = Vec::new();
         for record in batch.iter() {
-            let (value, start) = (record.value(), lines.len());
+            let value = record.value();
+            let start = lines.len();
             match JSON.write(value, value.schema(), &mut lines) {
                 Ok(()) => lines.push(b'\n'),
                 Err(error) => {

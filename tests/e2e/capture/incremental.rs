@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 on_engines!([on_mysql MySql, on_mariadb MariaDb, on_postgres Postgres] [
@@ -32,14 +32,13 @@ fn part(worker: &Rest, table: &str) -> Value {
 }
 
 fn signals_start_pause_and_stop_snapshots(engine: Engine) {
-    let (db, worker) = (
-        Schema::shared(engine, &[SIGNALS, &filled("t", 5), &filled("large", 10_000)].concat()),
-        ferrule(&[]).started(),
-    );
+    let db = Schema::shared(engine, &[SIGNALS, &filled("t", 5), &filled("large", 10_000)].concat());
+    let worker = ferrule(&[]).started();
     let settings = json!({ "snapshot.mode": "no_data", "signal.data.collection": db.table("signals"), "incremental.snapshot.chunk.size": 2, "rate.limit.records.per.second": 200 });
     worker.create("c", db.source(merged(settings, json!({ "table.include.list": r".*\.(t|large)" }))));
     await_streaming(&worker, "c");
-    let (t, large) = (db.table("t"), db.table("large"));
+    let t = db.table("t");
+    let large = db.table("large");
     let by_table =
         |id: &str, data: Value| db.sql(&format!("INSERT INTO signals VALUES ('{id}', 'execute-snapshot', '{data}')"));
     by_table("bad", json!({ "data-collections": "one" }));
@@ -93,13 +92,15 @@ fn so_does_one_that_goes_by_gtids() {
 }
 
 fn kill_the_first_snapshot(server: &Database) {
-    let (db, target) = (Schema::new(server, &filled("t", 6000)), Schema::shared(Engine::Postgres, ""));
+    let db = Schema::new(server, &filled("t", 6000));
+    let target = Schema::shared(Engine::Postgres, "");
     let mut worker = ferrule(&[]).started();
     let settings = json!({ "incremental.snapshot.initial": true, "incremental.snapshot.chunk.size": 100, "read.only": true, "rate.limit.records.per.second": 1500 });
     // The sink's plugin may take longer to compile than the snapshot takes.
     worker.create("sink", target.sink(JDBC_SINK, &db.topic("t"), upserting(json!({ "collection.name.format": "t" }))));
     worker.create("c", db.source(merged(json_converters(true), settings)));
-    let (is_over, table) = (AtomicBool::new(false), db.table("t"));
+    let is_over = AtomicBool::new(false);
+    let table = db.table("t");
     std::thread::scope(|threads| {
         threads.spawn(|| {
             let mut random = fastrand::Rng::with_seed(7);
@@ -125,7 +126,8 @@ fn kill_the_first_snapshot(server: &Database) {
 }
 
 fn a_table_that_becomes_captured_is_backfilled(engine: Engine) {
-    let (db, worker) = (Schema::shared(engine, &[filled("a", 1), filled("b", 3)].concat()), ferrule(&[]).started());
+    let db = Schema::shared(engine, &[filled("a", 1), filled("b", 3)].concat());
+    let worker = ferrule(&[]).started();
     let settings = json!({ "table.include.list": r".*\.a", "incremental.snapshot.new.tables": true, "publication.autocreate.mode": "filtered" });
     worker.create("c", db.source(settings));
     await_streaming(&worker, "c");
@@ -153,7 +155,8 @@ fn chunks_follow_any_key(engine: Engine) {
     let script = format!(
         "CREATE TABLE t ({columns}, PRIMARY KEY (d, a, b, c)); INSERT INTO t VALUES {rows}; CREATE TABLE keyless ({columns}); INSERT INTO keyless VALUES {rows}"
     );
-    let (db, worker) = (Schema::shared(engine, &script), ferrule(&[]).started());
+    let db = Schema::shared(engine, &script);
+    let worker = ferrule(&[]).started();
     worker.create("c", db.source(json!({ "snapshot.mode": "no_data", "incremental.snapshot.chunk.size": 1 })));
     await_streaming(&worker, "c");
     signal(&worker, "execute-snapshot", json!({ "data-collections": [".*"] })).expect(202);

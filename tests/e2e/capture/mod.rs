@@ -1,17 +1,7 @@
-//! Change capture from MySQL and MariaDB, and the snapshots of all databases.
+//! What the capture connectors share, tested on each database.
 
-mod acceptance;
-pub mod comparison;
-mod crashes;
-mod ddl;
-mod failover;
-mod hidden;
 mod incremental;
-mod logins;
+mod masks;
 mod parallel;
-mod positions;
-mod refusals;
-mod schemas;
+mod round_trip;
 mod snapshots;
-mod unlogged;
-mod values;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use crate::cluster::{member, new_group};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 on_engines!([on_mysql MySql, on_mariadb MariaDb, on_postgres Postgres] [
@@ -16,7 +16,7 @@ on_engines!([on_mysql MySql, on_mariadb MariaDb, on_postgres Postgres] [
 
 const ROWS: usize = 1000;
 
-/// Few rows, but enough keys and pages for four ranges.
+/// Returns SQL for a table that has few rows, but enough keys and pages for four ranges.
 fn large(engine: Engine, table: &str) -> String {
     let (storage, more) = match engine {
         Engine::Postgres => ("WITH (fillfactor = 10)", format!("ALTER TABLE {table} REPLICA IDENTITY FULL;")),
@@ -29,7 +29,7 @@ fn large(engine: Engine, table: &str) -> String {
     )
 }
 
-/// All tables' events go to this topic, so that their order shows.
+/// Returns a source's config that routes all tables to `topic`, so that the order of their events is visible.
 fn gathering(db: &Schema<'_>, topic: &str, threads: u32, more: Value) -> Value {
     let config = json!({
         "snapshot.max.threads": threads, "include.schema.changes": false, "tombstones.on.delete": false,
@@ -39,12 +39,12 @@ fn gathering(db: &Schema<'_>, topic: &str, threads: u32, more: Value) -> Value {
     db.source(merged(config, more))
 }
 
-/// Those of the topic `all`, into a file, which has no limit on their number.
+/// Copies the topic `all` to a file, because the API returns only a limited number of records.
 fn copy_events(worker: &Worker) {
     worker.create("copy", json!({ "connector.class": "FileStreamSink", "file": "out", "topics": "all" }));
 }
 
-/// Up to the insert of the row -1.
+/// Returns the copied events, up to the insert of the row -1.
 fn copied_events(worker: &Worker) -> Vec<Value> {
     let text = wait_for("the last row", || {
         assert_ne!(worker.status("c")["tasks"][0]["state"], "FAILED", "{}", worker.status("c"));
@@ -82,7 +82,8 @@ fn readers_send_what_one_connection_sends(engine: Engine) {
         INSERT INTO lone VALUES (1, 2); INSERT INTO named VALUES ('a'), ('é'); INSERT INTO keyless VALUES (1), (1), (NULL); \
         INSERT INTO chosen VALUES (1), (2), (3), (4), (5)";
     let db = Schema::shared(engine, &(large(engine, "big") + &large(engine, "rekeyed") + small));
-    let (worker, chosen) = (ferrule(&[]).started(), db.table("chosen"));
+    let worker = ferrule(&[]).started();
+    let chosen = db.table("chosen");
     let settings = json!({
         "snapshot.mode": "initial_only", "message.key.columns": db.table("rekeyed") + ":n", "column.exclude.list": ".*\\.pad",
         "rate.limit.records.per.second": 1500, "snapshot.select.statement.overrides": chosen,
@@ -132,12 +133,13 @@ fn readers_send_what_one_connection_sends(engine: Engine) {
 }
 
 fn the_stream_goes_on_exactly_from_what_the_readers_saw(engine: Engine) {
-    let (db, worker) = (Schema::shared(engine, &large(engine, "t")), ferrule(&[]).started());
-    let (config, is_over) =
-        (gathering(&db, "all", 4, json!({ "column.exclude.list": ".*\\.pad" })), AtomicBool::new(false));
+    let db = Schema::shared(engine, &large(engine, "t"));
+    let worker = ferrule(&[]).started();
+    let config = gathering(&db, "all", 4, json!({ "column.exclude.list": ".*\\.pad" }));
+    let is_over = AtomicBool::new(false);
     assert_eq!(objections(&worker, config.clone()), "");
     copy_events(&worker);
-    // Each changes a row of every range, and moves one from the first range to the last or back.
+    // Each transaction changes a row of every range, and moves one from the first range to the last or back.
     let script = "UPDATE t SET n = n + 1 WHERE id IN (200, 40000, 60000, 99900); UPDATE t SET id = 100150 - id WHERE id IN (100, 100050);";
     std::thread::scope(|threads| {
         threads.spawn(|| {
@@ -154,7 +156,8 @@ fn the_stream_goes_on_exactly_from_what_the_readers_saw(engine: Engine) {
         assert!(started.is_ok(), "{}", worker.log());
     });
     db.sql("INSERT INTO t VALUES (-1, 0, '')");
-    let (events, mut rows) = (copied_events(&worker), BTreeMap::new());
+    let events = copied_events(&worker);
+    let mut rows = BTreeMap::new();
     assert_markers_fit(&events[..ROWS]);
     assert!(events.len() > ROWS + 1 && events[ROWS..].iter().all(|event| event["op"] != "r"));
     for event in &events {
@@ -171,7 +174,8 @@ fn the_stream_goes_on_exactly_from_what_the_readers_saw(engine: Engine) {
 fn a_snapshot_that_is_paused_altered_and_killed_ends_right(engine: Engine) {
     let last = "CREATE TABLE z (id INT PRIMARY KEY, gone INT); INSERT INTO z VALUES (7, 7)";
     let db = Schema::shared(engine, &(large(engine, "t") + &large(engine, "u") + last));
-    let (mut worker, limit) = (ferrule(&[]).started(), "rate.limit.records.per.second");
+    let mut worker = ferrule(&[]).started();
+    let limit = "rate.limit.records.per.second";
     let connections = |count: &str| {
         let query = match engine {
             Engine::Postgres => {
@@ -214,9 +218,12 @@ fn a_snapshot_that_is_paused_altered_and_killed_ends_right(engine: Engine) {
     );
 
     db.sql("INSERT INTO t VALUES (-1, 0, '')");
-    let (events, mut rows) = (copied_events(&worker), BTreeMap::new());
+    let events = copied_events(&worker);
+    let mut rows = BTreeMap::new();
     for event in events.iter().filter(|event| event["source"]["table"] == "t") {
-        id_and_n(&event["before"]).inspect(|(id, _)| _ = rows.remove(id));
+        if let Some((id, _)) = id_and_n(&event["before"]) {
+            rows.remove(&id);
+        }
         rows.extend(id_and_n(&event["after"]));
     }
     assert_eq!(as_rows(&rows), db.sql("SELECT id, n FROM t ORDER BY id"));
@@ -235,7 +242,8 @@ fn readers_send_a_partitioned_table_whole_at_the_start_and_on_a_signal(engine: E
     let table = format!(
         "CREATE TABLE t (id INT PRIMARY KEY, n INT, pad TEXT) PARTITION BY {partitions}; INSERT INTO t SELECT * FROM origin"
     );
-    let (db, worker) = (Schema::shared(engine, &(large(engine, "origin") + &table)), ferrule(&[]).started());
+    let db = Schema::shared(engine, &(large(engine, "origin") + &table));
+    let worker = ferrule(&[]).started();
     let settings = json!({
         "table.include.list": db.table("t"), "column.exclude.list": ".*\\.pad",
         "snapshot.locking.mode": locking, "snapshot.max.threads.multiplier": 3,
@@ -260,7 +268,8 @@ fn readers_send_a_partitioned_table_whole_at_the_start_and_on_a_signal(engine: E
 
 #[test]
 fn with_exactly_once_readers_rows_are_committed_as_they_come() {
-    let (db, group) = (Schema::shared(Engine::Postgres, &large(Engine::Postgres, "t")), new_group());
+    let db = Schema::shared(Engine::Postgres, &large(Engine::Postgres, "t"));
+    let group = new_group();
     let worker = member(&group, &[("exactly.once.source.support", "enabled")]).started();
     let settings = json!({ "exactly.once.support": "required", "rate.limit.records.per.second": 400 });
     worker.create("c", gathering(&db, &group, 3, settings));

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 on_engines!([on_mysql MySql, on_mariadb MariaDb, on_postgres Postgres] [each_mode_reads_and_streams_what_it_says, an_interrupted_snapshot_leaves_no_stale_row]);
 
 fn each_mode_reads_and_streams_what_it_says(engine: Engine) {
-    let (db, mut worker) = (
-        Schema::shared(engine, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)"),
-        ferrule(&[]).started(),
-    );
+    let db = Schema::shared(engine, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
+    let mut worker = ferrule(&[]).started();
     let table = db.table("t");
     let overrides = prefixed(
         "snapshot.select.statement.overrides",

@@ -19,7 +19,7 @@ fn only_the_tasks_that_must_move_do_and_a_graceful_move_repeats_nothing() {
     assert_eq!(moved(&on_three, &await_spread(&third, "g", 6, 2)), 2);
     third.on("PATCH", "g", "/config", json!({ "rate": 600 })).expect(200);
     await_spread(&third, "g", 6, 2);
-    crate::databases::stop(&third, "g");
+    crate::support::databases::stop(&third, "g");
     let ends = third.offsets("g").iter().map(|offset| offset["next_id"].as_u64().unwrap()).collect::<Vec<_>>();
     let mut expected = Vec::from_iter(ends.iter().flat_map(|end| (end % 6..*end).step_by(6)));
     let mut ids = Vec::from_iter(Kafka::shared().committed(&group).iter().map(|(key, _)| key.parse::<u64>().unwrap()));
@@ -31,14 +31,16 @@ fn only_the_tasks_that_must_move_do_and_a_graceful_move_repeats_nothing() {
 #[test]
 fn a_worker_that_wakes_from_a_freeze_moves_no_offset() {
     let (group, [mut leader]) = cluster(&[SHORT_SESSION]);
-    let (shared, position) = (scratch(), |lines| json!({ "position": numbered(0..lines).len() }));
-    let (file, grow) = (shared.path().join("in"), |lines| {
+    let shared = scratch();
+    let position = |lines| json!({ "position": numbered(0..lines).len() });
+    let file = shared.path().join("in");
+    let grow = |lines| {
         std::io::Write::write_all(
             &mut std::fs::File::options().create(true).append(true).open(shared.path().join("in")).unwrap(),
             numbered(lines).as_bytes(),
         )
         .unwrap()
-    });
+    };
     grow(0..1000);
     leader.create("f", json!({ "connector.class": "FileStreamSource", "file": file, "topic": group, "rate.limit.records.per.second": 100 }));
     let other = member(&group, &[SHORT_SESSION]).started();

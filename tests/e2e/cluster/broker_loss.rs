@@ -21,6 +21,7 @@ fn copy_a_line(workers: &[Worker; 2], round: usize) {
 
 #[test]
 fn work_goes_on_while_one_broker_is_dead_or_frozen() {
+    let _turn = await_turn_for_three_brokers();
     let mut kafka = Kafka::of_three_brokers(0);
     let group = new_group();
     let workers = [(); 2].map(|()| ferrule(&[]).in_cluster(&kafka, &group).started());

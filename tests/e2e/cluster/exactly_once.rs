@@ -1,7 +1,7 @@
-//! Sources in transactions, in a cluster of one.
+//! Exactly-once sources, in a cluster of one worker.
 
 use super::*;
-use crate::databases::{objections, stop};
+use crate::support::databases::{objections, stop};
 
 fn scripted(topic: &str, records: Value, more: Value) -> Value {
     merged(
@@ -93,7 +93,8 @@ fn a_record_above_its_topics_limit_is_a_bad_record_in_a_transaction_too() {
 #[test]
 fn a_connectors_own_offsets_topic_starts_from_the_workers() {
     let (group, [worker]) = cluster(&[EXACTLY_ONCE]);
-    let (own, shared) = (format!("{group}-own"), format!("{group}-offset"));
+    let own = format!("{group}-own");
+    let shared = format!("{group}-offset");
     worker.create("s", scripted(&group, lines(&["a"]), json!({})));
     wait_eq(|| values(&group), ["a"]);
     worker

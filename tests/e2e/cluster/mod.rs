@@ -10,19 +10,26 @@ mod takeover;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::support::*;
 
 const EXACTLY_ONCE: (&str, &str) = ("exactly.once.source.support", "enabled");
-/// For tests that wait for a worker to be missed.
+/// This shortens tests that wait for a worker's session to expire.
 const SHORT_SESSION: (&str, &str) = ("session.timeout.ms", "4000");
+
+/// Brokers fail to start on two cores that run nine of them, so the tests with three brokers take turns.
+fn await_turn_for_three_brokers() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub fn new_group() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     format!("cluster{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-/// Not yet started.
+/// Returns a worker of this cluster that is not yet started.
 pub fn member(group: &str, settings: &[(&str, &str)]) -> Worker {
     let mut worker = ferrule(&[("offset.storage.partitions", "3"), ("status.storage.partitions", "2")])
         .in_cluster(Kafka::shared(), group);
@@ -30,7 +37,7 @@ pub fn member(group: &str, settings: &[(&str, &str)]) -> Worker {
     worker
 }
 
-/// Started in order, so the first leads. All have the probe plugins.
+/// Starts the workers in order, so that the first one leads. All have the probe plugins.
 fn cluster<const N: usize>(settings: &[(&str, &str)]) -> (String, [Worker; N]) {
     let group = new_group();
     let workers = [(); N].map(|()| with_probe(member(&group, settings)).started());
@@ -41,7 +48,7 @@ fn generator(topic: &str, tasks: usize, more: Value) -> Value {
     merged(json!({ "connector.class": "Datagen", "topic": topic, "tasks.max": tasks, "rate": 50 }), more)
 }
 
-/// Waits until this many tasks run on this many workers, evenly, and gives each task's worker.
+/// Waits until this many tasks run evenly on this many workers, and returns each task's worker.
 #[track_caller]
 fn await_spread(rest: &Rest, name: &str, tasks: usize, workers: usize) -> Vec<String> {
     let mut places = Vec::new();
@@ -61,7 +68,7 @@ fn values(topic: &str) -> Vec<String> {
     Kafka::shared().committed(topic).into_iter().map(|(_, value)| value.unwrap_or_default()).collect()
 }
 
-/// What compaction would leave.
+/// Returns the records that compaction would leave.
 fn latest(topic: &str) -> BTreeMap<String, Value> {
     let all = BTreeMap::from_iter(Kafka::shared().committed(topic));
     all.into_iter().filter_map(|(key, value)| Some((key, serde_json::from_str(&value?).unwrap()))).collect()

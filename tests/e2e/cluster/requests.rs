@@ -5,7 +5,8 @@ use super::*;
 #[test]
 fn a_write_is_read_back_on_every_worker_and_stored_in_connects_formats() {
     let (group, [leader, other]) = cluster(&[]);
-    let (topic, input) = (format!("{group}-t"), other.path("in"));
+    let topic = format!("{group}-t");
+    let input = other.path("in");
     other.append("in", numbered(0..2));
     let config = json!({ "connector.class": "FileStreamSource", "file": input, "topic": topic, "name": "a-1" });
     other.create("a-1", config.clone());
@@ -59,7 +60,8 @@ fn a_write_is_read_back_on_every_worker_and_stored_in_connects_formats() {
 #[test]
 fn a_worker_that_lacks_the_plugin_answers_and_gets_no_task() {
     let group = new_group();
-    let (bare, mut equipped) = (member(&group, &[]).started(), with_probe(member(&group, &[])).started());
+    let bare = member(&group, &[]).started();
+    let mut equipped = with_probe(member(&group, &[])).started();
     let config =
         json!({ "connector.class": "test.Scripted", "topic": group, "records": lines(&["a", "b"]).to_string() });
     let created = bare.send("POST", "/connectors", json!({ "name": "s", "config": config }));
@@ -85,10 +87,8 @@ fn a_worker_that_lacks_the_plugin_answers_and_gets_no_task() {
 #[test]
 fn dead_letters_are_listed_and_replayed_across_workers() {
     let (group, workers) = cluster::<2>(&[]);
-    let (output, records) = (
-        workers[0].path("out"),
-        json!([{ "value": "no json", "partition": 0 }, { "value": "nor this", "partition": 1 }]),
-    );
+    let output = workers[0].path("out");
+    let records = json!([{ "value": "no json", "partition": 0 }, { "value": "nor this", "partition": 1 }]);
     Kafka::shared().create_topic(&group, 2);
     let sink = json!({
         "connector.class": "FileStreamSink", "file": output, "topics": group, "tasks.max": 2, "value.converter": "JsonConverter",
@@ -138,7 +138,7 @@ fn secrets_stay_out_of_the_topics_and_a_changed_one_restarts_the_task() {
     wait_until("records", || !worker.values(&format!("{group}-second-secret")).is_empty());
     assert!(!values(&format!("{group}-config")).concat().contains("-secret"));
 
-    // The plugin puts a placeholder together that names a secret of its Kafka client.
+    // The plugin builds a placeholder that names a secret of its Kafka client.
     let hidden = json!({ "connector.class": "test.Rogue", "topic": group, "action": "password",
         "producer.override.client.id": topic, "ask.for": format!("file:{secrets}:topic") });
     worker.create("rogue", hidden);
@@ -156,11 +156,16 @@ fn a_plugin_cannot_write_the_clusters_topics() {
 
 #[test]
 fn workers_sign_their_requests_and_need_no_users_password() {
-    let (group, pki, users) = (new_group(), Pki::shared(), scratch());
+    let group = new_group();
+    let pki = Pki::shared();
+    let users = scratch();
     let file = |name: &str, content: &str| {
-        (std::fs::write(users.path().join(name), content).unwrap(), users.path().join(name).display().to_string()).1
+        let path = users.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        path.display().to_string()
     };
-    let (admins, readers) = (file("admins", "ada=secret"), file("readers", "bob=other"));
+    let admins = file("admins", "ada=secret");
+    let readers = file("readers", "bob=other");
     let [leader, other] = [(); 2].map(|()| {
         let mut worker = member(
             &group,
@@ -185,8 +190,9 @@ fn workers_sign_their_requests_and_need_no_users_password() {
     let send = |worker: &Worker, method, path: &str, header: (&str, &str), body: &str| {
         worker.try_send(method, path, &[header], body.as_bytes()).unwrap()
     };
-    let (admin, reader, config) =
-        (basic("ada:secret"), basic("bob:other"), generator(&group, 2, json!({})).to_string());
+    let admin = basic("ada:secret");
+    let reader = basic("bob:other");
+    let config = generator(&group, 2, json!({})).to_string();
     send(&other, "PUT", "/connectors/g/config", ("Authorization", &reader), &config).expect(403);
     send(&other, "PUT", "/connectors/g/config", ("Authorization", &admin), &config).expect(201);
     let seen = || {

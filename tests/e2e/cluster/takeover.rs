@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::*;
-use crate::comparison::{debezium, recorded};
-use crate::databases::*;
+use crate::support::comparison::{debezium, recorded};
+use crate::support::databases::*;
 
 fn java_member(group: &str) -> Worker {
     let mut worker = debezium().in_cluster(Kafka::shared(), group);
@@ -35,7 +35,7 @@ fn what_a_java_cluster_stored_is_resumed() {
         java.await_states("runs-1", &["RUNNING", "RUNNING"]);
         member("recorded", &[]).expect_refusal(1, "such as Java workers of Kafka Connect");
         java.terminate();
-        // What differs from run to run is fixed, and of the statuses only the last ones are kept.
+        // Values that differ between runs are replaced, and only the last statuses are kept.
         let mut all = KINDS.map(|kind| Kafka::shared().committed(&format!("recorded-{kind}")));
         all[0].retain(|(key, _)| !key.contains("\tferrule"));
         all[0].iter_mut().filter(|(key, _)| key == "session-key").for_each(|(_, value)| *value = Some("{}".into()));
@@ -51,14 +51,14 @@ fn what_a_java_cluster_stored_is_resumed() {
         KINDS.into_iter().zip(all).map(|(kind, records)| (kind.into(), json!(records))).collect()
     });
 
-    let (group, producer) =
-        (new_group(), Kafka::shared().client_config().set("partitioner", "murmur2").create::<BaseProducer>().unwrap());
+    let group = new_group();
+    let producer = Kafka::shared().client_config().set("partitioner", "murmur2").create::<BaseProducer>().unwrap();
     let mut worker = member(&group, &[]).started();
     assert!(worker.terminate().success());
     for kind in KINDS {
         for (key, value) in serde_json::from_value::<Vec<(String, Option<String>)>>(stored[kind].clone()).unwrap() {
-            let (topic, value) =
-                (format!("{group}-{kind}"), value.map(|value| value.replace("java-", &format!("{group}-"))));
+            let topic = format!("{group}-{kind}");
+            let value = value.map(|value| value.replace("java-", &format!("{group}-")));
             producer.send(BaseRecord { payload: value.as_ref(), ..BaseRecord::to(&topic).key(&key) }).unwrap();
         }
     }
@@ -76,15 +76,17 @@ fn what_a_java_cluster_stored_is_resumed() {
     worker.send("GET", "/admin/loggers/acme", NONE).expect(404);
 }
 
-/// Rows and lines are written all the while. A full run starts and ends on real Connect with Debezium.
+/// Rows and lines are written throughout. A full run starts and ends on real Connect with Debezium.
 #[test]
 fn the_topics_go_to_ferrule_and_back_with_no_record_lost() {
-    let (group, files) = (new_group(), scratch());
+    let group = new_group();
+    let files = scratch();
     let original = || if is_full_run() { java_member(&group) } else { member(&group, &[]).started() };
     let databases = [Engine::Postgres, Engine::MySql]
         .map(|engine| Schema::shared(engine, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (0)"));
-    let ([input, output], mysql, sink) =
-        (["in", "out"].map(|name| files.path().join(name)), &databases[1].name, format!("{group}-sink"));
+    let [input, output] = ["in", "out"].map(|name| files.path().join(name));
+    let mysql = &databases[1].name;
+    let sink = format!("{group}-sink");
     let written = std::cell::Cell::new(0_u64);
     let write = || {
         written.set(written.get() + 1);

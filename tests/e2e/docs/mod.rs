@@ -1,14 +1,16 @@
-//! The commands in the documentation, as they are written.
+//! Runs the commands in the documentation exactly as they are written, and checks its references.
 
 mod pages;
+mod references;
 mod shell;
 
 use std::fs;
 
+use pages::Step;
 use shell::Shell;
 
 use crate::cluster::{member, new_group};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 const PIPELINE: [&str; 2] = ["examples/pipeline/source.properties", "examples/pipeline/sink.properties"];
@@ -24,36 +26,38 @@ fn is_run_elsewhere(page: &str, command: &str) -> bool {
     listed_elsewhere().iter().any(|[own, start, ..]| own == page && command.starts_with(start))
 }
 
-/// Makes a test of each page, whose function sets its scene, runs its commands and looks at what they did.
+/// Makes a test for each page. Its function sets up what the commands need, runs them, and checks the result.
 macro_rules! run_pages {
-    ($($scene:ident: $page:literal,)*) => {
+    ($($test:ident: $page:literal,)*) => {
         const RUN_HERE: &[&str] = &[$($page),*];
         mod page {
-            $(#[test] fn $scene() { super::$scene(super::Shell::new($page)) })*
+            $(#[test] fn $test() { super::$test(super::Shell::new($page)) })*
         }
     };
 }
 
 run_pages! {
     readme: "README.md",
-    chores: "docs/chores.md",
-    cli: "docs/cli.md",
-    cluster: "docs/cluster.md",
-    migrate: "docs/migrate.md",
-    plugins: "docs/plugins.md",
-    signals: "docs/signals.md",
-    transforms: "docs/transforms.md",
+    tutorial: "docs/start/tutorial.md",
+    operations: "docs/guides/operations.md",
+    cli: "docs/reference/cli.md",
+    cluster: "docs/guides/cluster.md",
+    backups: "docs/guides/backups.md",
+    migrate: "docs/guides/migrating.md",
+    plugins: "docs/plugins/writing.md",
+    signals: "docs/connectors/signals.md",
+    transforms: "docs/reference/transforms.md",
 }
 
 #[test]
 fn every_command_is_run_here_or_is_listed() {
     for page in pages::all().iter().filter(|page| !RUN_HERE.contains(&page.as_str())) {
-        for command in pages::commands(page) {
+        for Step { command, .. } in pages::steps(page) {
             assert!(is_run_elsewhere(page, &command), "add {page} to run_pages!, or this to {ELSEWHERE}: {command}");
         }
     }
     for [page, start, file, words] in listed_elsewhere() {
-        assert!(pages::commands(&page).iter().any(|command| command.starts_with(&start)), "{page} has no {start}");
+        assert!(pages::steps(&page).iter().any(|step| step.command.starts_with(&start)), "{page} has no {start}");
         let holds_words = fs::read_to_string(&file).is_ok_and(|text| text.contains(&words));
         assert!(file == "lacks" || holds_words, "{file} does not have {words}, so what runs {start}?");
     }
@@ -75,7 +79,8 @@ fn write_distributed_properties(shell: &Shell) {
 }
 
 fn readme(shell: Shell) {
-    let (connect, topic) = (with_generator(ferrule(&[]), "orders"), new_group());
+    let connect = with_generator(ferrule(&[]), "orders");
+    let topic = new_group();
     let shell = shell.with("connect", &connect);
     write_properties(&shell.path("connect-standalone.properties"), &on_kafka().settings);
     write_distributed_properties(&shell);
@@ -88,7 +93,14 @@ fn readme(shell: Shell) {
     assert!(printed.contains("orders: would run") && shell.path("test.sink.txt").exists(), "{printed}");
 }
 
-fn chores(shell: Shell) {
+fn tutorial(shell: Shell) {
+    let server = Database::start(Engine::Postgres, &[]);
+    let printed = shell.with_free_localhost().with_postgres(&server).run();
+    assert!(printed.contains("4|screw|500"), "{printed}");
+    assert_eq!(server.sql("", "SELECT count(*) FROM pg_replication_slots"), "0");
+}
+
+fn operations(shell: Shell) {
     let mut worker = ferrule(&[]);
     worker.arguments = PIPELINE.map(|file| std::path::absolute(file).unwrap().display().to_string()).into();
     worker.append("in.txt", "a line\n");
@@ -102,7 +114,7 @@ fn chores(shell: Shell) {
 fn cli(shell: Shell) {
     let worker = ferrule(&[]).started();
     PIPELINE.iter().for_each(|file| shell.write(file, fs::read(file).unwrap()));
-    // A reader is slower than a script, and finds the topic there.
+    // A person is slower than a script, so the topic would exist by the time they ran `tail`.
     worker.append("in.txt", "a line\n");
     worker.create("earlier", json!({ "connector.class": "FileStreamSource", "file": "in.txt", "topic": "lines" }));
     wait_eq(|| worker.values("lines"), ["a line"]);
@@ -112,14 +124,21 @@ fn cli(shell: Shell) {
 }
 
 fn cluster(shell: Shell) {
-    let (old, new) = (with_generator(on_kafka(), "orders"), on_kafka().started());
     write_distributed_properties(&shell);
+    let printed = shell.run();
+    assert!(printed.contains("ready at"), "{printed}");
+}
+
+fn backups(shell: Shell) {
+    let old = with_generator(on_kafka(), "orders");
+    let new = on_kafka().started();
     shell.with("old", &old).with("new", &new).run();
     assert_eq!(new.offsets("orders"), old.offsets("orders"));
 }
 
 fn migrate(shell: Shell) {
-    let (old, new) = (with_generator(on_kafka(), "orders"), on_kafka().started());
+    let old = with_generator(on_kafka(), "orders");
+    let new = on_kafka().started();
     shell.with("connect", &old).with("ferrule", &new).run();
     assert_eq!([old.states("orders"), new.states("orders")].concat(), ["STOPPED", "RUNNING", "RUNNING"]);
 }

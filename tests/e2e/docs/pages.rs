@@ -1,34 +1,64 @@
-//! The commands in the `sh` blocks of the README and of `docs/`.
+//! Reads the README, the changelog and the pages under `docs/`.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
-const FENCES: [&str; 4] = ["```sh", "```bash", "```shell", "```console"];
+use crate::support::*;
+
+const SHELL_LANGUAGES: [&str; 4] = ["sh", "bash", "shell", "console"];
 
 pub fn all() -> Vec<String> {
-    let docs = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path().display().to_string());
-    docs.filter(|path| path.ends_with(".md")).chain(["README.md".into()]).collect()
+    let found = output_of(Command::new("find").args(["README.md", "CHANGELOG.md", "docs", "-name", "*.md"]));
+    found.lines().map(Into::into).collect()
 }
 
-/// In order. A command goes on over the end of a line for as long as bash says that it is unfinished.
-pub fn commands(page: &str) -> Vec<String> {
-    let (text, mut commands, mut command, mut is_inside) =
-        (fs::read_to_string(page).unwrap(), Vec::new(), String::new(), false);
-    for line in text.lines() {
-        if line.trim_start().starts_with("```") {
-            assert_eq!(command, "", "{page} has an unfinished command");
-            is_inside = FENCES.contains(&line.trim());
-        } else if is_inside && !(command.is_empty() && line.trim().chars().next().is_none_or(|first| first == '#')) {
-            command = command + line + "\n";
-            if !line.ends_with('\\') && is_whole(&command) {
-                commands.push(std::mem::take(&mut command).trim().to_owned());
-            }
+/// The page's text without its fenced blocks.
+pub fn prose(page: impl AsRef<Path>) -> String {
+    fs::read_to_string(page).unwrap().split("```").step_by(2).collect()
+}
+
+/// One command of a shell block.
+pub struct Step {
+    pub command: String,
+    /// The text of an `output` block that follows. Such a command is repeated until it prints that text.
+    pub output: Option<String>,
+}
+
+/// The page's commands, in order.
+pub fn steps(page: &str) -> Vec<Step> {
+    let mut steps = Vec::<Step>::new();
+    for block in fs::read_to_string(page).unwrap().split("```").skip(1).step_by(2) {
+        let (language, text) = block.split_once('\n').unwrap();
+        if SHELL_LANGUAGES.contains(&language) {
+            steps.extend(commands(text).into_iter().map(|command| Step { command, output: None }));
+        } else if language == "output" {
+            steps.last_mut().unwrap().output = Some(text.trim().into());
         }
     }
+    steps
+}
+
+/// A command continues on the next line for as long as bash says that it is unfinished.
+fn commands(script: &str) -> Vec<String> {
+    let mut commands = Vec::new();
+    let mut command = String::new();
+    for line in script.lines() {
+        let is_blank_or_comment = line.trim().is_empty() || line.trim().starts_with('#');
+        if command.is_empty() && is_blank_or_comment {
+            continue;
+        }
+        command = command + line + "\n";
+        if !line.ends_with('\\') && is_complete(&command) {
+            commands.push(std::mem::take(&mut command).trim().to_owned());
+        }
+    }
+    assert_eq!(command, "", "a block ends with an unfinished command");
     commands
 }
 
-fn is_whole(command: &str) -> bool {
-    let parsed = std::process::Command::new("bash").args(["-n", "-c", command]).output().unwrap();
+fn is_complete(command: &str) -> bool {
+    let parsed = Command::new("bash").args(["-n", "-c", command]).output().unwrap();
     // An open here-document gets only a warning.
     parsed.status.success() && parsed.stderr.is_empty()
 }

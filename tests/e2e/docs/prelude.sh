@@ -21,7 +21,17 @@ target/release/ferrule() {
   exec ./build
 )
 
-# Returns once the worker is healthy and its connectors run. It stays until the next one starts, or the page ends.
+# Repeats a command until its output contains the text that the page shows.
+await_output() {
+  local printed deadline=$((SECONDS + 150))
+  until printed=$(eval "$1" 2>&1 || true) && [[ $printed == *"$2"* ]]; do
+    [ $SECONDS -lt $deadline ] || { echo "$1 printed: $printed" && false; }
+    sleep 0.1
+  done
+  echo "$printed"
+}
+
+# Returns once the worker is healthy and its connectors run. It runs until the next worker starts or the page ends.
 start_worker() {
   local url files=$(($# - 2))
   stop_worker
@@ -42,7 +52,7 @@ stop_worker() {
 }
 trap stop_worker EXIT
 
-# Connectors and tasks.
+# Counts the connectors and tasks that are running.
 count_running() {
   curl "$1/connectors?expand=status" | grep -o '"RUNNING"' | grep -c . || true
 }

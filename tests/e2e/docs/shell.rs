@@ -4,21 +4,23 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
+use super::pages::{self, Step};
 use crate::support::*;
 
-/// A command that needs another fails, so that none can install or change anything on the machine.
+/// The only programs on a page's `PATH`, so that its commands cannot install or change anything on the machine.
 const PROGRAMS: [&str; 8] = ["cat", "curl", "grep", "head", "mkdir", "sed", "setpriv", "sleep"];
 
 pub struct Shell {
     page: &'static str,
-    /// Each address in the page, with the one that stands for it.
+    /// Pairs of an address in the page and the test's own address that replaces it.
     addresses: Vec<(String, String)>,
+    variables: Vec<(&'static str, String)>,
     dir: tempfile::TempDir,
 }
 
 impl Shell {
     pub fn new(page: &'static str) -> Self {
-        let shell = Self { page, addresses: Vec::new(), dir: scratch() };
+        let shell = Self { page, addresses: Vec::new(), variables: Vec::new(), dir: scratch() };
         fs::create_dir(shell.path("bin")).unwrap();
         let find = |name: &str| {
             let path = env::var_os("PATH").unwrap();
@@ -30,19 +32,36 @@ impl Shell {
         shell
     }
 
-    /// Makes `host:8083` this worker. `localhost` is also the one that the command line asks by default.
+    /// Points `host:8083` at this worker. The worker at `localhost` is also the command line's default.
     pub fn with(self, host: &str, worker: &Worker) -> Self {
         self.with_address(host, worker.id())
     }
 
-    /// For a page that starts the worker at `localhost:8083` itself.
+    /// Points `localhost:8083` at a free port, for a page that starts that worker itself.
     pub fn with_free_localhost(self) -> Self {
         self.with_address("localhost", format!("127.0.0.1:{}", free_port()))
     }
 
     fn with_address(mut self, host: &str, address: String) -> Self {
         self.addresses.push((format!("{host}:8083"), address.clone()));
-        self.addresses.extend((host == "localhost").then(|| ("127.0.0.1:8083".into(), address)));
+        if host == "localhost" {
+            self.addresses.push(("127.0.0.1:8083".into(), address));
+        }
+        self
+    }
+
+    /// Provides `psql`, and points the `PG` variables at this server.
+    pub fn with_postgres(mut self, server: &Database) -> Self {
+        std::os::unix::fs::symlink(tool("postgres").join("bin/psql"), self.path("bin/psql")).unwrap();
+        self.variables.extend([
+            ("PGHOST", "127.0.0.1".into()),
+            ("PGPORT", server.port.to_string()),
+            ("PGUSER", Database::USER.into()),
+            ("PGPASSWORD", Database::PASSWORD.into()),
+        ]);
+        // A URL that is made of those variables leads to this server, so it stays as it is written.
+        let address = "${env:PGHOST}:${env:PGPORT}";
+        self.addresses.push((address.into(), address.into()));
         self
     }
 
@@ -55,12 +74,12 @@ impl Shell {
         fs::write(self.path(name), content).unwrap();
     }
 
-    fn mapped(&self, text: &str) -> String {
+    fn with_own_addresses(&self, text: &str) -> String {
         self.addresses.iter().fold(text.into(), |text, (written, own)| text.replace(written, own))
     }
 
     #[track_caller]
-    fn check_reach(&self, command: &str) {
+    fn assert_stays_inside(&self, command: &str) {
         let is_own = |rest: &str| self.addresses.iter().any(|(_, own)| rest.starts_with(own));
         let has_foreign_port = command.replace(char::is_whitespace, "").contains(":8083");
         assert!(!has_foreign_port && command.split("://").skip(1).all(is_own), "no worker stands in for: {command}");
@@ -68,13 +87,23 @@ impl Shell {
         assert!(words.all(|word| !word.starts_with('/') || word == "/dev/null"), "it leaves its folder: {command}");
     }
 
-    /// All that the commands print. Each must succeed.
+    #[track_caller]
+    fn script_line(&self, step: Step) -> String {
+        let command = self.with_own_addresses(&step.command);
+        self.assert_stays_inside(&command);
+        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+        match step.output {
+            Some(output) => format!("await_output {} {}", quoted(&command), quoted(&output)),
+            None => command,
+        }
+    }
+
+    /// Runs the page's commands, which must all succeed, and returns what they printed.
     #[track_caller]
     pub fn run(&self) -> String {
-        let commands = super::pages::commands(self.page).into_iter();
-        let commands = commands.filter(|command| !super::is_run_elsewhere(self.page, command));
-        let commands = Vec::from_iter(commands.map(|command| self.mapped(&command)));
-        commands.iter().for_each(|command| self.check_reach(command));
+        let steps = pages::steps(self.page).into_iter();
+        let steps = steps.filter(|step| !super::is_run_elsewhere(self.page, &step.command));
+        let commands = Vec::from_iter(steps.map(|step| self.script_line(step)));
         self.write(
             "script",
             format!("export PATH=$HOME/bin\n{}\n{}\n", include_str!("prelude.sh"), commands.join("\n")),
@@ -87,8 +116,14 @@ impl Shell {
         bash.arg("script").current_dir(&self.dir).env_clear().env("HOME", self.dir.path());
         bash.env("FERRULE_URL", format!("http://{}", default.map_or(&nowhere, |(_, own)| own)));
         bash.env("all_proxy", format!("http://{nowhere}")).env("no_proxy", "127.0.0.1");
+        bash.envs(self.variables.clone());
         bash.envs(env::vars().map(|(name, value)| (format!("OUTER_{name}"), value)));
         let mut process = Process::spawn(bash, &self.path("printed"));
+        // A page may build a plugin from nothing, or wait for another test's build, so each step gets the full patience.
+        while process.child.try_wait().unwrap().is_none() {
+            let printed = process.log();
+            wait_until("the next command", || process.log() != printed || process.child.try_wait().unwrap().is_some());
+        }
         assert!(process.wait().success(), "a command of {} fails:\n{}", self.page, process.log());
         process.log()
     }

@@ -1,9 +1,9 @@
-//! The scripts in `tests/sql/postgres` through Debezium and through Ferrule.
+//! Captures the scripts in `tests/sql/postgres` with Debezium and with Ferrule.
 
 use std::collections::BTreeMap;
 
-use crate::comparison::{Answers, assert_agree, assert_documented, events_by_topic, real_debezium, recorded};
-use crate::databases::*;
+use crate::support::comparison::{Answers, assert_agree, assert_documented, events_by_topic, real_debezium, recorded};
+use crate::support::databases::*;
 use crate::support::*;
 
 pub const SCRIPTS: [&str; 2] =
@@ -42,7 +42,7 @@ fn variants() -> Vec<Value> {
     ]
 }
 
-/// `tag` starts each prefix, for which a variant may write `@`. `base` goes under each variant.
+/// Every topic prefix starts with `tag`, and a variant can write the prefix as `@`. Each variant extends `base`.
 fn capture(
     worker: &Worker,
     tag: &str,
@@ -77,7 +77,7 @@ fn capture(
     events_by_topic(reader, tag, |text| text.replace(tag, "x").replace(&db.name, "DATABASE"))
 }
 
-/// Each of Debezium's `faults` has an id, the label of an answer, and the place in it that must differ.
+/// Each of Debezium's `faults` is an id, the label of an answer, and the place in that answer that must differ.
 pub fn compare(name: &str, scripts: [&str; 2], variants: &[Value], faults: &[(&str, &str, &str)]) {
     let ours = ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started();
     let mut theirs =
@@ -95,7 +95,9 @@ pub fn compare(name: &str, scripts: [&str; 2], variants: &[Value], faults: &[(&s
 #[test]
 fn events_agree_with_debezium() {
     let after = |column: &str| format!("/1/payload/after/{column}");
-    let (lumps, days, clock) = (after("lumps"), after("days"), after("clock"));
+    let lumps = after("lumps");
+    let days = after("days");
+    let clock = after("clock");
     let faults = [
         ("message-counts", "x0.transaction 27", "/1/payload/data_collections"),
         ("array-placeholders", "x1.public.toasted 01", &lumps),

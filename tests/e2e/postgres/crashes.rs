@@ -1,11 +1,11 @@
-//! `kill -9` at the places where LSNs mislead.
+//! `kill -9` at the points where an LSN alone does not identify a change.
 
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::Stdio;
 
 use super::streaming;
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, n int, note text)";
@@ -39,7 +39,7 @@ fn another_writers_offset_inside_a_copy_loses_none_of_the_rows_at_its_lsn() {
     db.sql(&copy(1..=1000));
     await_events(&worker, "c", &db.topic("t"), 10);
     stop(&worker, "c");
-    // As Debezium 3.1 writes it before its first commit.
+    // Debezium 3.1 writes such an offset before its first commit.
     let ours = &worker.offsets("c")[0];
     let offset = json!({ "lsn": ours["lsn"], "lsn_proc": ours["lsn"], "txId": ours["txId"], "messageType": "INSERT" });
     worker

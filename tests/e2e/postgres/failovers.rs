@@ -4,12 +4,12 @@ use std::fs;
 use std::process::Command;
 
 use super::{await_cause, await_held};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 const TOPIC: &str = "p.public.t";
-/// Takes the WAL past any offset in these tests.
+/// This moves the WAL past any offset in these tests.
 const MUCH_WAL: &str =
     "SELECT pg_switch_wal(); INSERT INTO t VALUES (7); SELECT pg_switch_wal(); INSERT INTO t VALUES (8)";
 
@@ -37,7 +37,7 @@ fn await_offset_at_end(worker: &Worker, server: &Database) {
     wait_until("the offset", || worker.offsets("c").first().is_some_and(|at| at["lsn_commit"].as_u64() >= Some(end)));
 }
 
-/// A new worker with the stopped connector of `old`, whose position is as release 0.1 stored it.
+/// Returns a new worker with the stopped connector of `old`, whose offset is as release 0.1 stored it.
 fn upgrade(old: &Worker) -> Worker {
     let path = old.path("export.json");
     let state = |worker: &Worker, arguments: &[&str]| {

@@ -1,7 +1,7 @@
 //! Keys that two rows may share until their transaction commits.
 
 use super::{await_held, streaming};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 #[test]

@@ -1,11 +1,12 @@
 //! Logins, TLS, privileges, and settings that are refused.
 
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 #[test]
 fn validation_says_what_is_wrong() {
-    let (db, worker) = (Schema::shared(Engine::Postgres, ""), ferrule(&[]).started());
+    let db = Schema::shared(Engine::Postgres, "");
+    let worker = ferrule(&[]).started();
     db.sql(&format!("CREATE USER {} PASSWORD 'pä ss'", db.name));
     let ca = Pki::shared().path("ca.pem");
     let cases = [
@@ -42,10 +43,8 @@ fn validation_says_what_is_wrong() {
 
 #[test]
 fn a_user_who_may_only_read_and_replicate_is_enough_with_a_publication() {
-    let (db, worker) = (
-        Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)"),
-        ferrule(&[]).started(),
-    );
+    let db = Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let worker = ferrule(&[]).started();
     db.sql(&format!(
         "CREATE USER {0} REPLICATION PASSWORD 'p'; GRANT SELECT ON t TO {0}; ALTER TABLE t ENABLE ROW LEVEL SECURITY",
         db.name

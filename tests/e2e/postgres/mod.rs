@@ -5,6 +5,7 @@ mod crashes;
 mod failovers;
 mod keys;
 mod logins;
+mod old_rows;
 mod partitions;
 mod publications;
 mod slots;
@@ -14,10 +15,10 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
-/// A worker whose connector `c` has finished its snapshot.
+/// Returns a worker whose connector `c` has finished its snapshot.
 fn streaming(db: &Schema<'_>, more: Value) -> Worker {
     let worker = ferrule(&[]).started();
     worker.create("c", db.source(more));
@@ -25,7 +26,7 @@ fn streaming(db: &Schema<'_>, more: Value) -> Worker {
     worker
 }
 
-/// What a consumer holds that keeps the last row for each `id`, in the form of [`Schema::await_rows`].
+/// Applies the events by `id`, and returns the resulting rows in the form of [`Schema::await_rows`].
 fn held(worker: &Worker, topic: &str) -> String {
     let mut rows = BTreeMap::new();
     for event in events(worker, topic) {
@@ -52,7 +53,7 @@ fn await_held(worker: &Worker, topic: &str, expected: &str) {
     wait_eq(rows, expected);
 }
 
-/// Waits until the task of `c` gives this as the reason for which it is held up.
+/// Waits until the progress of `c` contains these words.
 #[track_caller]
 fn await_cause(worker: &Worker, words: &str) {
     wait_until(words, || worker.progress("c").to_string().contains(words));

@@ -1,7 +1,7 @@
 //! Partitioned and inherited tables.
 
 use super::{await_held, streaming};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, a text) PARTITION BY RANGE (id); \
@@ -64,6 +64,23 @@ fn a_partitioned_tables_topic_follows_truncates_and_new_partitions() {
         assert_eq!(events(&worker, &db.topic("high")), [NONE; 0]);
         db.sql("TRUNCATE t; INSERT INTO t VALUES (3, 'f')");
         await_held(&worker, &db.topic("t"), "3|f");
+    }
+}
+
+#[test]
+fn a_partition_that_leaves_its_tables_topic_stops_the_task_until_the_operator_accepts_that() {
+    for statement in ["DROP TABLE low", "ALTER TABLE t DETACH PARTITION low"] {
+        let db = Schema::shared(Engine::Postgres, TABLE);
+        let worker = streaming(&db, json!({ "table.include.list": "public.t" }));
+        db.sql("INSERT INTO t VALUES (12, 'c')");
+        await_held(&worker, &db.topic("t"), "1|a;11|b;12|c");
+        // A restart shows that the partitions are remembered with the offset.
+        stop(&worker, "c");
+        db.sql(&format!("{statement}; INSERT INTO t VALUES (13, 'd')"));
+        worker.order("c", "resume");
+        worker.await_failure("c", "a partition of public.t was dropped or detached");
+        reconfigure(&worker, "c", json!({ "unlogged.changes.handling.mode": "skip" }));
+        await_held(&worker, &db.topic("t"), "1|a;11|b;12|c;13|d");
     }
 }
 

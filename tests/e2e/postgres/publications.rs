@@ -1,7 +1,7 @@
 //! What is published, and what that does to the application, to other connectors and to snapshots.
 
 use super::{await_cause, await_held, held, streaming};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 const TABLES: &str = "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)";
@@ -68,6 +68,32 @@ fn no_write_is_refused_and_tables_that_appear_later_are_captured_whole() {
     db.sql("ALTER TABLE keyed DROP CONSTRAINT keyed_pkey");
     db.await_rows("UPDATE keyed SET n = 3 RETURNING n", "3");
     await_held(&worker, &db.topic("keyed"), "1|3");
+}
+
+#[test]
+fn a_table_that_takes_anothers_name_replaces_its_rows() {
+    let table = |name: &str, id| format!("CREATE TABLE {name} (id int PRIMARY KEY); INSERT INTO {name} VALUES ({id});");
+    for publication in ["", "FOR ALL TABLES"] {
+        let db = Schema::shared(Engine::Postgres, &table("t", 1));
+        if !publication.is_empty() {
+            db.sql(&format!("CREATE PUBLICATION {} {publication}", db.name));
+        }
+        let worker = streaming(&db, json!({}));
+        stop(&worker, "c");
+        db.sql(&format!("INSERT INTO t VALUES (2); DROP TABLE t; {}", table("t", 3)));
+        worker.order("c", "resume");
+        await_held(&worker, &db.topic("t"), "3");
+
+        // The name is remembered with the offset while no table has it.
+        db.sql("ALTER TABLE t RENAME TO former");
+        await_held(&worker, &db.topic("former"), "3");
+        reconfigure(&worker, "c", json!({}));
+        db.sql(&table("t", 4));
+        await_held(&worker, &db.topic("t"), "4");
+        db.sql("INSERT INTO t VALUES (5)");
+        await_held(&worker, &db.topic("t"), "4;5");
+        assert!(!story(&events(&worker, &db.topic("former"))).contains('t'));
+    }
 }
 
 #[test]

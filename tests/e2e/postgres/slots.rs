@@ -1,6 +1,6 @@
 //! How far the slot is confirmed, and a slot that does not fit the offset.
 
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 const TABLES: &str = "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE other (n int); INSERT INTO t VALUES (1)";
@@ -20,7 +20,8 @@ fn stop_streaming(worker: &Worker, db: &Schema<'_>) -> u64 {
 
 #[test]
 fn the_slot_follows_the_wal_while_the_tables_are_quiet_and_never_passes_the_offset() {
-    let (db, worker) = (Schema::shared(Engine::Postgres, TABLES), ferrule(&[]).started());
+    let db = Schema::shared(Engine::Postgres, TABLES);
+    let worker = ferrule(&[]).started();
     worker
         .create("c", db.source(json!({ "table.include.list": "public.t", "publication.autocreate.mode": "filtered" })));
     await_streaming(&worker, "c");
@@ -40,10 +41,8 @@ fn the_slot_follows_the_wal_while_the_tables_are_quiet_and_never_passes_the_offs
 
 #[test]
 fn a_record_that_is_not_delivered_holds_the_slot() {
-    let (db, worker) = (
-        Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY, body text)"),
-        ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started(),
-    );
+    let db = Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY, body text)");
+    let worker = ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started();
     worker.create("c", db.source(json!({})));
     await_streaming(&worker, "c");
     db.sql("INSERT INTO t VALUES (1, repeat('x', 2000000))");
@@ -56,7 +55,8 @@ fn a_record_that_is_not_delivered_holds_the_slot() {
 
 #[test]
 fn a_slot_that_is_past_the_offset_or_missing_stops_the_task() {
-    let (db, worker) = (Schema::shared(Engine::Postgres, TABLES), ferrule(&[]).started());
+    let db = Schema::shared(Engine::Postgres, TABLES);
+    let worker = ferrule(&[]).started();
     worker.create("c", db.source(json!({})));
     let offset = stop_streaming(&worker, &db);
     db.sql(&format!("INSERT INTO t VALUES (2); SELECT pg_replication_slot_advance('{}', pg_current_wal_lsn()); INSERT INTO t VALUES (3)", db.name));

@@ -1,13 +1,14 @@
 //! Tables that have changed since their rows were written.
 
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 #[test]
 fn rows_are_sent_as_their_table_was_when_they_were_written() {
     let script = "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, a int); CREATE TABLE gone (a int, id int, m mood, PRIMARY KEY (id, a)); \
         CREATE TABLE whole (LIKE gone INCLUDING ALL); ALTER TABLE whole REPLICA IDENTITY FULL";
-    let (db, worker) = (Schema::shared(Engine::Postgres, script), ferrule(&[]).started());
+    let db = Schema::shared(Engine::Postgres, script);
+    let worker = ferrule(&[]).started();
     worker.create("c", db.source(json!({})));
     await_streaming(&worker, "c");
     stop(&worker, "c");
@@ -28,10 +29,8 @@ fn rows_are_sent_as_their_table_was_when_they_were_written() {
 
 #[test]
 fn a_delete_that_lacks_its_key_stops_the_task() {
-    let (db, worker) = (
-        Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL)"),
-        ferrule(&[]).started(),
-    );
+    let db = Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL)");
+    let worker = ferrule(&[]).started();
     worker.create("c", db.source(json!({ "message.key.columns": "public.t:a" })));
     await_streaming(&worker, "c");
     db.sql("INSERT INTO t VALUES (1, 7); DELETE FROM t; INSERT INTO t VALUES (2, 8)");
@@ -43,7 +42,8 @@ fn a_delete_that_lacks_its_key_stops_the_task() {
 #[test]
 fn a_table_that_is_rewritten_during_the_snapshot_is_not_taken_for_empty() {
     let script = "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 300); CREATE TABLE b (LIKE a INCLUDING ALL); INSERT INTO b VALUES (1)";
-    let (db, worker) = (Schema::shared(Engine::Postgres, script), ferrule(&[]).started());
+    let db = Schema::shared(Engine::Postgres, script);
+    let worker = ferrule(&[]).started();
     worker.create("c", db.source(json!({ "rate.limit.records.per.second": 100 })));
     await_events(&worker, "c", &db.topic("a"), 1);
     worker.order("c", "pause");

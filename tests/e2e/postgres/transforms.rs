@@ -1,13 +1,13 @@
-//! Debezium's transforms, beside the real ones.
+//! Compares Ferrule's versions of Debezium's transforms with the originals.
 
 use super::comparison::{compare, only};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 const SCRIPTS: [&str; 2] =
     [include_str!("../../sql/postgres/shards.sql"), include_str!("../../sql/postgres/shard-rows.sql")];
 
-/// Whatever topic it chooses gets the connector's prefix.
+/// The connector's prefix is added to whatever topic the transform chooses.
 fn through(class: &str, tables: &str, settings: Value) -> Value {
     let chain = json!({
         "transforms": "it,home", "transforms.it.type": format!("io.debezium.transforms.{class}"), "transforms.it.predicate": "end", "transforms.it.negate": true,
@@ -71,7 +71,7 @@ fn the_transforms_agree_with_debeziums() {
     compare("transforms", SCRIPTS, &variants, &faults);
 }
 
-/// The values that come out of a sink's chain, for a delete and its tombstone.
+/// Returns the values that a sink's transforms produce for a delete and its tombstone.
 fn unwrapped(worker: &Worker, settings: Value) -> Value {
     let row = |side: &str| json!({ "field": side, "type": "struct", "optional": true, "fields": [{ "field": "id", "type": "int32" }, { "field": "note", "type": "string", "optional": true }] });
     let schema = json!({ "type": "struct", "name": "t.Envelope", "fields": [row("before"), row("after")] });
@@ -95,7 +95,8 @@ fn unwrapped(worker: &Worker, settings: Value) -> Value {
 
 #[test]
 fn unwrapping_honours_the_old_keys_and_drops_the_fields_that_a_header_names() {
-    let (worker, marked) = (ferrule(&[]).started(), json!({ "id": 1, "note": "n", "__deleted": "true" }));
+    let worker = ferrule(&[]).started();
+    let marked = json!({ "id": 1, "note": "n", "__deleted": "true" });
     let cases = [
         (json!({ "drop.tombstones": true }), json!([])),
         (json!({ "drop.tombstones": false }), json!([null])),

@@ -2,7 +2,7 @@
 
 use super::comparison::SCRIPTS;
 use super::{await_held, streaming};
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 #[test]
@@ -109,8 +109,9 @@ fn our_sink_never_stores_the_placeholder() {
 #[test]
 fn our_sink_writes_the_types_back() {
     let [db, target] = [(); 2].map(|()| Schema::shared(Engine::Postgres, SCRIPTS[0]));
-    let (tables, worker) = (["types", "arrays", "defaults", "required", "toasted"], ferrule(&[]).started());
-    // The sink writes no box.
+    let tables = ["types", "arrays", "defaults", "required", "toasted"];
+    let worker = ferrule(&[]).started();
+    // The sink cannot write a box.
     let lossy = "area";
     db.sql("DELETE FROM types WHERE id = 6");
     target.sql(&format!("TRUNCATE {}", tables.join(", ")));

@@ -1,11 +1,11 @@
 //! A `data.dir`: the store, embedded topics, and a join's saved table.
 
 use super::*;
-use crate::databases::json_converters;
+use crate::support::databases::json_converters;
 
 #[test]
 fn a_worker_goes_on_from_a_released_data_dir() {
-    pin("data-dir", write, open);
+    open_or_write("data-dir", write, open);
 }
 
 fn file_source(name: &str) -> Value {
@@ -19,7 +19,7 @@ fn write(sample: &Sample) {
     let rows = json!([1, 2].map(
         |id| json!({ "key": format!("{{\"id\":{id}}}"), "value": format!("{{\"id\":{id},\"name\":\"n{id}\"}}") })
     ));
-    // Entries this large are files of their own in the store.
+    // The store keeps entries of this size in separate files.
     let customers = json!({ "connector.class": "test.Scripted", "topic": "customers", "records": rows.to_string(), "state.bytes": 200_000 });
     worker.create("customers", customers);
     wait_eq(|| worker.offsets("customers"), [json!({ "sent": 2 })]);
@@ -36,7 +36,7 @@ fn write(sample: &Sample) {
 
     sample.write_json("answers.json", &scene::answers(&worker));
     assert!(worker.terminate().success());
-    // As retention would, so that only the saved table has the customers.
+    // This removes the records as retention would, so that only the saved table has the customers.
     let segment = |offset: u64| format!("data/topics/customers/0/{offset:020}.log");
     fs::remove_file(worker.path(&segment(0))).unwrap();
     worker.append(&segment(2), "");

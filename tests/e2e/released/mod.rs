@@ -1,36 +1,65 @@
 //! What each release has stored or built, kept in `tests/released/VERSION`. Every later build must open all of it.
 
-mod capture;
-mod cluster;
+mod cluster_state;
 mod data_dir;
+mod offsets;
 mod plugin;
 mod scene;
 mod tables;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::support::*;
 
 const THIS_RELEASE: &str = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
+const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
+/// Lists every file of every sample, in the format of `sha256sum`. Lines are only ever added.
+const CHECKSUMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/SHA256SUMS");
 
 /// One folder of one release.
 struct Sample(PathBuf);
 
 /// Opens each release's sample. Under `make samples` it writes this release's instead, unless that exists.
-fn pin(name: &str, write: impl FnOnce(&Sample), open: impl Fn(&Sample)) {
-    let releases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released");
-    let own = releases.join(THIS_RELEASE).join(name);
-    if std::env::var_os("FERRULE_WRITE_SAMPLES").is_none() {
+fn open_or_write(name: &str, write: impl FnOnce(&Sample), open: impl Fn(&Sample)) {
+    let own = Path::new(RELEASES).join(THIS_RELEASE).join(name);
+    if !is_writing_samples() {
         assert!(own.exists(), "{} is missing. 'make samples' writes it", own.display());
-        let folders = fs::read_dir(releases).unwrap().map(|release| release.unwrap().path().join(name));
+        let folders = fs::read_dir(RELEASES).unwrap().map(|release| release.unwrap().path().join(name));
         folders.filter(|folder| folder.exists()).map(Sample).for_each(|sample| open(&sample));
     } else if !own.exists() {
         let unfinished = scratch();
         write(&Sample(unfinished.path().into()));
         fs::create_dir_all(&own).unwrap();
         output_of(Command::new("cp").arg("-R").arg(unfinished.path().join(".")).arg(own));
+        let mut list = fs::OpenOptions::new().append(true).open(CHECKSUMS).unwrap();
+        list.write_all(checksums(&format!("{THIS_RELEASE}/{name}")).as_bytes()).unwrap();
+    }
+}
+
+fn is_writing_samples() -> bool {
+    std::env::var_os("FERRULE_WRITE_SAMPLES").is_some()
+}
+
+/// The lines that [`CHECKSUMS`] should have for the files under `folder`.
+fn checksums(folder: &str) -> String {
+    let mut find = Command::new("find");
+    find.args([folder, "-type", "f", "!", "-name", "SHA256SUMS", "-exec", "sha256sum", "{}", "+"]);
+    output_of(find.current_dir(RELEASES))
+}
+
+#[test]
+fn no_sample_has_changed_since_it_was_written() {
+    let listed = fs::read_to_string(CHECKSUMS).unwrap();
+    let found = checksums(".").replace("  ./", "  ");
+    for line in listed.lines() {
+        assert!(found.contains(line), "a sample was changed or removed. Restore it, and fix the code instead: {line}");
+    }
+    // While samples are written, a file is there a moment before its line.
+    for line in found.lines().filter(|_| !is_writing_samples()) {
+        assert!(listed.contains(line), "this file was not written by 'make samples': {line}");
     }
 }
 
@@ -51,7 +80,7 @@ impl Sample {
         self.write(file, &format!("{json:#}\n"));
     }
 
-    /// Keeps a folder of the worker's as `FOLDER.tar.gz`.
+    /// Stores one of the worker's folders as `FOLDER.tar.gz`.
     fn pack(&self, worker: &Worker, folder: &str) {
         let mut tar = Command::new("tar");
         tar.args(["--owner=0", "--group=0", "--numeric-owner", "-czf"]).arg(self.0.join(format!("{folder}.tar.gz")));
@@ -64,7 +93,7 @@ impl Sample {
         );
     }
 
-    /// Keeps what `ferrule state export` writes, without the way to this run's database.
+    /// Stores what `ferrule state export` writes, without the port and password of this run's database.
     fn export(&self, worker: &Worker) {
         state(worker, &["export", "export.json"]);
         let mut export = serde_json::from_str(&worker.read("export.json")).unwrap();
@@ -120,13 +149,13 @@ fn as_far_as(old: &Value, new: Value) -> Value {
     }
 }
 
-/// The samples name their database, so releases take turns with it.
-fn new_database<'a>(server: &'a Database, name: &str, script: &str) -> crate::databases::Schema<'a> {
+/// A sample fixes its database's name, so the previous release's database is dropped first.
+fn new_database<'a>(server: &'a Database, name: &str, script: &str) -> crate::support::databases::Schema<'a> {
     let force = if server.engine == Engine::Postgres { "(FORCE)" } else { "" };
     wait_until("the last sample's connections to end", || {
         server.try_sql("", &format!("DROP DATABASE IF EXISTS {name} {force}")).is_ok()
     });
     server.sql("", &format!("CREATE DATABASE {name}"));
     server.sql(name, script);
-    crate::databases::Schema { server, name: name.into() }
+    crate::support::databases::Schema { server, name: name.into() }
 }

@@ -1,21 +1,22 @@
 //! A component that was built against a release's WIT, from `tests/plugins/released`.
 
 use super::*;
-use crate::databases::{objections, stop};
-use crate::polled::DRIVER;
-use crate::web_server::{Reply, WebServer};
+use crate::polling::DRIVER;
+use crate::support::databases::{objections, stop};
+use crate::support::web_server::{Reply, WebServer};
 
 #[test]
 fn a_released_plugin_runs() {
-    pin("plugin", write, open);
+    open_or_write("plugin", write, open);
 }
 
 fn write(sample: &Sample) {
-    let (mut component, worker) = (built_plugin("ferrule_test_released"), ferrule(&[]));
-    // The places of panics name the folder from which cargo took a crate.
+    let mut component = built_plugin("ferrule_test_released");
+    let worker = ferrule(&[]);
+    // The file paths in panic messages contain cargo's home folder.
     let cargo_home = std::env::var("CARGO_HOME").expect("cargo sets it for tests");
     while let Some(at) = component.windows(cargo_home.len()).position(|bytes| bytes == cargo_home.as_bytes()) {
-        // With `registry/src/` and the registry's own folder.
+        // The part to replace includes `registry/src/` and the registry's own folder.
         let folders = component[at + cargo_home.len()..].split_inclusive(|byte| *byte == b'/').take(4);
         let len = cargo_home.len() + folders.map(<[u8]>::len).sum::<usize>();
         component[at..][..len].fill(b'_');

@@ -1,13 +1,13 @@
-//! Connectors that leave something of every kind in a worker's store, or in a cluster's topics.
+//! Connectors that together store every kind of entry, in a worker's store or in a cluster's topics.
 
 use super::*;
-use crate::databases::{json_converters, stop};
+use crate::support::databases::{json_converters, stop};
 
 const INPUT: &str = "{\"n\":1}\nbad\n{\"n\":2}\n";
 const CONNECTORS: [&str; 6] = ["lines", "noted", "headed", "scripted", "paused", "stopped"];
 pub const TOPICS: [&str; 4] = ["lines", "noted-dead", "headed-dead", "scripted"];
 
-/// A sink whose converter fails on the line `bad`.
+/// Returns the config of a sink whose converter fails on the line `bad`.
 fn sink(name: &str, with_headers: bool) -> Value {
     let own = json!({
         "connector.class": "FileStreamSink", "file": name, "topics": "lines", "errors.tolerance": "all",
@@ -21,7 +21,7 @@ fn replay(worker: &Worker, sink: &str) -> Value {
     worker.send("POST", &path, json!({ "overwrite_newer": true })).expect(200)
 }
 
-/// The worker has the probe plugins.
+/// The worker must have the probe plugins.
 pub fn play(worker: &Worker) {
     worker.append("in", INPUT);
     worker.create("lines", json!({ "connector.class": "FileStreamSource", "file": "in", "topic": "lines" }));
@@ -49,7 +49,7 @@ pub fn play(worker: &Worker) {
     wait_eq(|| worker.offsets("lines"), [json!({ "position": INPUT.len() })]);
 }
 
-/// All that the worker says of what it has stored.
+/// Returns everything that the API shows of the worker's stored data.
 pub fn answers(worker: &Worker) -> Value {
     let about = |name: &str| {
         let own: &[&str] = match name {
@@ -63,7 +63,7 @@ pub fn answers(worker: &Worker) -> Value {
     CONNECTORS.into_iter().flat_map(about).chain(topics).map(|path| (path.clone(), worker.get(&path))).collect()
 }
 
-/// Starts a worker on what the scene has left.
+/// Starts a worker on the data that [`play`] has left.
 pub fn resume(worker: &mut Worker, sample: &Sample) {
     worker.append("in", INPUT);
     worker.start();

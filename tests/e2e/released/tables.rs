@@ -1,9 +1,9 @@
-//! What connectors keep in a database, as a dump of it: the trigger engine's objects, and the SQL sink's tables.
-//! With them are the offsets and state of the polling connectors. Db2 is its stand-in.
+//! Dumps of what connectors keep in a database: the trigger connector's objects, and the SQL sink's tables.
+//! The samples also hold the polling connectors' offsets and state. A stand-in plays Db2.
 
 use super::*;
-use crate::databases::*;
-use crate::polled::DRIVER;
+use crate::polling::{DRIVER, db2_driver};
+use crate::support::databases::*;
 
 const TABLE: &str = "CREATE SCHEMA shop; CREATE TABLE shop.t (id INT PRIMARY KEY, price NUMERIC(5, 2)); INSERT INTO shop.t VALUES (1, 1.5);";
 
@@ -12,7 +12,7 @@ fn database(name: &str, script: &str) -> Schema<'static> {
 }
 
 fn worker() -> Worker {
-    with_probe(ferrule(&[("odbc.driver.db2", DRIVER), ("odbc.driver.postgresql", DRIVER)])).started()
+    with_probe(ferrule(&[("odbc.driver.db2", db2_driver()), ("odbc.driver.postgresql", DRIVER)])).started()
 }
 
 fn dump(db: &Schema<'_>, sample: &Sample) {
@@ -32,7 +32,7 @@ fn dump(db: &Schema<'_>, sample: &Sample) {
     sample.write("database.sql", &String::from_iter(lines.flat_map(|line| [line, "\n"])));
 }
 
-/// Leaves one change sent and one waiting. `capture` is what makes a commit visible to the connector.
+/// Leaves one change sent and one pending. `capture` is the SQL that makes a commit visible to the connector.
 fn write_polled(sample: &Sample, db: &Schema<'_>, class: &str, capture: &str) {
     let worker = worker();
     let config = json!({
@@ -41,7 +41,10 @@ fn write_polled(sample: &Sample, db: &Schema<'_>, class: &str, capture: &str) {
         "database.password": Database::PASSWORD, "poll.interval.ms": 20, "decimal.handling.mode": "string",
     });
     worker.create("c", merged(config, json_converters(false)));
-    wait_until("the snapshot", || (db.sql(capture), worker.progress("c")["reported"]["phase"] == "streaming").1);
+    wait_until("the snapshot", || {
+        db.sql(capture);
+        worker.progress("c")["reported"]["phase"] == "streaming"
+    });
     db.sql(&format!("INSERT INTO shop.t VALUES (2, 2.5); {capture}"));
     assert_eq!(story(&await_events(&worker, "c", "p.shop.t", 2)), "r1 c2");
     stop(&worker, "c");
@@ -51,7 +54,8 @@ fn write_polled(sample: &Sample, db: &Schema<'_>, class: &str, capture: &str) {
 }
 
 fn open_polled(sample: &Sample, name: &str, capture: &str) -> (Schema<'static>, Worker) {
-    let (db, worker) = (database(name, &sample.read("database.sql")), worker());
+    let db = database(name, &sample.read("database.sql"));
+    let worker = worker();
     sample.import(&worker, db.server, |_| ());
     db.sql(&format!("DELETE FROM shop.t WHERE id = 2; {capture}"));
     let events = await_events(&worker, "c", "p.shop.t", 3);
@@ -64,7 +68,7 @@ fn open_polled(sample: &Sample, name: &str, capture: &str) -> (Schema<'static>, 
 fn the_trigger_engine_goes_on_with_its_released_objects_and_leaves_newer_ones_alone() {
     const NAME: &str = "released_triggers";
     let write = |sample: &Sample| write_polled(sample, &database(NAME, TABLE), "ferrule.PostgresTriggerConnector", "");
-    pin("triggers", write, |sample| {
+    open_or_write("triggers", write, |sample| {
         let (db, worker) = open_polled(sample, NAME, "");
         assert!(!worker.log().contains("running CREATE"), "{}", worker.log());
 
@@ -85,7 +89,7 @@ fn db2_goes_on_from_its_released_state() {
         let script = [include_str!("../../sql/db2-stand-in.sql"), TABLE, "CALL asncdc.addtable('shop', 't');", CAPTURE];
         write_polled(sample, &database(NAME, &script.concat()), "io.debezium.connector.db2.Db2Connector", CAPTURE);
     };
-    pin("db2", write, |sample| {
+    open_or_write("db2", write, |sample| {
         let (db, worker) = open_polled(sample, NAME, CAPTURE);
         stop(&worker, "c");
         db.sql("UPDATE asncdc.cdc_shop_t SET id = 9");
@@ -94,7 +98,7 @@ fn db2_goes_on_from_its_released_state() {
     });
 }
 
-/// A worker whose topic has `count` records. Each has a key of its own, and `n` for its value.
+/// Returns a worker whose topic has `count` records, each with its own key and with `n` as its value.
 fn projection(db: &Schema<'_>, count: usize, n: i32) -> Worker {
     let record = |id| json!({ "key": id, "value": json!({ "n": n }).to_string() });
     let records = Value::from_iter((0..count).map(|id| record(id.to_string())));
@@ -124,7 +128,7 @@ fn write_projection(sample: &Sample) {
 
 #[test]
 fn the_sql_sink_goes_on_from_its_released_positions_and_leaves_newer_ones_alone() {
-    pin("sql-sink", write_projection, |sample| {
+    open_or_write("sql-sink", write_projection, |sample| {
         let db = if sample.read("database.sql").contains("topic_id") {
             Schema::shared(Engine::Postgres, &sample.read("database.sql"))
         } else {
@@ -132,7 +136,7 @@ fn the_sql_sink_goes_on_from_its_released_positions_and_leaves_newer_ones_alone(
             open_with_the_same_topic(sample)
         };
 
-        // The position knows its topic, so that of a new data.dir is written.
+        // The position has its topic's id, so the topic of a new data.dir is written from its start.
         let worker = projection(&db, 1, 3);
         project_all(&worker, 1);
         db.await_rows(&format!("{DOCUMENTS} LIMIT 2"), "g|0|3|f|0|0;g|1|1|f|0|-1");
@@ -145,7 +149,7 @@ fn the_sql_sink_goes_on_from_its_released_positions_and_leaves_newer_ones_alone(
     });
 }
 
-/// A position with no identity may be another topic's, if that topic is read from its start.
+/// A position without a topic id may belong to another topic, if the topic is read from its start.
 fn open_with_a_new_topic(sample: &Sample) {
     let db = Schema::shared(Engine::Postgres, &sample.read("database.sql"));
     let worker = projection(&db, 1, 2);
@@ -157,11 +161,11 @@ fn open_with_a_new_topic(sample: &Sample) {
     db.await_rows(DOCUMENTS, "g|0|2|f|0|0;g|1|1|f|0|-1");
 }
 
-/// A position with no identity gets that of the topic in which its group goes on.
+/// A position without a topic id gets the id of the topic in which its group resumes.
 fn open_with_the_same_topic(sample: &Sample) -> Schema<'static> {
     let db = Schema::shared(Engine::Postgres, "");
     let worker = projection(&db, 3, 2);
-    // The group is one record behind the position, as after a crash. It is set first, or the position would follow.
+    // The group is one record behind the position, as after a crash. It is set first, or the position would move too.
     let offset = json!({ "partition": { "kafka_topic": "t", "kafka_partition": 0 }, "offset": { "kafka_offset": 1 } });
     worker.on("PATCH", "c", "/offsets", json!({ "offsets": [offset] })).expect(200);
     db.sql(&sample.read("database.sql"));

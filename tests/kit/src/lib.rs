@@ -1,6 +1,7 @@
 //! Starts Ferrule, Kafka and Kafka Connect on loopback, for tests and benchmarks.
 
 mod database;
+mod folders;
 mod kafka;
 mod pki;
 mod process;
@@ -15,7 +16,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use database::{Database, Engine};
-pub use kafka::{Broker, Kafka};
+pub use folders::{scratch, target_dir};
+pub use kafka::{Broker, Kafka, Route};
 pub use pki::Pki;
 pub use process::{Process, Usage};
 pub use relay::Relay;
@@ -24,13 +26,14 @@ pub use rustix::process::Signal;
 pub use vectors::{Chroma, Embedder};
 pub use worker::{Program, Worker};
 
-/// Long enough for a busy machine; only a failing test waits it out.
+/// This is long enough for a busy machine, and only a failing test waits so long.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Polls until `check` gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(2));
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(2);
     loop {
         if let Some(value) = check() {
             return value;
@@ -60,7 +63,7 @@ pub fn wait_eq<A: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(mut actual
     });
 }
 
-/// Below the range that the kernel gives to clients, and never the same twice.
+/// The port lies below the range that the kernel gives to clients, and is never the same twice.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let candidates =
@@ -68,27 +71,23 @@ pub fn free_port() -> u16 {
     candidates.map(|port| port as u16).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
-/// What `scripts/setup-servers` has installed.
+/// Finds a tool that `scripts/setup-servers` has installed.
 pub fn tool(name: &str) -> PathBuf {
-    let path = tools().join(name);
+    let path = tools().join(chosen_version(name).map_or(name.into(), |version| format!("{name}-{version}")));
     assert!(path.exists(), "{} is missing. Run this through make, which installs it", path.display());
     path
+}
+
+/// `make test-versions` runs tests on other versions of the servers, which it lists as in `kafka-3.9 mysql-8.0`.
+pub fn chosen_version(server: &str) -> Option<String> {
+    let chosen = std::env::var("FERRULE_TEST_VERSIONS").ok()?;
+    chosen.split_whitespace().find_map(|one| one.strip_prefix(server)?.strip_prefix('-')).map(String::from)
 }
 
 fn tools() -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let cache = || variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
     variable("FERRULE_TOOLS").unwrap_or_else(|| cache().join("ferrule/tools"))
-}
-
-/// Cargo's target folder.
-pub fn target_dir() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(3).unwrap().into()
-}
-
-pub fn scratch() -> tempfile::TempDir {
-    std::fs::create_dir_all(target_dir().join("tmp")).unwrap();
-    tempfile::Builder::new().prefix("run-").tempdir_in(target_dir().join("tmp")).unwrap()
 }
 
 /// Runs a command that must succeed.
@@ -109,7 +108,7 @@ pub fn pairs(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
     pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
 }
 
-/// Kafka's class path and logging, on the given JVM.
+/// Runs a class on the given JVM, with Kafka's class path and logging.
 fn java(program: &Path, flags: &[&str], main_class: &str) -> std::process::Command {
     let mut command = std::process::Command::new(program);
     command.args(flags).args(["-Duser.timezone=UTC", "-Dfile.encoding=UTF-8", "-Dorg.apache.logging.log4j.level=WARN"]);
@@ -122,5 +121,5 @@ pub fn newest_java() -> PathBuf {
     Some(tools().join("jdk/bin/java")).filter(|java| java.exists()).unwrap_or_else(|| "java".into())
 }
 
-/// Quick to start, which matters more in tests than top speed.
+/// These flags make a JVM quick to start, which matters more in tests than top speed.
 pub const QUICK_JVM: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1G"];

@@ -14,17 +14,17 @@ pub struct Process {
     log: PathBuf,
 }
 
-/// From `/proc`.
+/// What `/proc` says of a process.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
-    /// User and system time of all threads.
+    /// This is the user and system time of all threads.
     pub cpu: Duration,
     pub resident_mib: f64,
     pub peak_mib: f64,
     pub threads: u64,
 }
 
-/// The kernel signals a child when the thread that forked it ends, so one lasting thread forks them all.
+/// The kernel signals a child when the thread that forked it ends, so one long-lived thread forks them all.
 static SPAWNER: LazyLock<mpsc::SyncSender<(Command, mpsc::SyncSender<std::io::Result<Child>>)>> = LazyLock::new(|| {
     let (requests, queue) = mpsc::sync_channel::<(Command, mpsc::SyncSender<_>)>(0);
     std::thread::spawn(move || queue.into_iter().for_each(|(mut command, reply)| drop(reply.send(command.spawn()))));
@@ -38,7 +38,8 @@ impl Process {
         command.stdin(Stdio::piped()).stdout(output.try_clone().unwrap()).stderr(output);
         // SAFETY: the closure makes one system call and allocates nothing.
         unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
-        let (program, (reply, spawned)) = (command.get_program().to_owned(), mpsc::sync_channel(1));
+        let program = command.get_program().to_owned();
+        let (reply, spawned) = mpsc::sync_channel(1);
         SPAWNER.send((command, reply)).unwrap();
         let child = spawned.recv().unwrap().unwrap_or_else(|error| panic!("cannot run {}: {error}", program.display()));
         Self { child, log: log.into() }
@@ -62,7 +63,8 @@ impl Process {
 
     pub fn usage(&self) -> Usage {
         let read = |name: &str| fs::read_to_string(format!("/proc/{}/{name}", self.child.id())).unwrap();
-        let (stat, status) = (read("stat"), read("status"));
+        let stat = read("stat");
+        let status = read("status");
         let ticks: f64 =
             stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2).map(|n| n.parse::<f64>().unwrap()).sum();
         let field = |name: &str| -> f64 {

@@ -1,11 +1,16 @@
-//! Passes TCP connections on to a port on loopback, until it is told to cut or to silence them.
+//! Passes TCP connections on to a port on loopback, with or without a delay, until it is told to cut or to silence them.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
 use crate::free_port;
+
+const READ_BYTES: usize = 256 << 10;
+/// So many reads may be on their way in each direction. Past that, the sender is held back.
+const MAX_DELAYED_READS: usize = 1024;
 
 pub struct Relay {
     pub port: u16,
@@ -14,6 +19,7 @@ pub struct Relay {
 
 struct State {
     target: u16,
+    round_trip: Duration,
     mode: Mode,
     connections: Vec<Arc<Connection>>,
 }
@@ -34,7 +40,12 @@ struct Connection {
 
 impl Relay {
     pub fn to(target: u16) -> Self {
-        let state = State { target, mode: Mode::Forward, connections: Vec::new() };
+        Self::delayed(target, Duration::ZERO)
+    }
+
+    /// Bytes take half of `round_trip` in each direction. The bandwidth is not limited.
+    pub fn delayed(target: u16, round_trip: Duration) -> Self {
+        let state = State { target, round_trip, mode: Mode::Forward, connections: Vec::new() };
         let relay = Self { port: free_port(), state: Arc::new(Mutex::new(state)) };
         let listener = TcpListener::bind(("127.0.0.1", relay.port)).unwrap();
         let state = relay.state.clone();
@@ -44,7 +55,7 @@ impl Relay {
         relay
     }
 
-    /// Ends its connections, and refuses new ones until it is mended.
+    /// Ends its connections, and refuses new ones until `mend` is called.
     pub fn cut(&self) {
         let mut state = self.state.lock().unwrap();
         state.mode = Mode::Close;
@@ -52,7 +63,7 @@ impl Relay {
     }
 
     /// Its connections stay open and never carry a byte again, as when a firewall forgets them. Neither end
-    /// hears that the other has closed. New connections fare the same until it is mended.
+    /// hears that the other has closed. So do new connections, until `mend` is called.
     pub fn silence(&self) {
         let mut state = self.state.lock().unwrap();
         state.mode = Mode::Ignore;
@@ -86,26 +97,43 @@ impl State {
         let connection = Arc::new(Connection { client, server, is_silent });
         for is_request in [true, false] {
             let connection = connection.clone();
-            std::thread::spawn(move || connection.forward(is_request));
+            let delay = self.round_trip / 2;
+            std::thread::spawn(move || connection.forward(is_request, delay));
         }
         self.connections.push(connection);
     }
 }
 
 impl Connection {
-    fn forward(&self, is_request: bool) {
+    fn forward(&self, is_request: bool, delay: Duration) {
         let Some(server) = &self.server else { return };
-        let (mut from, mut to) = if is_request { (&self.client, server) } else { (server, &self.client) };
+        let (from, to) = if is_request { (&self.client, server) } else { (server, &self.client) };
         let _ = to.set_nodelay(true);
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            let count = from.read(&mut buffer).unwrap_or(0);
-            if self.is_silent.load(SeqCst) {
+        let (reads, delayed_reads) = mpsc::sync_channel(MAX_DELAYED_READS);
+        std::thread::scope(|threads| {
+            threads.spawn(|| self.write_when_due(delayed_reads, to));
+            self.read_all(from, delay, reads);
+        });
+    }
+
+    fn read_all(&self, mut from: &TcpStream, delay: Duration, reads: mpsc::SyncSender<(Instant, Vec<u8>)>) {
+        let mut buffer = vec![0; READ_BYTES];
+        while let Ok(count @ 1..) = from.read(&mut buffer) {
+            if reads.send((Instant::now() + delay, buffer[..count].to_vec())).is_err() {
                 return;
             }
-            if count == 0 || to.write_all(&buffer[..count]).is_err() {
-                return self.close();
+        }
+    }
+
+    fn write_when_due(&self, reads: mpsc::Receiver<(Instant, Vec<u8>)>, mut to: &TcpStream) {
+        for (due, bytes) in reads {
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            if self.is_silent.load(SeqCst) || to.write_all(&bytes).is_err() {
+                break;
             }
+        }
+        if !self.is_silent.load(SeqCst) {
+            self.close();
         }
     }
 

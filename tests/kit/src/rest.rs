@@ -17,9 +17,9 @@ pub struct Answer {
     pub status: u16,
     pub location: Option<String>,
     pub warnings: Vec<String>,
-    /// With their names in lower case.
+    /// The names are in lower case.
     pub headers: Vec<(String, String)>,
-    /// Null when there is none, and a string when it is not JSON.
+    /// The body is null if there is none, and a string if it is not JSON.
     pub body: Value,
 }
 
@@ -37,7 +37,7 @@ impl Answer {
     }
 }
 
-/// The value of an `Authorization` header.
+/// Gives the value of an `Authorization` header.
 pub fn basic(login: &str) -> String {
     format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, login))
 }
@@ -101,7 +101,7 @@ impl Rest {
         self.send("GET", path, Value::Null).expect(200)
     }
 
-    /// A request about one connector, such as `("PUT", name, "/pause")`.
+    /// Sends a request about one connector, such as `("PUT", name, "/pause")`.
     pub fn on(&self, method: &str, name: &str, route: &str, body: Value) -> Answer {
         self.send(method, &format!("/connectors/{}{route}", utf8_percent_encode(name, NON_ALPHANUMERIC)), body)
     }
@@ -122,7 +122,7 @@ impl Rest {
         self.on("GET", name, "/status", Value::Null).expect(200)
     }
 
-    /// The connector's state, then its tasks'.
+    /// Gives the connector's state, then its tasks'.
     #[track_caller]
     pub fn states(&self, name: &str) -> Vec<String> {
         let status = self.status(name);
@@ -144,20 +144,20 @@ impl Rest {
         trace
     }
 
-    /// Without their partitions.
+    /// Gives the offsets without their partitions.
     #[track_caller]
     pub fn offsets(&self, name: &str) -> Vec<Value> {
         let mut all = self.on("GET", name, "/offsets", Value::Null).expect(200);
         all["offsets"].as_array_mut().unwrap().iter_mut().map(|entry| entry["offset"].take()).collect()
     }
 
-    /// Of the first task. Null while there is none.
+    /// Gives the first task's progress, which is null while there is no task.
     #[track_caller]
     pub fn progress(&self, name: &str) -> Value {
         self.get(&format!("/ferrule/v1/connectors/{name}/progress"))["tasks"][0].clone()
     }
 
-    /// Empty while the topic does not exist.
+    /// The list is empty while the topic does not exist.
     pub fn records(&self, topic: &str) -> Vec<Value> {
         let answer = self.send("GET", &format!("/ferrule/v1/topics/{topic}/records?limit=10000"), Value::Null);
         answer.body["records"].as_array().cloned().unwrap_or_default()

@@ -29,14 +29,16 @@ impl Chroma {
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Chroma> = OnceLock::new();
         SHARED.get_or_init(|| {
-            let (dir, port, mut command) = (scratch(), free_port(), Command::new(tool("vectors/bin/chroma")));
+            let dir = scratch();
+            let port = free_port();
+            let mut command = Command::new(tool("vectors/bin/chroma"));
             command.args(["run", "--path", "data", "--host", "127.0.0.1", "--port", &port.to_string()]);
             Self { _process: serve(command, &dir, port), rest: Rest::new(port), _dir: dir }
         })
     }
 }
 
-/// `tests/python/embedder.py`.
+/// This runs `tests/python/embedder.py`.
 pub struct Embedder {
     pub url: String,
     _process: Process,
@@ -47,14 +49,16 @@ impl Embedder {
     pub const KEY: &str = "embedding-secret";
     pub const MODEL: &str = "all-MiniLM-L6-v2";
 
-    /// For tests that neither disturb it nor count its texts.
+    /// This one is for tests that neither disturb it nor count its texts.
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Embedder> = OnceLock::new();
         SHARED.get_or_init(|| Self::start(false))
     }
 
     pub fn start(with_model: bool) -> Self {
-        let (dir, port, mut command) = (scratch(), free_port(), Command::new(tool("vectors/bin/python")));
+        let dir = scratch();
+        let port = free_port();
+        let mut command = Command::new(tool("vectors/bin/python"));
         command.arg(std::path::absolute("tests/python/embedder.py").unwrap()).arg(port.to_string());
         command.args(with_model.then(|| tool("model")));
         Self { url: format!("http://127.0.0.1:{port}/v1"), _process: serve(command, &dir, port), dir }

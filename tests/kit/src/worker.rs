@@ -19,9 +19,9 @@ pub enum Program {
 pub struct Worker {
     program: Program,
     pub settings: Vec<(String, String)>,
-    /// Connector files, after the worker's own.
+    /// These connector files follow the worker's own.
     pub arguments: Vec<String>,
-    /// A command to run the worker under.
+    /// The worker runs under this command.
     pub wrapper: Vec<String>,
     rest: Rest,
     process: Option<Process>,
@@ -37,9 +37,10 @@ impl Deref for Worker {
 }
 
 impl Worker {
-    /// Not yet started. It runs in its folder, so paths in configs can be plain names.
+    /// The worker is not yet started. It runs in its folder, so paths in configs can be plain names.
     pub fn new(program: Program, settings: &[(&str, &str)]) -> Self {
-        let (dir, port) = (scratch(), free_port());
+        let dir = scratch();
+        let port = free_port();
         fs::create_dir(dir.path().join("plugins")).unwrap();
         let mut all = pairs(&[
             ("listeners", &format!("http://127.0.0.1:{port}")),
@@ -78,7 +79,7 @@ impl Worker {
         self.rest.log_in(login);
     }
 
-    /// With the keys of Kafka's `connect-distributed.properties`, and topics that are named after the group.
+    /// Sets the keys of Kafka's `connect-distributed.properties`, and topics that are named after the group.
     pub fn in_cluster(mut self, kafka: &Kafka, group: &str) -> Self {
         self.set("bootstrap.servers", &kafka.address);
         self.set("group.id", group);
@@ -90,7 +91,7 @@ impl Worker {
         self
     }
 
-    /// As statuses give it.
+    /// Gives the worker's id as statuses do.
     pub fn id(&self) -> String {
         format!("127.0.0.1:{}", self.port)
     }
@@ -155,7 +156,7 @@ impl Worker {
         self.process.as_mut().expect("the worker was started")
     }
 
-    /// As `kill -9` does.
+    /// Ends the worker as `kill -9` does.
     pub fn kill(&mut self) {
         self.process = None;
     }
@@ -169,7 +170,7 @@ impl Worker {
         self.dir.path().join(name)
     }
 
-    /// Empty while the file does not exist.
+    /// The text is empty while the file does not exist.
     pub fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into()
     }

@@ -1,4 +1,4 @@
--- What a snapshot finds. Values that Debezium gets wrong are tested in capture_values.rs instead.
+-- What a snapshot finds. Values that Debezium gets wrong are tested in tests/e2e/mysql/values.rs instead.
 CREATE DATABASE shop;
 USE shop;
 SET sql_mode = '', time_zone = '+00:00';

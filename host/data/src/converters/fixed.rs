@@ -4,7 +4,7 @@ use ferrule_model::batch::{Encoding, Slot, Span};
 use ferrule_model::msgpack::{self, Item, Reader};
 use ferrule_model::{Batch, DataError, Datum, Error, Schema, SchemaRef, Type};
 
-use super::{Call, Converter, ConverterClass, type_key};
+use super::converter::{Context, Converter, ConverterClass, type_key};
 
 macro_rules! class {
     ($name:literal, $ty:ident) => {
@@ -26,25 +26,26 @@ pub const FLOAT: ConverterClass = class!("Float", Float32);
 pub const DOUBLE: ConverterClass = class!("Double", Float64);
 
 fn build(ty: Type) -> Result<Box<dyn Converter>, Error> {
-    Ok(Box::new(Fixed { schema: Schema::new(ty).optional().into() }))
+    Ok(Box::new(FixedWidthConverter { schema: Schema::new(ty).optional().into() }))
 }
 
-struct Fixed {
+struct FixedWidthConverter {
     schema: SchemaRef,
 }
 
-impl Converter for Fixed {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Call<'_>) -> Result<bool, DataError> {
+impl Converter for FixedWidthConverter {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Context<'_>) -> Result<Encoding, DataError> {
         let ty = self.schema.ty();
         let wrong = |found: &str| DataError::new(format!("this converter takes {}, not {found}", ty.name()));
-        if let (Type::Boolean, Some(other)) =
-            (ty, datum.schema().filter(|schema| !matches!(schema.ty(), Type::Boolean)))
+        // Of these converters, only Connect's BooleanConverter checks the schema as well as the value.
+        if let (Type::Boolean, Some(schema)) = (ty, datum.schema())
+            && !matches!(schema.ty(), Type::Boolean)
         {
-            return Err(wrong(other.ty().name()));
+            return Err(wrong(schema.ty().name()));
         }
         Reader::whole(datum, |reader| {
             match (ty, reader.next(datum.schema(), 0)?) {
-                (_, Item::Null) => return Ok(false),
+                (_, Item::Null) => return Ok(Encoding::Null),
                 (Type::Boolean, Item::Boolean(flag)) => out.push(flag.into()),
                 (Type::Int16, Item::Int16(n)) => out.extend(n.to_be_bytes()),
                 (Type::Int32, Item::Int32(n)) => out.extend(n.to_be_bytes()),
@@ -53,11 +54,11 @@ impl Converter for Fixed {
                 (Type::Float64, Item::Float64(n)) => out.extend(n.to_be_bytes()),
                 (_, other) => return Err(wrong(other.type_name())),
             }
-            Ok(true)
+            Ok(Encoding::Bytes)
         })
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, _: &mut Call<'_>) -> Result<Slot, DataError> {
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, _: &mut Context<'_>) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(out.add_datum(Datum::NULL.with_schema(&self.schema))) };
         let ty = self.schema.ty();
         let item = match (ty, bytes) {
@@ -69,7 +70,8 @@ impl Converter for Fixed {
             (Type::Float64, _) => bytes.try_into().ok().map(f64::from_be_bytes).map(Item::Float64),
             _ => None,
         };
-        let item = item.ok_or_else(|| DataError::new(format!("these {} bytes are no {}", bytes.len(), ty.name())))?;
+        let item =
+            item.ok_or_else(|| DataError::new(format!("these {} bytes are not a valid {}", bytes.len(), ty.name())))?;
         let start = out.data.len();
         msgpack::pack(item, true, &mut out.data);
         let span = Span::between(start, out.data.len());

@@ -6,9 +6,9 @@ use ferrule_model::config::{Config, Importance, Key, KeyType, Width};
 use ferrule_model::json::{self, Document, Node, Template, ValueReader, Writer};
 use ferrule_model::{Alterations, Batch, DataError, Datum, Error, SchemaRef, msgpack};
 
-use super::{Call, Converter, ConverterClass, Part, TYPE_KEY, type_key};
-use crate::NULL_DEFAULTS;
-use crate::shapes::Shapes;
+use super::converter::{Context, Converter, ConverterClass, RecordPart, TYPE_KEY, type_key};
+use crate::fast_paths::FastPaths;
+use crate::values::REPLACE_NULL_KEY;
 
 pub const CLASS: ConverterClass = ConverterClass {
     name: "org.apache.kafka.connect.json.JsonConverter",
@@ -39,7 +39,7 @@ fn keys() -> Vec<Key> {
             .one_of_ignoring_case(&["NUMERIC", "BASE64"])
             .importance(Importance::Low)
             .shown("Serialization", 0, Width::Medium, "Decimal Format"),
-        Key::new(NULL_DEFAULTS, KeyType::Boolean, "Whether a null becomes its schema's default.")
+        Key::new(REPLACE_NULL_KEY, KeyType::Boolean, "Whether a null becomes its schema's default.")
             .default(false)
             .importance(Importance::Low)
             .shown("Serialization", 1, Width::Medium, "Replace null with default"),
@@ -47,36 +47,38 @@ fn keys() -> Vec<Key> {
 }
 
 fn build(config: &Config) -> Result<Box<dyn Converter>, Error> {
-    let fixed = config.text("schema.content").filter(|text| !text.is_empty()).map(json::parse_schema).transpose();
-    let fixed = fixed.map_err(|error| Error::bad_config(format!("schema.content: {error}")))?;
-    Ok(Box::new(Json {
-        is_for_values: config.text(TYPE_KEY) == Some(Part::Value.name()),
-        envelopes: config.get("schemas.enable")?,
+    let fixed_schema =
+        config.text("schema.content").filter(|text| !text.is_empty()).map(json::parse_schema).transpose();
+    let fixed_schema = fixed_schema.map_err(|error| Error::bad_config(format!("schema.content: {error}")))?;
+    Ok(Box::new(JsonConverter {
+        is_for_values: config.text(TYPE_KEY) == Some(RecordPart::Value.name()),
+        schemas_enabled: config.get("schemas.enable")?,
         writer: Writer {
             numeric_decimals: config.get::<String>("decimal.format")?.eq_ignore_ascii_case("NUMERIC"),
-            replace_null_with_default: config.get(NULL_DEFAULTS)?,
+            replace_null_with_default: config.get(REPLACE_NULL_KEY)?,
         },
-        fixed: fixed.map(Arc::new),
+        fixed_schema: fixed_schema.map(Arc::new),
         document: Document::default(),
-        templates: Shapes::default(),
-        parsed: SchemaCache { limit: config.get::<i32>("schemas.cache.size")?.max(1) as usize, ..Default::default() },
-        spelled: None,
+        templates: FastPaths::default(),
+        schemas: SchemaCache { limit: config.get::<i32>("schemas.cache.size")?.max(1) as usize, ..Default::default() },
+        last_schema_text: None,
     }))
 }
 
-struct Json {
+struct JsonConverter {
     is_for_values: bool,
-    envelopes: bool,
+    schemas_enabled: bool,
     writer: Writer,
-    fixed: Option<SchemaRef>,
+    /// The schema from `schema.content`.
+    fixed_schema: Option<SchemaRef>,
     document: Document,
-    templates: Shapes<Template>,
-    parsed: SchemaCache,
-    /// The last schema that was written with numeric decimals.
-    spelled: Option<(SchemaRef, String)>,
+    templates: FastPaths<Template>,
+    schemas: SchemaCache,
+    /// The last schema that was written with numeric decimals, and its text.
+    last_schema_text: Option<(SchemaRef, String)>,
 }
 
-impl Json {
+impl JsonConverter {
     /// Appends the payload in MessagePack, and returns its schema.
     #[inline]
     fn unpack(
@@ -85,38 +87,37 @@ impl Json {
         reader: &mut ValueReader,
         out: &mut Vec<u8>,
     ) -> Result<Option<&SchemaRef>, DataError> {
-        let Self { document, templates, parsed, fixed, envelopes, is_for_values, .. } = self;
-        if let Some((schema, text)) = parsed.under_last(message) {
-            let mut is_read =
-                templates.find_map(|known| known.read(text, Some(schema), document, reader, out)).is_some();
-            if !is_read
-                && let Ok(Some(payload)) = document.parse(text)
+        let Self { document, templates, schemas, fixed_schema, schemas_enabled, is_for_values, .. } = self;
+        if let Some((schema, text)) = schemas.match_last(message) {
+            if templates.find_map(|template| template.read(text, Some(schema), document, reader, out)).is_some() {
+                return Ok(Some(schemas.last()));
+            }
+            // If more than one value is left, the envelope has further members, which the general path reports.
+            if let Ok(Some(payload)) = document.parse(text)
                 && payload.source().len() == text.len()
             {
-                read_and_learn(payload, Some(schema), reader, templates, out)?;
-                is_read = true;
-            }
-            if is_read {
-                return Ok(Some(&parsed.schemas[parsed.last].1));
+                read_and_add_template(payload, Some(schema), reader, templates, out)?;
+                return Ok(Some(schemas.last()));
             }
         }
         let text = msgpack::utf8(message).map_err(|_| DataError::new("not JSON: the bytes are not UTF-8"))?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        if *envelopes && fixed.is_none() {
+        if *schemas_enabled && fixed_schema.is_none() {
             let root = document.parse(text)?.ok_or_else(not_an_envelope)?;
             let (schema, payload) = open_envelope(root).ok_or_else(not_an_envelope)?;
             check_end(root, &mut reader.alterations)?;
             if root.members().count() > 2 {
                 reader.alterations.allow("the envelope has a member twice. Have its producer write it once")?;
             }
-            let schema = (!schema.is_null()).then(|| parsed.get(schema, reader.alterations)).transpose()?;
-            return reader.read(payload, schema.map(|schema| &**schema), out).map(|()| schema);
+            let schema = if schema.is_null() { None } else { Some(schemas.get(schema, reader.alterations)?) };
+            reader.read(payload, schema.map(|schema| &**schema), out)?;
+            return Ok(schema);
         }
-        let schema = fixed.as_ref().filter(|_| *envelopes);
-        if templates.find_map(|known| known.read(text, schema, document, reader, out)).is_none() {
+        let schema = fixed_schema.as_ref().filter(|_| *schemas_enabled);
+        if templates.find_map(|template| template.read(text, schema, document, reader, out)).is_none() {
             match document.parse(text)? {
-                Some(root) => read_and_learn(root, schema, reader, templates, out)?,
-                None if *envelopes => return Err(not_an_envelope()),
+                Some(root) => read_and_add_template(root, schema, reader, templates, out)?,
+                None if *schemas_enabled => return Err(not_an_envelope()),
                 None if *is_for_values => reader.alterations.allow(
                     "the value is empty, and would be taken for a tombstone. Have its producer send JSON or null",
                 )?,
@@ -130,33 +131,38 @@ impl Json {
         if !self.writer.numeric_decimals {
             return schema.json();
         }
-        self.spelled.take_if(|(known, _)| !Arc::ptr_eq(known, schema));
-        &self.spelled.get_or_insert_with(|| (schema.clone(), json::schema_text(schema, self.writer))).1
+        self.last_schema_text.take_if(|(known, _)| !Arc::ptr_eq(known, schema));
+        let writer = self.writer;
+        let (_, text) =
+            self.last_schema_text.get_or_insert_with(|| (schema.clone(), json::schema_text(schema, writer)));
+        text
     }
 }
 
-impl Converter for Json {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Call<'_>) -> Result<bool, DataError> {
+impl Converter for JsonConverter {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, _: &mut Context<'_>) -> Result<Encoding, DataError> {
         if datum.schema.is_none() && datum.is_null() {
-            return Ok(false);
+            return Ok(Encoding::Null);
         }
-        if self.envelopes {
+        if self.schemas_enabled {
             out.extend_from_slice(b"{\"schema\":");
             out.extend_from_slice(datum.schema.map_or("null", |schema| self.schema_text(schema)).as_bytes());
             out.extend_from_slice(b",\"payload\":");
         }
         self.writer.write(datum, datum.schema(), out)?;
-        out.extend(self.envelopes.then_some(b'}'));
-        Ok(true)
+        if self.schemas_enabled {
+            out.push(b'}');
+        }
+        Ok(Encoding::Bytes)
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, call: &mut Call<'_>) -> Result<Slot, DataError> {
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, context: &mut Context<'_>) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(Slot::default()) };
         let start = out.data.len();
         let replace_null_with_default = self.writer.replace_null_with_default;
-        let mut reader = ValueReader { replace_null_with_default, alterations: call.alterations };
+        let mut reader = ValueReader { replace_null_with_default, alterations: context.alterations };
         let schema = self.unpack(bytes, &mut reader, &mut out.data)?;
-        call.alterations = reader.alterations;
+        context.alterations = reader.alterations;
         if out.data[start..] == [msgpack::NIL] {
             out.data.pop();
         }
@@ -174,17 +180,17 @@ fn check_end(root: Node<'_>, alterations: &mut Alterations) -> Result<(), DataEr
 }
 
 /// A template does not check its constant text, so none is made of a message that had to be changed.
-fn read_and_learn(
+fn read_and_add_template(
     root: Node<'_>,
     schema: Option<&SchemaRef>,
     reader: &mut ValueReader,
-    templates: &mut Shapes<Template>,
+    templates: &mut FastPaths<Template>,
     out: &mut Vec<u8>,
 ) -> Result<(), DataError> {
     check_end(root, &mut reader.alterations)?;
     reader.read(root, schema.map(|schema| &**schema), out)?;
     if reader.alterations.count == 0 {
-        templates.learn(root.source().len(), || Some(Template::of(root, schema)));
+        templates.add(root.source().len(), || Some(Template::of(root, schema)));
     }
     Ok(())
 }
@@ -206,16 +212,21 @@ fn not_an_envelope() -> DataError {
 struct SchemaCache {
     by_text: HashMap<Box<str>, usize>,
     schemas: Vec<(Box<str>, SchemaRef)>,
+    /// The index of the schema that was used last.
     last: usize,
     bytes: usize,
     limit: usize,
 }
 
 impl SchemaCache {
-    /// A schema is most of a message, and mostly the last one's. Gives the payload's text, if the envelope is written just as
-    /// Connect writes it.
+    fn last(&self) -> &SchemaRef {
+        &self.schemas[self.last].1
+    }
+
+    /// Returns the schema and the payload's text, if the message is an envelope of the last schema, written exactly as
+    /// Connect writes it. The schema is most of a message, so this saves most of the parsing.
     #[inline]
-    fn under_last<'a>(&self, message: &'a [u8]) -> Option<(&SchemaRef, &'a str)> {
+    fn match_last<'a>(&self, message: &'a [u8]) -> Option<(&SchemaRef, &'a str)> {
         let (known, schema) = self.schemas.get(self.last)?;
         let rest =
             message.strip_prefix(b"{\"schema\":")?.strip_prefix(known.as_bytes())?.strip_prefix(b",\"payload\":")?;
@@ -230,7 +241,7 @@ impl SchemaCache {
                 None => self.add(text, json::read_schema(node, alterations)?.into()),
             };
         }
-        Ok(&self.schemas[self.last].1)
+        Ok(self.last())
     }
 
     fn add(&mut self, text: &str, schema: SchemaRef) -> usize {

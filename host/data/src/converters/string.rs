@@ -1,13 +1,9 @@
-use std::borrow::Cow;
-
-use ferrule_model::batch::Slot;
+use ferrule_model::batch::{Encoding, Slot};
 use ferrule_model::config::{Config, Importance, Key, KeyType, Width};
 use ferrule_model::{Batch, DataError, Datum, Error, Schema, SchemaRef, Type, text};
 
-use self::charset::Charset;
-use super::{Call, Converter, ConverterClass, type_key};
-
-mod charset;
+use super::converter::{Context, Converter, ConverterClass, type_key};
+use crate::java::charset::Charset;
 
 pub const CLASS: ConverterClass = ConverterClass {
     name: "org.apache.kafka.connect.storage.StringConverter",
@@ -28,31 +24,30 @@ fn build(config: &Config) -> Result<Box<dyn Converter>, Error> {
     let charset = Charset::named(&name).ok_or_else(|| {
         Error::bad_config(format!("converter.encoding: unknown character set '{name}'. Use a name such as UTF-8"))
     })?;
-    Ok(Box::new(Text { charset, schema: Schema::new(Type::String).optional().into() }))
+    Ok(Box::new(StringConverter { charset, schema: Schema::new(Type::String).optional().into() }))
 }
 
-struct Text {
+struct StringConverter {
     charset: Charset,
     schema: SchemaRef,
 }
 
-impl Converter for Text {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, call: &mut Call<'_>) -> Result<bool, DataError> {
+impl Converter for StringConverter {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, context: &mut Context<'_>) -> Result<Encoding, DataError> {
         if datum.is_null() {
-            return Ok(false);
+            return Ok(Encoding::Null);
         }
         let start = out.len();
-        text::write_with(call.alterations.into(), datum, out)?;
+        text::write_with(context.alterations.into(), datum, out)?;
         if self.charset != Charset::Utf8 {
             let utf8 = out.split_off(start);
-            self.charset.encode(&String::from_utf8_lossy(&utf8), out, &mut call.alterations)?;
+            self.charset.encode(&String::from_utf8_lossy(&utf8), out, &mut context.alterations)?;
         }
-        Ok(true)
+        Ok(Encoding::Bytes)
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, call: &mut Call<'_>) -> Result<Slot, DataError> {
-        let text: Option<Cow<str>> =
-            bytes.map(|bytes| self.charset.decode(bytes, &mut call.alterations)).transpose()?;
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, context: &mut Context<'_>) -> Result<Slot, DataError> {
+        let text = bytes.map(|bytes| self.charset.decode(bytes, &mut context.alterations)).transpose()?;
         Ok(out.add_datum(text.as_deref().map_or(Datum::NULL, Datum::text).with_schema(&self.schema)))
     }
 }

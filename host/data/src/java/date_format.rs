@@ -5,20 +5,23 @@ use std::sync::LazyLock;
 use ferrule_model::Alterations;
 use ferrule_model::calendar::{Calendar, DAY_MS, MONTHS, WEEKDAYS, week_start, weekday};
 
-/// The forms in which Connect writes a time, a date and a timestamp as text.
-pub static ISO: LazyLock<[DateFormat; 3]> = LazyLock::new(|| {
-    ["HH:mm:ss.SSS'Z'", "yyyy-MM-dd", "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'"]
-        .map(|pattern| DateFormat::new(pattern).expect("valid"))
-});
+// Connect writes a time, a date and a timestamp as text in these forms.
+pub static ISO_TIME: LazyLock<DateFormat> = LazyLock::new(|| built_in("HH:mm:ss.SSS'Z'"));
+pub static ISO_DATE: LazyLock<DateFormat> = LazyLock::new(|| built_in("yyyy-MM-dd"));
+pub static ISO_TIMESTAMP: LazyLock<DateFormat> = LazyLock::new(|| built_in("yyyy-MM-dd'T'HH:mm:ss.SSS'Z'"));
+
+fn built_in(pattern: &str) -> DateFormat {
+    DateFormat::new(pattern).expect("the built-in patterns are valid")
+}
 
 pub const MILLISECOND_NS: i64 = 1_000_000;
 
-/// A moment, more finely than Java's `Date` holds it.
+/// A point in time, with the nanoseconds that Java's `Date` lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instant {
-    /// Since 1970.
+    /// The milliseconds since 1970.
     pub ms: i64,
-    /// Within that millisecond.
+    /// The nanoseconds within that millisecond.
     pub ns: i64,
 }
 
@@ -28,54 +31,59 @@ impl From<i64> for Instant {
     }
 }
 
-pub(super) enum Piece {
+pub(super) enum PatternItem {
     Literal(char),
     /// A letter, and how often it is repeated.
     Field(char, usize),
 }
 
-pub struct DateFormat(pub(super) Vec<Piece>);
+pub struct DateFormat(pub(super) Vec<PatternItem>);
 
 impl DateFormat {
     pub fn new(pattern: &str) -> Result<Self, String> {
-        let (mut pieces, mut quoted, mut rest) = (Vec::new(), false, pattern.chars().peekable());
+        let mut items = Vec::new();
+        let mut quoted = false;
+        let mut rest = pattern.chars().peekable();
         while let Some(character) = rest.next() {
             match character {
-                '\'' if rest.next_if_eq(&'\'').is_some() => pieces.push(Piece::Literal('\'')),
+                '\'' if rest.next_if_eq(&'\'').is_some() => items.push(PatternItem::Literal('\'')),
                 '\'' => quoted = !quoted,
                 letter if letter.is_ascii_alphabetic() && !quoted => {
                     let count = 1 + std::iter::from_fn(|| rest.next_if_eq(&letter)).count();
                     if !"GyYMLwWDdFEuaHkKhmsSzZX".contains(letter) || (letter == 'X' && count > 3) {
                         return Err(format!("Illegal pattern character '{letter}'"));
                     }
-                    pieces.push(Piece::Field(letter, count));
+                    items.push(PatternItem::Field(letter, count));
                 }
-                other => pieces.push(Piece::Literal(other)),
+                other => items.push(PatternItem::Literal(other)),
             }
         }
-        if quoted { Err("Unterminated quote".into()) } else { Ok(Self(pieces)) }
+        if quoted { Err("Unterminated quote".into()) } else { Ok(Self(items)) }
     }
 
-    /// Whether the piece is an `S` after a decimal mark. Java takes it for a count of milliseconds even there.
+    /// Whether the item is an `S` after a decimal mark. Java takes it for a count of milliseconds even there.
     pub(super) fn is_fraction(&self, index: usize) -> bool {
-        matches!(self.0[..=index], [.., Piece::Literal('.' | ','), Piece::Field('S', _)])
+        matches!(self.0[..=index], [.., PatternItem::Literal('.' | ','), PatternItem::Field('S', _)])
     }
 
-    /// Under `errors.strict`, the calendar is ISO's, a year with no era has a sign, and a fraction of a second is one.
+    /// Under `errors.strict` this differs from Java: the calendar is ISO's, a year with no era has a sign, and `S`
+    /// after a decimal mark is a fraction of a second.
     pub fn format(&self, Instant { ms, ns }: Instant, alterations: Alterations) -> String {
         let is_exact = alterations.is_strict();
         let calendar = if is_exact { Calendar::ISO } else { Calendar::JAVA };
-        let has_signed_years = || is_exact && !self.0.iter().any(|piece| matches!(piece, Piece::Field('G', _)));
-        let (days, time) = (ms.div_euclid(DAY_MS), ms.rem_euclid(DAY_MS));
-        let ((year, month, day), hour) = (calendar.date(days), time / 3_600_000);
+        let has_signed_years = || is_exact && !self.0.iter().any(|item| matches!(item, PatternItem::Field('G', _)));
+        let days = ms.div_euclid(DAY_MS);
+        let time = ms.rem_euclid(DAY_MS);
+        let (year, month, day) = calendar.date(days);
+        let hour = time / 3_600_000;
         // The week that holds 1 January is the first of the new year.
         let week_year = || calendar.date(week_start(days) + 6).0;
         let week_since = |first_day: i64| (days - week_start(first_day)) / 7 + 1;
         let mut out = String::with_capacity(32);
-        for (index, piece) in self.0.iter().enumerate() {
-            let (letter, count) = match *piece {
-                Piece::Field(letter, count) => (letter, count),
-                Piece::Literal(character) => {
+        for (index, item) in self.0.iter().enumerate() {
+            let (letter, count) = match *item {
+                PatternItem::Field(letter, count) => (letter, count),
+                PatternItem::Literal(character) => {
                     out.push(character);
                     continue;
                 }
@@ -127,16 +135,24 @@ impl DateFormat {
                     continue;
                 }
             };
-            if let (2, 0..100) = (count, number) {
-                out.extend([number / 10, number % 10].map(|digit| char::from(b'0' + digit as u8)));
-                continue;
-            }
-            out.extend((number < 0).then_some('-'));
-            let number = number.unsigned_abs();
-            let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
-            out.extend(std::iter::repeat_n('0', count.saturating_sub(digits)));
-            out.push_str(itoa::Buffer::new().format(number));
+            push_padded(number, count, &mut out);
         }
         out
     }
+}
+
+#[inline]
+fn push_padded(number: i64, width: usize, out: &mut String) {
+    // Most fields have two digits.
+    if width == 2 && (0..100).contains(&number) {
+        out.extend([number / 10, number % 10].map(|digit| char::from(b'0' + digit as u8)));
+        return;
+    }
+    if number < 0 {
+        out.push('-');
+    }
+    let number = number.unsigned_abs();
+    let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
+    out.extend(std::iter::repeat_n('0', width.saturating_sub(digits)));
+    out.push_str(itoa::Buffer::new().format(number));
 }

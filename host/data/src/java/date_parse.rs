@@ -2,9 +2,9 @@
 
 use ferrule_model::calendar::{self, Calendar, DAY_MS, MONTHS, WEEKDAYS, week_start};
 
-use super::date_format::{DateFormat, Instant, MILLISECOND_NS, Piece};
+use super::date_format::{DateFormat, Instant, MILLISECOND_NS, PatternItem};
 
-/// Names and their hours from UTC. Any other zone must be written as an offset.
+/// The zones that are known by name, with their hours from UTC. Any other must be written as an offset.
 const ZONES: [(&str, i64); 13] = [
     ("Coordinated Universal Time", 0),
     ("UTC", 0),
@@ -21,19 +21,29 @@ const ZONES: [(&str, i64); 13] = [
     ("PST", -8),
 ];
 
-fn is_numeric(piece: Option<&Piece>) -> bool {
-    matches!(piece, Some(Piece::Field(letter, count)) if "yYwWDdFuHkKhmsS".contains(*letter) || ("ML".contains(*letter) && *count < 3))
+fn is_numeric(item: Option<&PatternItem>) -> bool {
+    match item {
+        Some(PatternItem::Field('M' | 'L', count)) => *count < 3,
+        Some(PatternItem::Field(letter, _)) => "yYwWDdFuHkKhmsS".contains(*letter),
+        _ => false,
+    }
 }
 
-/// What a text gave for each letter of a pattern.
-struct Fields([Option<i64>; 128]);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Lenient,
+    Exact,
+}
 
-impl Fields {
+/// The number that a text gave for each letter of a pattern, indexed by the letter.
+struct ParsedFields([Option<i64>; 128]);
+
+impl ParsedFields {
     fn get(&self, letter: char) -> Option<i64> {
         self.0[letter as usize]
     }
 
-    /// Whether the moment has every field as the text gave it, so that none has rolled over or been passed over.
+    /// Whether the instant has every field as the text gave it, so that none has rolled over or been ignored.
     fn agree_with(&self, ms: i64) -> Option<bool> {
         let local = ms.checked_add(self.get('Z').unwrap_or(0) * 60_000)?;
         let days = local.div_euclid(DAY_MS);
@@ -69,43 +79,34 @@ impl Fields {
 }
 
 impl DateFormat {
-    /// Milliseconds since 1970. As in Java, fields out of range roll over, and text after the pattern is ignored.
+    /// Returns milliseconds since 1970. As in Java, fields out of range roll over, and trailing text is ignored.
     pub fn parse_leniently(&self, mut text: &str) -> Option<i64> {
-        let (fields, _) = self.scan(&mut text, false)?;
+        let (fields, _) = self.scan(&mut text, Mode::Lenient)?;
         resolve(&fields, Calendar::JAVA)
     }
 
-    /// `None` unless all of the text names a moment that exists in ISO's calendar.
+    /// Returns `None` unless the whole text names an instant that exists in ISO's calendar.
     pub fn parse_exactly(&self, mut text: &str) -> Option<Instant> {
-        let (fields, ns) = self.scan(&mut text, true)?;
+        let (fields, ns) = self.scan(&mut text, Mode::Exact)?;
         let ms = resolve(&fields, Calendar::ISO)?;
         (text.trim().is_empty() && fields.agree_with(ms)?).then_some(Instant { ms, ns })
     }
 
-    /// Also gives the nanoseconds within the millisecond.
-    fn scan(&self, rest: &mut &str, is_exact: bool) -> Option<(Fields, i64)> {
+    /// Takes the pattern's fields from the text. Returns them with the nanoseconds within the millisecond.
+    fn scan(&self, rest: &mut &str, mode: Mode) -> Option<(ParsedFields, i64)> {
+        let is_exact = mode == Mode::Exact;
         let mut text = *rest;
         let mut fields = [None; 128];
         let mut ns = 0;
-        for (index, piece) in self.0.iter().enumerate() {
-            let (letter, count) = match *piece {
-                Piece::Field(letter, count) => (letter, count),
-                Piece::Literal(character) => {
+        for (index, item) in self.0.iter().enumerate() {
+            let (letter, count) = match *item {
+                PatternItem::Field(letter, count) => (letter, count),
+                PatternItem::Literal(character) => {
                     text = text.strip_prefix(character)?;
                     continue;
                 }
             };
             text = text.trim_start_matches([' ', '\t']);
-            let named = |text: &mut &str, names: &[&str]| {
-                let short = names.iter().enumerate().map(|(at, name)| (at, name.get(..3).unwrap_or(name)));
-                names
-                    .iter()
-                    .copied()
-                    .enumerate()
-                    .chain(short)
-                    .find(|(_, name)| take(text, name))
-                    .map(|(at, _)| at as i64)
-            };
             let (letter, value) = match letter {
                 'S' if is_exact && self.is_fraction(index) => {
                     let before = text.len();
@@ -114,9 +115,10 @@ impl DateFormat {
                     ns = fraction % MILLISECOND_NS;
                     ('S', fraction / MILLISECOND_NS)
                 }
-                _ if is_numeric(Some(piece)) => {
+                _ if is_numeric(Some(item)) => {
                     // Only where another number follows at once does the width say where this one ends.
-                    let (before, width) = (text.len(), if is_numeric(self.0.get(index + 1)) { count } else { 10 });
+                    let before = text.len();
+                    let width = if is_numeric(self.0.get(index + 1)) { count } else { 10 };
                     let sign = if take(&mut text, "-") { -1 } else { 1 };
                     let number = sign * digits(&mut text, 1, width)?;
                     // Otherwise 01-02-03 would be a day of the year 1.
@@ -126,26 +128,28 @@ impl DateFormat {
                     let is_short_year = "yY".contains(letter) && count <= 2 && before - text.len() == 2 && sign > 0;
                     (if letter == 'L' { 'M' } else { letter }, if is_short_year { full_year(number) } else { number })
                 }
-                'M' | 'L' => ('M', named(&mut text, &MONTHS)? + 1),
-                'E' => ('u', named(&mut text, &WEEKDAYS)?),
-                'G' => ('G', named(&mut text, &["BC", "AD"])?),
-                'a' => ('a', named(&mut text, &["AM", "PM"])?),
-                'X' => ('Z', if take(&mut text, "Z") { 0 } else { offset(&mut text, count > 1, count == 3)? }),
+                'M' | 'L' => ('M', take_name(&mut text, &MONTHS)? + 1),
+                'E' => ('u', take_name(&mut text, &WEEKDAYS)?),
+                'G' => ('G', take_name(&mut text, &["BC", "AD"])?),
+                'a' => ('a', take_name(&mut text, &["AM", "PM"])?),
+                'X' => ('Z', if take(&mut text, "Z") { 0 } else { offset(&mut text, count)? }),
                 _ => ('Z', zone(&mut text)?),
             };
             fields[letter as usize] = Some(value);
         }
         *rest = text;
-        Some((Fields(fields), ns))
+        Some((ParsedFields(fields), ns))
     }
 }
 
-fn resolve(fields: &Fields, calendar: Calendar) -> Option<i64> {
+/// Returns the milliseconds since 1970 that the fields name.
+fn resolve(fields: &ParsedFields, calendar: Calendar) -> Option<i64> {
     let field = |letter| fields.get(letter);
     let or = |letter, default| field(letter).unwrap_or(default);
     let year = field('y').or(field('Y')).unwrap_or(1970);
     let year = if field('G') == Some(0) { 1 - year } else { year };
-    let (first_of_month, weekday) = (calendar.days(year, or('M', 1), 1), or('u', 0) % 7);
+    let first_of_month = calendar.days(year, or('M', 1), 1);
+    let weekday = or('u', 0) % 7;
     let days = if field('Y').is_some() || (field('w').is_some() && field('d').is_none()) {
         week_start(calendar.days(year, 1, 1)) + (or('w', 1) - 1) * 7 + weekday
     } else if let Some(day) = field('d') {
@@ -166,16 +170,28 @@ fn resolve(fields: &Fields, calendar: Calendar) -> Option<i64> {
     days.checked_mul(DAY_MS)?.checked_add(time)
 }
 
-/// Within 80 years before now and 20 after.
+/// As in Java, a year of two digits lies within 80 years before now and 20 after.
 fn full_year(two_digits: i64) -> i64 {
     let today = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64 / 86_400;
     let earliest = Calendar::ISO.date(today).0 - 80;
     earliest + (two_digits - earliest).rem_euclid(100)
 }
 
+/// Takes the word if it comes next, in any letter case.
 fn take(text: &mut &str, word: &str) -> bool {
-    let rest = text.split_at_checked(word.len()).filter(|(start, _)| start.eq_ignore_ascii_case(word));
-    rest.map(|(_, rest)| *text = rest).is_some()
+    let Some((start, rest)) = text.split_at_checked(word.len()) else { return false };
+    let is_next = start.eq_ignore_ascii_case(word);
+    if is_next {
+        *text = rest;
+    }
+    is_next
+}
+
+/// Takes one of the names, in full or as its first three letters, and returns its index.
+fn take_name(text: &mut &str, names: &[&str]) -> Option<i64> {
+    let full = names.iter().position(|name| take(text, name));
+    let index = full.or_else(|| names.iter().position(|name| take(text, name.get(..3).unwrap_or(name))))?;
+    Some(index as i64)
 }
 
 fn digits(text: &mut &str, least: usize, most: usize) -> Option<i64> {
@@ -184,18 +200,28 @@ fn digits(text: &mut &str, least: usize, most: usize) -> Option<i64> {
     number.parse().ok().filter(|_| number.len() >= least)
 }
 
-/// In minutes.
-fn offset(text: &mut &str, with_minutes: bool, with_colon: bool) -> Option<i64> {
-    let sign = if take(text, "-") { -1 } else { take(text, "+").then_some(1)? };
-    let hours = digits(text, 1, 2).filter(|hours| *hours < 24 && (!with_colon || take(text, ":")))?;
-    let minutes = if with_minutes { digits(text, 2, 2).filter(|minutes| *minutes < 60)? } else { 0 };
+/// Takes an offset from UTC, and returns it in minutes. `letters` counts the `X` of its pattern: 1 is for `+01`, 2 for
+/// `+0100` and 3 for `+01:00`.
+fn offset(text: &mut &str, letters: usize) -> Option<i64> {
+    let sign = if take(text, "-") {
+        -1
+    } else if take(text, "+") {
+        1
+    } else {
+        return None;
+    };
+    let hours = digits(text, 1, 2).filter(|hours| *hours < 24)?;
+    if letters == 3 && !take(text, ":") {
+        return None;
+    }
+    let minutes = if letters > 1 { digits(text, 2, 2).filter(|minutes| *minutes < 60)? } else { 0 };
     Some(sign * (hours * 60 + minutes))
 }
 
 fn zone(text: &mut &str) -> Option<i64> {
     match ZONES.iter().find(|(name, _)| take(text, name)) {
-        Some(("GMT", _)) if text.starts_with(['+', '-']) => offset(text, true, true),
+        Some(("GMT", _)) if text.starts_with(['+', '-']) => offset(text, 3),
         Some((_, hours)) => Some(hours * 60),
-        None => offset(text, true, false),
+        None => offset(text, 2),
     }
 }

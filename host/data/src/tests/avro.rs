@@ -8,20 +8,14 @@ fn avro(options: &str) -> Converters {
     converters("Avro", &format!("schema.registry.url=http://127.0.0.1:1;{options}"), true)
 }
 
-/// The registry answers every question with a record of these fields, under the id 1.
+/// The registry answers every request with a record of these fields, under the id 1.
 fn convert(avro: &mut Converters, direction: Direction, batch: &Batch, fields: &Json) -> Result<Batch, String> {
     let schema = json!({ "type": "record", "name": "Row", "fields": fields }).to_string();
-    loop {
-        let mapped = avro.convert(direction, batch);
-        let questions = avro.value.questions();
-        if questions.is_empty() {
-            avro.value.forget_answers();
-            return outcome(mapped);
-        }
-        for question in questions {
-            avro.value.answer(question, Ok(json!({ "id": 1, "version": 1, "schema": schema })));
-        }
+    let mut mapped = StageOutput::default();
+    while let Some((part, request)) = avro.convert_until_request(direction, batch, &mut mapped) {
+        avro.respond(part, request, Ok(json!({ "id": 1, "version": 1, "schema": schema })));
     }
+    outcome(mapped)
 }
 
 /// The bytes after the schema's id.
@@ -72,10 +66,38 @@ fn bytes_that_their_schema_does_not_explain_are_a_bad_record() {
         (json!("int"), &[2, 2], "bytes follow"),
     ];
     for (ty, body, words) in cases {
-        let batch = thrice([&[0, 0, 0, 0, 1], body].concat());
+        let batch = three_records([&[0, 0, 0, 0, 1], body].concat());
         assert_refused(
             convert(&mut avro(""), Direction::FromTopic, &batch, &json!([{ "name": "f", "type": ty }])),
             words,
         );
     }
+}
+
+#[test]
+fn a_batch_goes_on_from_the_record_that_needed_the_registry() {
+    let mut batch = Batch::default();
+    for message in [&[0, 0, 0, 0, 1, 2][..], b"not Avro", &[0, 0, 0, 0, 2, 4], &[0, 0, 0, 0, 1, 6]] {
+        let key = batch.add_datum(Datum::bytes(b"1 altered"));
+        let value = batch.add_datum(Datum::bytes(message));
+        batch.push("t", key, value);
+    }
+    let mut avro = converters("Avro", "schema.registry.url=http://127.0.0.1:1", false);
+    let mut mapped = StageOutput::default();
+    let mut done_at_each_request = Vec::new();
+    while let Some((part, request)) = avro.convert_until_request(Direction::FromTopic, &batch, &mut mapped) {
+        done_at_each_request.push((mapped.inputs.len(), mapped.failures.len(), mapped.altered));
+        avro.respond(part, request, Ok(json!({ "version": 1, "schema": r#""long""# })));
+    }
+    // The first schema is fetched and then its version. The second has the same text, so its version is known.
+    assert_eq!(done_at_each_request, [(0, 0, 0), (0, 0, 0), (1, 1, 2)]);
+    assert_eq!((&mapped.inputs[..], mapped.failures[0].input, mapped.altered), (&[0, 2, 3][..], 1, 4));
+    let values = Vec::from_iter(mapped.batch.iter().map(|record| record.value().to_value().unwrap()));
+    assert_eq!(values, [1i64.into(), 2i64.into(), 3i64.into()]);
+}
+
+#[test]
+fn with_no_registry_a_record_that_needs_it_fails() {
+    let converted = avro("").convert(Direction::FromTopic, &three_records([0, 0, 0, 0, 1, 2]));
+    assert_refused(outcome(converted), "not available");
 }

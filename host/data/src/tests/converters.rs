@@ -63,7 +63,10 @@ fn json_from_which_something_would_be_dropped_is_a_bad_record() {
     for (message, words) in cases {
         assert_refused(read_json(&message, "", true), words);
         let options = format!("schemas.enable={}", message.starts_with(r#"{"schema""#));
-        assert_eq!(converters("Json", &options, false).convert(Direction::FromTopic, &thrice(&message)).altered, 3);
+        assert_eq!(
+            converters("Json", &options, false).convert(Direction::FromTopic, &three_records(&message)).altered,
+            3
+        );
     }
 }
 
@@ -85,7 +88,7 @@ fn numbers_pass_through_json_exactly() {
 #[test]
 fn text_outside_its_character_set_is_a_bad_record() {
     let read = |options, strict| {
-        outcome(converters("String", options, strict).convert(Direction::FromTopic, &thrice(b"caf\xe9")))
+        outcome(converters("String", options, strict).convert(Direction::FromTopic, &three_records(b"caf\xe9")))
     };
     assert_refused(read("", true), "converter.encoding");
     assert_eq!(same_value(&read("", false).unwrap()), "caf\u{fffd}");

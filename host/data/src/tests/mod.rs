@@ -7,8 +7,8 @@ mod transforms;
 use ferrule_model::config::Settings;
 use ferrule_model::{Batch, Datum};
 
-use crate::Mapped;
-use crate::converters::{CLASSES, Converters, Direction, Part};
+use crate::StageOutput;
+use crate::converters::{CLASSES, Converters, Direction, RecordPart};
 
 /// From pairs such as `a=1;b=2`.
 fn settings(pairs: &str) -> Settings {
@@ -22,14 +22,14 @@ fn converters(class: &str, options: &str, strict: bool) -> Converters {
         class.configure(part, settings(options), strict).unwrap()
     };
     Converters {
-        key: configure("Json", Part::Key, "schemas.enable=false"),
-        value: configure(class, Part::Value, options),
-        header: configure("SimpleHeader", Part::Header, ""),
+        key: configure("Json", RecordPart::Key, "schemas.enable=false"),
+        value: configure(class, RecordPart::Value, options),
+        header: configure("SimpleHeader", RecordPart::Header, ""),
     }
 }
 
-/// The same message three times, so that templates and recipes are both learnt and used.
-fn thrice(message: impl AsRef<[u8]>) -> Batch {
+/// The same message three times, so that the fast paths are both built and used.
+fn three_records(message: impl AsRef<[u8]>) -> Batch {
     let mut batch = Batch::default();
     for _ in 0..3 {
         let value = batch.add_datum(Datum::bytes(message.as_ref()));
@@ -39,7 +39,7 @@ fn thrice(message: impl AsRef<[u8]>) -> Batch {
 }
 
 /// The error that all three records have, or else their batch.
-fn outcome(mapped: Mapped) -> Result<Batch, String> {
+fn outcome(mapped: StageOutput) -> Result<Batch, String> {
     let Some(first) = mapped.failures.first() else { return Ok(mapped.batch) };
     assert_eq!(Vec::from_iter(mapped.failures.iter().map(|failure| &failure.message)), [&first.message; 3]);
     Err(first.message.clone())
@@ -52,7 +52,7 @@ fn row(schema: &str, value: &str) -> String {
 
 fn read_json(message: &str, options: &str, strict: bool) -> Result<Batch, String> {
     let options = format!("schemas.enable={};{options}", message.starts_with(r#"{"schema""#));
-    outcome(converters("Json", &options, strict).convert(Direction::FromTopic, &thrice(message)))
+    outcome(converters("Json", &options, strict).convert(Direction::FromTopic, &three_records(message)))
 }
 
 /// The value that all three records have.

@@ -1,11 +1,11 @@
 use super::*;
-use crate::transforms::{Series, TRANSFORMS};
+use crate::transforms::{StandardTransforms, TRANSFORMS};
 
 fn apply(class: &str, options: &str, message: &str, strict: bool) -> Result<Batch, String> {
     let class = TRANSFORMS.iter().find(|known| known.name.trim_end_matches("$Value").ends_with(&format!(".{class}")));
-    let mut series = Series::default();
-    series.push(class.unwrap().configure(settings(options), None).unwrap());
-    outcome(series.apply(&read_json(message, "", true)?, strict, |_| None))
+    let mut chain = StandardTransforms::default();
+    chain.push(class.unwrap().configure(settings(options), None).unwrap());
+    outcome(chain.apply(&read_json(message, "", true)?, strict, |_| None))
 }
 
 fn transformed(class: &str, options: &str, message: &str) -> Result<String, String> {

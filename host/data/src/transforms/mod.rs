@@ -1,76 +1,51 @@
 //! Kafka's standard transforms and predicates.
 
-mod fields;
+mod cast;
+mod chain;
+mod change;
+mod edit;
 mod flatten;
-mod hidden;
-mod recipe;
-pub(crate) mod record;
+mod map_rewrite;
+mod mask;
+mod near_miss;
+mod path;
+mod record;
 mod relocate;
 mod reshape;
-mod retype;
 mod route;
-mod series;
-pub(crate) mod values;
+mod structs;
+mod timestamp;
+mod transform;
 
 use std::sync::LazyLock;
 
-use ferrule_model::batch::Record;
-use ferrule_model::config::{Config, Key, Settings};
-use ferrule_model::{Alterations, DataError, Error};
+use ferrule_model::config::{Config, Key};
 
-use self::record::{OpenRecord, Side};
-pub use self::series::Series;
+pub use self::chain::StandardTransforms;
+use self::record::Side;
+use self::transform::BuildResult;
+pub use self::transform::{Condition, ConfiguredTransform, PredicateClass, TransformClass};
 
 const PACKAGE: &str = "org.apache.kafka.connect.transforms";
 
-trait Transform: Send {
-    /// False drops the record.
-    fn apply(&mut self, record: &mut OpenRecord<'_>) -> Result<bool, DataError>;
-
-    /// It changes only the value, and a map there only by its names and through a `Change`.
-    fn fits_recipe(&self) -> bool {
-        false
-    }
-}
-
-impl<F: FnMut(&mut OpenRecord<'_>) -> Result<(), DataError> + Send> Transform for F {
-    fn apply(&mut self, record: &mut OpenRecord<'_>) -> Result<bool, DataError> {
-        self(record).map(|()| true)
-    }
-}
-
-type Built = Result<Box<dyn Transform>, Error>;
-type Test = Box<dyn Fn(&OpenRecord<'_>) -> Result<bool, DataError> + Send + Sync>;
-
-fn per_record(change: impl FnMut(&mut OpenRecord<'_>) -> Result<(), DataError> + Send + 'static) -> Built {
-    Ok(Box::new(change))
-}
-
-pub struct TransformClass {
-    pub name: String,
-    pub keys: fn() -> Vec<Key>,
-    side: Side,
-    build: fn(&Config, Side) -> Built,
-}
-
-/// In the order of their names.
+/// Every standard transform, in the order of the class names.
 pub static TRANSFORMS: LazyLock<Vec<TransformClass>> = LazyLock::new(|| {
-    type Entry = (&'static str, fn() -> Vec<Key>, fn(&Config, Side) -> Built);
+    type Entry = (&'static str, fn() -> Vec<Key>, fn(&Config, Side) -> BuildResult);
     let for_key_or_value: [Entry; 10] = [
-        ("Cast", retype::cast::keys, retype::cast::build),
+        ("Cast", cast::keys, cast::build),
         ("ExtractField", relocate::extract_keys, relocate::build_extract),
-        ("Flatten", flatten::flatten_keys, flatten::build_flatten),
+        ("Flatten", flatten::keys, flatten::build),
         ("HeaderFrom", relocate::header_from_keys, relocate::build_header_from),
         ("HoistField", relocate::hoist_keys, relocate::build_hoist),
         ("InsertField", reshape::insert_keys, reshape::build_insert),
-        ("MaskField", retype::mask::keys, retype::mask::build),
+        ("MaskField", mask::keys, mask::build),
         ("ReplaceField", reshape::replace_keys, reshape::build_replace),
         ("SetSchemaMetadata", reshape::metadata_keys, reshape::build_metadata),
-        ("TimestampConverter", retype::timestamp::keys, retype::timestamp::build),
+        ("TimestampConverter", timestamp::keys, timestamp::build),
     ];
     let for_records: [Entry; 6] = [
         ("DropHeaders", relocate::drop_headers_keys, relocate::build_drop_headers),
-        ("Filter", Vec::new, |_, _| Ok(Box::new(route::Filter))),
+        ("Filter", Vec::new, route::build_filter),
         ("InsertHeader", relocate::insert_header_keys, relocate::build_insert_header),
         ("RegexRouter", route::regex_keys, route::build_regex),
         ("TimestampRouter", route::timestamp_keys, route::build_timestamp),
@@ -90,12 +65,6 @@ pub static TRANSFORMS: LazyLock<Vec<TransformClass>> = LazyLock::new(|| {
     classes
 });
 
-pub struct PredicateClass {
-    pub name: String,
-    pub keys: fn() -> Vec<Key>,
-    build: fn(&Config) -> Result<Test, Error>,
-}
-
 pub static PREDICATES: LazyLock<[PredicateClass; 3]> = LazyLock::new(|| {
     let class = |name: &str, keys, build| PredicateClass { name: format!("{PACKAGE}.predicates.{name}"), keys, build };
     [
@@ -104,39 +73,3 @@ pub static PREDICATES: LazyLock<[PredicateClass; 3]> = LazyLock::new(|| {
         class("TopicNameMatches", route::topic_matches_keys, route::build_topic_matches),
     ]
 });
-
-/// Says which records a transform applies to.
-pub struct Condition {
-    test: Test,
-    negate: bool,
-}
-
-impl PredicateClass {
-    pub fn configure(&self, settings: Settings, negate: bool) -> Result<Condition, Error> {
-        Ok(Condition { test: (self.build)(&Config::new(&(self.keys)(), settings)?)?, negate })
-    }
-}
-
-impl Condition {
-    fn holds_for(&self, record: &OpenRecord<'_>) -> Result<bool, DataError> {
-        Ok((self.test)(record)? != self.negate)
-    }
-
-    pub fn holds(&self, record: Record<'_>) -> Result<bool, DataError> {
-        self.holds_for(&OpenRecord::new(record, None, Alterations::REFUSED))
-    }
-}
-
-/// One configured transform.
-pub struct Link {
-    class: &'static str,
-    transform: Box<dyn Transform>,
-    condition: Option<Condition>,
-}
-
-impl TransformClass {
-    pub fn configure(&'static self, settings: Settings, condition: Option<Condition>) -> Result<Link, Error> {
-        let transform = (self.build)(&Config::new(&(self.keys)(), settings)?, self.side)?;
-        Ok(Link { class: &self.name, transform, condition })
-    }
-}

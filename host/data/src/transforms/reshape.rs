@@ -5,25 +5,27 @@ use std::collections::BTreeMap;
 use ferrule_model::config::{Config, Importance, Key, KeyType};
 use ferrule_model::{Alterations, DataError, Error, Field, Logical, Schema, Type, Value};
 
-use super::fields::{self, Edit, Editor, OnNull, Path, SchemaCache, by_container, optional_if};
-use super::record::{Facts, Member, Members, OpenRecord, Side};
-use super::values::or_default;
-use super::{Built, hidden, per_record};
-use crate::NULL_DEFAULTS;
-use crate::java::copy_capacity;
+use super::edit::{Edit, Editor, OnNull, by_container};
+use super::near_miss;
+use super::path::{FieldPath, defaults_key, syntax_key};
+use super::record::{Member, Members, RecordContext, Side};
+use super::structs::{self, DerivedSchemas, optional_if};
+use super::transform::{BuildResult, per_record};
+use crate::java::hash_map::copy_capacity;
+use crate::values::REPLACE_NULL_KEY;
 
 pub fn replace_keys() -> Vec<Key> {
     vec![
         Key::new("exclude", KeyType::List, "Fields to drop. This wins over 'include'.").default(""),
         Key::new("include", KeyType::List, "If set, only these fields are kept.").default(""),
-        Key::new("renames", KeyType::List, "Pairs of old:new.").default(""),
-        fields::defaults_key(),
-        fields::syntax_key(),
+        Key::new("renames", KeyType::List, "Fields to rename, as pairs of old:new.").default(""),
+        defaults_key(),
+        syntax_key(),
     ]
 }
 
 #[derive(Default)]
-pub struct Replace {
+pub struct ReplaceFields {
     exclude: Vec<String>,
     include: Vec<String>,
     renames: Vec<(String, String)>,
@@ -31,15 +33,16 @@ pub struct Replace {
     from_copy: bool,
 }
 
-pub fn build_replace(config: &Config, side: Side) -> Built {
+pub fn build_replace(config: &Config, side: Side) -> BuildResult {
     if let Some(old) = ["whitelist", "blacklist"].into_iter().find(|key| config.text(key).is_some()) {
         return Err(Error::bad_config(format!("'{old}' has no effect since Kafka 4.0. Use 'include' or 'exclude'")));
     }
-    let mut edits = BTreeMap::from([(Vec::new(), Replace::default())]);
-    for Path { parents, name } in Path::list("exclude", config)? {
+    let mut edits = BTreeMap::from([(Vec::new(), ReplaceFields::default())]);
+    for FieldPath { parents, name } in FieldPath::list("exclude", config)? {
         edits.entry(parents).or_default().exclude.push(name);
     }
-    for Path { mut parents, mut name } in Path::list("include", config)? {
+    // Including a nested field includes each container on the way to it.
+    for FieldPath { mut parents, mut name } in FieldPath::list("include", config)? {
         loop {
             edits.entry(parents.clone()).or_default().include.push(name);
             let Some(parent) = parents.pop() else { break };
@@ -47,27 +50,29 @@ pub fn build_replace(config: &Config, side: Side) -> Built {
         }
     }
     for pair in config.list("renames") {
-        let (old, new) = (pair.split_once(':').filter(|(_, new)| !new.is_empty() && !new.contains(':')))
-            .ok_or_else(|| Error::bad_config(format!("Invalid rename mapping: {pair}")))?;
-        let Path { parents, name } = Path::new(old, config)?;
+        let Some((old, new)) = pair.split_once(':').filter(|(_, new)| !new.is_empty() && !new.contains(':')) else {
+            return Err(Error::bad_config(format!("Invalid rename mapping: {pair}")));
+        };
+        let FieldPath { parents, name } = FieldPath::new(old, config)?;
         edits.entry(parents).or_default().renames.push((name, new.into()));
     }
     Ok(Box::new(Editor::new(side, OnNull::Pass, config, edits)?))
 }
 
-pub fn remover(paths: &[Path], config: &Config, side: Side) -> Result<Editor<Replace>, Error> {
-    let remove = |names: Vec<(String, ())>| Replace {
+/// Returns the transform with which `HeaderFrom` removes the fields that it has moved.
+pub fn remover(paths: &[FieldPath], config: &Config, side: Side) -> Result<Editor<ReplaceFields>, Error> {
+    let remove = |names: Vec<(String, ())>| ReplaceFields {
         exclude: names.into_iter().map(|(name, ())| name).collect(),
         from_copy: true,
-        ..Replace::default()
+        ..ReplaceFields::default()
     };
     Editor::new(side, OnNull::Refuse, config, by_container(paths.iter().map(|path| (path.clone(), ())), remove))
 }
 
-impl Replace {
+impl ReplaceFields {
     fn keeps(&self, name: &str) -> bool {
-        let names = |list: &[String]| list.iter().any(|listed| listed == name);
-        !names(&self.exclude) && (self.include.is_empty() || names(&self.include))
+        let is_in = |list: &[String]| list.iter().any(|listed| listed == name);
+        !is_in(&self.exclude) && (self.include.is_empty() || is_in(&self.include))
     }
 
     fn new_name(&self, name: &str) -> Option<&String> {
@@ -75,40 +80,40 @@ impl Replace {
     }
 }
 
-impl Edit for Replace {
-    const GOES_BY_NAMES: bool = true;
+impl Edit for ReplaceFields {
+    const SUPPORTS_MAP_REWRITE: bool = true;
 
-    fn schema(&self, old: &Schema, alterations: Alterations) -> Result<Schema, DataError> {
+    fn edit_schema(&self, old: &Schema, alterations: Alterations) -> Result<Schema, DataError> {
         for name in &self.exclude {
-            hidden::check_schema(name, old, alterations)?;
+            near_miss::check_schema(name, old, alterations)?;
         }
         let kept = old.fields().iter().filter(|field| self.keeps(field.name()));
         let renamed = |field: &Field| {
             self.new_name(field.name()).map_or(field.clone(), |new| Field::new(new, field.schema().clone()))
         };
-        fields::structure(old, kept.map(renamed).collect())
+        structs::with_fields(old, kept.map(renamed).collect())
     }
 
-    fn structure(&self, old: &Schema, values: &mut Vec<Value>, _: &mut Facts<'_>) -> Result<(), DataError> {
+    fn edit_struct(&self, old: &Schema, values: &mut Vec<Value>, _: &mut RecordContext<'_>) -> Result<(), DataError> {
         let mut fields = old.fields().iter();
         values.retain(|_| fields.next().is_some_and(|field| self.keeps(field.name())));
         Ok(())
     }
 
-    fn map(&self, members: &mut Members<'_>, facts: &mut Facts<'_>) -> Result<(), DataError> {
+    fn edit_map(&self, members: &mut Members<'_>, context: &mut RecordContext<'_>) -> Result<(), DataError> {
         for name in &self.exclude {
-            hidden::check_map(name, members, facts.alterations)?;
+            near_miss::check_map(name, members, context.alterations)?;
         }
         members.0.retain(|member| self.keeps(&member.name));
         if self.renames.is_empty() {
             return Ok(());
         }
-        let room = Vec::with_capacity(members.0.capacity());
-        for member in std::mem::replace(&mut members.0, room) {
+        let empty = Vec::with_capacity(members.0.capacity());
+        for member in std::mem::replace(&mut members.0, empty) {
             match self.new_name(&member.name) {
-                Some(new) => members.put(Member::new(new.clone().into(), member.value), &mut facts.alterations)?,
+                Some(new) => members.put(Member::new(new.clone().into(), member.value), &mut context.alterations)?,
                 None if self.renames.iter().any(|(_, new)| *new == member.name) => {
-                    members.put(member, &mut facts.alterations)?
+                    members.put(member, &mut context.alterations)?
                 }
                 None => members.0.push(member),
             }
@@ -116,39 +121,56 @@ impl Edit for Replace {
         Ok(())
     }
 
-    fn capacity(&self, len: usize) -> usize {
+    fn map_capacity(&self, len: usize) -> usize {
         if self.from_copy { copy_capacity(len) } else { len }
     }
 }
 
-const INSERTED: [&str; 5] = ["topic", "partition", "offset", "timestamp", "static"];
+/// What `InsertField` can insert.
+enum Inserted {
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    Static(String),
+}
 
 pub fn insert_keys() -> Vec<Key> {
-    let about = |what| format!("The field for the {what} value. A trailing ! makes it required, and ? optional.");
-    let mut keys = Vec::from(INSERTED.map(|what| Key::new(&format!("{what}.field"), KeyType::String, &about(what))));
+    let key = |what: &str| {
+        let about = format!("The field for the {what} value. A trailing ! makes it required, and ? optional.");
+        Key::new(&format!("{what}.field"), KeyType::String, &about)
+    };
+    let mut keys = Vec::from(["topic", "partition", "offset", "timestamp", "static"].map(key));
     keys.extend([
         Key::new("static.value", KeyType::String, "The text for static.field."),
-        fields::defaults_key(),
-        fields::syntax_key(),
+        defaults_key(),
+        syntax_key(),
     ]);
     keys
 }
 
 struct Insertion {
-    what: &'static str,
+    what: Inserted,
     required: bool,
-    text: String,
 }
 
-struct Insert(Vec<(String, Insertion)>);
+struct InsertFields(Vec<(String, Insertion)>);
 
-pub fn build_insert(config: &Config, side: Side) -> Built {
+pub fn build_insert(config: &Config, side: Side) -> BuildResult {
+    let mut wanted = vec![
+        ("topic.field", Inserted::Topic),
+        ("partition.field", Inserted::Partition),
+        ("offset.field", Inserted::Offset),
+        ("timestamp.field", Inserted::Timestamp),
+    ];
+    if config.text("static.field").is_some() {
+        wanted.push(("static.field", Inserted::Static(config.get("static.value")?)));
+    }
     let mut insertions = Vec::new();
-    for what in INSERTED {
-        if let Some(field) = config.text(&format!("{what}.field")) {
-            let text = if what == "static" { config.get("static.value")? } else { String::new() };
-            let path = Path::new(field.strip_suffix(['!', '?']).unwrap_or(field), config)?;
-            insertions.push((path, Insertion { what, required: field.ends_with('!'), text }));
+    for (key, what) in wanted {
+        if let Some(field) = config.text(key) {
+            let path = FieldPath::new(field.strip_suffix(['!', '?']).unwrap_or(field), config)?;
+            insertions.push((path, Insertion { what, required: field.ends_with('!') }));
         }
     }
     if config.text("static.value").is_some() && config.text("static.field").is_none() {
@@ -157,48 +179,64 @@ pub fn build_insert(config: &Config, side: Side) -> Built {
     if insertions.is_empty() {
         return Err(Error::bad_config("No field insertion configured"));
     }
-    Ok(Box::new(Editor::new(side, OnNull::Pass, config, by_container(insertions, Insert))?))
+    Ok(Box::new(Editor::new(side, OnNull::Pass, config, by_container(insertions, InsertFields))?))
 }
 
-impl Insertion {
-    fn value(&self, facts: &Facts<'_>, has_schema: bool) -> Result<Value, DataError> {
-        Ok(match self.what {
-            "topic" => (*facts.topic).into(),
-            "partition" => facts.partition.into(),
-            "offset" => facts.offset.ok_or_else(|| DataError::new("only a sink's records have an offset"))?.into(),
-            "timestamp" if has_schema => facts.timestamp.map(Value::Timestamp).into(),
-            "timestamp" => facts.timestamp.into(),
-            _ => self.text.as_str().into(),
+impl Inserted {
+    fn schema(&self) -> Schema {
+        match self {
+            Self::Topic | Self::Static(_) => Schema::new(Type::String),
+            Self::Partition => Schema::new(Type::Int32),
+            Self::Offset => Schema::new(Type::Int64),
+            Self::Timestamp => Schema::of(Logical::Timestamp),
+        }
+    }
+
+    fn value(&self, context: &RecordContext<'_>) -> Result<Value, DataError> {
+        Ok(match self {
+            Self::Topic => (*context.topic).into(),
+            Self::Partition => context.partition.into(),
+            Self::Offset => {
+                context.offset.ok_or_else(|| DataError::new("only a sink's records have an offset"))?.into()
+            }
+            Self::Timestamp => context.timestamp.map(Value::Timestamp).into(),
+            Self::Static(text) => text.as_str().into(),
         })
     }
 }
 
-impl Edit for Insert {
-    const GOES_BY_NAMES: bool = false;
+impl Edit for InsertFields {
+    const SUPPORTS_MAP_REWRITE: bool = false;
 
-    fn schema(&self, old: &Schema, _: Alterations) -> Result<Schema, DataError> {
-        let added = self.0.iter().map(|(name, insertion)| {
-            let schema = match insertion.what {
-                "partition" => Schema::new(Type::Int32),
-                "offset" => Schema::new(Type::Int64),
-                "timestamp" => Schema::of(Logical::Timestamp),
-                _ => Schema::new(Type::String),
-            };
-            Field::new(name, optional_if(!insertion.required, schema))
-        });
-        fields::structure(old, old.fields().iter().cloned().chain(added).collect())
+    fn edit_schema(&self, old: &Schema, _: Alterations) -> Result<Schema, DataError> {
+        let field = |(name, Insertion { what, required }): &(String, Insertion)| {
+            Field::new(name, optional_if(!required, what.schema()))
+        };
+        let added = self.0.iter().map(field);
+        structs::with_fields(old, old.fields().iter().cloned().chain(added).collect())
     }
 
-    fn structure(&self, _: &Schema, values: &mut Vec<Value>, facts: &mut Facts<'_>) -> Result<(), DataError> {
-        self.0.iter().try_for_each(|(_, insertion)| insertion.value(facts, true).map(|value| values.push(value)))
+    fn edit_struct(
+        &self,
+        _: &Schema,
+        values: &mut Vec<Value>,
+        context: &mut RecordContext<'_>,
+    ) -> Result<(), DataError> {
+        for (_, insertion) in &self.0 {
+            values.push(insertion.what.value(context)?);
+        }
+        Ok(())
     }
 
-    fn map(&self, members: &mut Members<'_>, facts: &mut Facts<'_>) -> Result<(), DataError> {
+    fn edit_map(&self, members: &mut Members<'_>, context: &mut RecordContext<'_>) -> Result<(), DataError> {
         for (name, insertion) in &self.0 {
-            match insertion.value(facts, false)? {
-                Value::Null => {}
-                value => members.put(Member::new(name.clone().into(), value.into()), &mut facts.alterations)?,
-            }
+            let value = match insertion.what.value(context)? {
+                Value::Null => continue,
+                // With no schema, Connect inserts a timestamp as a plain number.
+                Value::Timestamp(ms) => Value::Int64(ms),
+                value => value,
+            };
+            members.put(Member::new(name.clone().into(), value.into()), &mut context.alterations)?;
         }
         Ok(())
     }
@@ -208,34 +246,41 @@ pub fn metadata_keys() -> Vec<Key> {
     vec![
         Key::new("schema.name", KeyType::String, "The schema's new name.").importance(Importance::High),
         Key::new("schema.version", KeyType::Int, "The schema's new version.").importance(Importance::High),
-        fields::defaults_key(),
+        defaults_key(),
     ]
 }
 
-pub fn build_metadata(config: &Config, side: Side) -> Built {
-    let (name, version): (Option<String>, Option<i32>) =
-        (config.optional("schema.name")?, config.optional("schema.version")?);
+pub fn build_metadata(config: &Config, side: Side) -> BuildResult {
+    let name: Option<String> = config.optional("schema.name")?;
+    let version: Option<i32> = config.optional("schema.version")?;
     if name.is_none() && version.is_none() {
         return Err(Error::bad_config("Neither schema name nor version configured"));
     }
-    let (with_defaults, mut cache) = (config.get::<bool>(NULL_DEFAULTS)?, SchemaCache::default());
-    per_record(move |record: &mut OpenRecord<'_>| {
-        let typed = record.parts[side as usize].tree()?;
-        let Some(old) = typed.schema.clone() else {
-            return (typed.value == Value::Null)
-                .then_some(())
-                .ok_or_else(|| DataError::new("the transform needs a schema"));
+    let with_defaults = config.get::<bool>(REPLACE_NULL_KEY)?;
+    let mut schemas = DerivedSchemas::default();
+    per_record(move |record| {
+        let unpacked = record.contents[side].unpacked()?;
+        let Some(old) = unpacked.schema.clone() else {
+            if unpacked.value == Value::Null {
+                return Ok(());
+            }
+            return Err(DataError::new("the transform needs a schema"));
         };
         if !matches!(old.ty(), Type::Struct(_)) {
             return Err(DataError::new("the transform needs the schema of a struct"));
         }
-        if let (Value::Struct(values), true) = (&mut typed.value, with_defaults) {
-            *values =
-                values.drain(..).zip(old.fields()).map(|(value, field)| or_default(value, field.schema())).collect();
+        if with_defaults && let Value::Struct(values) = &mut unpacked.value {
+            structs::fill_defaults(&old, values);
         }
-        typed.schema = Some(cache.get(&old, || {
-            let named = name.iter().fold((*old).clone(), Schema::named);
-            Ok(version.into_iter().fold(named, Schema::with_version).into())
+        unpacked.schema = Some(schemas.get(&old, || {
+            let mut new = (*old).clone();
+            if let Some(name) = &name {
+                new = new.named(name);
+            }
+            if let Some(version) = version {
+                new = new.with_version(version);
+            }
+            Ok(new.into())
         })?);
         Ok(())
     })

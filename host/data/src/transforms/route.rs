@@ -2,15 +2,13 @@
 
 use fancy_regex::Regex;
 use ferrule_model::config::{Config, Importance, Key, KeyType};
-use ferrule_model::{DataError, Error};
+use ferrule_model::{DataError, Error, Replacement};
 
-use ferrule_model::Replacement;
-
-use super::record::{OpenRecord, Side};
-use super::{Built, Test, Transform, per_record};
+use super::record::Side;
+use super::transform::{BuildResult, Predicate, per_record};
 use crate::java::date_format::DateFormat;
 
-/// The regex as it is, and as one that matches only a whole name.
+/// Returns the regex as it was written, and a form of it that matches only a whole name.
 fn regexes(key: &str, config: &Config) -> Result<(Regex, Regex), Error> {
     let pattern: String = config.get(key)?;
     let compile = |pattern: &str| {
@@ -19,7 +17,7 @@ fn regexes(key: &str, config: &Config) -> Result<(Regex, Regex), Error> {
     Ok((compile(&pattern)?, compile(&format!("^(?:{pattern})$"))?))
 }
 
-fn gave_up(error: fancy_regex::Error) -> DataError {
+fn regex_failed(error: fancy_regex::Error) -> DataError {
     DataError::new(format!("the regex cannot be tried on the topic's name: {error}"))
 }
 
@@ -30,26 +28,31 @@ pub fn regex_keys() -> Vec<Key> {
     ]
 }
 
-pub fn build_regex(config: &Config, _: Side) -> Built {
+pub fn build_regex(config: &Config, _: Side) -> BuildResult {
     let (regex, whole) = regexes("regex", config)?;
     let replacement = Replacement::new(&config.get::<String>("replacement")?, &Vec::from_iter(regex.capture_names()));
     let replacement = replacement.map_err(|reason| Error::bad_config(format!("replacement: {reason}")))?;
-    let mut last: Option<(String, String)> = None;
-    per_record(move |record: &mut OpenRecord<'_>| {
-        let topic = &*record.facts.topic;
-        if last.as_ref().is_none_or(|(from, _)| from != topic) {
-            let mut routed = topic.to_owned();
-            if whole.is_match(topic).map_err(gave_up)?
-                && let Some(captures) = regex.captures(topic).map_err(gave_up)?
-            {
-                // The whole name matches, so the first match starts at its start, but it may end earlier.
-                routed.clear();
-                replacement.expand(|group| captures.get(group).map(|found| found.as_str()), &mut routed);
-                routed.push_str(&topic[captures.get(0).map_or(0, |first| first.end())..]);
-            }
-            last = Some((topic.into(), routed));
+    let route = move |topic: &str| -> Result<String, DataError> {
+        if !whole.is_match(topic).map_err(regex_failed)? {
+            return Ok(topic.into());
         }
-        last.iter().for_each(|(_, routed)| record.facts.topic = routed.clone().into());
+        let Some(captures) = regex.captures(topic).map_err(regex_failed)? else { return Ok(topic.into()) };
+        // The whole name matches, so the first match starts at its start, but it may end earlier.
+        let mut routed = String::new();
+        replacement.expand(|group| captures.get(group).map(|found| found.as_str()), &mut routed);
+        routed.push_str(&topic[captures.get(0).map_or(0, |first| first.end())..]);
+        Ok(routed)
+    };
+    // Most records have the topic of the one before, so the last topic is kept with its new name.
+    let mut last: Option<(String, String)> = None;
+    per_record(move |record| {
+        let topic = &*record.context.topic;
+        last.take_if(|(from, _)| from != topic);
+        let (_, routed) = match &mut last {
+            Some(last) => last,
+            none => none.insert((topic.into(), route(topic)?)),
+        };
+        record.context.topic = routed.clone().into();
         Ok(())
     })
 }
@@ -65,24 +68,24 @@ pub fn timestamp_keys() -> Vec<Key> {
     ]
 }
 
-pub fn build_timestamp(config: &Config, _: Side) -> Built {
+pub fn build_timestamp(config: &Config, _: Side) -> BuildResult {
     let template: String = config.get("topic.format")?;
     let format = DateFormat::new(&config.get::<String>("timestamp.format")?);
     let format = format.map_err(|reason| Error::bad_config(format!("timestamp.format: {reason}")))?;
-    per_record(move |record: &mut OpenRecord<'_>| {
-        let timestamp = record.facts.timestamp.ok_or_else(|| DataError::new("the record has no timestamp"))?;
-        let time = format.format(timestamp.into(), record.facts.alterations);
-        record.facts.topic = template.replace("${topic}", &record.facts.topic).replace("${timestamp}", &time).into();
+    per_record(move |record| {
+        let timestamp = record.context.timestamp.ok_or_else(|| DataError::new("the record has no timestamp"))?;
+        let time = format.format(timestamp.into(), record.context.alterations);
+        record.context.topic =
+            template.replace("${topic}", &record.context.topic).replace("${timestamp}", &time).into();
         Ok(())
     })
 }
 
-pub struct Filter;
-
-impl Transform for Filter {
-    fn apply(&mut self, _: &mut OpenRecord<'_>) -> Result<bool, DataError> {
-        Ok(false)
-    }
+pub fn build_filter(_: &Config, _: Side) -> BuildResult {
+    per_record(|record| {
+        record.is_dropped = true;
+        Ok(())
+    })
 }
 
 pub fn topic_matches_keys() -> Vec<Key> {
@@ -94,20 +97,20 @@ pub fn topic_matches_keys() -> Vec<Key> {
     ]
 }
 
-pub fn build_topic_matches(config: &Config) -> Result<Test, Error> {
+pub fn build_topic_matches(config: &Config) -> Result<Predicate, Error> {
     let (_, whole) = regexes("pattern", config)?;
-    Ok(Box::new(move |record| whole.is_match(&record.facts.topic).map_err(gave_up)))
+    Ok(Box::new(move |record| whole.is_match(&record.context.topic).map_err(regex_failed)))
 }
 
 pub fn has_header_keys() -> Vec<Key> {
     vec![Key::new("name", KeyType::String, "The header's name.").required().non_empty().importance(Importance::Medium)]
 }
 
-pub fn build_has_header(config: &Config) -> Result<Test, Error> {
+pub fn build_has_header(config: &Config) -> Result<Predicate, Error> {
     let wanted: String = config.get("name")?;
     Ok(Box::new(move |record| Ok(record.headers.iter().any(|(name, _)| **name == *wanted.as_bytes()))))
 }
 
-pub fn build_is_tombstone(_: &Config) -> Result<Test, Error> {
-    Ok(Box::new(|record| Ok(record.parts[Side::Value as usize].is_null())))
+pub fn build_is_tombstone(_: &Config) -> Result<Predicate, Error> {
+    Ok(Box::new(|record| Ok(record.contents[Side::Value].is_null())))
 }

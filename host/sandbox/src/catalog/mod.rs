@@ -1,35 +1,39 @@
 //! The plugins that a worker has: the bundled ones, and those in `plugin.path`.
 
 mod folders;
+mod listing;
 mod plugin;
-pub mod version;
+mod version;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use plugin::Plugin;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 
-use self::folders::{FolderWatcher, Stamp};
-use crate::compiler::Runtime;
+use self::folders::{Fingerprint, FolderWatcher};
+pub use self::plugin::Plugin;
+pub use self::version::{Version, VersionRange};
+use crate::compiler::Bundled;
+use crate::runtime::Runtime;
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
 /// A large component takes hundreds of megabytes to compile.
-const CONCURRENT_LOADS: usize = 3;
-/// Lets a copy finish before the file is read.
-const SETTLE: Duration = Duration::from_millis(200);
-const UNWATCHED_RESCAN: Duration = Duration::from_secs(1);
+const MAX_CONCURRENT_LOADS: usize = 3;
+/// This pause after a change gives a copy time to finish before the file is read.
+const COPY_DELAY: Duration = Duration::from_millis(200);
+/// The folders are scanned at this interval while one of them cannot be watched.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What became of one file in `plugin.path`.
+/// The state of one file in `plugin.path`.
 #[derive(Clone, Default)]
 pub struct FileReport {
     pub loading: bool,
-    /// From the last content that loaded, which stays in use while the file is broken.
+    /// These come from the last content that loaded, and stay in use while the file is broken.
     pub plugins: Vec<Arc<Plugin>>,
     pub error: Option<String>,
-    stamp: Stamp,
+    fingerprint: Fingerprint,
 }
 
 pub struct Catalog {
@@ -37,25 +41,31 @@ pub struct Catalog {
     roots: Vec<PathBuf>,
     bundled: Vec<Arc<Plugin>>,
     files: watch::Sender<BTreeMap<PathBuf, FileReport>>,
-    scanning: Mutex<()>,
-    loads: Semaphore,
+    scan_lock: Mutex<()>,
+    load_permits: Semaphore,
 }
 
 impl Catalog {
-    /// Compiles nothing before it returns.
-    pub fn start(bundled: &[&'static [u8]], roots: Vec<PathBuf>, cache_dir: PathBuf) -> Result<Arc<Self>, String> {
-        let runtime =
-            Arc::new(Runtime::new(cache_dir).map_err(|error| format!("cannot start the sandbox: {error:#}"))?);
-        let bundled = bundled.iter().flat_map(|bytes| Plugin::bundled(&runtime, bytes)).collect();
-        let (files, scanning, loads) = (watch::Sender::default(), Mutex::default(), Semaphore::new(CONCURRENT_LOADS));
-        let catalog = Arc::new(Self { runtime, roots, bundled, files, scanning, loads });
+    /// Returns before anything is compiled.
+    pub fn start(bundled: &[Bundled], roots: Vec<PathBuf>, cache_dir: PathBuf) -> Result<Arc<Self>, String> {
+        let runtime = Runtime::new(cache_dir).map_err(|error| format!("cannot start the sandbox: {error:#}"))?;
+        let runtime = Arc::new(runtime);
+        let catalog = Arc::new(Self {
+            bundled: bundled.iter().flat_map(|component| Plugin::bundled(&runtime, *component)).collect(),
+            runtime,
+            roots,
+            files: watch::Sender::default(),
+            scan_lock: Mutex::default(),
+            load_permits: Semaphore::new(MAX_CONCURRENT_LOADS),
+        });
         if !catalog.roots.is_empty() {
-            tokio::spawn(catalog.clone().follow());
+            tokio::spawn(catalog.clone().watch_folders());
         }
         Ok(catalog)
     }
 
-    /// By class, then version. Where two have both the same, a file wins over the bundle, and the first path over later ones.
+    /// Returns the plugins by class and then version. Of two with the same class and version, a file wins over a
+    /// bundled plugin, and the file whose path sorts first wins over other files.
     pub fn plugins(&self) -> Vec<Arc<Plugin>> {
         let mut plugins: Vec<_> = self.files.borrow().values().flat_map(|file| file.plugins.clone()).collect();
         plugins.extend(self.bundled.iter().cloned());
@@ -68,88 +78,103 @@ impl Catalog {
         self.files.borrow().clone()
     }
 
-    /// Marked as changed whenever a file starts or finishes loading, or goes.
+    /// The receiver sees a change whenever a file starts loading, finishes loading, or is removed.
     pub fn subscribe(&self) -> watch::Receiver<BTreeMap<PathBuf, FileReport>> {
         self.files.subscribe()
     }
 
-    /// Looks at the folders now, and waits until `enough` holds or nothing is loading any more.
-    pub async fn settle(self: &Arc<Self>, enough: impl Fn() -> bool) {
+    /// Scans the folders now, and waits until `is_enough` holds or no file is loading.
+    pub async fn settle(self: &Arc<Self>, is_enough: impl Fn() -> bool) {
         let mut files = self.files.subscribe();
         self.rescan().await;
-        while !enough() && files.borrow_and_update().values().any(|file| file.loading) && files.changed().await.is_ok()
-        {
+        while !is_enough() {
+            let is_loading = files.borrow_and_update().values().any(|file| file.loading);
+            if !is_loading || files.changed().await.is_err() {
+                return;
+            }
         }
     }
 
-    async fn follow(self: Arc<Self>) {
+    async fn watch_folders(self: Arc<Self>) {
         let changed = Arc::new(Notify::new());
         let mut watcher = FolderWatcher::new(&self.roots, changed.clone());
         for root in self.roots.iter().filter(|root| !root.exists()) {
             tracing::warn!("plugin.path names {}, which does not exist yet", root.display());
         }
-        while let Ok((watching, renewed)) = tokio::task::spawn_blocking(move || (watcher.renew(), watcher)).await {
+        while let Ok(renewed) = tokio::task::spawn_blocking(move || watcher.renew()).await {
             watcher = renewed;
             self.rescan().await;
-            let _ =
-                tokio::time::timeout(if watching { Duration::MAX } else { UNWATCHED_RESCAN }, changed.notified()).await;
-            tokio::time::sleep(SETTLE).await;
+            let longest_wait = if watcher.watches_all() { Duration::MAX } else { POLL_INTERVAL };
+            let _ = tokio::time::timeout(longest_wait, changed.notified()).await;
+            tokio::time::sleep(COPY_DELAY).await;
         }
     }
 
+    /// Forgets the files that are gone, and starts loading those that are new or changed.
     async fn rescan(self: &Arc<Self>) {
-        let (_alone, roots) = (self.scanning.lock().await, self.roots.clone());
+        let _guard = self.scan_lock.lock().await;
+        let roots = self.roots.clone();
         let Ok(found) = tokio::task::spawn_blocking(move || folders::scan(&roots)).await else { return };
         self.files.send_if_modified(|files| {
-            let gone = files.extract_if(.., |path, _| !found.contains_key(path));
-            let mut changed = gone.inspect(|(path, _)| tracing::info!("{} was removed", path.display())).count() > 0;
-            for (path, stamp) in found {
+            let mut is_modified = false;
+            for (path, _) in files.extract_if(.., |path, _| !found.contains_key(path)) {
+                tracing::info!("{} was removed", path.display());
+                is_modified = true;
+            }
+            for (path, fingerprint) in found {
                 let file = files.entry(path.clone()).or_default();
-                if std::mem::replace(&mut file.stamp, stamp) != stamp {
-                    (file.loading, changed) = (true, true);
-                    tokio::spawn(self.clone().load(path, stamp));
+                if file.fingerprint != fingerprint {
+                    file.fingerprint = fingerprint;
+                    file.loading = true;
+                    is_modified = true;
+                    tokio::spawn(self.clone().load(path, fingerprint));
                 }
             }
-            changed
+            is_modified
         });
     }
 
-    async fn load(self: Arc<Self>, path: PathBuf, stamp: Stamp) {
-        let _turn = self.loads.acquire().await;
-        let is_current = || self.files.borrow().get(&path).is_some_and(|file| file.stamp == stamp);
+    /// Gives up if the file has changed again, because another load has then been started.
+    async fn load(self: Arc<Self>, path: PathBuf, fingerprint: Fingerprint) {
+        let _permit = self.load_permits.acquire().await;
+        let is_current = || self.files.borrow().get(&path).is_some_and(|file| file.fingerprint == fingerprint);
         if !is_current() {
             return;
         }
-        let loaded = match read(path.clone(), stamp.1).await {
-            Ok(bytes) => Plugin::load(&self.runtime, path.clone(), bytes).await,
+        let loaded = match read(path.clone(), fingerprint.size).await {
+            Ok(wasm) => Plugin::load(&self.runtime, path.clone(), wasm).await,
             Err(reason) => Err(reason),
         };
         if !is_current() {
             return;
         }
-        self.announce(&path, &loaded);
+        match &loaded {
+            Ok(plugins) => self.log_loaded(&path, plugins),
+            Err(reason) => tracing::warn!("{} is not loaded: {reason}", path.display()),
+        }
         self.files.send_modify(|files| {
-            if let Some(file) = files.get_mut(&path).filter(|file| file.stamp == stamp) {
-                file.loading = false;
-                file.error = loaded.map(|plugins| file.plugins = plugins).err();
+            let Some(file) = files.get_mut(&path).filter(|file| file.fingerprint == fingerprint) else { return };
+            file.loading = false;
+            match loaded {
+                Ok(plugins) => {
+                    file.plugins = plugins;
+                    file.error = None;
+                }
+                Err(reason) => file.error = Some(reason),
             }
         });
     }
 
-    fn announce(&self, path: &Path, loaded: &Result<Vec<Arc<Plugin>>, String>) {
-        let (plugins, known) = match loaded {
-            Ok(plugins) => (plugins, self.plugins()),
-            Err(reason) => return tracing::warn!("{} is not loaded: {reason}", path.display()),
-        };
-        for Plugin { class, version, .. } in plugins.iter().map(|plugin| &**plugin) {
+    fn log_loaded(&self, path: &Path, plugins: &[Arc<Plugin>]) {
+        let known = self.plugins();
+        for Plugin { class, version, .. } in plugins.iter().map(Arc::as_ref) {
             tracing::info!("loaded {class} {version} from {}", path.display());
-            let twin = known.iter().find(|other| other.class == *class && other.version == *version);
-            if let Some(other) = twin.and_then(|twin| twin.file.as_deref()).filter(|other| *other != path) {
-                tracing::warn!(
-                    "{} holds {class} {version} too; {} is used",
-                    other.display(),
-                    other.min(path).display()
-                );
+            let duplicate = known.iter().find(|other| other.class == *class && other.version == *version);
+            if let Some(other) = duplicate.and_then(|plugin| plugin.file.as_deref())
+                && other != path
+            {
+                let winner = other.min(path).display();
+                tracing::warn!("{} holds {class} {version} too; {winner} is used", other.display());
             }
         }
     }

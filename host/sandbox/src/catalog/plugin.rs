@@ -1,97 +1,84 @@
-//! One plugin of one component.
+//! One plugin in the catalog, and the loading of the component that holds it.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_model::config::Key;
-use ferrule_model::plugin::{Description, LISTING_SECTION, PluginKind};
+use ferrule_model::plugin::{Description, PluginKind};
 use tokio::sync::OnceCell;
-use wasmtime::wasmparser::{Parser, Payload};
 
+use super::listing;
 use super::version::Version;
-use crate::compiler::{Code, Runtime};
-use crate::memory::unmap_program;
-use crate::{Environment, Fault, Grants, Instance, Limits};
+use crate::compiler::Bundled;
+use crate::environment::{Environment, Limits};
+use crate::fault::Fault;
+use crate::guests::{Instance, SinkGuest, SourceGuest, TransformGuest};
+use crate::limits::Account;
+use crate::runtime::{LinkedComponent, Runtime};
+use crate::sandbox::SandboxSpec;
 
 const MAX_PLUGINS: usize = 100;
 const MAX_KEYS: usize = 2000;
 const DESCRIBE_LIMITS: Limits = Limits { memory_bytes: 256 << 20, call_time: Duration::from_secs(5) };
-/// WASI lets a guest sleep, which takes no CPU time.
+/// The limit on CPU time is not enough, because WASI lets a guest sleep.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A task keeps its plugin, and so its code, whatever happens to the file.
+/// A task holds on to its plugin, and so keeps its code whatever happens to the file.
 pub struct Plugin {
     pub class: String,
     pub kind: PluginKind,
     pub version: Version,
-    /// `None` for a bundled plugin.
+    /// A bundled plugin has no file.
     pub file: Option<PathBuf>,
-    component: Arc<Component>,
+    component: Component,
 }
 
-struct Component {
+/// The plugins of one component share it.
+enum Component {
+    Bundled(Arc<BundledComponent>),
+    FromFile(Arc<LoadedComponent>),
+}
+
+/// A bundled component is loaded on first use.
+struct BundledComponent {
     runtime: Arc<Runtime>,
-    /// A bundled component is compiled on first use.
-    bundled: &'static [u8],
-    loaded: OnceCell<Result<Loaded, String>>,
+    bundled: Bundled,
+    loaded: OnceCell<Result<LoadedComponent, String>>,
 }
 
-struct Loaded {
-    code: Arc<Code>,
+struct LoadedComponent {
+    linked: Arc<LinkedComponent>,
     descriptions: Vec<Description>,
 }
 
 impl Plugin {
-    /// Lists a bundled component's plugins without compiling it.
-    pub(super) fn bundled(runtime: &Arc<Runtime>, bytes: &'static [u8]) -> Vec<Arc<Self>> {
-        let listing = Parser::new(0).parse_all(bytes).find_map(|payload| match payload {
-            Ok(Payload::CustomSection(section)) if section.name() == LISTING_SECTION => Some(section.data()),
-            _ => None,
+    /// Lists a bundled component's plugins without loading it.
+    pub(super) fn bundled(runtime: &Arc<Runtime>, bundled: Bundled) -> Vec<Arc<Self>> {
+        let component = Arc::new(BundledComponent { runtime: runtime.clone(), bundled, loaded: OnceCell::new() });
+        let plugins = listing::read(bundled.wasm).map(|listed| Self {
+            class: listed.class.into(),
+            kind: listed.kind,
+            version: Version::new(listed.version),
+            file: None,
+            component: Component::Bundled(component.clone()),
         });
-        let component = Arc::new(Component { runtime: runtime.clone(), bundled: bytes, loaded: OnceCell::new() });
-        let plugin = |line: &str| {
-            let [kind, version, class] = line.split('\t').collect::<Vec<_>>()[..] else { return None };
-            let kind =
-                [PluginKind::Source, PluginKind::Sink, PluginKind::Transform].into_iter().find(|k| k.name() == kind)?;
-            let (version, component) = (Version::new(version), component.clone());
-            Some(Arc::new(Self { class: class.into(), kind, version, file: None, component }))
-        };
-        let plugins = String::from_utf8_lossy(listing.unwrap_or_default()).lines().filter_map(plugin).collect();
-        unmap_program(bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr());
-        plugins
+        plugins.map(Arc::new).collect()
     }
 
-    /// Compiles a component and asks what it holds. The error says what is wrong with the file.
-    pub(super) async fn load(runtime: &Arc<Runtime>, file: PathBuf, bytes: Vec<u8>) -> Result<Vec<Arc<Self>>, String> {
-        let loaded = load(runtime, bytes).await?;
-        let listed: Vec<_> =
-            loaded.descriptions.iter().map(|d| (d.class.clone(), d.kind, Version::new(&d.version))).collect();
-        let component = Arc::new(Component { runtime: runtime.clone(), bundled: &[], loaded: Ok(loaded).into() });
-        let plugin = |(class, kind, version)| Self {
-            class,
-            kind,
-            version,
+    /// Compiles a component and asks which plugins it holds. The error says what is wrong with the file.
+    pub(super) async fn load(runtime: &Arc<Runtime>, file: PathBuf, wasm: Vec<u8>) -> Result<Vec<Arc<Self>>, String> {
+        let runtime = runtime.clone();
+        let component = Arc::new(LoadedComponent::load(move || runtime.load(&wasm)).await?);
+        let plugins = component.descriptions.iter().map(|description| Self {
+            class: description.class.clone(),
+            kind: description.kind,
+            version: Version::new(&description.version),
             file: Some(file.clone()),
-            component: component.clone(),
-        };
-        Ok(listed.into_iter().map(plugin).map(Arc::new).collect())
-    }
-
-    async fn loaded(&self) -> Result<&Loaded, Fault> {
-        if !self.component.loaded.initialized() {
-            let component = self.component.clone();
-            // A task of its own, so that a caller who gives up wastes nothing.
-            let compile = async move {
-                component.loaded.get_or_init(|| load(&component.runtime, component.bundled)).await;
-            };
-            let _ = tokio::spawn(compile).await;
-        }
-        match self.component.loaded.get() {
-            Some(Ok(loaded)) => Ok(loaded),
-            Some(Err(reason)) => Err(Fault::Breach(reason.clone())),
-            None => Err(Fault::Breach("it could not be compiled".into())),
-        }
+            component: Component::FromFile(component.clone()),
+        });
+        Ok(plugins.map(Arc::new).collect())
     }
 
     pub async fn keys(&self) -> Result<&[Key], Fault> {
@@ -99,64 +86,93 @@ impl Plugin {
         Ok(description.map_or(&[], |description| &description.keys))
     }
 
-    /// The interfaces that its component imports, each with whether the worker serves it.
+    /// Returns the name of each interface that the component imports, and whether the worker serves it.
     pub async fn imports(&self) -> Result<&[(String, bool)], Fault> {
-        Ok(&self.loaded().await?.code.imports)
-    }
-
-    /// Whether its component exports `leftovers`.
-    pub async fn may_have_leftovers(&self) -> Result<bool, Fault> {
-        Ok(self.loaded().await?.code.leftovers.is_some())
+        Ok(&self.loaded().await?.linked.imports)
     }
 
     pub async fn instantiate(&self, environment: Environment) -> Result<Instance, Fault> {
-        Instance::new(&self.component.runtime, &self.loaded().await?.code, &self.class, environment).await
+        instantiate(&self.loaded().await?.linked, &self.class, environment).await
+    }
+
+    async fn loaded(&self) -> Result<&LoadedComponent, Fault> {
+        match &self.component {
+            Component::Bundled(component) => component.loaded().await.map_err(Fault::Breach),
+            Component::FromFile(component) => Ok(component),
+        }
     }
 }
 
-async fn load(runtime: &Arc<Runtime>, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Loaded, String> {
-    let compiler = runtime.clone();
-    let compiled = tokio::task::spawn_blocking(move || compiler.load(bytes.as_ref())).await;
-    let code = Arc::new(compiled.map_err(|error| format!("it could not be compiled: {error}"))??);
-    let environment = Environment {
-        grants: Grants::none(Arc::default()).into(),
-        limits: DESCRIBE_LIMITS,
-        log: Arc::new(|_, line| tracing::debug!("{line}")),
-        usage: Arc::default(),
-        positions: None,
-    };
-    let describe = async {
-        let descriptions = Instance::new(runtime, &code, "", environment.clone()).await?.describe().await?;
-        // Taking the exports checks their types.
-        for kind in descriptions.iter().take(MAX_PLUGINS).map(|description| description.kind) {
-            Instance::new(runtime, &code, "", environment.clone()).await?.check_exports(kind)?;
+impl BundledComponent {
+    async fn loaded(self: &Arc<Self>) -> Result<&LoadedComponent, String> {
+        if !self.loaded.initialized() {
+            let this = self.clone();
+            let runtime = self.runtime.clone();
+            let bundled = self.bundled;
+            // Loading has its own task, so that its work is kept even if this caller is cancelled.
+            let load = tokio::spawn(async move {
+                this.loaded.get_or_init(|| LoadedComponent::load(move || runtime.load_bundled(bundled))).await;
+            });
+            let _ = load.await;
         }
-        Ok::<_, Fault>(descriptions)
-    };
-    let described = tokio::time::timeout(DESCRIBE_TIMEOUT, describe).await;
-    let descriptions =
-        described.map_err(|_| "it did not describe itself in time")?.map_err(|fault| fault.to_string())?;
-    check(&descriptions)?;
-    Ok(Loaded { code, descriptions })
+        self.loaded.get().ok_or("it could not be compiled")?.as_ref().map_err(Clone::clone)
+    }
 }
 
-fn check(descriptions: &[Description]) -> Result<(), String> {
+impl LoadedComponent {
+    async fn load(link: impl FnOnce() -> Result<LinkedComponent, String> + Send + 'static) -> Result<Self, String> {
+        let compile = tokio::task::spawn_blocking(link);
+        let linked = Arc::new(compile.await.map_err(|error| format!("it could not be compiled: {error}"))??);
+        let descriptions = tokio::time::timeout(DESCRIBE_TIMEOUT, describe(&linked))
+            .await
+            .map_err(|_| "it did not describe itself in time")?
+            .map_err(|fault| fault.to_string())?;
+        check_descriptions(&descriptions)?;
+        Ok(Self { linked, descriptions })
+    }
+}
+
+async fn instantiate(linked: &Arc<LinkedComponent>, class: &str, environment: Environment) -> Result<Instance, Fault> {
+    let component = linked.clone();
+    Instance::new(SandboxSpec { component, class: class.into(), environment, account: Account::default() }).await
+}
+
+/// Also checks that the component exports the interface of each kind of plugin that it describes.
+async fn describe(linked: &Arc<LinkedComponent>) -> Result<Vec<Description>, Fault> {
+    let new_instance = || instantiate(linked, "", Environment::isolated(DESCRIBE_LIMITS));
+    let descriptions = new_instance().await?.describe().await?;
+    for description in descriptions.iter().take(MAX_PLUGINS) {
+        let instance = new_instance().await?;
+        match description.kind {
+            PluginKind::Source => drop(SourceGuest::new(instance)?),
+            PluginKind::Sink => drop(SinkGuest::new(instance)?),
+            PluginKind::Transform => drop(TransformGuest::new(instance)?),
+        }
+    }
+    Ok(descriptions)
+}
+
+fn check_descriptions(descriptions: &[Description]) -> Result<(), String> {
     if !(1..=MAX_PLUGINS).contains(&descriptions.len()) {
         return Err(format!("it describes {} plugins, and must hold from 1 to {MAX_PLUGINS}", descriptions.len()));
     }
     let is_word = |text: &str| (1..=250).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
-    for (index, Description { class, version, keys, .. }) in descriptions.iter().enumerate() {
+    let mut classes = HashSet::new();
+    for Description { class, version, keys, .. } in descriptions {
         if !is_word(class) || !is_word(version) {
             return Err("a class and a version must each be 1 to 250 printable ASCII characters, with no space".into());
-        } else if descriptions[..index].iter().any(|earlier| earlier.class == *class) {
+        }
+        if !classes.insert(class) {
             return Err(format!("it describes {class} twice"));
-        } else if keys.len() > MAX_KEYS {
+        }
+        if keys.len() > MAX_KEYS {
             return Err(format!("{class} defines more than {MAX_KEYS} keys"));
         }
-        let repeated =
-            keys.iter().enumerate().find(|(at, key)| keys[..*at].iter().any(|earlier| earlier.name == key.name));
-        if let Some((_, key)) = repeated {
-            return Err(format!("{class} defines the key {:.250} twice", key.name));
+        let mut names = HashSet::new();
+        for key in keys {
+            if !names.insert(&key.name) {
+                return Err(format!("{class} defines the key {:.250} twice", key.name));
+            }
         }
     }
     Ok(())

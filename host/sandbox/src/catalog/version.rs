@@ -8,59 +8,74 @@ use std::str::FromStr;
 #[derive(Clone, Debug)]
 pub struct Version {
     text: String,
-    parts: Vec<Part>,
+    segments: Vec<Segment>,
 }
 
-/// In ascending order. `RELEASE` is what a shorter version is padded with.
+/// The variants are in ascending order, so 1.0-rc sorts before 1.0, and that before 1.0.1.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
-    Qualifier(u8, String),
+enum Segment {
+    Alpha,
+    Beta,
+    Milestone,
+    ReleaseCandidate,
+    Snapshot,
+    /// A shorter version is padded with this for a comparison.
+    Release,
+    ServicePack,
+    OtherWord(String),
     Number(u128),
 }
 
-const RELEASE: Part = Part::Qualifier(5, String::new());
+impl Segment {
+    fn parse(word: &str) -> Self {
+        match word {
+            "alpha" | "a" => Self::Alpha,
+            "beta" | "b" => Self::Beta,
+            "milestone" | "m" => Self::Milestone,
+            "rc" | "cr" => Self::ReleaseCandidate,
+            "snapshot" => Self::Snapshot,
+            "ga" | "final" | "release" => Self::Release,
+            "sp" => Self::ServicePack,
+            _ => word.parse().map_or_else(|_| Self::OtherWord(word.into()), Self::Number),
+        }
+    }
+}
 
 impl Version {
     pub fn new(text: &str) -> Self {
         let lower = text.to_ascii_lowercase();
-        let words = lower.split(['.', '-']).map(str::as_bytes);
-        let mut parts = Vec::new();
-        for word in words.flat_map(|word| word.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())) {
-            let word = String::from_utf8_lossy(word);
-            let rank = match &*word {
-                "alpha" | "a" => 0,
-                "beta" | "b" => 1,
-                "milestone" | "m" => 2,
-                "rc" | "cr" => 3,
-                "snapshot" => 4,
-                "ga" | "final" | "release" => 5,
-                "sp" => 6,
-                _ => 7,
-            };
-            let part = word.parse().map(Part::Number);
-            let part =
-                part.unwrap_or_else(|_| Part::Qualifier(rank, if rank == 7 { word.into() } else { String::new() }));
-            if matches!(part, Part::Qualifier(..)) {
-                drop_zeros(&mut parts);
+        // A change between digits and letters starts a new segment too, as in rc2.
+        let words = lower
+            .split(['.', '-'])
+            .flat_map(|word| word.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
+        let mut segments = Vec::new();
+        for word in words {
+            let segment = Segment::parse(&String::from_utf8_lossy(word));
+            if !matches!(segment, Segment::Number(_)) {
+                drop_trailing_zeros(&mut segments);
             }
-            parts.push(part);
+            segments.push(segment);
         }
-        drop_zeros(&mut parts);
-        Self { text: text.into(), parts }
+        drop_trailing_zeros(&mut segments);
+        Self { text: text.into(), segments }
+    }
+
+    fn padded(&self, len: usize) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().chain(std::iter::repeat(&Segment::Release)).take(len)
     }
 }
 
-/// 1.0 is 1, and 1.0-rc is 1-rc.
-fn drop_zeros(parts: &mut Vec<Part>) {
-    while parts.pop_if(|part| *part == Part::Number(0) || *part == RELEASE).is_some() {}
+/// This makes 1.0 equal to 1, and 1.0-rc equal to 1-rc.
+fn drop_trailing_zeros(segments: &mut Vec<Segment>) {
+    while matches!(segments.last(), Some(Segment::Number(0) | Segment::Release)) {
+        segments.pop();
+    }
 }
 
 impl Ord for Version {
     fn cmp(&self, other: &Self) -> Ordering {
-        let len = self.parts.len().max(other.parts.len());
-        let padded =
-            |parts: &[Part]| parts.iter().cloned().chain(std::iter::repeat(RELEASE)).take(len).collect::<Vec<_>>();
-        padded(&self.parts).cmp(&padded(&other.parts))
+        let len = self.segments.len().max(other.segments.len());
+        self.padded(len).cmp(other.padded(len))
     }
 }
 
@@ -87,9 +102,11 @@ impl fmt::Display for Version {
 /// `latest`, one version, or intervals such as `[1.0,2.0),[3.0,)`.
 #[derive(Clone, Debug, Default)]
 pub struct VersionRange {
-    /// Empty allows any.
-    intervals: Vec<(Bound<Version>, Bound<Version>)>,
+    /// An empty list allows any version.
+    intervals: Vec<Interval>,
 }
+
+type Interval = (Bound<Version>, Bound<Version>);
 
 impl VersionRange {
     pub fn contains(&self, version: &Version) -> bool {
@@ -101,27 +118,33 @@ impl FromStr for VersionRange {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let interval = |part: &str| {
-            let part = part.trim_start_matches([',', ' ']);
-            let inner = part.strip_prefix(['[', '('])?.strip_suffix([']', ')'])?;
-            let closed = (part.starts_with('['), part.ends_with(']'));
-            let (low, high) = inner.split_once(',').or((closed == (true, true)).then_some((inner, inner)))?;
-            let bound = |version: &str, closed: bool| match version.trim() {
-                "" => Bound::Unbounded,
-                version if closed => Bound::Included(Version::new(version)),
-                version => Bound::Excluded(Version::new(version)),
-            };
-            Some((bound(low, closed.0), bound(high, closed.1)))
-        };
         let intervals = match text.trim() {
             "" | "latest" => Some(Vec::new()),
             ranges if ranges.contains(['[', '(', ')', ']']) => {
-                ranges.split_inclusive([']', ')']).map(interval).collect()
+                ranges.split_inclusive([']', ')']).map(parse_interval).collect()
             }
-            exact => interval(&format!("[{exact}]")).map(|only| vec![only]),
+            exact => parse_interval(&format!("[{exact}]")).map(|only| vec![only]),
         };
         intervals.map(|intervals| Self { intervals }).ok_or_else(|| format!("Invalid version specification: {text}"))
     }
+}
+
+fn parse_interval(text: &str) -> Option<Interval> {
+    let text = text.trim_start_matches([',', ' ']);
+    let inner = text.strip_prefix(['[', '('])?.strip_suffix([']', ')'])?;
+    let includes_low = text.starts_with('[');
+    let includes_high = text.ends_with(']');
+    let (low, high) = match inner.split_once(',') {
+        Some(ends) => ends,
+        None if includes_low && includes_high => (inner, inner),
+        None => return None,
+    };
+    let bound = |version: &str, is_included: bool| match version.trim() {
+        "" => Bound::Unbounded,
+        version if is_included => Bound::Included(Version::new(version)),
+        version => Bound::Excluded(Version::new(version)),
+    };
+    Some((bound(low, includes_low), bound(high, includes_high)))
 }
 
 impl fmt::Display for VersionRange {
@@ -132,7 +155,8 @@ impl fmt::Display for VersionRange {
             Bound::Unbounded => (open, String::new()),
         };
         let intervals = self.intervals.iter().map(|(low, high)| {
-            let ((open, low), (close, high)) = (side(low, '[', '('), side(high, ']', ')'));
+            let (open, low) = side(low, '[', '(');
+            let (close, high) = side(high, ']', ')');
             format!("{open}{low},{high}{close}")
         });
         f.write_str(&intervals.collect::<Vec<_>>().join(","))

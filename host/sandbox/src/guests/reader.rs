@@ -1,30 +1,49 @@
-use ferrule_model::config::Settings;
-use ferrule_model::{Batch, wire};
+//! The calls into a source's readers.
 
-use super::{malformed, not_exported};
+use async_trait::async_trait;
+use ferrule_model::wire;
+
+use super::convert::receive_batch;
 use crate::bindings::guest::reader;
-use crate::instance::{misfit, pairs};
-use crate::{Fault, Instance};
+use crate::fault::Fault;
+use crate::imports::readers::{ReadRequest, ReadResult, Reader, ReaderFactory};
+use crate::sandbox::{Sandbox, SandboxSpec};
 
-pub(crate) struct ReaderGuest {
-    instance: Instance,
+/// Starts readers from a source task's component, with its config and its grants.
+pub struct ReaderStarter {
+    spec: SandboxSpec,
+    config: Vec<(String, String)>,
+}
+
+impl ReaderStarter {
+    pub fn new(task: &SandboxSpec, config: Vec<(String, String)>) -> Self {
+        Self { spec: SandboxSpec { account: task.account.for_reader(), ..task.clone() }, config }
+    }
+}
+
+#[async_trait]
+impl ReaderFactory for ReaderStarter {
+    async fn start_reader(&self) -> Result<Box<dyn Reader>, Fault> {
+        let mut sandbox = Sandbox::new(self.spec.clone()).await?;
+        let exports: reader::Guest = sandbox.exports()?;
+        let Sandbox { store, caller, spec, .. } = &mut sandbox;
+        caller.try_call("a reader's start", exports.call_start(store, &spec.class, &self.config)).await?;
+        Ok(Box::new(ReaderGuest { sandbox, exports, receiver: wire::Receiver::default() }))
+    }
+}
+
+struct ReaderGuest {
+    sandbox: Sandbox,
     exports: reader::Guest,
     receiver: wire::Receiver,
 }
 
-impl ReaderGuest {
-    pub(crate) async fn start(mut instance: Instance, config: &Settings) -> Result<Self, Fault> {
-        let Instance { store, referee, class, code, instance: component } = &mut instance;
-        let indices = code.reader.as_ref().ok_or_else(|| not_exported("reader"))?;
-        let exports = indices.load(&mut *store, component).map_err(misfit)?;
-        referee.fallible("a reader's start", exports.call_start(store, class, &pairs(config))).await?;
-        Ok(Self { instance, exports, receiver: wire::Receiver::default() })
-    }
-
-    /// Gives its records and its note.
-    pub(crate) async fn read(&mut self, order: &[u8], max_records: u32) -> Result<(Batch, Vec<u8>), Fault> {
-        let Instance { store, referee, .. } = &mut self.instance;
-        let (batch, note) = referee.fallible("a reader", self.exports.call_read(store, order, max_records)).await?;
-        Ok((self.receiver.receive(batch.into()).map_err(malformed)?, note))
+#[async_trait]
+impl Reader for ReaderGuest {
+    async fn read(&mut self, request: ReadRequest) -> Result<ReadResult, Fault> {
+        let Sandbox { store, caller, .. } = &mut self.sandbox;
+        let call = self.exports.call_read(store, &request.order, request.max_records);
+        let (batch, note) = caller.try_call("a reader", call).await?;
+        Ok(ReadResult { batch: receive_batch(&mut self.receiver, batch)?, note })
     }
 }

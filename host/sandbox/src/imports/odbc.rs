@@ -1,58 +1,69 @@
+//! The `odbc` import: SQL sessions on granted hosts.
+
+use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_model::odbc::{Fault, OdbcError};
-use ferrule_odbc::{Request, Session};
+use ferrule_model::odbc::{Fault, OdbcError, Target};
+use ferrule_odbc::{Reply, Request, Session, SessionQuota};
+use futures_util::FutureExt;
 use wasmtime::component::Resource;
 
-use super::{IoError, IoErrorKind, Waiting, tcp};
+use super::dns;
+use super::io::{IoError, IoErrorKind, Trappable};
+use super::view::View;
+use super::waiting::Interruptible;
+use crate::bindings::convert_all;
 use crate::bindings::host::odbc::{self as wit, Host, HostSession};
-use crate::instance::State;
+use crate::grants::Grants;
 
-type Answer<T> = wasmtime::Result<Result<T, wit::OdbcError>>;
-
-/// So that the driver's own time-out, which also stops the statement, comes first.
+/// The worker waits this much longer than the driver, whose own timeout also cancels the statement.
 const GRACE_MS: u32 = 1500;
 
-fn from_io(IoError { kind, message }: IoError) -> OdbcError {
-    OdbcError::new(if kind == IoErrorKind::Denied { Fault::Setup } else { Fault::Outage }, message)
+type Answer<T> = Trappable<T, wit::OdbcError>;
+
+pub struct Odbc {
+    pub grants: Arc<Grants>,
+    pub sessions: SessionQuota,
 }
 
-fn each_into<A: Into<B>, B>(items: Vec<A>) -> Vec<B> {
-    items.into_iter().map(Into::into).collect()
-}
-
-impl State {
-    async fn ask(
-        &mut self,
-        session: &Resource<Session>,
-        request: Request,
-        timeout_ms: u32,
-    ) -> Answer<ferrule_odbc::Reply> {
-        let patience = self.patience(timeout_ms.saturating_add(GRACE_MS), Waiting::Busy);
-        let asked = self.table.get_mut(session)?.ask(request, Duration::from_millis(timeout_ms.into()));
-        let reply = patience.run("the database", async { Ok(asked.await) }).await;
-        Ok(reply.map_err(from_io).flatten().map_err(Into::into))
+impl Odbc {
+    async fn connect(&self, target: &Target, timeout: Duration) -> Result<Session, OdbcError> {
+        let addresses = dns::resolve(&self.grants, &target.host, target.port).await.map_err(to_odbc_error)?;
+        Session::connect(&self.grants.policy.odbc_drivers, &self.sessions, target, &addresses, timeout).await
     }
 }
 
-impl Host for State {}
+impl View<'_, Odbc> {
+    async fn request(&mut self, session: &Resource<Session>, request: Request, timeout_ms: u32) -> Answer<Reply> {
+        let call = self.table.get_mut(session)?.ask(request, Duration::from_millis(timeout_ms.into()));
+        Ok(call_driver(self.interruptible, "the database", timeout_ms, call).await.map_err(Into::into))
+    }
+}
 
-impl HostSession for State {
+async fn call_driver<T>(
+    interruptible: &Interruptible,
+    subject: &str,
+    timeout_ms: u32,
+    call: impl Future<Output = Result<T, OdbcError>>,
+) -> Result<T, OdbcError> {
+    interruptible.run(subject, timeout_ms.saturating_add(GRACE_MS), call.map(Ok)).await.map_err(to_odbc_error)?
+}
+
+fn to_odbc_error(IoError { kind, message }: IoError) -> OdbcError {
+    let fault = if kind == IoErrorKind::Denied { Fault::Setup } else { Fault::Outage };
+    OdbcError::new(fault, message)
+}
+
+impl Host for View<'_, Odbc> {}
+
+impl HostSession for View<'_, Odbc> {
     async fn connect(&mut self, target: wit::Target, timeout_ms: u32) -> Answer<Resource<Session>> {
-        let (grants, allowance) = (self.environment.grants.clone(), self.shares.odbc_sessions.clone());
+        let target = Target::from(target);
         let peer = format!("{:.260}:{}", target.host, target.port);
-        let connect = async {
-            let addresses = tcp::resolve(&grants, &target.host, target.port).await?;
-            let (drivers, timeout) = (&grants.policy.odbc_drivers, Duration::from_millis(timeout_ms.into()));
-            Ok(Session::connect(drivers, &allowance, &target.into(), &addresses, timeout).await)
-        };
-        let session = self.patience(timeout_ms.saturating_add(GRACE_MS), Waiting::Busy).run(&peer, connect).await;
-        let kept = |session| {
-            self.table
-                .push(session)
-                .map_err(|_| OdbcError::new(Fault::Other, "too many files and connections are open"))
-        };
-        Ok(session.map_err(from_io).flatten().and_then(kept).map_err(Into::into))
+        let connecting = self.state.connect(&target, Duration::from_millis(timeout_ms.into()));
+        let session = call_driver(self.interruptible, &peer, timeout_ms, connecting).await;
+        let too_many_handles = |_| OdbcError::new(Fault::Other, "too many files and connections are open");
+        Ok(session.and_then(|session| self.table.push(session).map_err(too_many_handles)).map_err(Into::into))
     }
 
     async fn execute(
@@ -62,10 +73,8 @@ impl HostSession for State {
         parameters: Vec<wit::Datum>,
         timeout_ms: u32,
     ) -> Answer<u64> {
-        Ok(self
-            .ask(&session, Request::Execute(sql, each_into(parameters)), timeout_ms)
-            .await?
-            .map(|reply| reply.changed_rows))
+        let request = Request::Execute(sql, convert_all(parameters));
+        Ok(self.request(&session, request, timeout_ms).await?.map(|reply| reply.changed_rows))
     }
 
     async fn query(
@@ -76,10 +85,8 @@ impl HostSession for State {
         columns: Vec<wit::Form>,
         timeout_ms: u32,
     ) -> Answer<()> {
-        Ok(self
-            .ask(&session, Request::Query(sql, each_into(parameters), each_into(columns)), timeout_ms)
-            .await?
-            .map(drop))
+        let request = Request::Query(sql, convert_all(parameters), convert_all(columns));
+        Ok(self.request(&session, request, timeout_ms).await?.map(drop))
     }
 
     async fn fetch(
@@ -89,22 +96,41 @@ impl HostSession for State {
         max_bytes: u32,
         timeout_ms: u32,
     ) -> Answer<Vec<wit::Datum>> {
-        Ok(self
-            .ask(&session, Request::Fetch { max_rows, max_bytes }, timeout_ms)
-            .await?
-            .map(|reply| each_into(reply.values)))
+        let request = Request::Fetch { max_rows, max_bytes };
+        Ok(self.request(&session, request, timeout_ms).await?.map(|reply| convert_all(reply.values)))
     }
 
     async fn begin(&mut self, session: Resource<Session>, timeout_ms: u32) -> Answer<()> {
-        Ok(self.ask(&session, Request::Begin, timeout_ms).await?.map(drop))
+        Ok(self.request(&session, Request::Begin, timeout_ms).await?.map(drop))
     }
 
     async fn end(&mut self, session: Resource<Session>, commit: bool, timeout_ms: u32) -> Answer<()> {
-        Ok(self.ask(&session, Request::End { commit }, timeout_ms).await?.map(drop))
+        Ok(self.request(&session, Request::End { commit }, timeout_ms).await?.map(drop))
     }
 
     async fn drop(&mut self, session: Resource<Session>) -> wasmtime::Result<()> {
         self.table.delete(session)?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::imports::testing::{TIMEOUT_MS, grants, view};
+
+    #[tokio::test]
+    async fn a_session_needs_a_granted_host_and_then_a_named_driver() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = server.local_addr().unwrap();
+        let [host, database, user, password] = ["127.0.0.1", "shop", "me", "secret"].map(String::from);
+        let dialect = wit::Dialect::Db2;
+        let tls = wit::TlsMode::Disable;
+        let target = wit::Target { dialect, host, port: address.port(), database, user, password, tls, roots: None };
+        for (hosts, reason) in [(String::new(), "not granted"), (address.to_string(), "no odbc.driver.db2")] {
+            let mut odbc = view(Odbc { grants: grants("sandbox.hosts", hosts), sessions: SessionQuota::default() });
+            let error = odbc.connect(target.clone(), TIMEOUT_MS).await.unwrap().unwrap_err();
+            assert!(error.fault == wit::Fault::Setup && error.message.contains(reason), "{}", error.message);
+        }
     }
 }

@@ -1,13 +1,24 @@
-use std::sync::LazyLock;
+//! The `runtime` import: logs, counters, progress, clocks and waiting.
+
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::Waiting;
+use super::guest_log::GuestLog;
+use super::view::View;
 use crate::bindings::host::runtime::{Host, Level, Part, Progress};
-use crate::instance::State;
+use crate::usage::Usage;
 
-static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+const MAX_PHASE_BYTES: usize = 200;
 
-impl Host for State {
+static CLOCK_START: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// Where the guest's reports go.
+pub struct Reports {
+    pub log: Arc<GuestLog>,
+    pub usage: Arc<Usage>,
+}
+
+impl Host for View<'_, Reports> {
     fn log(&mut self, level: Level, message: String) {
         let level = match level {
             Level::Error => tracing::Level::ERROR,
@@ -16,24 +27,24 @@ impl Host for State {
             Level::Debug => tracing::Level::DEBUG,
             Level::Trace => tracing::Level::TRACE,
         };
-        self.output.log(level, message);
+        self.state.log.write(level, message);
     }
 
     fn panicked(&mut self, message: String) {
-        self.output.set_last_words(message);
+        self.state.log.set_crash_message(message);
     }
 
     fn count(&mut self, name: String, amount: u64) {
-        self.environment.usage.count(&name, amount);
+        self.state.usage.count(&name, amount);
     }
 
     fn report(&mut self, mut progress: Progress) {
-        progress.phase.truncate(progress.phase.floor_char_boundary(200));
-        *self.environment.usage.progress.lock() = Some(progress.into());
+        progress.phase.truncate(progress.phase.floor_char_boundary(MAX_PHASE_BYTES));
+        *self.state.usage.progress.lock() = Some(progress.into());
     }
 
     fn report_part(&mut self, part: Part) {
-        self.environment.usage.report_part(part.into());
+        self.state.usage.report_part(part.into());
     }
 
     fn now_ms(&mut self) -> i64 {
@@ -41,7 +52,7 @@ impl Host for State {
     }
 
     fn monotonic_ns(&mut self) -> u64 {
-        STARTED.elapsed().as_nanos() as u64
+        CLOCK_START.elapsed().as_nanos() as u64
     }
 
     fn random(&mut self, len: u16) -> Vec<u8> {
@@ -51,14 +62,34 @@ impl Host for State {
     }
 
     fn retry_after(&mut self, ms: u32) {
-        *self.environment.usage.retry_after.lock() = Some(Duration::from_millis(ms.max(1).into()));
+        *self.state.usage.retry_after.lock() = Some(Duration::from_millis(ms.max(1).into()));
     }
 
     fn is_stopping(&mut self) -> bool {
-        self.news.as_ref().is_some_and(|(news, _)| news.is_stopping())
+        self.interruptible.is_stopping()
     }
 
     async fn wait(&mut self, ms: u32) {
-        let _ = self.patience(ms, Waiting::Idle).run::<()>("wait", std::future::pending()).await;
+        // A timeout and an interrupt are both normal ends of this wait.
+        let _ = self.interruptible.wait::<()>("wait", ms, std::future::pending()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::imports::testing::view;
+
+    #[test]
+    fn what_a_guest_reports_is_bounded() {
+        let usage = Arc::<Usage>::default();
+        let log = GuestLog::new(Arc::new(|_, _| {}), usage.clone()).into();
+        let mut runtime = view(Reports { log, usage: usage.clone() });
+        for number in 0..103 {
+            runtime.count(number.to_string(), 1);
+        }
+        assert_eq!(usage.counters.lock()["other"], 3);
+        runtime.report(Progress { phase: "é".repeat(500), done: None, total: None, lag_ms: None });
+        assert_eq!(usage.progress.lock().as_ref().unwrap().phase.len(), MAX_PHASE_BYTES);
     }
 }

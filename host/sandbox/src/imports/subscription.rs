@@ -1,21 +1,21 @@
-//! What a sink is told of its consumer group and its topics.
+//! The `subscription` import: a sink's consumer group, and the identities of its topics.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::view::View;
 use crate::bindings::host::subscription::Host;
-use crate::instance::State;
 
-/// The worker fills it before the calls that concern a topic. Clones share their content.
+/// The worker sets a topic's identity before any call that concerns the topic. Clones share their content.
 #[derive(Clone, Default)]
-pub struct Subscription(Arc<Mutex<Known>>);
+pub struct Subscription(Arc<Mutex<Content>>);
 
 #[derive(Default)]
-struct Known {
+struct Content {
     group: Option<String>,
-    identities: BTreeMap<String, String>,
+    topic_identities: BTreeMap<String, String>,
 }
 
 impl Subscription {
@@ -25,7 +25,7 @@ impl Subscription {
 
     /// `None` forgets the topic.
     pub fn set_identity(&self, topic: &str, identity: Option<String>) {
-        let identities = &mut self.0.lock().identities;
+        let identities = &mut self.0.lock().topic_identities;
         match identity {
             Some(identity) => identities.insert(topic.into(), identity),
             None => identities.remove(topic),
@@ -33,12 +33,31 @@ impl Subscription {
     }
 }
 
-impl Host for State {
+impl Host for View<'_, Subscription> {
     fn group(&mut self) -> Option<String> {
-        self.subscription.0.lock().group.clone()
+        self.state.0.lock().group.clone()
     }
 
     fn topic_identity(&mut self, topic: String) -> Option<String> {
-        self.subscription.0.lock().identities.get(&topic).cloned()
+        self.state.0.lock().topic_identities.get(&topic).cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::imports::testing::view;
+
+    #[test]
+    fn the_guest_sees_what_the_worker_last_set() {
+        let worker = Subscription::default();
+        let mut guest = view(worker.clone());
+        assert_eq!(guest.group(), None);
+        worker.set_group("g");
+        worker.set_identity("t", Some("id".into()));
+        assert_eq!(guest.group().unwrap(), "g");
+        assert_eq!(guest.topic_identity("t".into()).unwrap(), "id");
+        worker.set_identity("t", None);
+        assert_eq!(guest.topic_identity("t".into()), None);
     }
 }

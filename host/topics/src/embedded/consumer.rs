@@ -6,18 +6,22 @@ use async_trait::async_trait;
 use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
 use futures_util::future::BoxFuture;
 
-use super::Inner;
+use super::broker::Broker;
+use super::files::Cursor;
 use super::groups::Member;
-use super::partition::Cursor;
-use crate::{Client, Consumer, Event, Fetched, LagGauge, Result, Subscription, TopicsError, blocking, out_of_range};
+use crate::api::{Consumer, Event, Fetched, LagGauge};
+use crate::blocking::blocking;
+use crate::client::Client;
+use crate::error::{Result, TopicsError, out_of_range};
+use crate::subscription::Subscription;
 
 pub struct EmbeddedConsumer {
-    inner: Arc<Inner>,
+    broker: Arc<Broker>,
     group: String,
     member: Arc<Member>,
-    /// Read in turn.
+    /// The partitions are read in turn.
     cursors: VecDeque<Cursor>,
-    /// Of the first cursor. It outlasts a `next` that is cancelled.
+    /// This is the read of the first cursor. It outlasts a `next` that is cancelled.
     reading: Option<BoxFuture<'static, Result<(Cursor, Fetched)>>>,
     assigned: Vec<TopicPartition>,
     revoked: Vec<TopicPartition>,
@@ -28,11 +32,11 @@ pub struct EmbeddedConsumer {
 }
 
 impl EmbeddedConsumer {
-    pub fn join(inner: Arc<Inner>, client: &Client, group: &str, subscription: Subscription) -> Self {
-        let member = Arc::new(Member { subscription, wake: Arc::default(), unsettled: AtomicBool::new(true) });
-        inner.groups.join(group, member.clone());
+    pub fn join(broker: Arc<Broker>, client: &Client, group: &str, subscription: Subscription) -> Self {
+        let member = Arc::new(Member { subscription, wake: Arc::default(), needs_rebalance: AtomicBool::new(true) });
+        broker.groups.join(group, member.clone());
         Self {
-            inner,
+            broker,
             group: group.into(),
             member,
             cursors: VecDeque::new(),
@@ -46,13 +50,13 @@ impl EmbeddedConsumer {
     }
 
     fn rebalance(&mut self) -> Option<Event> {
-        if self.assigned.is_empty() && self.revoked.is_empty() && self.member.unsettled.swap(false, SeqCst) {
-            let mut share = self.inner.groups.share(&self.group, &self.member, &self.inner.list());
+        if self.assigned.is_empty() && self.revoked.is_empty() && self.member.needs_rebalance.swap(false, SeqCst) {
+            let mut assignment = self.broker.groups.assignment(&self.group, &self.member, &self.broker.list());
             let held = self.cursors.iter().map(|cursor| &cursor.partition.name);
-            self.revoked = held.filter(|name| !share.remove(name)).cloned().collect();
-            // Releasing unsettles every member again, this one too.
+            self.revoked = held.filter(|name| !assignment.remove(name)).cloned().collect();
+            // After a release, every member rebalances again, and so does this one.
             if self.revoked.is_empty() {
-                self.assigned = self.inner.groups.claim(&self.group, share.into_iter());
+                self.assigned = self.broker.groups.claim(&self.group, assignment.into_iter());
             }
         }
         if !self.revoked.is_empty() {
@@ -72,7 +76,8 @@ impl EmbeddedConsumer {
     /// Brings to the front a cursor that has something to read.
     fn find_readable(&mut self) -> Result<bool> {
         for _ in 0..self.cursors.len() {
-            let (partition, offset) = (self.cursors[0].partition.clone(), self.cursors[0].next_offset);
+            let partition = self.cursors[0].partition.clone();
+            let offset = self.cursors[0].next_offset;
             let bounds = partition.bounds();
             if offset < bounds.start || offset > bounds.end {
                 let name = &partition.name;
@@ -104,7 +109,8 @@ impl Consumer for EmbeddedConsumer {
                 self.member.wake.notified().await;
                 continue;
             }
-            let (mut cursor, max_records) = (self.cursors[0].clone(), self.max_records);
+            let mut cursor = self.cursors[0].clone();
+            let max_records = self.max_records;
             let read = move || {
                 let mut fetched = Fetched::default();
                 cursor.read(&mut fetched, |fetched| fetched.is_full(max_records))?;
@@ -112,8 +118,8 @@ impl Consumer for EmbeddedConsumer {
             };
             let outcome = self.reading.get_or_insert_with(|| Box::pin(blocking(read))).await;
             self.reading = None;
-            let fetched;
-            (self.cursors[0], fetched) = outcome?;
+            let (cursor, fetched) = outcome?;
+            self.cursors[0] = cursor;
             self.cursors.rotate_left(1);
             if !fetched.batch.is_empty() {
                 return Ok(Event::Records(fetched));
@@ -122,18 +128,18 @@ impl Consumer for EmbeddedConsumer {
     }
 
     fn topic_id(&self, topic: &str) -> Option<String> {
-        self.inner.id(topic)
+        self.broker.id(topic)
     }
 
     async fn assign(&mut self, seeks: &Offsets) -> Result<()> {
-        let entries = self.inner.groups.entries(&self.group);
+        let entries = self.broker.groups.entries(&self.group);
         let new: OffsetChanges =
             self.assigned.iter().filter(|at| !entries.contains_key(at)).map(|at| (at.clone(), None)).collect();
         if !new.is_empty() {
-            self.inner.groups.update(&self.group, new, Vec::new()).await?;
+            self.broker.groups.update(&self.group, new, Vec::new()).await?;
         }
         while let Some(at) = self.assigned.last() {
-            let partition = self.inner.partition(at)?;
+            let partition = self.broker.partition(at)?;
             let known = seeks.get(at).copied().or(entries.get(at).copied().flatten());
             let offset = known.map_or_else(|| self.reset_offset(at, partition.bounds()), Ok)?;
             partition.wake_on_append(&self.member.wake);
@@ -146,7 +152,7 @@ impl Consumer for EmbeddedConsumer {
     async fn release(&mut self) -> Result<()> {
         let revoked = std::mem::take(&mut self.revoked);
         self.cursors.retain(|cursor| !revoked.contains(&cursor.partition.name));
-        self.inner.groups.release(&self.group, &revoked, None);
+        self.broker.groups.release(&self.group, &revoked);
         Ok(())
     }
 
@@ -157,12 +163,12 @@ impl Consumer for EmbeddedConsumer {
 
     async fn commit(&mut self, offsets: &Offsets) -> Result<()> {
         let set = offsets.iter().map(|(at, &offset)| (at.clone(), Some(offset))).collect();
-        self.inner.update_group(&self.group, set, Vec::new()).await
+        self.broker.update_group(&self.group, set, Vec::new()).await
     }
 
     fn lag_gauge(&self) -> Arc<dyn LagGauge> {
         Arc::new(EmbeddedLag {
-            inner: self.inner.clone(),
+            broker: self.broker.clone(),
             group: self.group.clone(),
             skips_to_end: self.reset.as_deref() == Some("latest"),
         })
@@ -172,7 +178,7 @@ impl Consumer for EmbeddedConsumer {
 }
 
 struct EmbeddedLag {
-    inner: Arc<Inner>,
+    broker: Arc<Broker>,
     group: String,
     skips_to_end: bool,
 }
@@ -180,9 +186,9 @@ struct EmbeddedLag {
 #[async_trait]
 impl LagGauge for EmbeddedLag {
     async fn lag(&self, positions: OffsetChanges) -> Result<Offsets> {
-        let committed = self.inner.groups.entries(&self.group);
+        let committed = self.broker.groups.entries(&self.group);
         let lag = |(at, position): (TopicPartition, Option<i64>)| {
-            let bounds = self.inner.partition(&at)?.bounds();
+            let bounds = self.broker.partition(&at)?.bounds();
             let next = position.or(committed.get(&at).copied().flatten()).or(self.skips_to_end.then_some(bounds.end));
             Ok((at, bounds.end - next.unwrap_or(0).clamp(bounds.start, bounds.end)))
         };
@@ -193,6 +199,6 @@ impl LagGauge for EmbeddedLag {
 impl Drop for EmbeddedConsumer {
     fn drop(&mut self) {
         self.assigned.extend(self.cursors.iter().map(|cursor| cursor.partition.name.clone()));
-        self.inner.groups.release(&self.group, &self.assigned, Some(&self.member));
+        self.broker.groups.leave(&self.group, &self.member, &self.assigned);
     }
 }

@@ -9,18 +9,18 @@ use ferrule_store::Store;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{Result, Subscription, group_has_members};
+use crate::error::{Result, group_has_members};
+use crate::subscription::Subscription;
 
 pub struct Member {
     pub subscription: Subscription,
     pub wake: Arc<Notify>,
-    /// The assignment may have changed.
-    pub unsettled: AtomicBool,
+    pub needs_rebalance: AtomicBool,
 }
 
 impl Member {
-    fn unsettle(&self) {
-        self.unsettled.store(true, SeqCst);
+    fn request_rebalance(&self) {
+        self.needs_rebalance.store(true, SeqCst);
         self.wake.notify_one();
     }
 }
@@ -31,6 +31,21 @@ struct Group {
     offsets: OffsetChanges,
     members: Vec<Arc<Member>>,
     owned: BTreeSet<TopicPartition>,
+}
+
+impl Group {
+    fn rebalance(&self) {
+        for member in &self.members {
+            member.request_rebalance();
+        }
+    }
+
+    fn release(&mut self, partitions: &[TopicPartition]) {
+        for partition in partitions {
+            self.owned.remove(partition);
+        }
+        self.rebalance();
+    }
 }
 
 pub struct Groups {
@@ -60,39 +75,42 @@ impl Groups {
     pub fn join(&self, name: &str, member: Arc<Member>) {
         self.with(name, |group| {
             group.members.push(member);
-            group.members.iter().for_each(|member| member.unsettle());
+            group.rebalance();
         });
     }
 
-    /// Gives up partitions, and the membership too if `leaving` is given.
-    pub fn release(&self, name: &str, partitions: &[TopicPartition], leaving: Option<&Arc<Member>>) {
+    pub fn release(&self, name: &str, partitions: &[TopicPartition]) {
+        self.with(name, |group| group.release(partitions));
+    }
+
+    pub fn leave(&self, name: &str, leaving: &Arc<Member>, partitions: &[TopicPartition]) {
         self.with(name, |group| {
-            partitions.iter().for_each(|partition| _ = group.owned.remove(partition));
-            group.members.retain(|member| leaving.is_none_or(|leaving| !Arc::ptr_eq(member, leaving)));
-            group.members.iter().for_each(|member| member.unsettle());
+            group.members.retain(|member| !Arc::ptr_eq(member, leaving));
+            group.release(partitions);
         });
     }
 
     pub fn topic_created(&self, topic: &str) {
         let groups = self.groups.lock();
         let members = groups.values().flat_map(|group| &group.members);
-        members.filter(|member| member.subscription.matches(topic)).for_each(|member| member.unsettle());
+        members.filter(|member| member.subscription.matches(topic)).for_each(|member| member.request_rebalance());
     }
 
-    /// The partitions that a member should read: those of its topics, dealt out in turn.
-    pub fn share(&self, name: &str, member: &Arc<Member>, topics: &[(String, i32)]) -> BTreeSet<TopicPartition> {
+    /// Gives the partitions that a member should read, by round robin.
+    pub fn assignment(&self, name: &str, member: &Arc<Member>, topics: &[(String, i32)]) -> BTreeSet<TopicPartition> {
         let members = self.with(name, |group| group.members.clone());
-        let (mut share, mut turn) = (BTreeSet::new(), 0);
+        let mut assignment = BTreeSet::new();
+        let mut turn = 0;
         for (topic, count) in topics.iter().filter(|(topic, _)| members.iter().any(|m| m.subscription.matches(topic))) {
             let readers: Vec<_> = members.iter().filter(|member| member.subscription.matches(topic)).collect();
             for partition in 0..*count {
                 if Arc::ptr_eq(readers[turn % readers.len()], member) {
-                    share.insert(TopicPartition { topic: topic.clone(), partition });
+                    assignment.insert(TopicPartition { topic: topic.clone(), partition });
                 }
                 turn += 1;
             }
         }
-        share
+        assignment
     }
 
     /// Takes those of the partitions that no other member still holds.
@@ -113,7 +131,9 @@ impl Groups {
         let stored: BTreeMap<_, _> = set.iter().map(|(at, offset)| (key(at), *offset)).collect();
         self.store.update_group(name, stored, forget.iter().map(key).collect()).await?;
         self.with(name, |group| {
-            forget.iter().for_each(|partition| _ = group.offsets.remove(partition));
+            for partition in &forget {
+                group.offsets.remove(partition);
+            }
             group.offsets.extend(set);
         });
         Ok(())
@@ -131,8 +151,8 @@ impl Groups {
         Ok(())
     }
 
-    /// For each partition that some group has read, the offset that all groups which still read its topic have passed. Where only the
-    /// groups of deleted sinks are left, it is the furthest of theirs, so a record that nobody has read stays.
+    /// Gives each partition's offset that all groups which still read its topic have passed. If only the groups of
+    /// deleted sinks are left, it is the furthest of their offsets, so that a record which nobody has read stays.
     pub fn read_by_all(&self, is_read_by: impl Fn(&str, &str) -> bool) -> Offsets {
         let mut by_deleted = Offsets::new();
         let mut by_all = Offsets::new();
@@ -140,12 +160,11 @@ impl Groups {
             for (partition, offset) in &group.offsets {
                 let offset = offset.unwrap_or(0);
                 if is_read_by(name, &partition.topic) {
-                    by_all
-                        .entry(partition.clone())
-                        .and_modify(|lowest| *lowest = offset.min(*lowest))
-                        .or_insert(offset);
+                    let lowest = by_all.entry(partition.clone()).or_insert(offset);
+                    *lowest = offset.min(*lowest);
                 } else {
-                    by_deleted.entry(partition.clone()).and_modify(|most| *most = offset.max(*most)).or_insert(offset);
+                    let highest = by_deleted.entry(partition.clone()).or_insert(offset);
+                    *highest = offset.max(*highest);
                 }
             }
         }

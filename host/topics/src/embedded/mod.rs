@@ -1,211 +1,52 @@
 //! Topics as checksummed, append-only files, for one machine with no broker.
 
+mod broker;
 mod consumer;
-mod frame;
+mod files;
 mod groups;
-mod log;
-mod partition;
 mod producer;
-mod space;
+mod retention;
 mod tail;
 #[cfg(test)]
 mod tests;
-mod writers;
 
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
-use std::{fs, io};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
-use ferrule_store::{Store, sync_folder};
-use parking_lot::{Mutex, RwLock};
+use ferrule_store::Store;
 
-use self::groups::Groups;
-use self::log::Log;
-use self::partition::{Cursor, Partition};
-use self::space::Space;
-use self::writers::Writers;
-use crate::budget::Budget;
-use crate::{
-    Client, Consumer, Extent, GroupsInUse, NewTopic, Page, Producer, Result, Selection, Subscription, Tail, TopicIds,
-    Topics, TopicsError, blocking, check_topic_name, no_such_topic,
-};
+use self::broker::Broker;
+pub use self::broker::EmbeddedOptions;
+use self::files::Cursor;
+use self::producer::{EmbeddedProducer, Purpose};
+use crate::api::{Consumer, Extent, GroupsInUse, NewTopic, Page, Producer, Selection, Tail, TopicIds, Topics};
+use crate::blocking::blocking;
+use crate::client::Client;
+use crate::error::{Result, TopicsError, no_such_topic};
+use crate::subscription::{Subscription, check_topic_name};
 
-const MAX_PARTITIONS: usize = 20_000;
-const SEGMENT_BYTES: u64 = 8 << 20;
-/// A topic is made under this name, which no topic can have, and then renamed.
-const UNFINISHED: &str = "~new";
-/// The file in a topic's folder that holds its id.
-const ID_FILE: &str = "id";
-/// The id of a topic that has no such file. Saved join tables know those topics by it.
-const ID_WITHOUT_FILE: &str = "embedded";
-
-#[derive(Clone, Copy, Debug)]
-pub struct EmbeddedOptions {
-    /// For a new topic.
-    pub partitions: i32,
-    pub max_bytes: u64,
-    pub retention: Option<Duration>,
-}
-
-type Topic = Arc<[Arc<Partition>]>;
-
-pub struct Embedded(Arc<Inner>);
-
-struct Inner {
-    folder: PathBuf,
-    options: EmbeddedOptions,
-    topics: RwLock<BTreeMap<String, Topic>>,
-    ids: RwLock<TopicIds>,
-    creating: Mutex<()>,
-    groups: Groups,
-    groups_in_use: OnceLock<GroupsInUse>,
-    space: Arc<Space>,
-    writers: Arc<Writers>,
-    budget: Budget,
-}
+pub struct Embedded(Arc<Broker>);
 
 impl Embedded {
     pub async fn open(folder: PathBuf, options: EmbeddedOptions, store: Store) -> Result<Self> {
-        let groups = Groups::load(store).await?;
-        let inner = Arc::new(Inner {
-            folder,
-            options,
-            topics: RwLock::default(),
-            ids: RwLock::default(),
-            creating: Mutex::default(),
-            groups,
-            groups_in_use: OnceLock::new(),
-            space: Arc::default(),
-            writers: Arc::default(),
-            budget: Budget::default(),
-        });
-        let loading = inner.clone();
-        blocking(move || loading.load().map_err(|error| disk_failure(&loading.folder, &error))).await?;
+        let broker = Broker::open(folder, options, store).await?;
         if let Some(retention) = options.retention {
-            tokio::spawn(space::enforce_retention(Arc::downgrade(&inner), retention));
+            tokio::spawn(retention::remove_expired_for_ever(Arc::downgrade(&broker), retention));
         }
-        Ok(Self(inner))
-    }
-}
-
-fn disk_failure(path: &Path, error: &io::Error) -> TopicsError {
-    TopicsError::Failed(format!("embedded topics in {}: {error}", path.display()))
-}
-
-impl Inner {
-    fn load(&self) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
-        self.folder.ancestors().take(2).try_for_each(sync_folder)?;
-        for entry in fs::read_dir(&self.folder)? {
-            let entry = entry?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if check_topic_name(&name).is_ok() && entry.path().join("0").is_dir() {
-                self.load_topic(&name)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn load_topic(&self, name: &str) -> io::Result<Topic> {
-        // Small segments under a small cap, since only whole ones are removed.
-        let segment_bytes = SEGMENT_BYTES.min(self.options.max_bytes / 8).max(1);
-        let folders = (0..).map(|partition: i32| (partition, self.folder.join(name).join(partition.to_string())));
-        let partitions = folders.take_while(|(_, folder)| folder.is_dir()).map(|(partition, folder)| {
-            let name = TopicPartition { topic: name.into(), partition };
-            Ok(Arc::new(Partition::new(name, Log::open(folder, segment_bytes)?, self.space.clone())))
-        });
-        let topic: Topic = partitions.collect::<io::Result<_>>()?;
-        let id = match fs::read_to_string(self.folder.join(name).join(ID_FILE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => ID_WITHOUT_FILE.into(),
-            id => id?,
-        };
-        self.ids.write().insert(name.into(), id);
-        self.topics.write().insert(name.into(), topic.clone());
-        Ok(topic)
-    }
-
-    fn topic(&self, name: &str) -> Option<Topic> {
-        self.topics.read().get(name).cloned()
-    }
-
-    fn id(&self, topic: &str) -> Option<String> {
-        self.ids.read().get(topic).cloned()
-    }
-
-    fn partition(&self, at: &TopicPartition) -> Result<Arc<Partition>> {
-        let found = self.topic(&at.topic).and_then(|topic| topic.get(usize::try_from(at.partition).ok()?).cloned());
-        found.ok_or_else(|| TopicsError::Invalid(format!("The partition {at} does not exist")))
-    }
-
-    fn partitions(&self) -> Vec<Arc<Partition>> {
-        self.topics.read().values().flat_map(|topic| topic.iter().cloned()).collect()
-    }
-
-    fn list(&self) -> Vec<(String, i32)> {
-        self.topics.read().iter().map(|(name, topic)| (name.clone(), topic.len() as i32)).collect()
-    }
-
-    async fn create_if_missing(self: &Arc<Self>, name: &str) -> Result<Topic> {
-        if let Some(topic) = self.topic(name) {
-            return Ok(topic);
-        }
-        check_topic_name(name).map_err(TopicsError::Invalid)?;
-        let (inner, name) = (self.clone(), name.to_owned());
-        blocking(move || inner.create(&name, inner.options.partitions)).await
-    }
-
-    fn create(&self, name: &str, partitions: i32) -> Result<Topic> {
-        let _alone = self.creating.lock();
-        if let Some(topic) = self.topic(name) {
-            return Ok(topic);
-        }
-        if self.topics.read().values().map(|topic| topic.len()).sum::<usize>() + partitions as usize > MAX_PARTITIONS {
-            return Err(TopicsError::Failed(format!(
-                "cannot create the topic {name}: embedded topics hold at most {MAX_PARTITIONS} partitions. Use Kafka"
-            )));
-        }
-        // Groups may have offsets in an earlier topic of this name, whose folder was removed.
-        tokio::runtime::Handle::current().block_on(self.groups.forget_topic(name))?;
-        let create = || {
-            let unfinished = self.folder.join(UNFINISHED);
-            if unfinished.exists() {
-                fs::remove_dir_all(&unfinished)?;
-            }
-            fs::create_dir(&unfinished)?;
-            (0..partitions).try_for_each(|partition| Log::create(&unfinished.join(partition.to_string())))?;
-            let mut id = fs::File::create(unfinished.join(ID_FILE))?;
-            id.write_all(format!("{:032x}", fastrand::u128(..)).as_bytes())?;
-            id.sync_data()?;
-            sync_folder(&unfinished)?;
-            fs::rename(&unfinished, self.folder.join(name))?;
-            sync_folder(&self.folder)?;
-            self.load_topic(name)
-        };
-        let topic = create().map_err(|error| disk_failure(&self.folder, &error))?;
-        self.groups.topic_created(name);
-        Ok(topic)
-    }
-
-    async fn update_group(&self, group: &str, set: OffsetChanges, forget: Vec<TopicPartition>) -> Result<()> {
-        self.groups.update(group, set, forget).await?;
-        self.space.changed.notify_waiters();
-        Ok(())
+        Ok(Self(broker))
     }
 }
 
 #[async_trait]
 impl Topics for Embedded {
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>> {
-        Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client, false)))
+        Ok(Box::new(EmbeddedProducer::new(self.0.clone(), &client, Purpose::Records)))
     }
 
     fn dead_letter_producer(&self, client: Client) -> Result<Box<dyn Producer>> {
-        Ok(Box::new(producer::EmbeddedProducer::new(self.0.clone(), &client, true)))
+        Ok(Box::new(EmbeddedProducer::new(self.0.clone(), &client, Purpose::DeadLetters)))
     }
 
     async fn check_login(&self, _: Client) -> Result<()> {
@@ -217,8 +58,9 @@ impl Topics for Embedded {
         if !settings.is_empty() && self.0.topic(&name).is_none() {
             tracing::warn!("{name} is an embedded topic, on which {:?} have no effect", settings.keys());
         }
-        let (inner, partitions) = (self.0.clone(), if partitions > 0 { partitions } else { self.0.options.partitions });
-        blocking(move || inner.create(&name, partitions).map(drop)).await
+        let broker = self.0.clone();
+        let partitions = if partitions > 0 { partitions } else { self.0.options.partitions };
+        blocking(move || broker.create(&name, partitions).map(drop)).await
     }
 
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>> {
@@ -263,7 +105,7 @@ impl Topics for Embedded {
 
     async fn extent(&self, _: Client, topic: &str) -> Result<Extent> {
         let bounds = self.0.topic(topic).ok_or_else(|| no_such_topic(topic))?.iter().map(|at| at.bounds()).collect();
-        Ok(Extent { id: self.0.id(topic).ok_or_else(|| no_such_topic(topic))?, bounds, tombstone_life: None })
+        Ok(Extent { id: self.0.id(topic).ok_or_else(|| no_such_topic(topic))?, bounds, tombstone_retention: None })
     }
 
     async fn tail(&self, client: Client, from: Offsets) -> Result<Box<dyn Tail>> {
@@ -271,9 +113,9 @@ impl Topics for Embedded {
     }
 
     async fn back_to(&self, _: Client, from: Offsets, time_ms: i64) -> Result<Offsets> {
-        let inner = self.0.clone();
+        let broker = self.0.clone();
         let earlier = move |(at, offset): (TopicPartition, i64)| {
-            let first = Cursor::first_since(inner.partition(&at)?, time_ms, offset)?;
+            let first = Cursor::first_since(broker.partition(&at)?, time_ms, offset)?;
             Ok((at, first))
         };
         blocking(move || from.into_iter().map(earlier).collect()).await
@@ -287,7 +129,9 @@ impl Topics for Embedded {
         self.0.groups.check_empty(group)?;
         let (set, forget): (OffsetChanges, OffsetChanges) =
             changes.into_iter().partition(|(_, offset)| offset.is_some());
-        set.keys().try_for_each(|at| self.0.partition(at).map(drop))?;
+        for at in set.keys() {
+            self.0.partition(at)?;
+        }
         self.0.update_group(group, set, forget.into_keys().collect()).await
     }
 

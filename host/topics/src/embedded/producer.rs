@@ -9,38 +9,48 @@ use ferrule_model::batch::{Encoding, Record};
 use ferrule_model::plugin::Rejection;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Inner, Topic, frame};
-use crate::budget::{DEFAULT_PRODUCER_BYTES, Window};
-use crate::{Client, OnRejection, Producer, Receipt, Result, TopicsError, Trouble, stopped_producer, too_large};
+use super::broker::{Broker, Topic};
+use super::files::frame;
+use super::retention::wait_for_space;
+use crate::api::{OnRejection, Producer, Receipt};
+use crate::budget::ProducerBudget;
+use crate::client::{Client, LastError};
+use crate::error::{Result, TopicsError, stopped_producer, too_large};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Records,
+    /// Dead letters do not wait at the size cap, or a sink could never free any space.
+    DeadLetters,
+}
 
 pub struct EmbeddedProducer {
-    inner: Arc<Inner>,
-    window: Window,
+    broker: Arc<Broker>,
+    budget: ProducerBudget,
     max_record_bytes: usize,
     ignore_keys: bool,
     /// Records with no key go to one partition for a whole batch.
     batches_sent: usize,
-    /// Those do not wait at the size cap, or a sink could never free any space.
-    for_dead_letters: bool,
+    purpose: Purpose,
     failed: Arc<AtomicBool>,
-    trouble: Trouble,
+    last_error: LastError,
 }
 
 impl EmbeddedProducer {
-    pub fn new(inner: Arc<Inner>, client: &Client, for_dead_letters: bool) -> Self {
+    pub fn new(broker: Arc<Broker>, client: &Client, purpose: Purpose) -> Self {
         Self {
-            window: inner.budget.for_producer(client.number("buffer.memory", DEFAULT_PRODUCER_BYTES)),
-            inner,
+            budget: broker.budget.for_producer(client),
+            broker,
             max_record_bytes: client.max_record_bytes(),
             ignore_keys: client.get("partitioner.ignore.keys").is_some_and(|value| value.eq_ignore_ascii_case("true")),
             batches_sent: fastrand::u16(..).into(),
-            for_dead_letters,
+            purpose,
             failed: Arc::default(),
-            trouble: client.trouble.clone(),
+            last_error: client.last_error.clone(),
         }
     }
 
-    /// Where Java's client would put the record.
+    /// Chooses the partition as Java's client would.
     fn partition(&self, record: Record<'_>, count: usize) -> std::result::Result<usize, String> {
         let key = record.key();
         match record.partition() {
@@ -55,9 +65,9 @@ impl EmbeddedProducer {
 #[async_trait]
 impl Producer for EmbeddedProducer {
     async fn send(&mut self, batch: &Batch, on_rejection: OnRejection) -> Result<(Receipt, Vec<Rejection>)> {
-        let room = self.window.room(batch.weight()).await;
-        if !self.for_dead_letters {
-            self.inner.wait_for_space(&self.trouble).await?;
+        let reservation = self.budget.reserve(batch.weight()).await;
+        if self.purpose == Purpose::Records {
+            wait_for_space(&self.broker, &self.last_error).await?;
         }
         if self.failed.load(Relaxed) {
             return Err(stopped_producer());
@@ -66,12 +76,13 @@ impl Producer for EmbeddedProducer {
         let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         let mut topics: Vec<Option<Topic>> = vec![None; batch.topics.len()];
         let mut bodies = BTreeMap::<(usize, usize), (Vec<u8>, u32)>::new();
-        let (mut rejections, mut places) = (Vec::new(), Vec::new());
+        let mut rejections = Vec::new();
+        let mut places = Vec::new();
         for (index, record) in (0..).zip(batch.iter()) {
             let topic_index = record.descriptor.topic as usize;
             let partitions = match &mut topics[topic_index] {
                 Some(topic) => Ok(topic.len()),
-                none => match self.inner.create_if_missing(record.topic()).await {
+                none => match self.broker.create_if_missing(record.topic()).await {
                     Err(TopicsError::Invalid(reason)) => Err(reason),
                     topic => Ok(none.insert(topic?).len()),
                 },
@@ -84,23 +95,27 @@ impl Producer for EmbeddedProducer {
                     body.truncate(start);
                     return Err(too_large(self.max_record_bytes));
                 }
-                places.extend(self.for_dead_letters.then_some(((topic_index, partition), *count)));
+                if self.purpose == Purpose::DeadLetters {
+                    places.push(((topic_index, partition), *count));
+                }
                 *count += 1;
                 Ok(())
             });
-            rejections.extend(added.err().map(|message| Rejection { index, message }));
+            if let Err(message) = added {
+                rejections.push(Rejection { index, message });
+            }
             if on_rejection == OnRejection::Stop && !rejections.is_empty() {
                 break;
             }
         }
         let answers: Vec<_> = (bodies.into_iter())
             .filter_map(|((topic, at), (body, count))| {
-                Some(((topic, at), topics[topic].as_ref()?[at].append(body, count, &self.failed, &self.inner.writers)))
+                Some(((topic, at), topics[topic].as_ref()?[at].append(body, count, &self.failed, &self.broker.writers)))
             })
             .collect();
-        // A task of its own, so that the room is freed even while nobody awaits the receipt.
+        // This runs as a task, so that the budget is freed even while nobody awaits the receipt.
         let delivered = AbortOnDropHandle::new(tokio::spawn(async move {
-            let _room = room;
+            let _reservation = reservation;
             let mut firsts = BTreeMap::new();
             for (at, answer) in answers {
                 firsts.insert(at, answer.await.map_err(|_| stopped_producer())??);

@@ -5,22 +5,26 @@ use async_trait::async_trait;
 use ferrule_model::plugin::Offsets;
 use tokio::sync::Notify;
 
-use super::Inner;
-use super::partition::Cursor;
-use crate::{Client, Fetched, Result, Tail, TopicsError, blocking};
+use super::broker::Broker;
+use super::files::Cursor;
+use crate::api::{Fetched, Tail};
+use crate::blocking::blocking;
+use crate::client::Client;
+use crate::error::{Result, TopicsError};
 
 pub struct EmbeddedTail {
-    /// Read in turn.
+    /// The partitions are read in turn.
     cursors: VecDeque<Cursor>,
     wake: Arc<Notify>,
     max_records: usize,
 }
 
 impl EmbeddedTail {
-    pub fn new(inner: &Inner, client: &Client, from: &Offsets) -> Result<Self> {
-        let (wake, mut cursors) = (Arc::default(), VecDeque::new());
+    pub fn new(broker: &Broker, client: &Client, from: &Offsets) -> Result<Self> {
+        let wake = Arc::default();
+        let mut cursors = VecDeque::new();
         for (at, &offset) in from {
-            let partition = inner.partition(at)?;
+            let partition = broker.partition(at)?;
             partition.wake_on_append(&wake);
             cursors.push_back(Cursor::new(partition, offset));
         }
@@ -36,14 +40,16 @@ impl Tail for EmbeddedTail {
             self.wake.notified().await;
         }
         self.cursors.rotate_left(self.cursors.iter().position(is_behind).unwrap_or(0));
-        let (mut cursor, max_records) = (self.cursors[0].clone(), self.max_records);
+        let mut cursor = self.cursors[0].clone();
+        let max_records = self.max_records;
         let read = move || {
             let mut fetched = Fetched::default();
             cursor.read(&mut fetched, |fetched| fetched.is_full(max_records))?;
             Ok((cursor, fetched))
         };
         let (cursor, fetched) = blocking(read).await?;
-        let (at, offset) = (cursor.partition.name.clone(), cursor.next_offset);
+        let at = cursor.partition.name.clone();
+        let offset = cursor.next_offset;
         if fetched.batch.is_empty() {
             return Err(TopicsError::NotFound(format!("{at} no longer holds the offset {offset}")));
         }

@@ -6,10 +6,9 @@ use ferrule_model::{Batch, Datum};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::frame;
-use super::log::{Log, segment_path};
-use super::partition::{Cursor, Partition};
-use crate::Fetched;
+use super::files::log::segment_path;
+use super::files::{Cursor, Log, Partition, frame};
+use crate::api::Fetched;
 
 type Bytes = Option<Vec<u8>>;
 type Plain = (Bytes, Bytes, Vec<(Vec<u8>, Bytes)>);
@@ -21,9 +20,11 @@ fn records() -> impl Strategy<Value = Vec<Plain>> {
 }
 
 fn append(log: &Log, records: &[Plain]) -> u64 {
-    let (mut batch, mut body) = (Batch::default(), Vec::new());
+    let mut batch = Batch::default();
+    let mut body = Vec::new();
     for (key, value, headers) in records {
-        let (key, value) = (batch.add_datum(key.as_deref().into()), batch.add_datum(value.as_deref().into()));
+        let key = batch.add_datum(key.as_deref().into());
+        let value = batch.add_datum(value.as_deref().into());
         batch.push("t", key, value);
         for (name, value) in headers {
             let value = batch.add_datum(value.as_deref().into());
@@ -60,7 +61,8 @@ fn new_log(segment_bytes: u64) -> (tempfile::TempDir, impl Fn() -> std::io::Resu
 /// Two segments, of which the first should hold the offsets 0 and 1. Returns why that cannot be read.
 fn refusal_of_first_segment(change: impl FnOnce(&[u8]) -> Vec<u8>) -> String {
     let (_dir, open) = new_log(1);
-    let (log, record) = (open().unwrap(), (None, None, Vec::new()));
+    let log = open().unwrap();
+    let record = (None, None, Vec::new());
     append(&log, &[record.clone(), record.clone()]);
     append(&log, &[record]);
     let path = segment_path(log.folder(), 0);
@@ -113,7 +115,8 @@ proptest! {
     ) {
         let (_dir, open) = new_log(1 << 20);
         let log = open().unwrap();
-        let (kept, lost) = (append(&log, &first) as usize, append(&log, &torn) as usize);
+        let kept = append(&log, &first) as usize;
+        let lost = append(&log, &torn) as usize;
         let path = segment_path(log.folder(), 0);
         let mut bytes = fs::read(&path).unwrap();
         let at = kept + at.index(lost);

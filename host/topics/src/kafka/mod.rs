@@ -1,64 +1,40 @@
 //! Topics on Kafka, through librdkafka.
 
-mod admin;
-mod browse;
-mod commit;
-mod connection;
+mod client;
 mod consumer;
-mod context;
-mod describe;
-mod destinations;
-mod elsewhere;
-mod enqueue;
-mod extent;
+mod ffi;
 mod groups;
-mod lag;
-mod ledger;
-mod log;
 mod member;
-mod membership;
-mod native_producer;
-mod pieces;
 mod producer;
-mod progress;
-mod records;
-mod subscriber;
-mod tail;
-mod times;
-mod topic_ids;
-mod transactional;
-mod wakeup;
+mod reader;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
-use rdkafka::error::KafkaError;
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use tokio::sync::Semaphore;
 
-use self::admin::Admin;
-use self::destinations::RefusedSizes;
-pub use self::log::Log;
-pub use self::member::{GroupMember, Member};
-use self::producer::KafkaProducer;
-use self::topic_ids::SharedAdmins;
-pub use self::transactional::Transactional;
-use crate::budget::Budget;
-use crate::settings::Native;
-use crate::{
-    Client, Consumer, Extent, Fetched, NewTopic, Page, Producer, Result, Role, Selection, Subscription, Tail, TopicIds,
-    Topics, TopicsError, blocking,
-};
+use self::client::Admin;
+use self::consumer::{KafkaConsumer, SharedByConsumers};
+pub use self::ffi::GroupMember;
+pub use self::member::Member;
+pub use self::producer::Transactional;
+use self::producer::{KafkaProducer, SharedByProducers};
+use self::reader::KafkaTail;
+pub use self::reader::Log;
+use crate::api::{Consumer, Extent, Fetched, NewTopic, Page, Producer, Selection, Tail, TopicIds, Topics};
+use crate::blocking::blocking;
+use crate::client::Client;
+use crate::error::{Result, TopicsError};
+use crate::subscription::{Subscription, check_topic_name};
 
-/// Each has a client of its own, with several threads.
+/// Each admin request has a client of its own, with several threads.
 const CONCURRENT_REQUESTS: usize = 16;
 
 pub struct Kafka {
     admin: Client,
-    budget: Budget,
-    refused_sizes: RefusedSizes,
-    shared_admins: SharedAdmins,
+    producers: SharedByProducers,
+    consumers: SharedByConsumers,
     requests: Semaphore,
 }
 
@@ -67,9 +43,8 @@ impl Kafka {
     pub fn new(admin: Client) -> Self {
         Self {
             admin,
-            budget: Budget::default(),
-            refused_sizes: RefusedSizes::default(),
-            shared_admins: SharedAdmins::default(),
+            producers: SharedByProducers::default(),
+            consumers: SharedByConsumers::default(),
             requests: Semaphore::new(CONCURRENT_REQUESTS),
         }
     }
@@ -80,17 +55,17 @@ impl Kafka {
 
     /// Creates the topic if it is missing, checks that it is only compacted, and lists its partitions.
     pub async fn compacted_topic(&self, client: Client, topic: NewTopic) -> Result<Vec<TopicPartition>> {
-        let prepare = |admin: &Admin, client: Client, topic: NewTopic| {
+        self.with_admin(client.clone(), move |admin| {
             admin.create_if_missing(&client, &topic)?;
-            let (name, count) = (&topic.name, admin.partition_count(&topic.name)?);
+            let name = &topic.name;
+            let count = admin.partition_count(&topic.name)?;
             match admin.topic_settings(name)?.remove("cleanup.policy") {
                 Some(policy) if policy != "compact" => Err(TopicsError::Invalid(format!(
                     "The topic {name} has cleanup.policy={policy}, and would lose what the cluster stores in it. Set it to compact"
                 ))),
                 _ => Ok((0..count).map(|partition| TopicPartition { topic: name.clone(), partition }).collect()),
             }
-        };
-        self.with_admin(client.clone(), move |admin| prepare(admin, client, topic)).await
+        }).await
     }
 
     /// `group` is never joined. An error of `apply` ends the reading.
@@ -110,11 +85,7 @@ impl Kafka {
 
     /// Fences every earlier producer of this id. `timeout` holds unless the client sets `transaction.timeout.ms`.
     pub async fn transactional(&self, client: Client, id: String, timeout: Duration) -> Result<Transactional> {
-        Transactional::start(client, id, timeout, self).await
-    }
-
-    fn new_producer(&self, client: Client, reports_places: bool) -> Result<KafkaProducer> {
-        KafkaProducer::new(client, &self.budget, &self.refused_sizes, reports_places)
+        Transactional::start(client, id, timeout, &self.producers).await
     }
 
     /// A client lives for one request, so an idle worker has none.
@@ -123,7 +94,7 @@ impl Kafka {
         client: Client,
         request: impl FnOnce(&Admin) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _turn = self.requests.acquire().await;
+        let _permit = self.requests.acquire().await;
         blocking(move || request(&Admin::connect(&client)?)).await
     }
 }
@@ -131,18 +102,19 @@ impl Kafka {
 #[async_trait]
 impl Topics for Kafka {
     fn producer(&self, client: Client) -> Result<Box<dyn Producer>> {
-        Ok(Box::new(self.new_producer(client, false)?))
+        Ok(Box::new(KafkaProducer::new(client, &self.producers)?))
     }
 
     fn dead_letter_producer(&self, client: Client) -> Result<Box<dyn Producer>> {
-        Ok(Box::new(self.new_producer(client, true)?))
+        Ok(Box::new(KafkaProducer::new(client, &self.producers)?.reporting_places()))
     }
 
     async fn check_login(&self, client: Client) -> Result<()> {
         if !client.is_secured() {
             return Ok(());
         }
-        self.with_admin(Client { role: Role::Admin, ..client }, |_| Ok(())).await
+        // Connecting checks the login.
+        self.with_admin(client.to_admin(), |_| Ok(())).await
     }
 
     async fn create_topic(&self, client: Client, topic: NewTopic) -> Result<()> {
@@ -150,8 +122,7 @@ impl Topics for Kafka {
     }
 
     async fn consumer(&self, client: Client, group: &str, subscription: Subscription) -> Result<Box<dyn Consumer>> {
-        let joined = consumer::KafkaConsumer::join(&client, group, subscription, &self.budget, &self.shared_admins);
-        Ok(Box::new(joined.await?))
+        Ok(Box::new(KafkaConsumer::join(&client, group, subscription, &self.consumers).await?))
     }
 
     async fn list(&self) -> Result<Vec<(String, i32)>> {
@@ -159,33 +130,31 @@ impl Topics for Kafka {
     }
 
     async fn ids(&self, client: Client, mut topics: Vec<String>) -> Result<TopicIds> {
-        topics.retain(|topic| crate::check_topic_name(topic).is_ok());
+        topics.retain(|topic| check_topic_name(topic).is_ok());
         topics.sort_unstable();
         topics.dedup();
-        let admin = Client { role: Role::Admin, ..client };
-        let mut ids = self.with_admin(admin, move |admin| admin.topic_ids(&topics)).await?;
+        let mut ids = self.with_admin(client.to_admin(), move |admin| admin.topic_ids(&topics)).await?;
         ids.retain(|_, id| !id.is_empty());
         Ok(ids)
     }
 
     async fn browse(&self, client: Client, topic: &str, selection: Selection) -> Result<Page> {
         let topic = topic.to_owned();
-        self.with_admin(client.clone(), move |admin| browse::browse(admin, &client, &topic, selection)).await
+        self.with_admin(client.clone(), move |admin| reader::browse(admin, &client, &topic, selection)).await
     }
 
     async fn extent(&self, client: Client, topic: &str) -> Result<Extent> {
-        let (topic, admin) = (topic.to_owned(), Client { role: Role::Admin, ..client.clone() });
-        self.with_admin(admin, move |admin| extent::extent(admin, &client, &topic)).await
+        let topic = topic.to_owned();
+        self.with_admin(client.to_admin(), move |admin| reader::extent(admin, &client, &topic)).await
     }
 
     async fn tail(&self, client: Client, from: Offsets) -> Result<Box<dyn Tail>> {
-        let budget = self.budget.for_consumer();
-        Ok(Box::new(blocking(move || tail::KafkaTail::open(&client, from, budget)).await?))
+        let budget = self.consumers.budget.for_consumer(Duration::ZERO);
+        Ok(Box::new(blocking(move || KafkaTail::open(&client, from, budget)).await?))
     }
 
     async fn back_to(&self, client: Client, from: Offsets, time_ms: i64) -> Result<Offsets> {
-        let admin = Client { role: Role::Admin, ..client.clone() };
-        self.with_admin(admin, move |_| times::back_to(&client, from, time_ms)).await
+        self.with_admin(client.to_admin(), move |_| reader::back_to(&client, from, time_ms)).await
     }
 
     async fn group_offsets(&self, client: Client, group: &str) -> Result<Offsets> {
@@ -202,46 +171,4 @@ impl Topics for Kafka {
         let group = group.to_owned();
         self.with_admin(admin, move |admin| groups::delete(admin, &group)).await
     }
-}
-
-impl From<KafkaError> for TopicsError {
-    fn from(error: KafkaError) -> Self {
-        match error {
-            // Its own text quotes the value, which may be a secret.
-            KafkaError::ClientConfig(_, _, key, _) => {
-                Self::Invalid(format!("Kafka's client refuses the value of {key}"))
-            }
-            other => Self::Failed(other.to_string()),
-        }
-    }
-}
-
-fn client_config(native: Native) -> ClientConfig {
-    let mut config: ClientConfig = native.into_iter().collect();
-    config.set_log_level(rdkafka::config::RDKafkaLogLevel::Info);
-    config
-}
-
-fn partition_list<'a>(offsets: impl IntoIterator<Item = (&'a TopicPartition, Offset)>) -> Result<TopicPartitionList> {
-    let mut list = TopicPartitionList::new();
-    for (at, offset) in offsets {
-        crate::check_topic_name(&at.topic).map_err(TopicsError::Invalid)?;
-        list.add_partition(&at.topic, at.partition).set_offset(offset)?;
-    }
-    Ok(list)
-}
-
-/// Those of the list's partitions that have an offset.
-fn offsets_of(list: &TopicPartitionList) -> Offsets {
-    let known = list.elements().into_iter().filter_map(|at| match at.offset() {
-        Offset::Offset(offset) => {
-            Some((TopicPartition { topic: at.topic().into(), partition: at.partition() }, offset))
-        }
-        _ => None,
-    });
-    known.collect()
-}
-
-fn is_internal(topic: &str) -> bool {
-    matches!(topic, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
 }

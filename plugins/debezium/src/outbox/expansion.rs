@@ -1,22 +1,22 @@
-//! A payload of JSON text as a value with a schema.
+//! Turns a payload of JSON text into a value with a schema.
 
 use std::collections::BTreeSet;
 
-use ferrule_plugin_lib::capture::names::Adjustment;
-use ferrule_plugin_lib::capture::{optional, put, put_struct};
+use ferrule_lib_events::names::Adjustment;
+use ferrule_lib_events::{optional, put, put_struct};
 use ferrule_sdk::model::Field;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
-pub type Shaped<T> = Result<T, &'static str>;
+/// The error says why the payload stays text.
+type Expandable<T> = Result<T, &'static str>;
 
-const MIXED: &str = "an array's items are of different types";
-
+/// The type of a JSON value, from which its schema is made.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shape {
-    /// Where nulls are kept, as optional bytes.
+    /// A null that is kept. Its field is optional bytes.
     Null,
-    /// Of the items of an empty array, which are strings unless another array shows what they are.
+    /// The items of an empty array, which are strings unless another array shows what they are.
     Unknown,
     Boolean,
     Int32,
@@ -28,12 +28,13 @@ pub enum Shape {
 }
 
 pub struct Expansion {
+    pub is_strict: bool,
     pub keeps_nulls: bool,
     pub keeps_empty_arrays: bool,
     pub names: Adjustment,
 }
 
-/// Without the sign, the point, the exponent and the zeros at either end.
+/// Returns the digits without the sign, the point, the exponent and the zeros at either end.
 fn significant_digits(number: &str) -> String {
     let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
     mantissa.replace(['-', '.'], "").trim_matches('0').into()
@@ -55,10 +56,11 @@ fn count_members(json: &Json) -> usize {
 }
 
 /// Parsing rounds long numbers and keeps one of two members of a name, and only the text still shows that.
-pub fn check_lossless(text: &str, json: &Json) -> Shaped<()> {
+fn check_lossless(text: &str, json: &Json) -> Expandable<()> {
     let mut is_quoted = false;
     let mut is_escaped = false;
     let mut members = 0;
+    // This splits at all but the numbers outside strings, and counts the members by their colons on the way.
     let unquoted = text.split(|character| {
         let was_quoted = is_quoted;
         is_quoted ^= character == '"' && !is_escaped;
@@ -69,12 +71,25 @@ pub fn check_lossless(text: &str, json: &Json) -> Shaped<()> {
     if !unquoted.filter(|word| word.ends_with(|last: char| last.is_ascii_digit())).all(is_exact) {
         return Err("a number has more digits than a float64 holds");
     }
-    (members == count_members(json)).then_some(()).ok_or("an object has two members of one name")
+    if members == count_members(json) { Ok(()) } else { Err("an object has two members of one name") }
 }
 
 impl Expansion {
-    /// `None` for what is left out.
-    pub fn shape(&self, json: &Json) -> Shaped<Option<Shape>> {
+    pub fn parse(&self, text: &str) -> Expandable<(Shape, Json)> {
+        let json = Some(text).filter(|text| text.starts_with('{')).and_then(|text| text.parse::<Json>().ok());
+        let json = json.ok_or("it is no JSON object")?;
+        let shape = self.shape(&json)?.ok_or("it is empty")?;
+        if !self.has_distinct_names(&shape) {
+            return Err("two members would get one name. Set field.name.adjustment.mode=avro_unicode");
+        }
+        if self.is_strict {
+            check_lossless(text, &json)?;
+        }
+        Ok((shape, json))
+    }
+
+    /// Returns `None` for what is left out.
+    fn shape(&self, json: &Json) -> Expandable<Option<Shape>> {
         Ok(Some(match json {
             Json::Null => return Ok(self.keeps_nulls.then_some(Shape::Null)),
             Json::Bool(_) => Shape::Boolean,
@@ -97,13 +112,13 @@ impl Expansion {
                 let shapes = members.iter().filter_map(|(name, member)| {
                     self.shape(member).map(|shape| Some((name.clone(), shape?))).transpose()
                 });
-                Shape::Struct(shapes.collect::<Shaped<_>>()?)
+                Shape::Struct(shapes.collect::<Expandable<_>>()?)
             }
         }))
     }
 
     /// Whether name adjustment leaves the fields of each struct apart.
-    pub fn has_distinct_names(&self, shape: &Shape) -> bool {
+    fn has_distinct_names(&self, shape: &Shape) -> bool {
         match shape {
             _ if self.names == Adjustment::None => true,
             Shape::Array(item) => self.has_distinct_names(item),
@@ -137,7 +152,7 @@ impl Expansion {
 }
 
 impl Shape {
-    fn merge(self, other: Self) -> Shaped<Self> {
+    fn merge(self, other: Self) -> Expandable<Self> {
         match (self, other) {
             (Self::Null, shape) | (shape, Self::Null) => Ok(shape),
             (Self::Unknown, shape) | (shape, Self::Unknown) => Ok(shape),
@@ -151,20 +166,25 @@ impl Shape {
                 }
                 Ok(Self::Struct(members))
             }
-            (one, other) => (one == other).then_some(one).ok_or(MIXED),
+            (one, other) if one == other => Ok(one),
+            _ => Err("an array's items are of different types"),
         }
     }
 
-    /// Of the JSON that it is the shape of.
+    /// Writes JSON that has this shape as MessagePack.
     pub fn pack(&self, json: &Json, out: &mut Vec<u8>) {
         match (self, json) {
             (Self::Array(item), Json::Array(items)) => {
                 put_struct(out, items.len());
-                items.iter().for_each(|json| item.pack(json, out));
+                for json in items {
+                    item.pack(json, out);
+                }
             }
             (Self::Struct(members), Json::Object(_)) => {
                 put_struct(out, members.len());
-                members.iter().for_each(|(name, shape)| shape.pack(&json[name], out));
+                for (name, shape) in members {
+                    shape.pack(&json[name], out);
+                }
             }
             (_, Json::Bool(flag)) => put(out, Item::Boolean(*flag)),
             (_, Json::String(text)) => put(out, Item::String(text)),

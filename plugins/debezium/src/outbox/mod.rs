@@ -1,21 +1,22 @@
 //! Turns each new row of an outbox table into the message that it describes.
 
+mod cell;
 mod expansion;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use ferrule_plugin_lib::capture::names::Adjustment;
-use ferrule_plugin_lib::parts::{Members, item};
-use ferrule_plugin_lib::settings::{Read, choice, flag, text};
-use ferrule_plugin_lib::tally;
+use ferrule_lib_common::counters;
+use ferrule_lib_common::settings::{ConfigExt, choice, flag, text};
+use ferrule_lib_common::values::Members;
+use ferrule_lib_events::names::Adjustment;
 use ferrule_sdk::model::Field;
-use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use self::expansion::{Expansion, Shape, Shaped, check_lossless};
-use crate::envelope::{self, Cache, assemble, or_default, packed};
+use self::cell::{Cell, Nulls};
+use self::expansion::{Expansion, Shape};
+use crate::envelope::{self, SchemaCache, pack_struct};
 use crate::old_keys;
 use crate::rewrite::Rewrite;
 
@@ -29,7 +30,7 @@ const OLD_KEYS: [(&str, &str); 3] = [
     ("debezium.op.invalid.behavior", ON_UPDATE),
     ("debezium.expand.json.payload", "table.expand.json.payload"),
 ];
-const FILL: &str = "replace.null.with.default";
+const FILL_DEFAULTS: &str = "replace.null.with.default";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -45,68 +46,30 @@ struct Placement {
 }
 
 pub struct EventRouter {
-    /// The columns of the id, the key, the payload and the route.
-    columns: [String; 4],
+    id_column: String,
+    key_column: String,
+    payload_column: String,
+    route_column: String,
     time_column: Option<String>,
     version_column: Option<String>,
     placements: Vec<Placement>,
     needs_placed_columns: bool,
     topic: Rewrite,
     empty_is_tombstone: bool,
-    fills_defaults: bool,
-    is_strict: bool,
+    nulls: Nulls,
     expansion: Option<Expansion>,
-    /// `None` if an update is a bad record.
+    /// The level at which an update is logged. It is `None` if an update is a bad record.
     update_level: Option<Level>,
-    payloads: Cache<Shape, SchemaRef>,
-    /// By route, version and payload.
-    envelopes: Cache<(String, Option<i32>, Option<Shape>), SchemaRef>,
+    payload_schemas: SchemaCache<Shape, SchemaRef>,
+    /// The variants are the route, the version and the payload's shape.
+    envelope_schemas: SchemaCache<(String, Option<i32>, Option<Shape>), SchemaRef>,
 }
 
-/// A column's value.
-struct Cell<'a>(Cow<'a, [u8]>, &'a SchemaRef);
-
-impl<'a> Cell<'a> {
-    fn of(row: &Members<'a>, column: &str, fills_defaults: bool) -> Result<Self> {
-        let value = row.get(column);
-        let schema = value.schema.ok_or_else(|| {
-            Error::bad_record(format!(
-                "the row has no column {column}. Name the outbox's columns, and give other tables a predicate"
-            ))
-        })?;
-        Ok(Self(if fills_defaults { or_default(value)? } else { packed(value).into() }, schema))
-    }
-
-    fn datum(&self) -> Datum<'_> {
-        Datum::msgpack(&self.0).with_schema(self.1)
-    }
-
-    fn text(&self) -> Option<&str> {
-        if let Ok(Item::String(text)) = item(self.datum()) { Some(text) } else { None }
-    }
-
-    fn number(&self) -> Result<Option<i64>> {
-        match item(Datum::msgpack(&self.0))? {
-            Item::Int64(number) => Ok(Some(number)),
-            Item::Null => Ok(None),
-            _ => Err(Error::bad_record("a column for a time, a version or a partition holds no whole number")),
-        }
-    }
-
-    fn small_number(&self) -> Result<Option<i32>> {
-        let small = self.number()?.map(i32::try_from).transpose();
-        small.map_err(|_| Error::bad_record("a column for a version or a partition holds a number beyond int32"))
-    }
-
-    fn millis(&self) -> Result<Option<i64>> {
-        let per_milli = match self.1.name().unwrap_or_default() {
-            "io.debezium.time.Timestamp" | "org.apache.kafka.connect.data.Timestamp" => 1,
-            "io.debezium.time.MicroTimestamp" => 1000,
-            "io.debezium.time.NanoTimestamp" => 1_000_000,
-            _ => return Err(Error::bad_record("the column for the time is not a timestamp without a zone")),
-        };
-        Ok(self.number()?.map(|time| time / per_milli))
-    }
+/// A payload of JSON text, as a struct.
+struct Expanded {
+    bytes: Vec<u8>,
+    schema: SchemaRef,
+    shape: Shape,
 }
 
 fn placement(text: &str) -> Result<Placement, Problem> {
@@ -137,30 +100,18 @@ fn placements(config: &Config) -> Result<Vec<Placement>, Problem> {
     Ok(placements)
 }
 
-/// An error says why the payload stays text.
-fn shaped(expansion: &Expansion, text: &str, is_strict: bool) -> Shaped<(Shape, Json)> {
-    let json = Some(text).filter(|text| text.starts_with('{')).and_then(|text| text.parse::<Json>().ok());
-    let json = json.ok_or("it is no JSON object")?;
-    let shape = expansion.shape(&json)?.ok_or("it is empty")?;
-    if !expansion.has_distinct_names(&shape) {
-        return Err("two members would get one name. Set field.name.adjustment.mode=avro_unicode");
-    }
-    if is_strict {
-        check_lossless(text, &json)?;
-    }
-    Ok((shape, json))
-}
-
 impl EventRouter {
     fn new(config: &Config) -> Result<Self, Problem> {
         old_keys::refuse(config, &OLD_KEYS)?;
         let column = |name: &str| config.given(&format!("table.field.event.{name}")).map(String::from);
         let keeps = |key| config.given(key).map_or(config.is_strict(), |_| !config.is(key, "ignore"));
+        let fills_defaults = config.given(FILL_DEFAULTS).map_or(!config.is_strict(), |_| config.is_on(FILL_DEFAULTS));
         Ok(Self {
-            fills_defaults: config.given(FILL).map_or(!config.is_strict(), |_| config.is_on(FILL)),
-            is_strict: config.is_strict(),
-            columns: [column("id"), column("key"), column("payload"), config.given("route.by.field").map(Into::into)]
-                .map(Option::unwrap_or_default),
+            nulls: if fills_defaults { Nulls::BecomeDefaults } else { Nulls::Stay },
+            id_column: column("id").unwrap_or_default(),
+            key_column: column("key").unwrap_or_default(),
+            payload_column: column("payload").unwrap_or_default(),
+            route_column: config.given("route.by.field").unwrap_or_default().into(),
             time_column: column("timestamp"),
             version_column: column("schema.version"),
             placements: placements(config)?,
@@ -169,33 +120,102 @@ impl EventRouter {
             topic: Rewrite::read(config, "route.topic.regex", "route.topic.replacement")?,
             empty_is_tombstone: config.is_on("route.tombstone.on.empty.payload"),
             expansion: config.is_on("table.expand.json.payload").then(|| Expansion {
+                is_strict: config.is_strict(),
                 keeps_nulls: keeps(ON_NULL),
                 keeps_empty_arrays: keeps(ON_EMPTY_ARRAY),
                 names: Adjustment::named(&config.chosen("field.name.adjustment.mode")),
             }),
             update_level: (!config.is(ON_UPDATE, "fatal"))
                 .then(|| if config.is(ON_UPDATE, "error") { Level::Error } else { Level::Warn }),
-            payloads: Cache::default(),
-            envelopes: Cache::default(),
+            payload_schemas: SchemaCache::default(),
+            envelope_schemas: SchemaCache::default(),
         })
     }
 
-    /// `None` leaves the payload as it is.
-    fn expand(&mut self, payload: &Cell<'_>) -> Option<(Vec<u8>, SchemaRef, Shape)> {
-        let (expansion, text) = (self.expansion.as_ref()?, payload.text()?);
-        let shaped = shaped(expansion, text, self.is_strict);
-        let (shape, json) = shaped
-            .inspect_err(|reason| {
-                tally::add("payloads_unexpanded", 1, Level::Warn, format_args!("a payload stays text: {reason}"))
-            })
-            .ok()?;
+    /// Returns `None` if the payload stays as it is.
+    fn expand(&mut self, payload: &Cell<'_>) -> Option<Expanded> {
+        let expansion = self.expansion.as_ref()?;
+        let (shape, json) = match expansion.parse(payload.text()?) {
+            Ok(parsed) => parsed,
+            Err(reason) => {
+                counters::add("payloads_unexpanded", 1, Level::Warn, format_args!("a payload stays text: {reason}"));
+                return None;
+            }
+        };
         let mut bytes = Vec::new();
         shape.pack(&json, &mut bytes);
-        Some((
-            bytes,
-            self.payloads.get(payload.1, shape.clone(), || expansion.schema(&shape, &self.columns[2]).into()).clone(),
-            shape,
-        ))
+        let make = || expansion.schema(&shape, &self.payload_column).into();
+        let schema = self.payload_schemas.get(payload.schema, shape.clone(), make).clone();
+        Some(Expanded { bytes, schema, shape })
+    }
+
+    /// The record's time is that of the row's column, if it has one, and otherwise the change event's.
+    fn timestamp(&self, envelope: &Members<'_>, row: &Members<'_>) -> Result<Option<i64>> {
+        if let Some(column) = &self.time_column
+            && let Some(millis) = Cell::of(row, column, self.nulls)?.millis()?
+        {
+            return Ok(Some(millis));
+        }
+        Cell::of(envelope, "ts_ms", Nulls::Stay)?.number()
+    }
+
+    /// Pushes the message that a new row describes.
+    fn route(
+        &mut self,
+        envelope: &Members<'_>,
+        row: &Members<'_>,
+        row_schema: &SchemaRef,
+        out: &mut Outputs<'_>,
+    ) -> Result<()> {
+        let nulls = self.nulls;
+        let cell = |column: &str| Cell::of(row, column, nulls);
+        let id = cell(&self.id_column)?;
+        let key = cell(&self.key_column)?;
+        let payload = cell(&self.payload_column)?;
+        let route = cell(&self.route_column)?;
+        let no_route = || Error::bad_record(format!("the column {} holds no text to route by", self.route_column));
+        let route = route.text().ok_or_else(no_route)?;
+        let timestamp = self.timestamp(envelope, row)?;
+        let is_empty = payload.datum().is_null() || payload.text().is_some_and(|text| text.trim().is_empty());
+        let expanded = self.expand(&payload);
+        let payload =
+            expanded.as_ref().map_or(payload, |new| Cell { bytes: Cow::from(&new.bytes), schema: &new.schema });
+        let present =
+            self.placements.iter().filter(|placement| self.needs_placed_columns || row.has(&placement.column));
+        let placed = present.map(|placement| Ok((placement, cell(&placement.column)?))).collect::<Result<Vec<_>>>()?;
+        let placed_in = |place: Place| {
+            let cells = placed.iter().filter(move |(placement, _)| placement.place == place);
+            cells.map(|(placement, cell)| (placement.name.as_str(), cell))
+        };
+
+        let envelope_bytes;
+        let value = if is_empty && self.empty_is_tombstone {
+            Datum::NULL
+        } else if self.placements.iter().any(|placement| placement.place == Place::Envelope) {
+            let version =
+                self.version_column.as_ref().map(|column| cell(column)?.small_number()).transpose()?.flatten();
+            let fields = || [("payload", &payload)].into_iter().chain(placed_in(Place::Envelope));
+            let variant = (route.into(), version, expanded.as_ref().map(|new| new.shape.clone()));
+            let schema = self.envelope_schemas.get(row_schema, variant, || {
+                let fields = fields().map(|(name, cell)| Field::new(name, cell.schema.clone()));
+                let schema = Schema::new(Type::Struct(fields.collect())).named(envelope_name(row_schema, route));
+                if let Some(version) = version { schema.with_version(version) } else { schema }.into()
+            });
+            envelope_bytes = pack_struct(&Vec::from_iter(fields().map(|(_, cell)| Cow::from(&*cell.bytes))));
+            Datum::msgpack(&envelope_bytes).with_schema(schema)
+        } else {
+            payload.datum()
+        };
+
+        let partition =
+            placed_in(Place::Partition).next_back().map(|(_, cell)| cell.small_number()).transpose()?.flatten();
+        let pushed = out.push(self.topic.apply(route)?.as_deref().unwrap_or(route), key.datum(), value)?;
+        let mut pushed =
+            pushed.partition(partition.unwrap_or(-1)).timestamp(timestamp.unwrap_or(-1)).header("id", id.datum())?;
+        for (name, cell) in placed_in(Place::Header) {
+            pushed = pushed.header(name, cell.datum())?;
+        }
+        Ok(())
     }
 }
 
@@ -216,24 +236,30 @@ impl Plugin for EventRouter {
                 "More columns, each as COLUMN:header, :envelope or :partition, and any :NAME.",
             ),
             choice(ON_MISSING, &["error", "ignore"], "Whether a row that lacks one of them is a bad record."),
-            flag("table.fields.additional.error.on.missing", true, "The older key for that."),
+            flag(
+                "table.fields.additional.error.on.missing",
+                true,
+                "The older key for whether such a row is a bad record.",
+            ),
             text("route.by.field", "The column that the topic is made from.").default("aggregatetype").non_empty(),
-            text("route.topic.regex", "For all of that column.").default("(?<routedByValue>.*)"),
-            text("route.topic.replacement", "The topic.").default("outbox.event.${routedByValue}"),
+            text("route.topic.regex", "A regex for the whole of that column.").default("(?<routedByValue>.*)"),
+            text("route.topic.replacement", "The topic, with ${NAME} or $1 for a group.")
+                .default("outbox.event.${routedByValue}"),
             flag("route.tombstone.on.empty.payload", false, "Whether a null or blank payload gives a tombstone."),
             flag("table.expand.json.payload", false, "Whether a payload of JSON text becomes a struct."),
-            text(ON_NULL, "Whether a null in it gets a field. By default it does, unless errors.strict=false.")
+            text(ON_NULL, "Whether a null in a payload gets a field. By default it does, unless errors.strict=false.")
                 .one_of_ignoring_case(&["optional_bytes", "ignore"]),
-            text(ON_EMPTY_ARRAY, "Likewise, for an empty array.").one_of_ignoring_case(&["optional_string", "ignore"]),
+            text(ON_EMPTY_ARRAY, "Whether an empty array in a payload gets a field, with the same default.")
+                .one_of_ignoring_case(&["optional_string", "ignore"]),
             Key::new(
-                FILL,
+                FILL_DEFAULTS,
                 KeyType::Boolean,
                 "Whether a null becomes its column's default. By default only with errors.strict=false.",
             ),
             choice(
                 "field.name.adjustment.mode",
                 &Adjustment::CHOICES,
-                "How the names of those fields are made fit for Avro.",
+                "How the names of those fields are made valid for Avro.",
             ),
             choice(
                 ON_UPDATE,
@@ -250,10 +276,11 @@ impl Plugin for EventRouter {
     fn differences(config: &Config, _: Option<&str>) -> Result<Vec<String>> {
         let own = Self::new(config)?;
         let mut notes = Vec::new();
-        if !own.fills_defaults {
-            notes.push(format!("a null stays null. To put the column's default in its place, set {FILL}=true"));
+        if own.nulls == Nulls::Stay {
+            notes
+                .push(format!("a null stays null. To put the column's default in its place, set {FILL_DEFAULTS}=true"));
         }
-        if own.is_strict && own.expansion.is_some() {
+        if config.is_strict() && own.expansion.is_some() {
             let unset = [ON_NULL, ON_EMPTY_ARRAY].into_iter().filter(|key| config.given(key).is_none());
             notes.extend(
                 unset.map(|key| format!("an expanded payload keeps all its members. To drop some, set {key}=ignore")),
@@ -290,59 +317,13 @@ impl Transform for EventRouter {
         };
         let after = envelope.get("after");
         let Some(row_schema) = after.schema.filter(|_| !after.is_null()) else { return Ok(()) };
-        if envelope.text("op") == Some("u") {
-            let level = self.update_level.ok_or_else(|| {
-                Error::bad_record(format!("a row of the outbox was updated, which {ON_UPDATE} forbids"))
-            })?;
-            tally::add("outbox_updates_dropped", 1, level, "an update in the outbox is no event, and is dropped");
-            return Ok(());
+        if envelope.text("op") != Some("u") {
+            return self.route(&envelope, &Members::of(after)?, row_schema, out);
         }
-        let row = Members::of(after)?;
-        let fills_defaults = self.fills_defaults;
-        let cell = |column: &str| Cell::of(&row, column, fills_defaults);
-        let [id, key, payload, route] = self.columns.each_ref().map(|column| cell(column));
-        let (id, key, payload, route) = (id?, key?, payload?, route?);
-        let route = route
-            .text()
-            .ok_or_else(|| Error::bad_record(format!("the column {} holds no text to route by", self.columns[3])))?;
-        let time = self.time_column.as_ref().map(|column| cell(column)?.millis()).transpose()?.flatten();
-        let time = time.map_or_else(|| Cell::of(&envelope, "ts_ms", false)?.number(), |time| Ok(Some(time)))?;
-        let is_empty = payload.datum().is_null() || payload.text().is_some_and(|text| text.trim().is_empty());
-        let expanded = self.expand(&payload);
-        let (payload, shape) = expanded
-            .as_ref()
-            .map_or((payload, None), |(bytes, schema, shape)| (Cell(bytes.into(), schema), Some(shape.clone())));
-        let present =
-            self.placements.iter().filter(|placement| self.needs_placed_columns || row.has(&placement.column));
-        let placed = present.map(|placement| Ok((placement, cell(&placement.column)?))).collect::<Result<Vec<_>>>()?;
-        let at = |place: Place| placed.iter().filter(move |(placement, _)| placement.place == place);
-        let (mut value, wrapped) = (payload.datum(), std::cell::OnceCell::new());
-        if is_empty && self.empty_is_tombstone {
-            value = Datum::NULL;
-        } else if self.placements.iter().any(|placement| placement.place == Place::Envelope) {
-            let version =
-                self.version_column.as_ref().map(|column| cell(column)?.small_number()).transpose()?.flatten();
-            let parts = || {
-                [("payload", &payload)]
-                    .into_iter()
-                    .chain(at(Place::Envelope).map(|(placement, cell)| (placement.name.as_str(), cell)))
-            };
-            let schema = self.envelopes.get(row_schema, (route.into(), version, shape), || {
-                let schema =
-                    Schema::new(Type::Struct(parts().map(|(name, cell)| Field::new(name, cell.1.clone())).collect()));
-                version.into_iter().fold(schema.named(envelope_name(row_schema, route)), Schema::with_version).into()
-            });
-            value = Datum::msgpack(
-                wrapped.get_or_init(|| assemble(&Vec::from_iter(parts().map(|(_, cell)| Cow::from(&*cell.0))))),
-            )
-            .with_schema(schema);
-        }
-        let partition = at(Place::Partition).next_back().map(|(_, cell)| cell.small_number()).transpose()?.flatten();
-        let pushed = out.push(self.topic.apply(route)?.as_deref().unwrap_or(route), key.datum(), value)?;
-        let pushed =
-            pushed.partition(partition.unwrap_or(-1)).timestamp(time.unwrap_or(-1)).header("id", id.datum())?;
-        at(Place::Header)
-            .try_fold(pushed, |pushed, (placement, cell)| pushed.header(&placement.name, cell.datum()))
-            .map(drop)
+        let Some(level) = self.update_level else {
+            return Err(Error::bad_record(format!("a row of the outbox was updated, which {ON_UPDATE} forbids")));
+        };
+        counters::add("outbox_updates_dropped", 1, level, "an update in the outbox is no event, and is dropped");
+        Ok(())
     }
 }

@@ -1,17 +1,19 @@
 //! PostgreSQL with pgvector, in the tables of LangChain's `PGVector`.
 
-use ferrule_plugin_lib::settings::Read;
-use ferrule_plugin_lib::sql::{Client, Dialect, Endpoint, Fault, Postgres, SqlResult, Statement};
+use ferrule_lib_common::settings::ConfigExt;
+use ferrule_lib_sql::{Client, Endpoint, Fault, PostgresClient, PostgresQuoting, Quoting, SqlResult, Statement};
 use ferrule_sdk::prelude::*;
 
-use super::{COLLECTION, Document, Holdings, Note, PAGE, PASSWORD, Store, URL, USER, Write, wrong_width};
-use crate::policy::ID_PREFIX;
+use crate::settings::{COLLECTION, ID_PREFIX, PASSWORD, POSTGRES_SCHEMES, STORE_URL, USER};
+use crate::store::{Document, Entries, Note, PAGE_SIZE, Store, Write, wrong_dimension};
 
-pub const SCHEMES: [&str; 4] = ["postgresql", "postgres", "postgresql+psycopg", "jdbc:postgresql"];
 /// The lock under which LangChain creates the extension.
 const SETUP_LOCK: &str = "SELECT pg_advisory_xact_lock(1573678846307946496)";
-/// It is -1 for a column that takes vectors of any width.
-const WIDTH: &str =
+/// These make the server release the locks of a dead connection. A limit on idle time would end a slow embedding too.
+const KEEPALIVES: &str =
+    "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3";
+/// This gives -1 for a column that takes vectors of any length.
+const DIMENSION: &str =
     "SELECT atttypmod FROM pg_attribute WHERE attrelid = 'langchain_pg_embedding'::regclass AND attname = 'embedding'";
 const TABLES: [(&str, &str); 3] = [
     (
@@ -34,22 +36,60 @@ const TABLES: [(&str, &str); 3] = [
 
 pub struct PgVector {
     endpoint: Endpoint,
-    client: Option<Postgres>,
+    client: Option<PostgresClient>,
+    /// The collection's name, as a literal.
     name: String,
-    /// As SQL. Empty until the first connection.
+    /// The collection's uuid, as SQL. It is empty until the first connection.
     collection: String,
-    /// Of the vectors, if the table's column fixes it.
-    width: Option<usize>,
+    /// The length of the vectors, if the table's column fixes it.
+    dimension: Option<usize>,
 }
 
 fn literal(text: &str) -> String {
-    Dialect::Postgres.text(text)
+    PostgresQuoting.literal(text)
 }
 
-/// Each column becomes one array. `None` if there are no rows.
+/// Each column becomes one array. Returns `None` if there are no rows.
 fn statement<'a, const N: usize>(sql: String, rows: &'a [[String; N]]) -> Option<Statement<'a>> {
     let arrays = (0..N).map(|at| rows.iter().map(|row| Some(row[at].as_str())).collect()).collect();
     (!rows.is_empty()).then_some(Statement { sql, arrays })
+}
+
+/// The parameters of one commit's statements.
+#[derive(Default)]
+struct Rows {
+    notes: Vec<[String; 3]>,
+    removed: Vec<[String; 1]>,
+    updated: Vec<[String; 2]>,
+    embedded: Vec<[String; 4]>,
+}
+
+impl Rows {
+    /// The statement for `embedded` comes last. It skips each id that belongs to another collection.
+    fn statements(&self, collection: &str) -> Vec<Statement<'_>> {
+        let note = format!(
+            "INSERT INTO ferrule_document_ledger SELECT {collection}, * FROM unnest($1, $2, $3) \
+             ON CONFLICT (collection_id, id) DO UPDATE SET source_table = excluded.source_table, note = excluded.note"
+        );
+        let remove = format!("DELETE FROM langchain_pg_embedding WHERE collection_id = {collection} AND id = ANY($1)");
+        let update = format!(
+            "UPDATE langchain_pg_embedding e SET cmetadata = w.metadata::jsonb FROM unnest($1, $2) w(id, metadata) \
+             WHERE e.id = w.id AND collection_id = {collection}"
+        );
+        let embed = format!(
+            "INSERT INTO langchain_pg_embedding AS e (id, collection_id, embedding, document, cmetadata) \
+             SELECT id, {collection}, numbers::vector, content, metadata::jsonb FROM unnest($1, $2, $3, $4) w(id, numbers, content, metadata) \
+             ON CONFLICT (id) DO UPDATE SET embedding = excluded.embedding, document = excluded.document, \
+             cmetadata = excluded.cmetadata WHERE e.collection_id = excluded.collection_id"
+        );
+        let all = [
+            statement(note, &self.notes),
+            statement(remove, &self.removed),
+            statement(update, &self.updated),
+            statement(embed, &self.embedded),
+        ];
+        all.into_iter().flatten().collect()
+    }
 }
 
 impl PgVector {
@@ -57,13 +97,15 @@ impl PgVector {
         let form = format!("write it as postgresql://HOST:PORT/DATABASE, with the login in {USER} and {PASSWORD}");
         let is_known = |(scheme, rest): &(&str, &str)| {
             let (hosts, database) = rest.split_once('/').unwrap_or_default();
-            SCHEMES.contains(&&*scheme.to_ascii_lowercase()) && !hosts.contains(['@', ',']) && !database.is_empty()
+            POSTGRES_SCHEMES.contains(&&*scheme.to_ascii_lowercase())
+                && !hosts.contains(['@', ','])
+                && !database.is_empty()
         };
-        let place = config.given(URL).unwrap_or_default().split_once("://").filter(is_known).ok_or(form);
-        let endpoint = place.and_then(|(_, rest)| {
-            Endpoint::new(&format!("jdbc:postgresql://{rest}"), config.given(USER), config.text(PASSWORD))
+        let address = config.given(STORE_URL).unwrap_or_default().split_once("://").filter(is_known).ok_or(form);
+        let endpoint = address.and_then(|(_, rest)| {
+            Endpoint::from_url(&format!("jdbc:postgresql://{rest}"), config.given(USER), config.text(PASSWORD))
         });
-        let mut endpoint = endpoint.map_err(|reason| Problem::new(URL, format!("{URL}: {reason}")))?;
+        let mut endpoint = endpoint.map_err(|reason| Problem::new(STORE_URL, format!("{STORE_URL}: {reason}")))?;
         // What is read under the lock must be what its last holder wrote.
         endpoint.session.push(("default_transaction_isolation", "read committed".into()));
         Ok(Self {
@@ -71,19 +113,21 @@ impl PgVector {
             client: None,
             name: literal(config.given(COLLECTION).unwrap_or_default()),
             collection: String::new(),
-            width: None,
+            dimension: None,
         })
     }
 
-    /// Creates only what is missing, so a user that may create nothing will do.
-    fn set_up(&self, client: &mut Postgres) -> SqlResult<String> {
+    /// Creates only what is missing, so that a user who may create nothing can use what exists.
+    /// Returns the collection's uuid, as SQL.
+    fn set_up(&self, client: &mut PostgresClient) -> SqlResult<String> {
         client.query(&format!("BEGIN; {SETUP_LOCK}"))?;
         for (table, script) in TABLES {
             if client.value(&format!("SELECT to_regclass('{table}')"))?.is_empty() {
                 client.query(script)?;
             }
         }
-        let (name, find) = (&self.name, format!("SELECT uuid FROM langchain_pg_collection WHERE name = {}", self.name));
+        let name = &self.name;
+        let find = format!("SELECT uuid FROM langchain_pg_collection WHERE name = {name}");
         if client.value(&find)?.is_empty() {
             client.query(&format!(
                 "INSERT INTO langchain_pg_collection VALUES (gen_random_uuid(), {name}, NULL) ON CONFLICT DO NOTHING"
@@ -92,18 +136,18 @@ impl PgVector {
         client.value(&format!("COMMIT; {find}")).map(|uuid| format!("{}::uuid", literal(&uuid)))
     }
 
-    /// After any error the connection is given up, and with it its transaction.
-    fn connected<T>(&mut self, work: impl FnOnce(&mut Postgres, &str) -> SqlResult<T>) -> Result<T> {
+    /// After any error the connection is dropped, and with it its transaction.
+    fn with_client<T>(&mut self, work: impl FnOnce(&mut PostgresClient, &str) -> SqlResult<T>) -> Result<T> {
         let mut client = self.client.take().map_or_else(|| self.endpoint.connect_to_postgres(), Ok)?;
         if self.collection.is_empty() {
             let collection = self.set_up(&mut client)?;
-            self.width = client.value(WIDTH)?.parse().ok();
+            self.dimension = client.value(DIMENSION)?.parse().ok();
             self.collection = collection;
         }
         let done = work(&mut client, &self.collection);
         self.client = done.is_ok().then_some(client);
         done.map_err(|error| match error.fault {
-            Fault::Row => Error::bad_record(error.message),
+            Fault::BadRow => Error::bad_record(error.message),
             _ => error.into(),
         })
     }
@@ -111,97 +155,91 @@ impl PgVector {
 
 impl Store for PgVector {
     fn begin(&mut self) -> Result<()> {
-        let lock = |client: &mut Postgres, collection: &str| {
+        let found = self.with_client(|client, collection| {
             client.value(&format!(
-                "BEGIN; SELECT 1 FROM langchain_pg_collection WHERE uuid = {collection} FOR NO KEY UPDATE"
-            ))
-        };
-        let gone = || Error::fatal("the collection has been deleted. To fill a new one, reset the offsets and restart");
-        (!self.connected(lock)?.is_empty()).then_some(()).ok_or_else(gone)
-    }
-
-    fn read(&mut self, ids: &[String]) -> Result<Holdings> {
-        let ids = Vec::from_iter(ids.iter().map(|id| literal(id))).join(", ");
-        let (documents, notes) = self.connected(|client, collection| {
-            let condition = format!("collection_id = {collection} AND id IN ({ids})");
-            let documents = format!("SELECT id, document, cmetadata FROM langchain_pg_embedding WHERE {condition}");
-            Ok((
-                client.rows(&documents)?,
-                client.rows(&format!("SELECT id, note FROM ferrule_document_ledger WHERE {condition}"))?,
+                "BEGIN; {KEEPALIVES}; SELECT 1 FROM langchain_pg_collection WHERE uuid = {collection} FOR NO KEY UPDATE"
             ))
         })?;
-        let mut held = Holdings::new();
+        if found.is_empty() {
+            return Err(Error::fatal(
+                "the collection has been deleted. To fill a new one, reset the offsets and restart",
+            ));
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, ids: &[String]) -> Result<Entries> {
+        let ids = Vec::from_iter(ids.iter().map(|id| literal(id))).join(", ");
+        let (documents, notes) = self.with_client(|client, collection| {
+            let condition = format!("collection_id = {collection} AND id IN ({ids})");
+            let documents = format!("SELECT id, document, cmetadata FROM langchain_pg_embedding WHERE {condition}");
+            let documents = client.rows(&documents)?;
+            let notes = client.rows(&format!("SELECT id, note FROM ferrule_document_ledger WHERE {condition}"))?;
+            Ok((documents, notes))
+        })?;
+        let mut entries = Entries::new();
         for [id, content, metadata] in documents {
-            held.entry(id).or_default().document =
+            entries.entry(id).or_default().document =
                 Some(Document { content, metadata: metadata.parse().unwrap_or_default() });
         }
         for [id, note] in notes {
-            held.entry(id).or_default().note = Note::parse(&note)?;
+            entries.entry(id).or_default().note = Note::parse(&note)?;
         }
-        Ok(held)
+        Ok(entries)
     }
 
     fn has_documents(&mut self) -> Result<bool> {
-        let any = |client: &mut Postgres, collection: &str| {
+        let any = |client: &mut PostgresClient, collection: &str| {
             client.value(&format!("SELECT 1 FROM langchain_pg_embedding WHERE collection_id = {collection} LIMIT 1"))
         };
-        Ok(!self.connected(any)?.is_empty())
+        Ok(!self.with_client(any)?.is_empty())
     }
 
     fn commit(&mut self, writes: &[Write<'_>]) -> Result<()> {
-        let (mut notes, mut removed, mut amended, mut embedded) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut rows = Rows::default();
         for write @ Write { id, new, vector, .. } in writes {
-            notes.push([id.to_string(), new.note.table.clone(), new.note.to_text()]);
+            rows.notes.push([id.to_string(), new.note.table.clone(), new.note.to_text()]);
             match (&new.document, vector) {
-                (_, Some(vector)) if self.width.is_some_and(|width| width != vector.len()) => return Err(wrong_width()),
+                (_, Some(vector)) if self.dimension.is_some_and(|dimension| dimension != vector.len()) => {
+                    return Err(wrong_dimension());
+                }
                 (Some(Document { content, metadata }), Some(vector)) => {
                     let vector = serde_json::to_string(vector).map_err(Error::fatal)?;
-                    embedded.push([id.to_string(), vector, content.clone(), json!(metadata).to_string()]);
+                    rows.embedded.push([id.to_string(), vector, content.clone(), json!(metadata).to_string()]);
                 }
-                (Some(document), None) if write.is_amendment() => {
-                    amended.push([id.to_string(), json!(document.metadata).to_string()])
+                (Some(document), None) if write.changes_only_metadata() => {
+                    rows.updated.push([id.to_string(), json!(document.metadata).to_string()]);
                 }
-                _ => removed.extend(write.is_removal().then(|| [id.to_string()])),
+                _ if write.is_removal() => rows.removed.push([id.to_string()]),
+                _ => {}
             }
         }
-        let is_written = self.connected(|client, collection| {
-            let note = format!(
-                "INSERT INTO ferrule_document_ledger SELECT {collection}, * FROM unnest($1, $2, $3) \
-                 ON CONFLICT (collection_id, id) DO UPDATE SET source_table = excluded.source_table, note = excluded.note"
-            );
-            let remove = format!("DELETE FROM langchain_pg_embedding WHERE collection_id = {collection} AND id = ANY($1)");
-            let amend = format!(
-                "UPDATE langchain_pg_embedding e SET cmetadata = w.metadata::jsonb FROM unnest($1, $2) w(id, metadata) \
-                 WHERE e.id = w.id AND collection_id = {collection}"
-            );
-            let embed = format!(
-                "INSERT INTO langchain_pg_embedding AS e (id, collection_id, embedding, document, cmetadata) \
-                 SELECT id, {collection}, numbers::vector, content, metadata::jsonb FROM unnest($1, $2, $3, $4) w(id, numbers, content, metadata) \
-                 ON CONFLICT (id) DO UPDATE SET embedding = excluded.embedding, document = excluded.document, \
-                 cmetadata = excluded.cmetadata WHERE e.collection_id = excluded.collection_id"
-            );
-            let all = [statement(note, &notes), statement(remove, &removed), statement(amend, &amended), statement(embed, &embedded)];
-            let count = client.execute(&Vec::from_iter(all.into_iter().flatten()))?;
-            let is_whole = embedded.is_empty() || count == embedded.len() as u64;
-            client.query(if is_whole { "COMMIT" } else { "ROLLBACK" }).map(|_| is_whole)
+        let is_committed = self.with_client(|client, collection| {
+            let count = client.execute(&rows.statements(collection))?;
+            let is_complete = rows.embedded.is_empty() || count == rows.embedded.len() as u64;
+            client.query(if is_complete { "COMMIT" } else { "ROLLBACK" })?;
+            Ok(is_complete)
         })?;
-        is_written.then_some(()).ok_or_else(|| {
-            Error::bad_config(format!(
+        if !is_committed {
+            return Err(Error::bad_config(format!(
                 "another collection has a document with the same id, and LangChain's table holds each id once. Set {ID_PREFIX}"
-            ))
-        })
+            )));
+        }
+        Ok(())
     }
 
     fn next_ids(&mut self, table: &str, cursor: &mut String) -> Result<Vec<String>> {
-        let rows = self.connected(|client, collection| {
+        let rows = self.with_client(|client, collection| {
             client.rows(&format!(
                 "SELECT id FROM ferrule_document_ledger WHERE collection_id = {collection} AND id > {} AND source_table = {} \
-                 ORDER BY id LIMIT {PAGE}",
+                 ORDER BY id LIMIT {PAGE_SIZE}",
                 literal(cursor),
                 literal(table)
             ))
         })?;
-        rows.last().inspect(|[id]| cursor.clone_from(id));
+        if let Some([last]) = rows.last() {
+            cursor.clone_from(last);
+        }
         Ok(rows.into_flattened())
     }
 }

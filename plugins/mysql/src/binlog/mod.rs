@@ -1,17 +1,15 @@
-//! The binlog, as a replica receives it.
+//! Reads the binlog, as a replica does.
 
-mod json;
-mod log;
-mod plain;
+mod connection;
+mod event;
+mod event_type;
 mod probe;
 mod query;
 mod reader;
 mod table_map;
-mod values;
 
-pub use log::Header;
-pub use probe::Probe;
-pub use query::Query;
-pub use reader::{Entry, Operation, Reader, RowsEvent};
-pub use table_map::{Decoder, TableMap};
-pub use values::Storage;
+pub use event::{Event, Operation, RowsEvent};
+pub use probe::{Probe, with_file_identity};
+pub use query::{QueryEvent, SessionVariables};
+pub use reader::BinlogReader;
+pub use table_map::TableMap;

@@ -1,9 +1,11 @@
-//! A short look into one file of the log, which disturbs no replica.
+//! Reads a few events of one binlog file, without disturbing any replica.
 
 use ferrule_sdk::prelude::*;
 
-use super::log::{ENDED, FORMAT_DESCRIPTION, Header, Log};
-use crate::offset::Place;
+use super::connection::{BinlogConnection, ENDED, Replica};
+use super::event::EventHeader;
+use super::event_type;
+use crate::offset::{Coordinates, FIRST_EVENT_POSITION, Offset};
 use crate::server::Server;
 use crate::settings::Settings;
 
@@ -12,22 +14,24 @@ const NO_REPLICA: u32 = 0;
 const WAIT: Duration = Duration::from_secs(5);
 
 pub struct Probe {
-    log: Log,
-    /// In seconds.
+    log: BinlogConnection,
+    /// When the file was created, in seconds since 1970.
     pub file_created: u32,
-    /// Of the event that `next` gives first.
+    /// The position of the event that `next` returns first.
     pub first_position: u64,
 }
 
 impl Probe {
-    pub fn open(settings: &Settings, server_id: Option<&str>, from: &Place) -> Result<Self> {
+    pub fn open(settings: &Settings, server_id: Option<&str>, from: &Coordinates) -> Result<Self> {
         let server = Server::connect(settings)?;
-        server_id.map_or(Ok(()), |id| server.check_is(id))?;
-        let log = Log::open(server, NO_REPLICA, false, from, None)?;
+        if let Some(id) = server_id {
+            server.check_is(id)?;
+        }
+        let log = BinlogConnection::open(server, Replica { id: NO_REPLICA, wants_queries: false }, from, None)?;
         let mut probe = Self { log, file_created: 0, first_position: from.position };
         loop {
             let header = probe.next()?.ok_or_else(|| Error::retriable(ENDED))?;
-            if header.kind == FORMAT_DESCRIPTION {
+            if header.kind == event_type::FORMAT_DESCRIPTION {
                 probe.file_created = header.seconds;
                 probe.first_position = header.end.map_or(from.position, |end| end.position);
                 return Ok(probe);
@@ -35,8 +39,8 @@ impl Probe {
         }
     }
 
-    /// `None` at the end of the log.
-    pub fn next(&mut self) -> Result<Option<Header>> {
+    /// Returns `None` at the end of the log.
+    pub fn next(&mut self) -> Result<Option<EventHeader>> {
         while !runtime::is_stopping() {
             match self.log.next(WAIT) {
                 Ok(Some((header, _))) => return Ok(Some(header)),
@@ -47,4 +51,11 @@ impl Probe {
         }
         Err(Error::retriable("the task is stopping"))
     }
+}
+
+/// Adds its file's creation time to an offset that the server has just given.
+pub fn with_file_identity(settings: &Settings, mut offset: Offset) -> Result<Offset> {
+    let top = Coordinates { position: FIRST_EVENT_POSITION, ..offset.coordinates.clone() };
+    offset.identity.file_created = Probe::open(settings, offset.identity.server.as_deref(), &top)?.file_created;
+    Ok(offset)
 }

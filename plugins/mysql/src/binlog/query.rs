@@ -1,77 +1,74 @@
-//! A logged statement, with the settings of its session.
+//! The event that logs a statement, with the variables of its session.
 
 use bytes::Bytes;
-use ferrule_plugin_lib::settings::time_zone;
-use ferrule_sdk::prelude::*;
 
-use super::log::inflate;
-use crate::capture::Capture;
-use crate::ddl::Session;
+use super::connection::inflate;
+use super::event_type;
 use crate::wire::{Input, Parsed};
 
-pub struct Query {
+pub struct QueryEvent {
     pub thread: u32,
-    /// In the client's character set.
+    /// The statement is in the client's character set.
     pub sql: Bytes,
-    database: Bytes,
+    pub database: Bytes,
     status: Bytes,
 }
 
 #[derive(Default)]
-struct Status {
-    sql_mode: u64,
-    /// The client's and the server's.
-    collations: [u16; 2],
-    zone: Option<String>,
+pub struct SessionVariables {
+    pub sql_mode: u64,
+    pub client_collation: u16,
+    pub server_collation: u16,
+    pub time_zone: Option<String>,
 }
 
-impl Query {
-    /// `skipped` is what a kind of event has besides the usual fixed fields.
-    pub fn parse(body: &Bytes, skipped: usize, is_compressed: bool) -> Parsed<Self> {
+impl QueryEvent {
+    pub fn parse(kind: u8, body: &Bytes) -> Parsed<Self> {
+        /// The bytes in which an event for LOAD DATA names its file.
+        const LOAD_FIELD_BYTES: usize = 13;
         let mut input = Input(body);
-        let (thread, _duration, database_len, _error) =
-            (input.number(4)? as u32, input.take(4)?, input.byte()?, input.take(2)?);
-        let (status_len, _) = (input.number(2)?, input.take(skipped)?);
-        let (status, database, _) = (input.take(status_len as usize)?, input.take(database_len.into())?, input.byte()?);
-        let sql = if is_compressed { inflate(input.0)?.into() } else { body.slice_ref(input.0) };
+        let thread = input.number(4)? as u32;
+        let _duration = input.take(4)?;
+        let database_len = input.byte()?;
+        let _error = input.take(2)?;
+        let status_len = input.number(2)?;
+        if kind == event_type::EXECUTE_LOAD_QUERY {
+            input.take(LOAD_FIELD_BYTES)?;
+        }
+        let status = input.take(status_len as usize)?;
+        let database = input.take(database_len.into())?;
+        let _terminator = input.byte()?;
+        let sql = if kind == event_type::COMPRESSED_QUERY { inflate(input.0)?.into() } else { body.slice_ref(input.0) };
         Ok(Self { thread, sql, database: body.slice_ref(database), status: body.slice_ref(status) })
     }
 
-    /// The variables that matter come before any other.
-    fn status(&self) -> Parsed<Status> {
-        let (mut input, mut status) = (Input(&self.status), Status::default());
+    /// Reads up to the first variable that it does not know. Those that matter come before any other.
+    pub fn variables(&self) -> Parsed<SessionVariables> {
+        const FLAGS: u8 = 0;
+        const SQL_MODE: u8 = 1;
+        const AUTO_INCREMENT: u8 = 3;
+        const CHARSETS: u8 = 4;
+        const TIME_ZONE: u8 = 5;
+        const CATALOG: u8 = 6;
+        let mut input = Input(&self.status);
+        let mut variables = SessionVariables::default();
         loop {
             match input.byte() {
-                Ok(0 | 3) => _ = input.take(4)?,
-                Ok(1) => status.sql_mode = input.number(8)?,
-                Ok(4) => status.collations = [input.number(2)? as u16, (input.number(4)? >> 16) as u16],
-                Ok(5) => status.zone = Some(String::from_utf8_lossy(input.counted(1)?).into()),
-                Ok(6) => _ = input.counted(1)?,
-                _ => return Ok(status),
+                Ok(FLAGS | AUTO_INCREMENT) => {
+                    input.take(4)?;
+                }
+                Ok(SQL_MODE) => variables.sql_mode = input.number(8)?,
+                Ok(CHARSETS) => {
+                    variables.client_collation = input.number(2)? as u16;
+                    let _connection_collation = input.take(2)?;
+                    variables.server_collation = input.number(2)? as u16;
+                }
+                Ok(TIME_ZONE) => variables.time_zone = Some(String::from_utf8_lossy(input.counted(1)?).into()),
+                Ok(CATALOG) => {
+                    input.counted(1)?;
+                }
+                _ => return Ok(variables),
             }
         }
-    }
-
-    pub fn decode(&self, capture: &mut Capture) -> Result<(String, Session)> {
-        let Status { sql_mode, collations, zone } = self.status()?;
-        let [client, server] = collations.map(|id| capture.charsets.name(id).map(str::to_owned));
-        let charset = client
-            .filter(|_| !self.sql.is_ascii())
-            .map(|name| capture.charsets.get(&capture.settings, &name))
-            .transpose()?;
-        // A binary string in it is text in no character set.
-        let sql = charset
-            .and_then(|charset| charset.decode(&self.sql).ok())
-            .unwrap_or_else(|| String::from_utf8_lossy(&self.sql));
-        let database = String::from_utf8_lossy(&self.database);
-        let session = Session {
-            database: if capture.folds_names { database.to_lowercase() } else { database.into() },
-            sql_mode,
-            server_charset: server,
-            zone: zone.and_then(|zone| time_zone("", Some(&zone)).ok()).unwrap_or(capture.settings.server_zone.clone()),
-            folds_names: capture.folds_names,
-            has_booleans: !capture.settings.is_strict,
-        };
-        Ok((sql.into(), session))
     }
 }

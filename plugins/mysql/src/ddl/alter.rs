@@ -1,13 +1,13 @@
-//! ALTER TABLE. As in the server, all clauses name the old columns, and only then are new ones put in their places.
+//! Applies ALTER TABLE. As in the server, every clause names the old columns, and only then are new ones put in order.
 
-use super::column::{self, Declared, Placement, has_charset};
-use super::table::{Key, NO_CHARSET, Part, charset_option, comment_option};
+use super::column::{ColumnDeclaration, Placement, has_charset};
+use super::table::{NO_CHARSET, TableElement, UniqueKey, charset_option, comment_option};
 use super::tokens::Cursor;
-use super::{Parsed, Session};
-use crate::definition::{Column, Definition, is_same_name};
+use super::{DdlResult, Session, column};
+use crate::columns::definition::{Column, Definition, is_same_name};
 
-/// Clauses that change rows at most, and may have commas of their own.
-const ENDINGS: &str = "PARTITION PARTITIONING ORDER";
+/// These clauses change no column, and may have commas of their own.
+const TRAILING_CLAUSES: &str = "PARTITION PARTITIONING ORDER";
 const COLUMN_CLAUSES: &str = "ADD CHANGE MODIFY DROP ALTER RENAME";
 
 struct Alteration<'a> {
@@ -18,7 +18,7 @@ struct Alteration<'a> {
     kept: Vec<Option<Column>>,
     /// New columns, and changed ones that move, in the order of their clauses.
     placed: Vec<(Column, Option<Placement>)>,
-    keys: Vec<Key>,
+    keys: Vec<UniqueKey>,
     drops_primary_key: bool,
     added: usize,
 }
@@ -28,15 +28,18 @@ pub fn alter(
     mut at: Cursor<'_>,
     database_charset: Option<&str>,
     session: &Session,
-) -> Parsed<Definition> {
-    let clauses: Vec<_> = at.until(ENDINGS).list().filter(|clause| clause.all_tokens().len() > 1).collect();
-    let (mut charset, mut conversion, mut comment) = (None, None, old.comment.clone());
+) -> DdlResult<Definition> {
+    let clauses: Vec<_> = at.until(TRAILING_CLAUSES).list().filter(|clause| clause.all_tokens().len() > 1).collect();
+    let mut charset = None;
+    let mut conversion = None;
+    let mut comment = old.comment.clone();
     for clause in clauses.iter().filter(|clause| !clause.is_at_any(COLUMN_CLAUSES)) {
         let named = charset_option(*clause)
-            .map(|name| name.or(database_charset.map(Into::into)).ok_or(NO_CHARSET))
+            .map(|option| option.into_name().or(database_charset.map(Into::into)).ok_or(NO_CHARSET))
             .transpose()?;
         let setting = if clause.is_at_any("CONVERT") { &mut conversion } else { &mut charset };
-        (*setting, comment) = (named.or(setting.take()), comment_option(*clause).or(comment));
+        *setting = named.or(setting.take());
+        comment = comment_option(*clause).or(comment);
     }
     let charset = charset.or(conversion.clone()).unwrap_or(old.charset.clone());
     let kept = old.columns.iter().cloned().map(Some).collect();
@@ -50,7 +53,9 @@ pub fn alter(
         drops_primary_key: false,
         added: 0,
     };
-    clauses.into_iter().try_for_each(|clause| alteration.clause(clause))?;
+    for clause in clauses {
+        alteration.clause(clause)?;
+    }
     let mut table = Definition { comment, ..alteration.finish()? };
     for column in
         table.columns.iter_mut().filter(|column| conversion.is_some() && has_charset(column) && !column.is_binary())
@@ -61,9 +66,9 @@ pub fn alter(
 }
 
 impl Alteration<'_> {
-    fn clause(&mut self, mut at: Cursor<'_>) -> Parsed<()> {
+    fn clause(&mut self, mut at: Cursor<'_>) -> DdlResult<()> {
         let verb = at.step().map(|token| token.text.to_ascii_uppercase()).unwrap_or_default();
-        if { at }.eat("SYSTEM VERSIONING") {
+        if at.is_at("SYSTEM VERSIONING") {
             return Err("system-versioned tables are not supported".into());
         } else if verb == "DROP" && (at.eat("PRIMARY KEY") || at.is_at_any("INDEX KEY CONSTRAINT")) {
             self.drops_primary_key |=
@@ -74,35 +79,37 @@ impl Alteration<'_> {
         let is_conditional = at.eat("IF EXISTS") || at.eat("IF NOT EXISTS");
         match verb.as_str() {
             "ADD" => {
-                return at
-                    .group()
-                    .map_or(vec![at], |parts| parts.list().collect())
-                    .into_iter()
-                    .try_for_each(|part| self.add(part, is_conditional));
+                for element in at.group().map_or(vec![at], |elements| elements.list().collect()) {
+                    self.add(element, is_conditional)?;
+                }
+                return Ok(());
             }
             "DROP" | "ALTER"
-                if names_column
-                    || !(at.is_at_any("INDEX KEY CHECK CONSTRAINT FOREIGN") || { at }.eat("PERIOD FOR")) => {}
+                if names_column || !(at.is_at_any("INDEX KEY CHECK CONSTRAINT FOREIGN") || at.is_at("PERIOD FOR")) => {}
             "RENAME" if names_column => {}
             "CHANGE" | "MODIFY" => {}
             _ => return Ok(()),
         }
-        let (with_name, name) = (at, column::name(&mut at)?);
-        let place = match self.old.position(&name).filter(|place| self.kept[*place].is_some()) {
+        let with_name = at;
+        let name = column::name(&mut at)?;
+        let index = match self.old.position(&name).filter(|index| self.kept[*index].is_some()) {
             None if is_conditional => return Ok(()),
-            place => place.ok_or_else(|| format!("it has no column {name}"))?,
+            index => index.ok_or_else(|| format!("it has no column {name}"))?,
         };
-        let mut column = self.old.columns[place].clone();
+        let mut column = self.old.columns[index].clone();
         match verb.as_str() {
             "DROP" => {
-                self.kept[place] = None;
+                self.kept[index] = None;
                 return Ok(());
             }
-            "RENAME" => column.name = (at.eat("TO"), at.name()?).1,
+            "RENAME" => {
+                at.eat("TO");
+                column.name = at.name()?;
+            }
             "ALTER" if at.eat("SET DEFAULT") || at.eat("DROP DEFAULT") => {
                 column = Column {
                     default: column::default(&mut at, column.family, self.session),
-                    ..self.kept[place].take().unwrap_or(column)
+                    ..self.kept[index].take().unwrap_or(column)
                 };
             }
             "ALTER" => return Ok(()),
@@ -110,35 +117,36 @@ impl Alteration<'_> {
                 let mut declared =
                     column::parse(if verb == "MODIFY" { with_name } else { at }, &self.charset, self.session)?;
                 declared.column.hidden_as = column.hidden_as;
-                self.keys.extend(Key::of(&declared));
+                self.keys.extend(UniqueKey::of(&declared));
                 self.placed.extend(declared.placement.map(|placement| (declared.column.clone(), Some(placement))));
                 column = declared.column;
             }
         }
-        self.kept[place] = Some(column);
+        self.kept[index] = Some(column);
         Ok(())
     }
 
-    fn add(&mut self, part: Cursor<'_>, if_missing: bool) -> Parsed<()> {
-        match Part::parse(part, &self.charset, self.session)? {
-            Part::Column(declared) => {
-                let (key, Declared { column, placement, .. }) = (Key::of(&declared), *declared);
+    fn add(&mut self, element: Cursor<'_>, if_missing: bool) -> DdlResult<()> {
+        match TableElement::parse(element, &self.charset, self.session)? {
+            TableElement::Column(declared) => {
+                let key = UniqueKey::of(&declared);
+                let ColumnDeclaration { column, placement, .. } = *declared;
                 let mut present = self.kept.iter().flatten().chain(self.placed.iter().map(|(column, _)| column));
-                match present.any(|other| is_same_name(&other.name, &column.name)) {
-                    true if if_missing => return Ok(()),
-                    // A later clause may drop or rename the other, so `finish` decides.
-                    _ => self.placed.push((column, placement)),
+                // Without IF NOT EXISTS, a later clause may drop or rename the other column, so `finish` decides.
+                if if_missing && present.any(|other| is_same_name(&other.name, &column.name)) {
+                    return Ok(());
                 }
+                self.placed.push((column, placement));
                 self.keys.extend(key);
                 self.added += 1;
             }
-            Part::Key(key) => self.keys.push(key),
-            Part::Other => {}
+            TableElement::Key(key) => self.keys.push(key),
+            TableElement::Other => {}
         }
         Ok(())
     }
 
-    fn finish(self) -> Parsed<Definition> {
+    fn finish(self) -> DdlResult<Definition> {
         let renamed = |name: &String| Some(self.kept[self.old.position(name)?].as_ref()?.name.clone());
         let key: Vec<_> = self.old.key.iter().filter(|_| !self.drops_primary_key).filter_map(renamed).collect();
         let is_primary = self.old.has_primary_key && !self.drops_primary_key && !key.is_empty();
@@ -165,12 +173,14 @@ impl Alteration<'_> {
             return Err("it adds a column that was there".into());
         }
         // The columns of a primary key stay required, however they are redefined.
-        let old_key = is_primary.then(|| Key {
+        let old_key = is_primary.then(|| UniqueKey {
             is_primary,
             columns: table.key.iter().cloned().map(Some).collect(),
             is_inline: false,
         });
-        old_key.iter().chain(&self.keys).try_for_each(|key| key.add_to(&mut table))?;
+        for key in old_key.iter().chain(&self.keys) {
+            key.add_to(&mut table)?;
+        }
         Ok(table)
     }
 }

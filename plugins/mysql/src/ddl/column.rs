@@ -1,8 +1,8 @@
-//! One column's definition.
+//! Parses one column's definition.
 
-use super::tokens::{Cursor, Kind};
-use super::{Parsed, Session, types};
-use crate::definition::{Column, Family, Literal};
+use super::tokens::{Cursor, TokenKind};
+use super::{DdlResult, Session, types};
+use crate::columns::definition::{Column, Family, Literal};
 
 #[derive(Clone)]
 pub enum Placement {
@@ -11,7 +11,7 @@ pub enum Placement {
 }
 
 #[derive(Clone)]
-pub struct Declared {
+pub struct ColumnDeclaration {
     pub column: Column,
     pub is_primary: bool,
     pub is_unique: bool,
@@ -22,7 +22,7 @@ pub fn has_charset(column: &Column) -> bool {
     matches!(column.family, Family::Char | Family::Text | Family::Enum | Family::Set)
 }
 
-/// `None` for MariaDB's collations that suit several, and for `DEFAULT`.
+/// Returns `None` for `DEFAULT`, and for MariaDB's collations that suit several character sets.
 pub fn charset_of_collation(collation: &str) -> Option<String> {
     collation
         .to_ascii_lowercase()
@@ -32,8 +32,8 @@ pub fn charset_of_collation(collation: &str) -> Option<String> {
         .map(Into::into)
 }
 
-/// A column of an ALTER may be qualified.
-pub fn name(at: &mut Cursor<'_>) -> Parsed<String> {
+/// In ALTER TABLE, a column's name may be qualified.
+pub fn name(at: &mut Cursor<'_>) -> DdlResult<String> {
     let mut name = at.name()?;
     while at.eat(".") {
         name = at.name()?;
@@ -42,18 +42,22 @@ pub fn name(at: &mut Cursor<'_>) -> Parsed<String> {
 }
 
 /// `charset` is the table's.
-pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> Parsed<Declared> {
-    let (name, is_serial) = (name(&mut at)?, at.is_at_any("SERIAL"));
+pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> DdlResult<ColumnDeclaration> {
+    let name = name(&mut at)?;
+    let is_serial = at.is_at_any("SERIAL");
     let column = Column { name, is_required: is_serial, ..types::parse(&mut at, session)? };
-    let mut declared = Declared { column, is_primary: false, is_unique: is_serial, placement: None };
-    let (column, mut collation) = (&mut declared.column, None);
+    let mut declared = ColumnDeclaration { column, is_primary: false, is_unique: is_serial, placement: None };
+    let column = &mut declared.column;
+    let mut collation = None;
     while at.peek().is_some() {
         if at.eat("NOT NULL") {
             column.is_required = true;
         } else if at.eat("NULL") {
             column.is_required = false;
         } else if at.eat("SERIAL DEFAULT VALUE") {
-            (column.is_required, column.auto_increments, declared.is_unique) = (true, true, true);
+            column.is_required = true;
+            column.auto_increments = true;
+            declared.is_unique = true;
         } else if at.eat("DEFAULT") {
             column.default = default(&mut at, column.family, session);
         } else if at.eat("AUTO_INCREMENT") {
@@ -61,7 +65,8 @@ pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> Parsed<Dec
         } else if at.eat("ON UPDATE") {
             column.has_on_update = true;
         } else if at.eat("UNIQUE") {
-            declared.is_unique = (at.eat("KEY"), true).1;
+            at.eat("KEY");
+            declared.is_unique = true;
         } else if at.eat("KEY") {
             declared.is_primary = true;
         } else if at.eat("COMMENT") {
@@ -75,7 +80,7 @@ pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> Parsed<Dec
         {
             column.charset = Some(charset.into());
         } else if at.eat("REFERENCES") {
-            // Its actions have NULL and DEFAULT in them.
+            // The rest is skipped, since its actions have NULL and DEFAULT in them.
             at.until("(");
             at.until("FIRST AFTER");
         } else if at.eat("FIRST") {
@@ -92,49 +97,69 @@ pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> Parsed<Dec
     Ok(declared)
 }
 
-/// `None` for NULL and for an expression.
+/// Returns `None` for NULL and for an expression.
 pub fn default(at: &mut Cursor<'_>, family: Family, session: &Session) -> Option<Literal> {
     if at.eat_any("CURRENT_TIMESTAMP NOW LOCALTIME LOCALTIMESTAMP") {
         return matches!(family, Family::DateTime | Family::Timestamp).then_some(Literal::Now);
     }
-    let (first, sign) = (at.peek()?, if at.is_at_any("-") { "-" } else { "" });
-    let word = if first.kind == Kind::Word { first.text.to_ascii_lowercase() } else { String::new() };
+    let first = at.peek()?;
+    let sign = if at.is_at_any("-") { "-" } else { "" };
+    let word = if first.kind == TokenKind::Word { first.text.to_ascii_lowercase() } else { String::new() };
     let text = match word.as_str() {
-        _ if first.kind == Kind::Text => at.text()?,
-        "b" => return (at.step(), at.text().map(Literal::Bits)).1,
-        "x" => return (at.step(), at.text().map(Literal::Hex)).1,
-        _ if let Some(digits) = word.strip_prefix("0b") => return at.step().map(|_| Literal::Bits(digits.into())),
-        _ if let Some(digits) = word.strip_prefix("0x") => return at.step().map(|_| Literal::Hex(digits.into())),
-        "true" | "false" => at.step()?.text.to_string(),
-        "n" | "date" | "time" | "timestamp" => (at.step(), at.text()?).1,
-        _ if word.starts_with('_') && !at.all_tokens().get(1)?.text.starts_with('_') => {
-            return (at.step(), default(at, family, session)).1;
+        _ if first.kind == TokenKind::Text => at.text()?,
+        "b" => {
+            at.step();
+            return at.text().map(Literal::Bits);
         }
-        _ => sign.to_owned() + &(at.eat_any("- +"), number(at)?).1,
+        "x" => {
+            at.step();
+            return at.text().map(Literal::Hex);
+        }
+        _ if let Some(digits) = word.strip_prefix("0b") => {
+            at.step();
+            return Some(Literal::Bits(digits.into()));
+        }
+        _ if let Some(digits) = word.strip_prefix("0x") => {
+            at.step();
+            return Some(Literal::Hex(digits.into()));
+        }
+        "true" | "false" => at.step()?.text.to_string(),
+        "n" | "date" | "time" | "timestamp" => {
+            at.step();
+            at.text()?
+        }
+        // A word such as `_utf8mb4` names the character set of the literal after it.
+        _ if word.starts_with('_') && !at.all_tokens().get(1)?.text.starts_with('_') => {
+            at.step();
+            return default(at, family, session);
+        }
+        _ => {
+            at.eat_any("- +");
+            format!("{sign}{}", number(at)?)
+        }
     };
-    let ahead = || {
-        Some(
-            session
-                .zone
-                .to_ambiguous_timestamp(text.parse().ok()?)
-                .compatible()
-                .map(|instant| session.zone.to_offset(instant))
-                .ok()?
-                .seconds(),
-        )
-    };
-    Some(match (family == Family::Timestamp).then(ahead).flatten().filter(|ahead| *ahead != 0) {
-        Some(ahead) => Literal::Zoned(text, ahead),
-        None => Literal::Text(text),
-    })
+    if family == Family::Timestamp
+        && let Some(seconds) = seconds_ahead_of_utc(&text, session)
+        && seconds != 0
+    {
+        return Some(Literal::Zoned(text, seconds));
+    }
+    Some(Literal::Text(text))
+}
+
+fn seconds_ahead_of_utc(local_time: &str, session: &Session) -> Option<i32> {
+    let instant = session.zone.to_ambiguous_timestamp(local_time.parse().ok()?).compatible().ok()?;
+    Some(session.zone.to_offset(instant).seconds())
 }
 
 /// `1.5e-3` is several tokens with nothing between them.
 fn number(at: &mut Cursor<'_>) -> Option<String> {
-    let (mut text, mut end) = (String::new(), at.peek()?.span.start);
+    let mut text = String::new();
+    let mut end = at.peek()?.span.start;
     let is_part = |text: &str| text.starts_with(|first: char| first.is_ascii_digit() || ".+-".contains(first));
     while let Some(token) = at.peek().filter(|token| token.span.start == end && is_part(&token.text)) {
-        (end, _) = (token.span.end, at.step());
+        at.step();
+        end = token.span.end;
         text.push_str(&token.text);
     }
     Some(text).filter(|text| !text.is_empty())

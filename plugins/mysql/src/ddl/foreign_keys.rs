@@ -1,12 +1,13 @@
-//! The foreign keys in the answer to `SHOW CREATE TABLE`.
+//! Parses the foreign keys in the answer to `SHOW CREATE TABLE`.
 
+use super::Session;
+use super::statement::{Action, Statement};
 use super::tokens::{Cursor, Tokens};
-use super::{Action, Session, Statement};
-use crate::definition::TableId;
+use crate::columns::definition::TableId;
 
 /// What a change to the parent does to the child's rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rule {
+pub enum ReferentialAction {
     Nothing,
     Cascade,
     SetNull,
@@ -17,8 +18,8 @@ pub struct ForeignKey {
     pub parent: TableId,
     /// Each column of the child with the parent's that it refers to.
     pub columns: Vec<(String, String)>,
-    pub on_delete: Rule,
-    pub on_update: Rule,
+    pub on_delete: ReferentialAction,
+    pub on_update: ReferentialAction,
 }
 
 /// The session's database must be the table's.
@@ -35,22 +36,30 @@ fn names(at: &mut Cursor<'_>) -> Option<Vec<String>> {
 }
 
 fn foreign_key(mut at: Cursor<'_>, session: &Session) -> Option<ForeignKey> {
-    at.eat("CONSTRAINT").then_some(())?;
+    if !at.eat("CONSTRAINT") {
+        return None;
+    }
     let name = at.name().ok()?;
-    at.eat("FOREIGN KEY").then_some(())?;
+    if !at.eat("FOREIGN KEY") {
+        return None;
+    }
     let own = names(&mut at)?;
-    at.eat("REFERENCES").then_some(())?;
+    if !at.eat("REFERENCES") {
+        return None;
+    }
     let parent = session.table(&mut at).ok()?;
     let columns = own.into_iter().zip(names(&mut at)?).collect();
-    let rule = |event: &str| {
+    let action_on = |event: &str| {
         let mut rest = at;
         rest.until(event);
         rest.step();
-        match () {
-            () if rest.eat("CASCADE") => Rule::Cascade,
-            () if rest.eat("SET") => Rule::SetNull,
-            () => Rule::Nothing,
+        if rest.eat("CASCADE") {
+            ReferentialAction::Cascade
+        } else if rest.eat("SET") {
+            ReferentialAction::SetNull
+        } else {
+            ReferentialAction::Nothing
         }
     };
-    Some(ForeignKey { name, parent, columns, on_delete: rule("DELETE"), on_update: rule("UPDATE") })
+    Some(ForeignKey { name, parent, columns, on_delete: action_on("DELETE"), on_update: action_on("UPDATE") })
 }

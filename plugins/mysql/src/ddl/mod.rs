@@ -14,15 +14,17 @@ mod types;
 
 use std::rc::Rc;
 
-use ferrule_sdk::runtime::{self, Level};
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
 use jiff::tz::TimeZone;
 
-pub use foreign_keys::{ForeignKey, Rule, foreign_keys};
+use self::table::CharsetOption;
+use crate::columns::definition::{Definition, TableId};
+use crate::state::SchemaHistory;
+
+pub use foreign_keys::{ForeignKey, ReferentialAction, foreign_keys};
 pub use statement::{Action, Statement};
 pub use tokens::Tokens;
-
-use crate::definition::{Definition, TableId};
-use crate::history::History;
 
 /// The settings under which a statement ran.
 #[derive(Clone)]
@@ -49,45 +51,52 @@ impl Default for Session {
     }
 }
 
-/// Why a statement is not understood.
-type Parsed<T> = Result<T, String>;
+/// The error says why a statement is not understood.
+pub type DdlResult<T> = Result<T, String>;
 
-/// From the answer to `SHOW CREATE TABLE`.
-pub fn definition(ddl: &str, database_charset: Option<&str>) -> Parsed<Definition> {
-    let (session, tokens) = (Session::default(), Tokens::new(ddl, 0));
+/// Parses the answer to `SHOW CREATE TABLE`.
+pub fn parse_create_table(ddl: &str, database_charset: Option<&str>) -> DdlResult<Definition> {
+    let session = Session::default();
+    let tokens = Tokens::new(ddl, 0);
     match Statement::parse(&tokens, &session) {
         Statement::Changes(ref changes) if let [(Action::CreateTable { body, .. }, _)] = &changes[..] => {
             let mut definition = table::create(*body, database_charset, &session)?;
-            definition.columns.iter_mut().for_each(|column| column.checked_labels.clear());
+            // The server shows an emoji as a `?`, so no label with one can be trusted here.
+            for column in &mut definition.columns {
+                column.checked_labels.clear();
+            }
             Ok(definition)
         }
         _ => Err("it does not create a table".into()),
     }
 }
 
-fn settle(history: &mut History, id: &TableId, definition: Parsed<Rc<Definition>>) {
-    let is_news = !history.has(id) || history.get(id).is_some();
-    let definition = definition.inspect_err(|reason| {
-        runtime::log(
-            if is_news { Level::Info } else { Level::Debug },
-            format!("the definition of {id} will be read from the server if it is needed: {reason}"),
-        )
-    });
+/// Stores the definition, or else marks the table as unknown.
+fn store(history: &mut SchemaHistory, id: &TableId, definition: DdlResult<Rc<Definition>>) {
+    if let Err(reason) = &definition {
+        let was_unknown = history.has(id) && history.get(id).is_none();
+        let level = if was_unknown { Level::Debug } else { Level::Info };
+        runtime::log(level, format!("the definition of {id} will be read from the server if it is needed: {reason}"));
+    }
     history.set(id, definition.ok());
 }
 
 /// Returns whether the action may have changed a definition.
-pub fn apply(history: &mut History, action: &Action<'_>, session: &Session) -> bool {
-    let known =
-        |history: &History, id: &TableId| history.get(id).cloned().ok_or_else(|| format!("that of {id} was not known"));
+pub fn apply(history: &mut SchemaHistory, action: &Action<'_>, session: &Session) -> bool {
+    let known = |history: &SchemaHistory, id: &TableId| {
+        history.get(id).cloned().ok_or_else(|| format!("that of {id} was not known"))
+    };
     match action {
         Action::CreateDatabase { name, if_missing: true, .. } if history.charset(name).is_some() => return false,
         Action::CreateDatabase { name, options, .. } => {
             history.drop_database(name);
-            history.set_charset(name, table::charset_option(*options).flatten().or(session.server_charset.clone()));
+            history.set_charset(
+                name,
+                table::charset_option(*options).and_then(CharsetOption::into_name).or(session.server_charset.clone()),
+            );
         }
         Action::AlterDatabase { name, options } => match table::charset_option(*options) {
-            Some(charset) => history.set_charset(name, charset.or(session.server_charset.clone())),
+            Some(charset) => history.set_charset(name, charset.into_name().or(session.server_charset.clone())),
             None => return false,
         },
         Action::DropDatabase(name) => history.drop_database(name),
@@ -97,13 +106,13 @@ pub fn apply(history: &mut History, action: &Action<'_>, session: &Session) -> b
             return false;
         }
         Action::CreateTable { id, body, .. } => {
-            settle(history, id, table::create(*body, history.charset(&id.database), session).map(Rc::new))
+            store(history, id, table::create(*body, history.charset(&id.database), session).map(Rc::new))
         }
-        Action::CopyTable { id, model, .. } => settle(history, id, known(history, model)),
+        Action::CopyTable { id, model, .. } => store(history, id, known(history, model)),
         Action::AlterTable { id, clauses, renamed, .. } => {
             let altered =
                 known(history, id).and_then(|old| alter::alter(&old, *clauses, history.charset(&id.database), session));
-            settle(history, id, altered.map(Rc::new));
+            store(history, id, altered.map(Rc::new));
             if let Some(to) = renamed {
                 apply(history, &Action::Rename { from: id.clone(), to: to.clone() }, session);
             }
@@ -114,9 +123,9 @@ pub fn apply(history: &mut History, action: &Action<'_>, session: &Session) -> b
             if new == old {
                 return false;
             }
-            settle(history, id, new);
+            store(history, id, new);
         }
-        Action::DropPrimaryKey(id) => settle(
+        Action::DropPrimaryKey(id) => store(
             history,
             id,
             known(history, id)
@@ -126,7 +135,9 @@ pub fn apply(history: &mut History, action: &Action<'_>, session: &Session) -> b
             let moved = history.remove(from);
             history.set(to, moved);
         }
-        Action::DropTable(id) => _ = history.remove(id),
+        Action::DropTable(id) => {
+            history.remove(id);
+        }
         Action::Index { .. } | Action::Truncate(_) | Action::Other => return false,
     }
     true

@@ -1,10 +1,10 @@
-//! What kind of statement it is, and which tables it names.
+//! Finds out what kind of statement it is, and which tables it names.
 
-use super::tokens::{Cursor, Kind, Tokens};
-use super::{Parsed, Session};
-use crate::definition::TableId;
+use super::tokens::{Cursor, TokenKind, Tokens};
+use super::{DdlResult, Session};
+use crate::columns::definition::TableId;
 
-/// How the clauses of ALTER TABLE begin that take rows from a table or add rows to it.
+/// The clauses of ALTER TABLE that remove rows from a table or add rows to it start with these words.
 const ROW_MOVES: [&str; 7] = [
     "DROP PARTITION",
     "TRUNCATE PARTITION",
@@ -16,11 +16,11 @@ const ROW_MOVES: [&str; 7] = [
 ];
 
 pub enum Statement<'a> {
-    /// Each with its text for the schema-change topic.
+    /// Each action comes with its text for the schema-change topic.
     Changes(Vec<(Action<'a>, String)>),
-    /// Rows were changed and not logged. With the tables that it may have written to.
+    /// Rows were changed and not logged, in any of these tables.
     Dml(Vec<TableId>),
-    /// A stored function has changed rows that were not logged. With its database.
+    /// A stored function of this database has changed rows that were not logged.
     Call(String),
     Savepoint(String),
     RollbackTo(String),
@@ -55,7 +55,7 @@ pub enum Action<'a> {
         /// The tables that it may take rows from or add rows to, as with a dropped partition.
         moves_rows_of: Vec<TableId>,
     },
-    /// One is created or dropped.
+    /// An index is created or dropped.
     Index {
         id: TableId,
         is_unique: bool,
@@ -73,16 +73,16 @@ pub enum Action<'a> {
 }
 
 impl Action<'_> {
-    /// The table that it leaves behind or drops.
-    pub fn table(&self) -> Option<&TableId> {
+    /// Returns the table's name after the action, or the name of the table that it drops.
+    pub fn table_after(&self) -> Option<&TableId> {
         match self {
             Self::AlterTable { renamed: Some(id), .. } | Self::Rename { to: id, .. } => Some(id),
-            _ => self.first_table(),
+            _ => self.table_before(),
         }
     }
 
-    /// The table that it finds or creates.
-    pub fn first_table(&self) -> Option<&TableId> {
+    /// Returns the table's name before the action, or the name of the table that it creates.
+    pub fn table_before(&self) -> Option<&TableId> {
         match self {
             Self::CreateTable { id, .. }
             | Self::CopyTable { id, .. }
@@ -95,7 +95,7 @@ impl Action<'_> {
         }
     }
 
-    /// The old name and the new one.
+    /// Returns the old name and the new one, if the action renames a table.
     pub fn renamed(&self) -> Option<(&TableId, &TableId)> {
         match self {
             Self::AlterTable { id: from, renamed: Some(to), .. } | Self::Rename { from, to } => Some((from, to)),
@@ -108,17 +108,17 @@ impl Action<'_> {
             Self::CreateDatabase { name, .. } | Self::AlterDatabase { name, .. } | Self::DropDatabase(name) => {
                 Some(name)
             }
-            _ => self.table().map(|id| id.database.as_str()),
+            _ => self.table_after().map(|id| id.database.as_str()),
         }
     }
 }
 
 impl Session {
-    fn name(&self, at: &mut Cursor<'_>) -> Parsed<String> {
+    fn name(&self, at: &mut Cursor<'_>) -> DdlResult<String> {
         at.name().map(|name| if self.folds_names { name.to_lowercase() } else { name })
     }
 
-    pub(super) fn table(&self, at: &mut Cursor<'_>) -> Parsed<TableId> {
+    pub(super) fn table(&self, at: &mut Cursor<'_>) -> DdlResult<TableId> {
         at.eat(".");
         let first = self.name(at)?;
         Ok(if at.eat(".") {
@@ -128,17 +128,20 @@ impl Session {
         })
     }
 
-    /// Whatever could be the name of a table.
+    /// Returns every word that could be the name of a table.
     fn any_tables(&self, at: Cursor<'_>) -> Vec<TableId> {
-        let (tokens, fold) =
-            (at.all_tokens(), |name: &str| if self.folds_names { name.to_lowercase() } else { name.into() });
+        let tokens = at.all_tokens();
+        let fold = |name: &str| if self.folds_names { name.to_lowercase() } else { name.into() };
         let table = |at: usize| match &tokens[..at] {
             [.., database, dot] if dot.is(".") => {
                 TableId { database: fold(&database.text), table: fold(&tokens[at].text) }
             }
             _ => TableId { database: self.database.clone(), table: fold(&tokens[at].text) },
         };
-        (0..tokens.len()).filter(|at| matches!(tokens[*at].kind, Kind::Word | Kind::QuotedName)).map(table).collect()
+        (0..tokens.len())
+            .filter(|at| matches!(tokens[*at].kind, TokenKind::Word | TokenKind::QuotedName))
+            .map(table)
+            .collect()
     }
 }
 
@@ -149,42 +152,26 @@ impl<'a> Statement<'a> {
             at.until("FOR");
             at.step();
         }
-        // The server has run it, so the names that it needs are there.
+        // The server has run the statement, so one that lacks a name is of a kind that does not matter here.
         Self::read(at, session).unwrap_or(Self::Ignored)
     }
 
-    fn read(mut at: Cursor<'a>, session: &Session) -> Parsed<Self> {
-        let (whole, verb) =
-            (at, at.step().filter(|token| token.kind == Kind::Word).ok_or("it is empty")?.text.to_ascii_uppercase());
+    fn read(mut at: Cursor<'a>, session: &Session) -> DdlResult<Self> {
+        let whole = at;
+        let verb =
+            at.step().filter(|token| token.kind == TokenKind::Word).ok_or("it is empty")?.text.to_ascii_uppercase();
         let action = match verb.as_str() {
-            "CREATE" | "ALTER" | "DROP" => {
-                let may_replace = at.eat("OR REPLACE");
-                let mut ignores_duplicates = false;
-                while let Some(word) =
-                    at.peek().filter(|word| word.is_any("ONLINE OFFLINE IGNORE FULLTEXT SPATIAL VECTOR"))
-                {
-                    ignores_duplicates |= word.is("IGNORE");
-                    at.step();
-                }
-                match at.step().map(|token| token.text.to_ascii_uppercase()).unwrap_or_default().as_str() {
-                    "TABLE" | "TABLES" if verb == "DROP" => return drop_tables(at, session),
-                    "TABLE" if verb == "ALTER" => alter_table(at, ignores_duplicates, session)?,
-                    "TABLE" => return create_table(at, whole, session),
-                    "DATABASE" | "SCHEMA" => database(&verb, may_replace, at, session)?,
-                    kind @ ("INDEX" | "UNIQUE") => index(kind == "UNIQUE", &verb, at, session)?,
-                    "EVENT" | "TABLESPACE" | "SEQUENCE" => Action::Other,
-                    "DEFINER" if (at.until("EVENT TRIGGER PROCEDURE FUNCTION VIEW"), at.eat("EVENT")).1 => {
-                        Action::Other
-                    }
-                    _ => return Ok(Self::Ignored),
-                }
-            }
+            "CREATE" | "ALTER" | "DROP" => return Self::read_ddl(&verb, at, whole, session),
             "RENAME" if at.eat_any("TABLE TABLES") => return rename_tables(at, whole, session),
-            "TRUNCATE" => Action::Truncate((at.eat("TABLE"), session.table(&mut at)?).1),
+            "TRUNCATE" => {
+                at.eat("TABLE");
+                Action::Truncate(session.table(&mut at)?)
+            }
             "FLUSH" if !at.eat("PRIVILEGES") => Action::Other,
             "SAVEPOINT" => return Ok(Self::Savepoint(at.name()?.to_lowercase())),
             "ROLLBACK" if at.eat("TO") => {
-                return Ok(Self::RollbackTo((at.eat("SAVEPOINT"), at.name()?.to_lowercase()).1));
+                at.eat("SAVEPOINT");
+                return Ok(Self::RollbackTo(at.name()?.to_lowercase()));
             }
             "INSERT" | "REPLACE" | "LOAD" => {
                 if verb == "LOAD" {
@@ -201,10 +188,42 @@ impl<'a> Statement<'a> {
         };
         Ok(Self::Changes(vec![(action, whole.source().into())]))
     }
+
+    /// `at` is after the verb, which is CREATE, ALTER or DROP.
+    fn read_ddl(verb: &str, mut at: Cursor<'a>, whole: Cursor<'a>, session: &Session) -> DdlResult<Self> {
+        let may_replace = at.eat("OR REPLACE");
+        let mut ignores_duplicates = false;
+        while let Some(word) = at.peek().filter(|word| word.is_any("ONLINE OFFLINE IGNORE FULLTEXT SPATIAL VECTOR")) {
+            ignores_duplicates |= word.is("IGNORE");
+            at.step();
+        }
+        let object = at.step().map(|token| token.text.to_ascii_uppercase()).unwrap_or_default();
+        let action = match object.as_str() {
+            "TABLE" | "TABLES" if verb == "DROP" => return drop_tables(at, session),
+            "TABLE" if verb == "ALTER" => alter_table(at, ignores_duplicates, session)?,
+            "TABLE" => return create_table(at, whole, session),
+            "DATABASE" | "SCHEMA" => database(verb, may_replace, at, session)?,
+            "INDEX" | "UNIQUE" => {
+                let is_unique = object == "UNIQUE";
+                index(is_unique, verb, at, session)?
+            }
+            "EVENT" | "TABLESPACE" | "SEQUENCE" => Action::Other,
+            "DEFINER" => {
+                at.until("EVENT TRIGGER PROCEDURE FUNCTION VIEW");
+                if !at.is_at("EVENT") {
+                    return Ok(Self::Ignored);
+                }
+                Action::Other
+            }
+            _ => return Ok(Self::Ignored),
+        };
+        Ok(Self::Changes(vec![(action, whole.source().into())]))
+    }
 }
 
-fn database<'a>(verb: &str, replaces: bool, mut at: Cursor<'a>, session: &Session) -> Parsed<Action<'a>> {
-    let (if_missing, _) = (at.eat("IF NOT EXISTS") && !replaces, at.eat("IF EXISTS"));
+fn database<'a>(verb: &str, replaces: bool, mut at: Cursor<'a>, session: &Session) -> DdlResult<Action<'a>> {
+    let if_missing = at.eat("IF NOT EXISTS") && !replaces;
+    at.eat("IF EXISTS");
     let is_unnamed = verb == "ALTER" && at.is_at_any("DEFAULT CHARACTER CHARSET COLLATE ENCRYPTION READ COMMENT");
     let name = if is_unnamed { session.database.clone() } else { session.name(&mut at)? };
     Ok(match verb {
@@ -214,15 +233,19 @@ fn database<'a>(verb: &str, replaces: bool, mut at: Cursor<'a>, session: &Sessio
     })
 }
 
-fn create_table<'a>(mut at: Cursor<'a>, whole: Cursor<'a>, session: &Session) -> Parsed<Statement<'a>> {
-    let (if_missing, id) = (at.eat("IF NOT EXISTS"), session.table(&mut at)?);
-    let (mut inside, mut after) = ({ at }.group().unwrap_or(at), at);
+fn create_table<'a>(mut at: Cursor<'a>, whole: Cursor<'a>, session: &Session) -> DdlResult<Statement<'a>> {
+    let if_missing = at.eat("IF NOT EXISTS");
+    let id = session.table(&mut at)?;
+    let mut inside = { at }.group().unwrap_or(at);
+    let mut after = at;
     after.until("SELECT");
-    let action = match inside.eat("LIKE") {
-        true => Action::CopyTable { id, if_missing, model: session.table(&mut inside)? },
-        // A server that logs rows writes this as a plain definition.
-        false if after.peek().is_some() => return Ok(Statement::Dml(vec![id])),
-        false => Action::CreateTable { id, if_missing, body: at },
+    let action = if inside.eat("LIKE") {
+        Action::CopyTable { id, if_missing, model: session.table(&mut inside)? }
+    } else if after.peek().is_some() {
+        // A server that logs rows would have written CREATE TABLE ... SELECT as a plain definition.
+        return Ok(Statement::Dml(vec![id]));
+    } else {
+        Action::CreateTable { id, if_missing, body: at }
     };
     Ok(Statement::Changes(vec![(action, whole.source().into())]))
 }
@@ -233,9 +256,10 @@ fn skip_wait(at: &mut Cursor<'_>) {
     }
 }
 
-fn alter_table<'a>(mut at: Cursor<'a>, ignores_duplicates: bool, session: &Session) -> Parsed<Action<'a>> {
+fn alter_table<'a>(mut at: Cursor<'a>, ignores_duplicates: bool, session: &Session) -> DdlResult<Action<'a>> {
     at.eat("IF EXISTS");
-    let (id, mut renamed) = (session.table(&mut at)?, None);
+    let id = session.table(&mut at)?;
+    let mut renamed = None;
     skip_wait(&mut at);
     for mut clause in at.list() {
         if clause.eat("RENAME") && !clause.is_at_any("COLUMN INDEX KEY") {
@@ -246,7 +270,7 @@ fn alter_table<'a>(mut at: Cursor<'a>, ignores_duplicates: bool, session: &Sessi
     let mut moves_rows_of = Vec::new();
     // ALTER IGNORE deletes the rows that a new key finds twice.
     let adds_key = at.all_tokens().iter().any(|token| token.is_any("UNIQUE PRIMARY"));
-    let moves_rows = |clause: Cursor<'_>| ROW_MOVES.iter().any(|words| { clause }.eat(words));
+    let moves_rows = |clause: Cursor<'_>| ROW_MOVES.iter().any(|words| clause.is_at(words));
     if (ignores_duplicates && adds_key) || at.list().any(moves_rows) {
         moves_rows_of.push(id.clone());
         let mut other = at;
@@ -258,7 +282,7 @@ fn alter_table<'a>(mut at: Cursor<'a>, ignores_duplicates: bool, session: &Sessi
     Ok(Action::AlterTable { id, clauses: at, renamed, moves_rows_of })
 }
 
-fn index<'a>(is_unique: bool, verb: &str, mut at: Cursor<'a>, session: &Session) -> Parsed<Action<'a>> {
+fn index<'a>(is_unique: bool, verb: &str, mut at: Cursor<'a>, session: &Session) -> DdlResult<Action<'a>> {
     let is_primary = verb == "DROP"
         && at.until("ON").all_tokens().last().is_some_and(|name| name.text.eq_ignore_ascii_case("PRIMARY"));
     at.until("ON");
@@ -267,25 +291,25 @@ fn index<'a>(is_unique: bool, verb: &str, mut at: Cursor<'a>, session: &Session)
     Ok(if is_primary { Action::DropPrimaryKey(id) } else { Action::Index { id, is_unique, columns: at } })
 }
 
-fn drop_tables<'a>(mut at: Cursor<'a>, session: &Session) -> Parsed<Statement<'a>> {
+fn drop_tables<'a>(mut at: Cursor<'a>, session: &Session) -> DdlResult<Statement<'a>> {
     let verb = if at.eat("IF EXISTS") { "DROP TABLE IF EXISTS" } else { "DROP TABLE" };
-    let drop = |mut one| {
-        session
-            .table(&mut one)
-            .map(|id| (format!("{verb} {}", id.quoted()), id))
-            .map(|(ddl, id)| (Action::DropTable(id), ddl))
+    let drop = |mut name| {
+        let id = session.table(&mut name)?;
+        let ddl = format!("{verb} {}", id.quoted());
+        Ok((Action::DropTable(id), ddl))
     };
-    at.list().map(drop).collect::<Parsed<_>>().map(Statement::Changes)
+    at.list().map(drop).collect::<DdlResult<_>>().map(Statement::Changes)
 }
 
-fn rename_tables<'a>(mut at: Cursor<'a>, whole: Cursor<'a>, session: &Session) -> Parsed<Statement<'a>> {
+fn rename_tables<'a>(mut at: Cursor<'a>, whole: Cursor<'a>, session: &Session) -> DdlResult<Statement<'a>> {
     at.eat("IF EXISTS");
     let verb = whole.source().strip_suffix(at.source()).unwrap_or_default();
     let rename = |mut pair: Cursor<'a>| {
-        let (ddl, from) = (format!("{verb}{}", pair.source()), session.table(&mut pair)?);
+        let ddl = format!("{verb}{}", pair.source());
+        let from = session.table(&mut pair)?;
         skip_wait(&mut pair);
         pair.eat("TO");
         Ok((Action::Rename { from, to: session.table(&mut pair)? }, ddl))
     };
-    at.list().map(rename).collect::<Parsed<_>>().map(Statement::Changes)
+    at.list().map(rename).collect::<DdlResult<_>>().map(Statement::Changes)
 }

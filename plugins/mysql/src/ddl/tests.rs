@@ -1,19 +1,22 @@
-//! That the definitions equal the server's is tested against the server. These are the statements that it would refuse.
+//! Tests with statements that the server would refuse. The black-box tests compare all others with the server.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 
-fn run(history: &mut History, sql: &str) {
-    let (session, tokens) = (Session { database: "d".into(), ..Session::default() }, Tokens::new(sql, 0));
+fn run(history: &mut SchemaHistory, sql: &str) {
+    let session = Session { database: "d".into(), ..Session::default() };
+    let tokens = Tokens::new(sql, 0);
     if let Statement::Changes(changes) = Statement::parse(&tokens, &session) {
-        changes.iter().for_each(|(action, _)| _ = apply(history, action, &session));
+        for (action, _) in &changes {
+            apply(history, action, &session);
+        }
     }
 }
 
-fn with_table() -> (History, TableId) {
-    let mut history = History::default();
+fn with_table() -> (SchemaHistory, TableId) {
+    let mut history = SchemaHistory::default();
     run(&mut history, "CREATE TABLE t (a INT PRIMARY KEY, b TEXT) CHARSET latin1");
     (history, TableId { database: "d".into(), table: "t".into() })
 }

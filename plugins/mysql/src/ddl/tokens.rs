@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::Parsed;
+use super::DdlResult;
 
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// A keyword, a bare name, or digits.
     Word,
     QuotedName,
@@ -18,11 +18,11 @@ pub enum Kind {
 }
 
 pub struct Token<'a> {
-    pub kind: Kind,
-    /// Without quotes and escapes.
+    pub kind: TokenKind,
+    /// The text has no quotes and no escapes.
     pub text: Cow<'a, str>,
     pub span: Range<usize>,
-    /// For an opening bracket, how many tokens follow up to and with the closing one.
+    /// For an opening bracket, this is the number of tokens up to and including the closing one.
     enclosed: usize,
 }
 
@@ -37,7 +37,8 @@ fn is_word(character: char) -> bool {
 
 /// Returns the text, and its length with both quotes.
 fn unquote(rest: &str, quote: char, has_escapes: bool) -> (String, usize) {
-    let (mut text, mut characters) = (String::new(), rest.char_indices().skip(1).peekable());
+    let mut text = String::new();
+    let mut characters = rest.char_indices().skip(1).peekable();
     while let Some((at, character)) = characters.next() {
         match character {
             _ if character == quote && characters.next_if(|(_, next)| *next == quote).is_none() => {
@@ -55,9 +56,12 @@ fn unquote(rest: &str, quote: char, has_escapes: bool) -> (String, usize) {
 }
 
 impl<'a> Tokens<'a> {
-    /// The server blanks the mark of a versioned comment that it did not run, so what is in the others counts.
+    /// The text of a versioned comment counts, since the server blanks the mark of one that it did not run.
     pub fn new(sql: &'a str, sql_mode: u64) -> Self {
-        let (mut tokens, mut open, mut at, mut is_in_versioned) = (Vec::<Token<'_>>::new(), Vec::new(), 0, false);
+        let mut tokens = Vec::<Token<'_>>::new();
+        let mut open = Vec::new();
+        let mut at = 0;
+        let mut is_in_versioned = false;
         while let Some(first) = sql[at..].chars().next() {
             let rest = &sql[at..];
             let through =
@@ -68,7 +72,10 @@ impl<'a> Tokens<'a> {
                     is_in_versioned = true;
                     (None, rest.len() - inner.trim_start_matches(|digit: char| digit.is_ascii_digit()).len())
                 }
-                '*' if rest.starts_with("*/") && std::mem::take(&mut is_in_versioned) => (None, 2),
+                '*' if rest.starts_with("*/") && is_in_versioned => {
+                    is_in_versioned = false;
+                    (None, 2)
+                }
                 '/' if rest.starts_with("/*") => (None, through("*/", 2)),
                 '#' => (None, through("\n", 1)),
                 '-' if rest
@@ -80,13 +87,13 @@ impl<'a> Tokens<'a> {
                 '`' | '"' | '\'' => {
                     let is_name = first == '`' || (first == '"' && sql_mode & ANSI_QUOTES != 0);
                     let (text, len) = unquote(rest, first, !is_name && sql_mode & NO_BACKSLASH_ESCAPES == 0);
-                    (Some((if is_name { Kind::QuotedName } else { Kind::Text }, text.into())), len)
+                    (Some((if is_name { TokenKind::QuotedName } else { TokenKind::Text }, text.into())), len)
                 }
                 _ if is_word(first) => {
                     let len = rest.find(|character| !is_word(character)).unwrap_or(rest.len());
-                    (Some((Kind::Word, rest[..len].into())), len)
+                    (Some((TokenKind::Word, rest[..len].into())), len)
                 }
-                _ => (Some((Kind::Symbol, rest[..1].into())), 1),
+                _ => (Some((TokenKind::Symbol, rest[..1].into())), 1),
             };
             if let Some((kind, text)) = token {
                 match first {
@@ -108,9 +115,9 @@ impl<'a> Tokens<'a> {
 }
 
 impl Token<'_> {
-    /// A keyword or a symbol.
+    /// Whether the token is this keyword or symbol.
     pub fn is(&self, word: &str) -> bool {
-        matches!(self.kind, Kind::Word | Kind::Symbol) && self.text.eq_ignore_ascii_case(word)
+        matches!(self.kind, TokenKind::Word | TokenKind::Symbol) && self.text.eq_ignore_ascii_case(word)
     }
 
     pub fn is_any(&self, words: &str) -> bool {
@@ -118,7 +125,7 @@ impl Token<'_> {
     }
 }
 
-/// It steps over what is in brackets.
+/// A position in the tokens. One step passes a whole group in brackets.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     sql: &'a str,
@@ -136,25 +143,32 @@ impl<'a> Cursor<'a> {
         Some(token)
     }
 
-    /// From the first token to the last, as it was written.
+    /// Returns the remaining tokens as they were written.
     pub fn source(&self) -> &'a str {
         self.rest.first().zip(self.rest.last()).map_or("", |(first, last)| &self.sql[first.span.start..last.span.end])
     }
 
-    /// Those in brackets too.
+    /// Returns the remaining tokens, including those in brackets.
     pub fn all_tokens(&self) -> &'a [Token<'a>] {
         self.rest
+    }
+
+    /// Whether all of the words come next, in this order.
+    pub fn is_at(mut self, words: &str) -> bool {
+        self.eat(words)
     }
 
     pub fn is_at_any(&self, words: &str) -> bool {
         self.peek().is_some_and(|token| token.is_any(words))
     }
 
-    /// Takes all of the words, in this order, or none.
+    /// Consumes all of the words, in this order, or none.
     pub fn eat(&mut self, words: &str) -> bool {
         let mut ahead = *self;
         let is_there = words.split(' ').all(|word| ahead.step().is_some_and(|token| token.is(word)));
-        *self = if is_there { ahead } else { *self };
+        if is_there {
+            *self = ahead;
+        }
         is_there
     }
 
@@ -162,36 +176,45 @@ impl<'a> Cursor<'a> {
         self.is_at_any(words) && self.step().is_some()
     }
 
-    /// What is in the brackets that come next.
+    /// Consumes the group in brackets that comes next, and returns its content.
     pub fn group(&mut self) -> Option<Self> {
-        let (inner, len) = (self.rest.get(1..)?, self.peek()?.enclosed.checked_sub(1)?);
+        let inner = self.rest.get(1..)?;
+        let len = self.peek()?.enclosed.checked_sub(1)?;
         self.step();
         Some(Self { rest: inner.get(..len)?, ..*self })
     }
 
-    /// Takes what comes before the first of these words.
+    /// Consumes and returns what comes before the first of these words.
     pub fn until(&mut self, words: &str) -> Self {
         let start = *self;
         while !self.is_at_any(words) && self.step().is_some() {}
         Self { rest: &start.rest[..start.rest.len() - self.rest.len()], ..start }
     }
 
-    /// The parts between commas.
+    /// Yields the parts between commas.
     pub fn list(mut self) -> impl Iterator<Item = Self> {
-        std::iter::from_fn(move || self.peek().map(|_| (self.until(","), self.step()).0))
+        std::iter::from_fn(move || {
+            self.peek()?;
+            let part = self.until(",");
+            self.step();
+            Some(part)
+        })
     }
 
-    pub fn name(&mut self) -> Parsed<String> {
+    pub fn name(&mut self) -> DdlResult<String> {
         self.step()
-            .filter(|token| token.kind != Kind::Symbol)
+            .filter(|token| token.kind != TokenKind::Symbol)
             .map(|token| token.text.to_string())
             .ok_or_else(|| "a name is missing".into())
     }
 
-    /// Strings that follow each other are one.
+    /// Consumes a string. Strings that follow each other are joined.
     pub fn text(&mut self) -> Option<String> {
-        let parts =
-            std::iter::from_fn(|| self.peek().filter(|token| token.kind == Kind::Text).and_then(|_| self.step()));
-        parts.map(|token| token.text.to_string()).reduce(|text, more| text + &more)
+        let mut text: Option<String> = None;
+        while let Some(token) = self.peek().filter(|token| token.kind == TokenKind::Text) {
+            text.get_or_insert_default().push_str(&token.text);
+            self.step();
+        }
+        text
     }
 }

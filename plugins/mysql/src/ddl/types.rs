@@ -1,12 +1,15 @@
-//! Column types in all their spellings, with the numbers of `java.sql.Types` that Debezium gives them.
+//! Parses column types in all their spellings, and gives each the number of `java.sql.Types` that Debezium does.
 
 use super::tokens::Cursor;
-use super::{Parsed, Session};
-use crate::definition::{Column, Family};
+use super::{DdlResult, Session};
+use crate::columns::definition::{Column, Family};
 
 const REAL_AS_FLOAT: u64 = 1;
 const NCHAR: i32 = -15;
 const NVARCHAR: i32 = -9;
+const BINARY: i32 = -2;
+const VARBINARY: i32 = -3;
+const BLOB: i32 = 2004;
 const OTHER: i32 = 1111;
 
 /// A longer spelling stands before one that it starts with.
@@ -28,9 +31,9 @@ const TYPES: [(&str, Family, i32); 33] = [
     ("DATETIME", Family::DateTime, 93),
     ("TIMESTAMP", Family::Timestamp, 2014),
     ("BIT", Family::Bit, -7),
-    ("BINARY", Family::Char, -2),
-    ("VARBINARY", Family::Text, -3),
-    ("TINYBLOB,BLOB,MEDIUMBLOB,LONGBLOB,LONG VARBINARY", Family::Text, 2004),
+    ("BINARY", Family::Char, BINARY),
+    ("VARBINARY", Family::Text, VARBINARY),
+    ("TINYBLOB,BLOB,MEDIUMBLOB,LONGBLOB,LONG VARBINARY", Family::Text, BLOB),
     (
         "NVARCHAR,NCHAR VARCHAR,NCHAR VARYING,NATIONAL VARCHAR,NATIONAL CHAR VARYING,NATIONAL CHARACTER VARYING",
         Family::Text,
@@ -58,7 +61,7 @@ const TYPES: [(&str, Family, i32); 33] = [
     ("INET6", Family::Address(16), OTHER),
 ];
 
-fn label(mut at: Cursor<'_>) -> Parsed<String> {
+fn label(mut at: Cursor<'_>) -> DdlResult<String> {
     let word = at.peek().map(|token| token.text.to_ascii_lowercase()).unwrap_or_default();
     // The server spells a label in hex if its own character set cannot hold it.
     let label = at.text().or_else(|| {
@@ -68,8 +71,8 @@ fn label(mut at: Cursor<'_>) -> Parsed<String> {
     Ok(label.ok_or("a label is not text")?.trim_end_matches(' ').into())
 }
 
-/// Its character set is left open unless the type implies one.
-pub fn parse(at: &mut Cursor<'_>, session: &Session) -> Parsed<Column> {
+/// The column gets a character set only if its type implies one.
+pub fn parse(at: &mut Cursor<'_>, session: &Session) -> DdlResult<Column> {
     let found = TYPES.iter().find_map(|(spellings, family, jdbc_type)| {
         Some((spellings.split(',').find(|words| at.eat(words))?, *family, *jdbc_type))
     });
@@ -78,13 +81,14 @@ pub fn parse(at: &mut Cursor<'_>, session: &Session) -> Parsed<Column> {
     let mut column = Column { type_name: spelling.into(), family, jdbc_type, ..Column::default() };
     let arguments: Vec<_> = at.group().into_iter().flat_map(Cursor::list).collect();
     if matches!(family, Family::Enum | Family::Set) {
-        column.labels = arguments.into_iter().map(label).collect::<Parsed<_>>()?;
+        column.labels = arguments.into_iter().map(label).collect::<DdlResult<_>>()?;
         column.checked_labels = (0..column.labels.len()).filter(|at| column.labels[*at].contains('?')).collect();
         column.length =
             Some(if family == Family::Enum { 1 } else { (2 * column.labels.len() as u32).saturating_sub(1) });
     } else {
         let number = |at: usize| arguments.get(at)?.peek()?.text.parse().ok();
-        (column.length, column.scale) = (number(0), number(1));
+        column.length = number(0);
+        column.scale = number(1);
     }
     // Defaults are padded to these sizes.
     let largest = match family {
@@ -102,9 +106,16 @@ pub fn parse(at: &mut Cursor<'_>, session: &Session) -> Parsed<Column> {
         column.type_name = format!("{} {}", column.type_name, word.text.to_ascii_uppercase());
         at.step();
     }
-    match (spelling, family, jdbc_type) {
+    Ok(with_implied_properties(column, spelling, session))
+}
+
+/// Adds what the type's spelling implies, such as a default length.
+fn with_implied_properties(mut column: Column, spelling: &str, session: &Session) -> Column {
+    match (spelling, column.family, column.jdbc_type) {
         ("SERIAL", ..) => {
-            (column.type_name, column.is_unsigned, column.auto_increments) = ("BIGINT UNSIGNED".into(), true, true)
+            column.type_name = "BIGINT UNSIGNED".into();
+            column.is_unsigned = true;
+            column.auto_increments = true;
         }
         (_, Family::Boolean, _) if !session.has_booleans => {
             column = Column {
@@ -118,15 +129,18 @@ pub fn parse(at: &mut Cursor<'_>, session: &Session) -> Parsed<Column> {
         ("REAL", ..) if session.sql_mode & REAL_AS_FLOAT != 0 => column.family = Family::Float,
         (_, Family::Float, _) if column.scale.is_none() && column.length > Some(24) => column.family = Family::Double,
         (_, Family::Decimal, _) => {
-            (column.length, column.scale) =
-                (column.length.filter(|length| *length > 0).or(Some(10)), column.scale.or(Some(0)))
+            column.length = column.length.filter(|length| *length > 0).or(Some(10));
+            column.scale = column.scale.or(Some(0));
         }
         (_, Family::Bit, _) => column.length = column.length.or(Some(1)),
         (_, Family::Vector, _) => column.length = column.length.or(Some(2048)),
-        (.., NCHAR) => (column.charset, column.length) = (Some("utf8".into()), column.length.or(Some(1))),
+        (.., NCHAR) => {
+            column.charset = Some("utf8".into());
+            column.length = column.length.or(Some(1));
+        }
         (.., NVARCHAR) => column.charset = Some("utf8".into()),
-        (.., -3 | -2 | 2004) => column.charset = Some("binary".into()),
+        (.., BINARY | VARBINARY | BLOB) => column.charset = Some("binary".into()),
         _ => {}
     }
-    Ok(column)
+    column
 }

@@ -1,99 +1,96 @@
-//! The entries that hold SQL: definitions, truncates and savepoints.
+//! Handles the events that hold SQL: DDL, truncates, and changes that should have been logged as rows.
 
-use ferrule_plugin_lib::capture::Change;
+use ferrule_lib_capture_relational::Change;
+use ferrule_lib_common::settings::time_zone;
 use ferrule_sdk::prelude::*;
+use ferrule_sdk::runtime::Level;
 
-use super::Stream;
-use super::unlogged::read_arriving_table;
-use crate::binlog::Query;
-use crate::capture::{Capture, Origin};
-use crate::ddl::{self, Action, Statement, Tokens};
-use crate::definition::TableId;
-use crate::hidden;
-use crate::notices::Notice;
+use super::unlogged::renamed_into_capture;
+use crate::binlog::{QueryEvent, SessionVariables};
+use crate::capture::schema_change::AppliedAction;
+use crate::capture::source_block::SourceInfo;
+use crate::capture::{Capture, masks};
+use crate::columns::definition::TableId;
+use crate::ddl;
+use crate::ddl::{Action, Session, Statement};
 
-/// Past this, a savepoint is taken to lie at its transaction's start.
-const MAX_SAVEPOINTS: usize = 100_000;
-
-impl Stream {
-    pub(super) fn statement(
-        &mut self,
-        capture: &mut Capture,
-        out: &mut SourceBatch,
-        query: &Query,
-    ) -> Result<Option<TableId>> {
-        let (sql, session) = query.decode(capture)?;
-        let tokens = Tokens::new(&sql, session.sql_mode);
-        match Statement::parse(&tokens, &session) {
-            Statement::Savepoint(name) if self.savepoints.len() < MAX_SAVEPOINTS => {
-                _ = self.savepoints.insert(name, self.events_done())
-            }
-            Statement::RollbackTo(name) => {
-                self.check_rollback(capture, self.savepoints.get(&name).copied().unwrap_or(0))?
-            }
-            Statement::Dml(tables) => {
-                let is_captured =
-                    |id: &&TableId| (tables.len() == 1 || capture.history.has(id)) && capture.settings.captures(id);
-                if let Some(id) = tables.iter().find(is_captured) {
-                    self.bad_event(
-                        capture,
-                        &format!(
-                            "a change to {id} is logged as a statement. Every session must have binlog_format=ROW"
-                        ),
-                    )?;
-                }
-            }
-            Statement::Call(database) if capture.settings.captures_database(&database) => self.bad_event(
-                capture,
-                &format!(
-                    "the changes of a function of {database} are logged as a statement. Every session must have binlog_format=ROW"
-                ),
-            )?,
-            Statement::Changes(ref changes) if let [(Action::Truncate(id), _)] = &changes[..] => {
-                return self.truncate(capture, out, id);
-            }
-            Statement::Changes(changes) if !self.reader.is_repeat() => {
-                // If the task stops, the history must still be that of the offset before the statement.
-                for (action, _) in &changes {
-                    self.check_ddl(capture, action, &tokens)?;
-                }
-                let mut applied = Vec::new();
-                for (action, ddl) in &changes {
-                    hidden::mark(capture, action);
-                    applied.push((action, ddl.as_str(), ddl::apply(&mut capture.history, action, &session)));
-                    read_arriving_table(capture, action);
-                }
-                if applied.iter().any(|(.., changed)| *changed) {
-                    self.tables.clear();
-                    capture.recovered.clear();
-                    capture.events.forget_chunk(|_| true);
-                }
-                let origin = Origin { micros: self.reader.micros() / 1000 * 1000, ..self.origin() };
-                let notices = capture
-                    .settings
-                    .sends_schema_changes
-                    .then(|| Notice::for_statement(capture, &session.database, &applied));
-                notices.into_iter().flatten().try_for_each(|notice| notice.send(capture, out, origin))?;
-            }
-            _ => {}
-        }
-        Ok(None)
+/// Returns the statement's text, and the settings under which it ran.
+pub fn decode_statement(capture: &mut Capture, query: &QueryEvent) -> Result<(String, Session)> {
+    let SessionVariables { sql_mode, client_collation, server_collation, time_zone: zone } = query.variables()?;
+    let mut decoded = None;
+    if !query.sql.is_ascii()
+        && let Some(name) = capture.charsets.name(client_collation).map(str::to_owned)
+    {
+        // This fails if the statement has a binary string, which is text in no character set.
+        decoded = capture.charsets.get(&capture.settings, &name)?.decode(&query.sql).ok();
     }
+    let sql = decoded.unwrap_or_else(|| String::from_utf8_lossy(&query.sql));
+    let database = String::from_utf8_lossy(&query.database);
+    let session = Session {
+        database: if capture.folds_names { database.to_lowercase() } else { database.into() },
+        sql_mode,
+        server_charset: capture.charsets.name(server_collation).map(str::to_owned),
+        zone: zone.and_then(|zone| time_zone("", Some(&zone)).ok()).unwrap_or(capture.settings.server_zone.clone()),
+        folds_names: capture.folds_names,
+        has_booleans: !capture.settings.is_strict,
+    };
+    Ok((sql.into(), session))
+}
 
-    fn truncate(&self, capture: &mut Capture, out: &mut SourceBatch, id: &TableId) -> Result<Option<TableId>> {
-        capture.events.forget_chunk(|table| table == id.to_string());
-        match (capture.history.get(id), capture.recovered.get(id)) {
-            _ if !capture.settings.captures(id) || capture.events.skips("t") => {}
-            (Some(definition), _) => {
-                let (table, source) = (
-                    capture.table(id, definition)?,
-                    capture.whole_source(&id.database, Some(&id.table), self.origin()),
-                );
-                capture.events.send(out, &table, Change::Truncate, &[&source])?;
-            }
-            (None, Some(reason)) => capture.bad_schema(id, reason)?,
-            (None, None) => return Ok(Some(id.clone())),
+/// Describes the problem, if the statement may have changed rows of a captured table.
+pub fn statement_logged_change(capture: &Capture, statement: &Statement<'_>) -> Option<String> {
+    const REMEDY: &str = "Every session must have binlog_format=ROW";
+    match statement {
+        Statement::Dml(tables) => {
+            // With several candidates, some are only words of the statement.
+            let is_table = |id: &TableId| tables.len() == 1 || capture.history.has(id);
+            let id = tables.iter().find(|id| is_table(id) && capture.settings.captures(id))?;
+            Some(format!("a change to {id} is logged as a statement. {REMEDY}"))
         }
-        Ok(None)
+        Statement::Call(database) if capture.settings.captures_database(database) => {
+            Some(format!("the changes of a function of {database} are logged as a statement. {REMEDY}"))
+        }
+        _ => None,
+    }
+}
+
+pub fn apply_ddl<'a>(
+    capture: &mut Capture,
+    changes: &'a [(Action<'a>, String)],
+    session: &Session,
+) -> Vec<AppliedAction<'a>> {
+    let mut applied = Vec::new();
+    for (action, ddl) in changes {
+        masks::note_masked_columns(capture, action);
+        let has_changed_definition = ddl::apply(&mut capture.history, action, session);
+        applied.push(AppliedAction { action, ddl, has_changed_definition });
+        if let Some(id) = renamed_into_capture(&capture.settings, action) {
+            runtime::log(Level::Info, format!("a table was renamed to {id}, so its rows will be read"));
+            capture.events.queue.require([id.to_string()]);
+        }
+    }
+    applied
+}
+
+/// If the table's definition must be recovered first, this sets `capture.undefined_table` and sends nothing.
+pub fn send_truncate(
+    capture: &mut Capture,
+    out: &mut SourceBatch,
+    id: &TableId,
+    source: &SourceInfo<'_>,
+) -> Result<()> {
+    capture.events.forget_chunk(|table| table == id.to_string());
+    if !capture.settings.captures(id) || capture.events.skips("t") {
+        return Ok(());
+    }
+    if let Some(definition) = capture.history.get(id) {
+        let table = capture.table(id, definition)?;
+        let block = source.encode(&capture.events, &id.database, Some(&id.table));
+        capture.events.send(out, &table, Change::Truncate, &[&block])
+    } else if let Some(reason) = capture.recovered.get(id) {
+        capture.bad_schema(id, reason)
+    } else {
+        capture.undefined_table = Some(id.clone());
+        Ok(())
     }
 }

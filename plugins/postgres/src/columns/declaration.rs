@@ -1,11 +1,11 @@
 //! What `column.propagate.source.type` says of a column.
 
-use super::{UNLIMITED, base, precision_and_scale};
-use crate::catalogue::Attribute;
+use super::definition::Attribute;
+use super::{UNLIMITED, base_type, precision_and_scale};
 
-/// The name, length and scale that Java's driver reports. `is_homonym` if a standard type has the same name.
-pub fn of(attribute: &Attribute, is_homonym: bool) -> (String, u32, Option<u32>) {
-    let (data_type, modifier) = base(&attribute.data_type, attribute.modifier);
+/// Returns the type name, length and scale that Java's driver reports.
+pub fn describe(attribute: &Attribute, shadows_standard_type: bool) -> (String, u32, Option<u32>) {
+    let (data_type, modifier) = base_type(&attribute.data_type, attribute.modifier);
     let digits = u32::try_from(modifier).unwrap_or(6);
     let with_fraction = |length: u32| (length + digits + digits.min(1), digits);
     let (length, scale) = match data_type.item.as_deref().unwrap_or(data_type).standard_name() {
@@ -37,7 +37,7 @@ pub fn of(attribute: &Attribute, is_homonym: bool) -> (String, u32, Option<u32>)
         name => name,
     };
     let name = match &attribute.data_type.schema {
-        Some(schema) if is_homonym => format!("{schema}.{}", attribute.data_type.name),
+        Some(schema) if shadows_standard_type => format!("{schema}.{}", attribute.data_type.name),
         _ => name.into(),
     };
     (name.to_ascii_uppercase(), length, (length > 0).then_some(scale))

@@ -1,34 +1,36 @@
-//! From PostgreSQL's types to Debezium's.
+//! Maps PostgreSQL's types to Debezium's.
 
 mod declaration;
-pub mod stand_ins;
+pub mod definition;
+pub mod fallbacks;
 
-use ferrule_plugin_lib::capture::temporal::{self, Temporal};
-use ferrule_plugin_lib::capture::{Cell, Column, Kind, logical, optional};
+use ferrule_lib_capture_relational::temporal::Temporal;
+use ferrule_lib_capture_relational::{Cell, Column, Kind, temporal};
+use ferrule_lib_events::{logical, optional};
 use ferrule_sdk::prelude::*;
 
-use crate::catalogue::{Attribute, DataType};
+use self::definition::{Attribute, DataType};
 use crate::values::{Codec, Shape};
 
 /// Java's `Integer.MAX_VALUE`, which its driver gives as the length of what has none.
-const UNLIMITED: u32 = i32::MAX as u32;
+pub const UNLIMITED: u32 = i32::MAX as u32;
 
 /// What becomes of a column whose type Debezium does not know.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unknown {
+pub enum UnknownTypes {
     Text,
     Bytes,
-    /// Unless it is in the primary key.
+    /// The column is left out, unless it is in the primary key.
     LeftOut,
 }
 
-pub struct Typing {
+pub struct TypeMapping {
     /// Where Debezium's form loses part of a value, another is used.
     pub is_exact: bool,
     pub intervals_are_text: bool,
     pub times_are_structured: bool,
     pub hstores_are_maps: bool,
-    pub unknown: Unknown,
+    pub unknown: UnknownTypes,
     pub money_scale: Option<i32>,
 }
 
@@ -36,7 +38,7 @@ fn named(name: &str, ty: Type) -> Kind {
     Kind::Fixed(logical(name, Schema::new(ty)).into())
 }
 
-fn record<const N: usize>(name: &str, doc: &str, fields: [(&str, Schema); N]) -> Kind {
+fn named_struct<const N: usize>(name: &str, doc: &str, fields: [(&str, Schema); N]) -> Kind {
     Kind::Fixed(logical(name, Schema::structure(fields)).with_doc(doc).into())
 }
 
@@ -44,31 +46,31 @@ fn structured(name: &str, fields: &str) -> Kind {
     Kind::Fixed(temporal::structured_schema(name, fields).into())
 }
 
-/// The rest of its modifier says which fields it has.
+/// The rest of an interval's modifier says which fields it has.
 fn interval_digits(modifier: i32) -> u8 {
     u8::try_from(modifier & 0xffff).unwrap_or(6)
 }
 
 /// The scale has 11 bits, and a sign.
-fn precision_and_scale(modifier: i32) -> Option<(u32, i32)> {
+pub fn precision_and_scale(modifier: i32) -> Option<(u32, i32)> {
     (modifier >= 4).then(|| ((modifier - 4) as u32 >> 16, (((modifier - 4) & 0x7ff) ^ 1024) - 1024))
 }
 
-/// Through its domains.
-fn base(data_type: &DataType, modifier: i32) -> (&DataType, i32) {
-    data_type.base.as_ref().map_or((data_type, modifier), |(inner, own)| base(inner, modifier.max(*own)))
+/// Resolves a domain, however deeply it is nested.
+pub fn base_type(data_type: &DataType, modifier: i32) -> (&DataType, i32) {
+    data_type.base.as_ref().map_or((data_type, modifier), |(inner, own)| base_type(inner, modifier.max(*own)))
 }
 
-impl Typing {
-    /// `None` if the type is unknown.
+impl TypeMapping {
+    /// Returns `None` if the type is unknown.
     fn scalar(&self, data_type: &DataType, modifier: i32, money_scale: usize) -> Option<(Kind, Codec)> {
         if let Some(labels) = &data_type.labels {
             let labels = Vec::from_iter(labels.iter().map(|label| label.replace(',', r"\,")));
             return Some((Kind::Enum(labels.join(",")), Codec::Text));
         }
-        let (digits, double) = (u8::try_from(modifier).unwrap_or(6), || Schema::new(Type::Float64));
+
         let text = |name| (named(name, Type::String), Codec::Text);
-        let shape = |shape| (Kind::Geometry, Codec::Shape(shape));
+
         Some(match data_type.standard_name() {
             "bool" => (Kind::Boolean, Codec::Boolean),
             "int2" => (Kind::Int16, Codec::Integer),
@@ -99,7 +101,21 @@ impl Typing {
             "bit" if self.is_exact && modifier < 0 => (Kind::Text, Codec::Text),
             "bit" | "varbit" if modifier == 1 => (Kind::Boolean, Codec::Boolean),
             "bit" | "varbit" => (Kind::Bits(modifier.try_into().unwrap_or(UNLIMITED)), Codec::Bits),
-            "date" => (Kind::Temporal(Temporal::Date), Codec::Moment),
+            "hstore" if self.hstores_are_maps => (
+                Kind::Fixed(
+                    Schema::new(Type::Map(Schema::new(Type::String).into(), optional(Type::String).into())).into(),
+                ),
+                Codec::HstoreMap,
+            ),
+            "hstore" => (Kind::Json, Codec::HstoreJson),
+            name => return self.temporal(name, modifier).or_else(|| geometric(name)).or_else(|| vector(name)),
+        })
+    }
+
+    fn temporal(&self, name: &str, modifier: i32) -> Option<(Kind, Codec)> {
+        let digits = u8::try_from(modifier).unwrap_or(6);
+        Some(match name {
+            "date" => (Kind::Temporal(Temporal::Date), Codec::DateTime),
             "time" if self.times_are_structured => {
                 (structured("Time", "hour minute second nanos precision"), Codec::TimeParts { digits, has_zone: false })
             }
@@ -112,58 +128,18 @@ impl Typing {
                 Codec::IntervalParts(interval_digits(modifier)),
             ),
             "time" => (Kind::Temporal(Temporal::Time(digits)), Codec::Time),
-            "timestamp" => (Kind::Temporal(Temporal::Local(digits)), Codec::Moment),
-            "timestamptz" => (Kind::Temporal(Temporal::Instant(digits)), Codec::Moment),
+            "timestamp" => (Kind::Temporal(Temporal::Local(digits)), Codec::DateTime),
+            "timestamptz" => (Kind::Temporal(Temporal::Instant(digits)), Codec::DateTime),
             "timetz" if self.is_exact => (named("time.ZonedTime", Type::String), Codec::OffsetTime),
             "timetz" => (named("time.ZonedTime", Type::String), Codec::ZonedTime),
             "interval" if self.intervals_are_text => (named("time.Interval", Type::String), Codec::IntervalText),
             "interval" => (named("time.MicroDuration", Type::Int64), Codec::Interval),
-            "hstore" if self.hstores_are_maps => (
-                Kind::Fixed(
-                    Schema::new(Type::Map(Schema::new(Type::String).into(), optional(Type::String).into())).into(),
-                ),
-                Codec::HstoreMap,
-            ),
-            "hstore" => (Kind::Json, Codec::HstoreJson),
-            "point" => (Kind::Point, Codec::Shape(Shape::Point)),
-            "box" => shape(Shape::Box),
-            "lseg" => shape(Shape::Segment),
-            "path" => shape(Shape::Path),
-            "polygon" => shape(Shape::Polygon),
-            "geometry" => shape(Shape::Spatial),
-            "geography" => (Kind::Geography, Codec::Shape(Shape::Spatial)),
-            "line" => (
-                record("data.geometry.Line", "Geometry (LINE)", ["a", "b", "c"].map(|name| (name, double()))),
-                Codec::Shape(Shape::Line),
-            ),
-            "circle" => {
-                let fields =
-                    [("x", double()), ("y", double()), ("wkb", optional(Type::Bytes)), ("srid", optional(Type::Int32))];
-                let center = logical("data.geometry.Point", Schema::structure(fields)).with_doc("Geometry (POINT)");
-                (
-                    record("data.geometry.Circle", "Geometry (CIRCLE)", [("center", center), ("radius", double())]),
-                    Codec::Shape(Shape::Circle),
-                )
-            }
-            "vector" => (named("data.DoubleVector", Type::Array(double().into())), Codec::Vector),
-            "halfvec" => (Kind::FloatVector, Codec::HalfVector),
-            "sparsevec" => {
-                let vector = Schema::new(Type::Map(Schema::new(Type::Int16).into(), double().into()));
-                (
-                    record(
-                        "data.SparseDoubleVector",
-                        "Sparse double vector",
-                        [("dimensions", Schema::new(Type::Int16)), ("vector", vector)],
-                    ),
-                    Codec::SparseVector,
-                )
-            }
             _ => return None,
         })
     }
 
     fn known(&self, attribute: &Attribute, money_scale: usize) -> Option<(Kind, Codec)> {
-        let (data_type, modifier) = base(&attribute.data_type, attribute.modifier);
+        let (data_type, modifier) = base_type(&attribute.data_type, attribute.modifier);
         let Some(item) = &data_type.item else { return self.scalar(data_type, modifier, money_scale) };
         match self.scalar(item, modifier, money_scale)? {
             (
@@ -187,16 +163,18 @@ impl Typing {
         self.known(attribute, 0).is_some()
     }
 
-    /// `is_text` if the config asks for the server's text.
+    /// `is_text` says that the config asks for the server's text.
     pub fn column(&self, attribute: &Attribute, money_scale: usize, is_text: bool) -> (Column, Codec) {
         let known = self.known(attribute, money_scale).filter(|_| !is_text);
-        let default = known.as_ref().map_or(Cell::Null, |(kind, codec)| stand_ins::default(attribute, kind, codec));
-        let (kind, codec) = known.unwrap_or(match is_text || self.unknown == Unknown::Text {
-            true => (Kind::Text, Codec::Text),
-            false => (Kind::Bytes, Codec::Unknown),
+        let default = known.as_ref().map_or(Cell::Null, |(kind, codec)| fallbacks::default(attribute, kind, codec));
+        let (kind, codec) = known.unwrap_or(if is_text || self.unknown == UnknownTypes::Text {
+            (Kind::Text, Codec::Text)
+        } else {
+            (Kind::Bytes, Codec::Unknown)
         });
-        let namesake = DataType { name: attribute.data_type.name.clone(), ..DataType::default() };
-        let (type_name, length, scale) = declaration::of(attribute, self.scalar(&namesake, -1, 0).is_some());
+        let standard_type = DataType { name: attribute.data_type.name.clone(), ..DataType::default() };
+        let shadows_standard_type = self.scalar(&standard_type, -1, 0).is_some();
+        let (type_name, length, scale) = declaration::describe(attribute, shadows_standard_type);
         let column = Column {
             name: attribute.name.clone(),
             kind,
@@ -210,4 +188,47 @@ impl Typing {
         };
         (column, codec)
     }
+}
+
+fn double() -> Schema {
+    Schema::new(Type::Float64)
+}
+
+fn geometric(name: &str) -> Option<(Kind, Codec)> {
+    let (kind, shape) = match name {
+        "point" => (Kind::Point, Shape::Point),
+        "box" => (Kind::Geometry, Shape::Box),
+        "lseg" => (Kind::Geometry, Shape::Segment),
+        "path" => (Kind::Geometry, Shape::Path),
+        "polygon" => (Kind::Geometry, Shape::Polygon),
+        "geometry" => (Kind::Geometry, Shape::Spatial),
+        "geography" => (Kind::Geography, Shape::Spatial),
+        "line" => {
+            let fields = ["a", "b", "c"].map(|name| (name, double()));
+            (named_struct("data.geometry.Line", "Geometry (LINE)", fields), Shape::Line)
+        }
+        "circle" => {
+            let point =
+                [("x", double()), ("y", double()), ("wkb", optional(Type::Bytes)), ("srid", optional(Type::Int32))];
+            let center = logical("data.geometry.Point", Schema::structure(point)).with_doc("Geometry (POINT)");
+            let fields = [("center", center), ("radius", double())];
+            (named_struct("data.geometry.Circle", "Geometry (CIRCLE)", fields), Shape::Circle)
+        }
+        _ => return None,
+    };
+    Some((kind, Codec::Shape(shape)))
+}
+
+/// Maps the types of pgvector.
+fn vector(name: &str) -> Option<(Kind, Codec)> {
+    Some(match name {
+        "vector" => (named("data.DoubleVector", Type::Array(double().into())), Codec::Vector),
+        "halfvec" => (Kind::FloatVector, Codec::HalfVector),
+        "sparsevec" => {
+            let vector = Schema::new(Type::Map(Schema::new(Type::Int16).into(), double().into()));
+            let fields = [("dimensions", Schema::new(Type::Int16)), ("vector", vector)];
+            (named_struct("data.SparseDoubleVector", "Sparse double vector", fields), Codec::SparseVector)
+        }
+        _ => return None,
+    })
 }

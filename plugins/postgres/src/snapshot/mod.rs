@@ -1,142 +1,148 @@
-//! Reads the tables as they stand at one place in the WAL.
+//! Reads the tables as they are at one position in the WAL.
 //!
-//! That place is stored before any row is sent. If the snapshot is cut short, the next one first sends what the slot has
-//! from there to its own place, so a row that was sent and then deleted is deleted downstream too.
+//! That position is stored before any row is sent. If the snapshot is interrupted, the next one first streams from there
+//! to its own position, so a row that was sent and then deleted is deleted downstream too.
 
-mod plan;
+pub mod chunks;
+pub mod plan;
 pub mod reader;
-pub mod scan;
+mod scan;
 mod view;
 
-use ferrule_plugin_lib::capture::parallel::{Parallel, Team};
-use ferrule_plugin_lib::capture::{Change, Plan, Row, Scanned, SnapshotWriter};
+use ferrule_lib_capture_driver::SnapshotStep;
+use ferrule_lib_capture_relational::parallel::{ParallelSnapshot, ReaderPool};
+use ferrule_lib_capture_relational::{Change, Row, Scanned, SnapshotPlan, SnapshotWriter};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-pub use self::plan::Purpose;
+use self::plan::{SnapshotKind, plan_snapshot};
 use self::scan::Scan;
 use self::view::View;
-use crate::capture::{Capture, Origin};
-use crate::catalogue::Listed;
-use crate::layout::Layout;
+use crate::capture::Capture;
+use crate::catalogue::TableInfo;
+use crate::catalogue::routing::Routing;
 use crate::offset::Offset;
-use crate::roster::Backfill;
-use crate::stream::{IDLE, Pause, Stream};
+use crate::server::slot::SlotKind;
+use crate::stream::{MAX_WAIT, Stream, StreamStatus};
 
+/// Many empty tables must not make one long poll.
 const TABLES_PER_POLL: usize = 100;
 
-enum Step {
+enum Stage {
+    /// The changes since an earlier offset are being sent.
     CatchingUp(Box<Stream>),
     Starting,
-    /// The offset that must become durable.
+    /// No row is sent until the worker has stored this offset.
     Storing(Offset),
     Sending,
 }
 
 pub struct Snapshot {
+    kind: SnapshotKind,
     view: View,
-    step: Step,
+    stage: Stage,
     captured: Vec<String>,
-    plan: Plan<Listed>,
-    purpose: Purpose,
-    /// Their rows follow a truncate.
-    replaced: Vec<Listed>,
-    /// If readers read, it has the plan's tables.
-    parallel: Option<Parallel<Listed>>,
+    plan: SnapshotPlan<TableInfo>,
+    /// The tables that get a truncate before their rows.
+    replaced: Vec<TableInfo>,
+    /// With several readers, this has taken over the plan's tables.
+    parallel: Option<ParallelSnapshot<TableInfo>>,
     scan: Option<Scan>,
     writer: SnapshotWriter,
     row: Row,
 }
 
 impl Snapshot {
-    pub fn begin(capture: &mut Capture, has_slot: bool, purpose: Purpose) -> Result<Self> {
+    pub fn begin(capture: &mut Capture, kind: SnapshotKind, has_slot: bool) -> Result<Self> {
         let settings = capture.settings.clone();
-        let mut view = View::open(&settings, has_slot)?;
-        let mut layout = Layout::read(&mut view.server, &settings)?;
-        capture.roster.recall_parents(&mut layout);
-        capture.name_topics(&layout)?;
-        let captured = layout.names();
-        if matches!(purpose, Purpose::Whole) {
-            let parents = layout.captured_parents(&settings).map(|parent| parent.listed.name());
+        // Only a new slot gives a view at a known position, so a temporary one is made where ours exists.
+        let mut view = View::open(&settings, if has_slot { SlotKind::Temporary } else { SlotKind::Permanent })?;
+        let mut routing = Routing::read(&mut view.server, &settings)?;
+        capture.followed_tables.restore_parents(&mut routing);
+        capture.assign_topics(&routing)?;
+        let captured = routing.names();
+        if matches!(kind, SnapshotKind::Initial) {
+            let parents = routing.captured_parents(&settings).map(|parent| parent.info.name());
             settings.snapshot.check_overrides(&Vec::from_iter(parents.chain(captured.iter().cloned())))?;
         }
-        let mut plan = plan::plan(&mut view.server, &settings, &layout, &purpose)?;
-        let is_replaced = |table: &&Listed| matches!(&purpose, Purpose::Backfill(backfills) if backfills.get(&table.oid) == Some(&Backfill::Replacement));
-        let replaced = plan.tables.iter().map(|planned| &planned.table).filter(is_replaced).cloned().collect();
-        let locked = plan.tables.iter().filter(|_| settings.locks_all_tables).map(|planned| planned.table.clone());
-        let locked = Vec::from_iter(locked);
-        locked.iter().try_for_each(|table| view.lock(table))?;
-        let mut team = if plan.tables.is_empty() { None } else { Team::connect(&settings.threads, &capture.events)? };
-        if let Some(team) = &mut team {
-            team.enter(view.export(locked)?)?;
+        let mut plan = plan_snapshot(&mut view.server, &settings, &routing, &kind)?;
+        let tables = || plan.tables.iter().map(|planned| &planned.table);
+        let replaced = tables().filter(|table| kind.replaces(table)).cloned().collect();
+        let locked = if settings.locks_all_tables { tables().cloned().collect() } else { Vec::new() };
+        for table in &locked {
+            view.lock(table)?;
         }
-        runtime::log(Level::Info, format!("taking a snapshot of {} tables at {}", plan.tables.len(), view.at.resume));
-        let step = match capture.offset.filter(|_| has_slot) {
-            Some(earlier) => Step::CatchingUp(Stream::open(capture, earlier, Some(view.at.resume))?.into()),
-            None => Step::Starting,
+        let mut pool =
+            if plan.tables.is_empty() { None } else { ReaderPool::connect(&settings.threads, &capture.events)? };
+        if let Some(pool) = &mut pool {
+            pool.enter(view.export(locked)?)?;
+        }
+        runtime::log(
+            Level::Info,
+            format!("taking a snapshot of {} tables at {}", plan.tables.len(), view.offset.resume),
+        );
+        let stage = match capture.offset {
+            Some(earlier) if has_slot => {
+                Stage::CatchingUp(Stream::open(capture, earlier, Some(view.offset.resume))?.into())
+            }
+            _ => Stage::Starting,
         };
-        Ok(Self {
-            writer: SnapshotWriter::new(&plan),
-            parallel: team.map(|team| Parallel::new(team, std::mem::take(&mut plan.tables))),
-            view,
-            step,
-            captured,
-            plan,
-            purpose,
-            replaced,
-            scan: None,
-            row: Row::default(),
-        })
+        let writer = SnapshotWriter::new(&plan);
+        let parallel = pool.map(|pool| ParallelSnapshot::new(pool, std::mem::take(&mut plan.tables)));
+        Ok(Self { kind, view, stage, captured, plan, replaced, parallel, scan: None, writer, row: Row::default() })
     }
 
-    pub fn stream(&mut self) -> Option<&mut Stream> {
-        if let Step::CatchingUp(stream) = &mut self.step { Some(stream) } else { None }
+    pub fn catch_up_stream(&mut self) -> Option<&mut Stream> {
+        if let Stage::CatchingUp(stream) = &mut self.stage { Some(stream) } else { None }
     }
 
-    pub fn durable(&mut self, offset: Offset) {
-        if matches!(self.step, Step::Storing(awaited) if awaited == offset) {
-            self.step = Step::Sending;
+    pub fn durable(&mut self, offset: &Offset) {
+        if matches!(&self.stage, Stage::Storing(awaited) if awaited == offset) {
+            self.stage = Stage::Sending;
         }
     }
 
-    /// It is at its goal when it is complete.
-    pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<Pause> {
-        self.parallel.as_ref().map_or_else(|| self.writer.report(), Parallel::report);
-        match &mut self.step {
-            Step::CatchingUp(stream) => {
-                if stream.poll(capture, out, IDLE)? == Pause::AtGoal {
-                    self.step = Step::Starting;
+    pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<SnapshotStep> {
+        match &self.parallel {
+            Some(parallel) => parallel.report(),
+            None => self.writer.report(),
+        }
+        match &mut self.stage {
+            Stage::CatchingUp(stream) => {
+                if stream.poll(capture, out, MAX_WAIT)? == StreamStatus::ReachedGoal {
+                    self.stage = Stage::Starting;
                 }
             }
-            Step::Starting if !matches!(self.purpose, Purpose::Whole) => {
-                self.truncate(capture, out)?;
-                self.step = Step::Sending;
+            Stage::Starting if matches!(self.kind, SnapshotKind::Initial) => {
+                let offset = Offset { is_in_snapshot: true, ..self.view.offset };
+                capture.offset = Some(offset);
+                self.stage = Stage::Storing(offset);
             }
-            Step::Starting => {
-                self.step = Step::Storing(*capture.offset.insert(Offset { is_in_snapshot: true, ..self.view.at }))
+            Stage::Starting => {
+                self.send_truncates(capture, out)?;
+                self.stage = Stage::Sending;
             }
-            Step::Storing(_) => runtime::wait(IDLE),
-            Step::Sending => return self.send(capture, out),
+            Stage::Storing(_) => runtime::wait(MAX_WAIT),
+            Stage::Sending => return self.send_rows(capture, out),
         }
-        Ok(Pause::Yield)
+        Ok(SnapshotStep::Continue)
     }
 
-    fn truncate(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<()> {
+    fn send_truncates(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<()> {
         capture.events.read_clock();
-        let Offset { resume, xid, micros, .. } = self.view.at;
         for table in &self.replaced {
-            let decoder = self.view.decoder(capture, table)?;
-            let source = capture.source(Some(table), Origin { micros, xid, lsn: resume, ..Origin::default() });
+            let decoder = self.view.lock_and_define(capture, table)?;
+            let source = self.view.source(capture, table, None);
             capture.events.send(out, &decoder.table, Change::Truncate, &[&source])?;
         }
         Ok(())
     }
 
-    fn send(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<Pause> {
+    fn send_rows(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<SnapshotStep> {
         capture.events.read_clock();
         while !out.is_full() {
             if let Some(scan) = &mut self.scan {
-                let wait = if out.is_empty() { IDLE } else { Duration::ZERO };
+                let wait = if out.is_empty() { MAX_WAIT } else { Duration::ZERO };
                 match scan.next(&mut self.view.server.client, capture, &mut self.row, Some(wait))? {
                     Scanned::Row(table) => self.writer.add(&mut capture.events, out, table, &mut self.row)?,
                     Scanned::End => self.scan = None,
@@ -146,33 +152,39 @@ impl Snapshot {
                 parallel.poll(&mut capture.events, out)?;
                 break;
             } else if let Some(planned) = self.plan.tables.pop_front() {
-                let decoder = self.view.decoder(capture, &planned.table)?;
-                self.writer.begin_table(&planned, |marker| self.view.source(capture, &planned.table, marker));
+                let decoder = self.view.lock_and_define(capture, &planned.table)?;
+                self.writer.begin_table(&planned, |marker| self.view.source(capture, &planned.table, Some(marker)));
                 self.scan = Some(self.view.scan(capture, decoder, planned.query.as_deref(), None)?);
-                // Many empty tables must not make one long call.
                 if self.plan.tables.len().is_multiple_of(TABLES_PER_POLL) {
                     break;
                 }
             } else {
-                match self.parallel.take() {
-                    Some(parallel) => parallel.finish(&mut capture.events, out)?,
-                    None => self.writer.finish(&mut capture.events, out)?,
-                }
-                match &self.purpose {
-                    Purpose::Signal(_) => capture.events.queue.end_blocking(),
-                    Purpose::Backfill(backfills) => {
-                        backfills.iter().for_each(|(oid, backfill)| capture.roster.end_backfill(*oid, *backfill))
-                    }
-                    Purpose::Whole => {
-                        capture.events.queue.register(std::mem::take(&mut self.captured), |_| true);
-                        capture.events.queue.require(std::mem::take(&mut self.plan.chunked));
-                        capture.offset = Some(self.view.at);
-                    }
-                }
-                runtime::log(Level::Info, "the snapshot is complete");
-                return Ok(Pause::AtGoal);
+                self.finish(capture, out)?;
+                return Ok(SnapshotStep::Complete);
             }
         }
-        Ok(Pause::Yield)
+        Ok(SnapshotStep::Continue)
+    }
+
+    fn finish(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<()> {
+        match self.parallel.take() {
+            Some(parallel) => parallel.finish(&mut capture.events, out)?,
+            None => self.writer.finish(&mut capture.events, out)?,
+        }
+        match &self.kind {
+            SnapshotKind::Initial => {
+                capture.events.queue.register_collections(std::mem::take(&mut self.captured), |_| true);
+                capture.events.queue.require(std::mem::take(&mut self.plan.chunked));
+                capture.offset = Some(self.view.offset);
+            }
+            SnapshotKind::Signal(_) => capture.events.queue.end_blocking(),
+            SnapshotKind::Backfill(backfills) => {
+                for (oid, backfill) in backfills {
+                    capture.followed_tables.end_backfill(*oid, *backfill);
+                }
+            }
+        }
+        runtime::log(Level::Info, "the snapshot is complete");
+        Ok(())
     }
 }

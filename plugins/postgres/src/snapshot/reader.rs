@@ -1,36 +1,38 @@
-//! One of several connections that read a snapshot together.
+//! One of several connections that read a snapshot in parallel.
 
-use ferrule_plugin_lib::capture::parallel::{Extent, Scanner, ranges};
-use ferrule_plugin_lib::capture::{Events, Marker, Row, Scanned};
-use ferrule_plugin_lib::sql::Client;
+use ferrule_lib_capture_relational::parallel::{RowSelection, Scanner};
+use ferrule_lib_capture_relational::{Events, Marker, Row, Scanned};
+use ferrule_lib_capture_sql::ranges;
+use ferrule_lib_sql::Client;
 use ferrule_sdk::prelude::*;
 
 use super::scan::Scan;
-use super::view::{Exported, View};
+use super::view::{ExportedView, View};
 use crate::capture::Capture;
-use crate::catalogue::Listed;
+use crate::catalogue::TableInfo;
 use crate::offset::Offset;
 use crate::server::Server;
 use crate::settings::Settings;
 
 const MIN_RANGE_PAGES: i128 = 128;
-/// Earlier ones would read the whole table for each range.
+/// Earlier versions would read the whole table for each range.
 const FIRST_VERSION_WITH_RANGES: u32 = 14;
 
-pub struct Reader {
+pub struct SnapshotReader {
     capture: Capture,
     view: View,
     scan: Option<Scan>,
 }
 
-impl Reader {
+impl SnapshotReader {
     pub fn connect(settings: Settings) -> Result<Self> {
-        let view = View { server: Server::connect(&settings)?, at: Offset::default() };
+        let view = View { server: Server::connect(&settings)?, offset: Offset::default() };
         Ok(Self { capture: Capture::new(settings), view, scan: None })
     }
 
-    /// By pages, which suits any key and reads the disk in order. A row that the view sees stays on its page.
-    fn ranges(&mut self, table: &Listed, max: u32) -> Result<Vec<String>> {
+    /// Splits the table by pages, which suits any key and reads the disk in order. A row that the view sees stays on
+    /// its page.
+    fn split(&mut self, table: &TableInfo, max: u32) -> Result<Vec<String>> {
         if max == 1 || self.view.server.version < FIRST_VERSION_WITH_RANGES {
             return Ok(Vec::new());
         }
@@ -45,33 +47,35 @@ impl Reader {
     }
 }
 
-impl Scanner for Reader {
-    type View = Exported;
-    type Table = Listed;
+impl Scanner for SnapshotReader {
+    type View = ExportedView;
+    type Table = TableInfo;
 
     fn events(&mut self) -> &mut Events {
         &mut self.capture.events
     }
 
-    fn enter(&mut self, view: Exported) -> Result<()> {
+    fn enter(&mut self, view: ExportedView) -> Result<()> {
         self.view.join(&self.capture.settings, view)
     }
 
-    fn begin(&mut self, table: &Listed, extent: Extent) -> Result<Vec<String>> {
-        let decoder = self.view.decoder(&self.capture, table)?;
+    fn begin(&mut self, table: &TableInfo, extent: RowSelection) -> Result<Vec<String>> {
+        let decoder = self.view.lock_and_define(&self.capture, table)?;
         let (query, ranges) = match extent {
-            Extent::Start { max_ranges } if decoder.table.may_be_split() => (None, self.ranges(table, max_ranges)?),
-            Extent::Start { .. } => (None, Vec::new()),
-            Extent::Range(condition) => (None, vec![condition]),
-            Extent::Query(own) => (Some(own), Vec::new()),
+            RowSelection::Start { max_ranges } if decoder.table.may_be_split() => {
+                (None, self.split(table, max_ranges)?)
+            }
+            RowSelection::Start { .. } => (None, Vec::new()),
+            RowSelection::Range(condition) => (None, vec![condition]),
+            RowSelection::Query(own) => (Some(own), Vec::new()),
         };
         let mut ranges = ranges.into_iter();
         self.scan = Some(self.view.scan(&self.capture, decoder, query.as_deref(), ranges.next())?);
         Ok(ranges.collect())
     }
 
-    fn source(&self, table: &Listed, marker: Marker) -> Vec<u8> {
-        self.view.source(&self.capture, table, marker)
+    fn source(&self, table: &TableInfo, marker: Marker) -> Vec<u8> {
+        self.view.source(&self.capture, table, Some(marker))
     }
 
     #[inline]

@@ -1,21 +1,23 @@
-//! What `pg_logical_emit_message` wrote.
+//! Sends the messages that `pg_logical_emit_message` wrote.
 
-use ferrule_plugin_lib::capture::{Cell, Events, Kind, block_schema, logical, names, optional, put, put_struct};
-use ferrule_plugin_lib::tally;
+use ferrule_lib_capture_relational::{Cell, Events, Kind, block_schema};
+use ferrule_lib_common::counters;
+use ferrule_lib_events::{logical, names, optional, put, put_struct};
 use ferrule_sdk::model::Field;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use crate::capture::{Capture, Origin};
+use crate::capture::Capture;
+use crate::capture::source_block::SourceInfo;
 
-pub struct Messages {
+pub struct LogicalMessages {
     topic: String,
     key: SchemaRef,
     value: SchemaRef,
 }
 
-impl Messages {
+impl LogicalMessages {
     pub fn new(Events { rules, source, .. }: &Events) -> Self {
         let named = |name: &str, schema| logical(&format!("connector.postgresql.{name}"), schema);
         let message =
@@ -38,12 +40,12 @@ impl Messages {
         &self,
         capture: &mut Capture,
         out: &mut SourceBatch,
-        origin: Origin<'_>,
+        source: &SourceInfo<'_>,
         prefix: &str,
         content: &[u8],
     ) -> Result<()> {
         if !capture.settings.message_prefixes.keeps(prefix) {
-            tally::add("messages_skipped", 1, Level::Info, "the lists of prefixes leave out a logical message");
+            counters::add("messages_skipped", 1, Level::Info, "the lists of prefixes leave out a logical message");
             return Ok(());
         }
         let Some(Cell::Packed(content)) = capture.settings.rules.packed(&Kind::Bytes, &Cell::Bytes(content.into()))
@@ -52,8 +54,9 @@ impl Messages {
         };
         let mut value = Vec::new();
         put_struct(&mut value, self.value.fields().len());
-        [Item::String("m"), Item::Int64(runtime::now_ms())].into_iter().for_each(|item| put(&mut value, item));
-        value.extend(capture.source(None, origin));
+        put(&mut value, Item::String("m"));
+        put(&mut value, Item::Int64(runtime::now_ms()));
+        value.extend(source.encode(capture, None));
         capture.events.put_transaction_block("message", &mut value);
         put_struct(&mut value, 2);
         put(&mut value, Item::String(prefix));

@@ -3,7 +3,7 @@
 //! Only commits come in the order of their LSNs. So the stream resumes at the last commit, and what was sent of the
 //! transaction after it is counted again but not sent.
 
-mod link;
+mod connection;
 mod lookup;
 mod messages;
 mod pgoutput;
@@ -11,66 +11,76 @@ mod relations;
 mod replay;
 mod rows;
 mod shared_keys;
-mod source_block;
 
-use ferrule_plugin_lib::capture;
-use ferrule_plugin_lib::sql::{SqlError, SqlResult};
+use ferrule_lib_capture_relational::Change;
+use ferrule_lib_sql::{SqlError, SqlResult};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
-use self::link::Link;
-use self::messages::Messages;
-use self::pgoutput::{Change, Message};
-use self::relations::Relations;
+use self::connection::{ReplicationConnection, Reply};
+use self::messages::LogicalMessages;
+use self::pgoutput::{Message, WalChange};
+use self::relations::{CapturedRelation, Relations};
 use self::replay::{Replay, Verdict};
-use self::rows::Rows;
-use crate::capture::{Capture, Origin};
-use crate::offset::{Anchor, Lsn, Offset, Sent};
-use crate::roster::Backfill;
-use crate::slot::Slot;
+use self::rows::RowSender;
+use crate::capture::Capture;
+use crate::capture::source_block::SourceInfo;
+use crate::offset::{ChangePosition, LastEvent, Lsn, Offset};
+use crate::server::slot::Slot;
+use crate::state::Backfill;
 use crate::wire::Input;
 
-pub const IDLE: Duration = Duration::from_secs(1);
-const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+/// The longest that a poll waits for the server. Status updates and checks of the catalogue happen between polls.
+pub const MAX_WAIT: Duration = Duration::from_secs(1);
+const MIN_WAIT: Duration = Duration::from_millis(1);
+/// Each move of the offset costs a write to disk, so WAL with nothing to capture moves it only this often.
+const ADVANCE_INTERVAL: Duration = Duration::from_secs(1);
 const MESSAGES_PER_POLL: usize = 20_000;
-/// The server writes each message by itself. While it has a backlog, waiting a moment lets one read take many.
-const NAP: Duration = Duration::from_millis(5);
-const NAPS_PER_POLL: usize = 10;
+/// The server writes each message by itself. While it has a backlog, waiting this long lets one read take many.
+const BATCHING_DELAY: Duration = Duration::from_millis(5);
+const BATCHING_DELAYS_PER_POLL: usize = 10;
 const BACKLOG_MICROS: i64 = 250_000;
 
+const COPY_DATA: u8 = b'd';
+const COPY_DONE: u8 = b'c';
+const COMMAND_COMPLETE: u8 = b'C';
+const KEEPALIVE: u8 = b'k';
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pause {
-    Yield,
-    AtGoal,
+pub enum StreamStatus {
+    Continue,
+    ReachedGoal,
 }
 
 struct Transaction {
     commit: Lsn,
     xid: u64,
     micros: i64,
-    upstream: Option<(String, Lsn)>,
-    read: Sent,
-    /// Before the stream was opened.
-    sent: Sent,
+    origin: Option<(String, Lsn)>,
+    /// The last change that this stream has read.
+    read: ChangePosition,
+    /// The last change that was sent before this stream was opened.
+    sent: ChangePosition,
 }
 
 pub struct Stream {
-    link: Link,
+    connection: ReplicationConnection,
     pub offset: Offset,
-    /// All that commits before it has been read. The offset follows it now and then.
+    /// Every transaction that commits before it has been read.
     pub reached: Lsn,
     /// Transactions that commit there or later are left to another stream.
     goal: Option<Lsn>,
-    /// Until the stream is back at the offset.
+    /// It is present until the stream is back at the offset.
     replay: Option<Replay>,
     transaction: Option<Transaction>,
-    /// How old the last transaction was when the server sent it. Zero when it has no more.
-    pub lag_micros: i64,
+    /// How old the last transaction was when the server sent it. It is zero when the server has no more.
+    lag_micros: i64,
     next_advance: Duration,
-    xmin: (Option<i64>, Duration),
+    xmin: Option<i64>,
+    next_xmin_fetch: Duration,
     relations: Relations,
-    rows: Rows,
-    messages: Messages,
+    rows: RowSender,
+    messages: LogicalMessages,
 }
 
 impl Stream {
@@ -78,10 +88,10 @@ impl Stream {
         capture.events.forget_transaction();
         let replay = Replay::new(offset, capture.confirmed);
         let start = replay.as_ref().map_or(offset.resume, |replay| replay.start);
-        let link = Link::open(&capture.settings, start, offset.lineage)?;
+        let connection = ReplicationConnection::open(&capture.settings, start, offset.timeline)?;
         runtime::log(Level::Info, format!("streaming from {} of the slot {}", offset.resume, capture.settings.slot));
         Ok(Self {
-            link,
+            connection,
             offset,
             reached: start,
             goal,
@@ -89,233 +99,273 @@ impl Stream {
             transaction: None,
             lag_micros: 0,
             next_advance: Duration::ZERO,
-            xmin: (None, Duration::ZERO),
+            xmin: None,
+            next_xmin_fetch: Duration::ZERO,
             relations: Relations::default(),
-            rows: Rows::default(),
-            messages: Messages::new(&capture.events),
+            rows: RowSender::default(),
+            messages: LogicalMessages::new(&capture.events),
         })
     }
 
-    /// The slot stays where it is until the replay has shown that the WAL is the same.
+    pub fn lag_ms(&self) -> u64 {
+        self.lag_micros.max(0) as u64 / 1000
+    }
+
+    /// Returns how far the slot may move. It stays where it is until the replay has shown that the WAL is the same.
     fn confirmable(&self, capture: &Capture) -> Lsn {
         // It also stays while a snapshot's catch-up has found nothing, which keeps the earlier attempt's offset usable.
-        let is_empty_catch_up = self.goal.is_some() && matches!(self.offset.anchor, Some(Anchor::Start(_)));
+        let is_empty_catch_up = self.goal.is_some() && matches!(self.offset.last_event, Some(LastEvent::Start(_)));
         if self.replay.is_some() || is_empty_catch_up { Lsn(0) } else { capture.durable.min(self.offset.resume) }
     }
 
     pub fn keep_alive(&mut self, capture: &Capture) -> SqlResult<()> {
-        self.link.report(&capture.settings, self.reached, self.confirmable(capture), false)
+        self.connection.send_status(&capture.settings, self.reached, self.confirmable(capture), Reply::NotRequested)
     }
 
     pub fn confirm(&mut self, capture: &Capture) -> SqlResult<()> {
-        self.link.report_if_due(&capture.settings, self.reached, self.confirmable(capture))
+        self.connection.send_status_if_due(&capture.settings, self.reached, self.confirmable(capture))
     }
 
-    pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch, longest_wait: Duration) -> Result<Pause> {
-        let (started, read) = (runtime::monotonic(), self.read(capture, out, longest_wait));
-        // Other tables' writes bring a keepalive each. The worker calls a source ever more rarely if it neither waits nor has records.
-        if out.is_empty() && !longest_wait.is_zero() && runtime::monotonic() - started < SHORTEST_WAIT {
-            runtime::wait(SHORTEST_WAIT);
+    /// The task's offset follows the records even if the poll fails.
+    pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch, max_wait: Duration) -> Result<StreamStatus> {
+        let started = runtime::monotonic();
+        let status = self.read(capture, out, max_wait);
+        // Each write to another table brings a keepalive, which ends the wait. The worker would slow down its polls of a
+        // source that neither waits nor has records.
+        if out.is_empty() && !max_wait.is_zero() && runtime::monotonic() - started < MIN_WAIT {
+            runtime::wait(MIN_WAIT);
         }
-        let (is_at_goal, now) = (read == Ok(Pause::AtGoal), runtime::monotonic());
-        // Each move costs a write to disk.
-        if self.transaction.is_none() && self.reached > self.offset.resume && (is_at_goal || now >= self.next_advance) {
-            (self.offset.resume, self.next_advance) = (self.reached, now + IDLE);
+        let now = runtime::monotonic();
+        let is_advance_due = status == Ok(StreamStatus::ReachedGoal) || now >= self.next_advance;
+        if self.transaction.is_none() && self.reached > self.offset.resume && is_advance_due {
+            self.offset.resume = self.reached;
+            self.next_advance = now + ADVANCE_INTERVAL;
         }
         let has_moved = capture.offset != Some(self.offset);
         capture.offset = Some(self.offset);
         if has_moved
-            && read.is_ok()
-            && let Some(lineage) = self.link.lineage()?
+            && status.is_ok()
+            && let Some(timeline) = self.connection.timeline()?
         {
-            self.offset.lineage = Some(lineage);
+            self.offset.timeline = Some(timeline);
             capture.offset = Some(self.offset);
         }
-        read
+        status
     }
 
-    fn read(&mut self, capture: &mut Capture, out: &mut SourceBatch, longest_wait: Duration) -> Result<Pause> {
+    fn read(&mut self, capture: &mut Capture, out: &mut SourceBatch, max_wait: Duration) -> Result<StreamStatus> {
         self.confirm(capture)?;
         self.refresh_xmin(capture)?;
-        let (mut wait, mut naps, mut is_clock_stale) =
-            (if out.is_empty() { longest_wait } else { Duration::ZERO }, 0, true);
+        let mut wait = if out.is_empty() { max_wait } else { Duration::ZERO };
+        let mut delays = 0;
+        let mut is_clock_stale = true;
         for _ in 0..MESSAGES_PER_POLL {
             if self.goal.is_some_and(|goal| self.reached >= goal) && self.replay.is_none() {
-                return Ok(Pause::AtGoal);
+                return Ok(StreamStatus::ReachedGoal);
             } else if out.is_full() {
                 break;
             }
-            let client = &mut self.link.server.client;
-            // Before the read, which would end at the very next message.
+            let client = &mut self.connection.server.client;
+            // The delay comes before the read, which would return with the very next message.
             if self.lag_micros >= BACKLOG_MICROS && !is_clock_stale && client.is_drained() {
-                if naps == NAPS_PER_POLL {
+                if delays == BATCHING_DELAYS_PER_POLL {
                     break;
                 }
-                runtime::wait(NAP);
-                (naps, is_clock_stale) = (naps + 1, true);
+                runtime::wait(BATCHING_DELAY);
+                delays += 1;
+                is_clock_stale = true;
             }
-            let Some((kind, body)) = client.try_read(std::mem::take(&mut wait))? else { break };
-            if std::mem::take(&mut is_clock_stale) {
+            // The server is sending the rest of the transaction right now, and one poll costs less than several.
+            if self.transaction.is_some() {
+                wait = wait.max(MIN_WAIT);
+            }
+            let Some((kind, body)) = client.try_read(wait)? else { break };
+            wait = Duration::ZERO;
+            if is_clock_stale {
                 capture.events.read_clock();
+                is_clock_stale = false;
             }
             match kind {
-                b'd' => self.take(capture, out, Input(&body))?,
-                b'c' | b'C' => return Err(Error::retriable("PostgreSQL has ended the stream")),
+                COPY_DATA => self.handle_copy_data(capture, out, Input(&body))?,
+                COPY_DONE | COMMAND_COMPLETE => return Err(Error::retriable("PostgreSQL has ended the stream")),
                 _ => {}
             }
         }
-        Ok(Pause::Yield)
+        Ok(StreamStatus::Continue)
     }
 
     fn refresh_xmin(&mut self, capture: &mut Capture) -> Result<()> {
         let settings = capture.settings.clone();
-        if !settings.xmin_interval.is_zero() && runtime::monotonic() >= self.xmin.1 {
-            self.xmin = (
-                Slot::find(capture.server()?, &settings)?.and_then(|slot| slot.xmin),
-                runtime::monotonic() + settings.xmin_interval,
-            );
+        if !settings.xmin_interval.is_zero() && runtime::monotonic() >= self.next_xmin_fetch {
+            self.xmin = Slot::find(capture.server()?, &settings)?.and_then(|slot| slot.xmin);
+            self.next_xmin_fetch = runtime::monotonic() + settings.xmin_interval;
         }
         Ok(())
     }
 
     fn reach(&mut self, lsn: Lsn) {
-        self.reached = self.reached.max(self.goal.map_or(lsn, |goal| lsn.min(goal)));
+        let within_goal = self.goal.map_or(lsn, |goal| lsn.min(goal));
+        self.reached = self.reached.max(within_goal);
     }
 
-    /// Whether the message is to be handled.
     #[cold]
-    fn follow(&mut self, capture: &mut Capture, verdict: Verdict) -> Result<bool> {
-        if verdict == Verdict::Diverged {
-            // The task decides what to do once it has seen that the slot has not just moved.
-            capture.diverged_from = Some(capture.confirmed);
-            return Err(Error::retriable("the WAL before the offset is not what was read before"));
-        }
-        self.replay.take_if(|_| verdict == Verdict::Done);
-        Ok(verdict != Verdict::Skip)
-    }
-
-    #[inline]
-    fn take(&mut self, capture: &mut Capture, out: &mut SourceBatch, mut input: Input<'_>) -> Result<()> {
-        let (kind, lsn) = (input.byte()?, input.lsn()?);
-        if kind == b'k' {
-            if let Some(replay) = &self.replay {
-                self.follow(capture, replay.reach(lsn))?;
+    fn apply_verdict(&mut self, capture: &mut Capture, verdict: &Verdict) -> Result<()> {
+        match verdict {
+            Verdict::Diverged => {
+                // The next plan decides what to do, once it has seen that the slot has not just moved.
+                capture.diverged_from = Some(capture.confirmed);
+                return Err(Error::retriable("the WAL before the offset is not what was read before"));
             }
-            if self.transaction.is_none() {
-                self.reach(lsn);
-                self.lag_micros = 0;
-            }
-            // A server that shuts down asks until we have confirmed all.
-            if input.take(9)?[8] == 1 {
-                self.next_advance = Duration::ZERO;
-                self.keep_alive(capture)?;
-            }
-            return Ok(());
-        }
-        let (_, sent_at) = (input.lsn()?, input.time()?);
-        let message = pgoutput::parse(&mut input)?;
-        if let Some(verdict) = self.replay.as_mut().map(|replay| replay.judge(&message))
-            && !self.follow(capture, verdict)?
-        {
-            return Ok(());
-        }
-        if !matches!(message, Message::Change(_)) {
-            self.rows.source.forget();
-        }
-        match message {
-            Message::Change(change) => self.change(capture, out, lsn, change)?,
-            Message::Begin { commit, .. } if self.goal.is_some_and(|goal| commit >= goal) => self.reach(commit),
-            Message::Lone { end, .. } if self.goal.is_some_and(|goal| end > goal) => self.reach(end),
-            Message::Begin { commit, micros, xid } => {
-                let sent = self.offset.sent.filter(|_| self.offset.xid == u64::from(xid));
-                (self.offset.sent, self.lag_micros, capture.events.is_repeating) =
-                    (sent, sent_at.saturating_sub(micros), sent.is_some());
-                self.transaction = Some(Transaction {
-                    commit,
-                    xid: xid.into(),
-                    micros,
-                    upstream: None,
-                    read: Sent::default(),
-                    sent: sent.unwrap_or_default(),
-                });
-                capture.note_streamed(xid);
-                self.rows.shared_keys.begin_transaction(sent.is_some());
-                capture.events.begin_transaction(out, || format!("{xid}:{}", lsn.0), micros)?;
-            }
-            Message::Commit { end } => {
-                let Transaction { commit, xid, micros, .. } =
-                    self.transaction.take().ok_or_else(outside_transaction)?;
-                capture.events.is_repeating = false;
-                capture.events.rename_transaction(|| format!("{xid}:{}", end.0));
-                capture.events.end_transaction(out, micros)?;
-                let anchor = Some(Anchor::Commit(commit));
-                self.offset = Offset { resume: end, last_commit: end, xid, sent: None, micros, anchor, ..self.offset };
-                self.reach(end);
-            }
-            Message::Lone { end, prefix, content } => {
-                let origin = Origin {
-                    micros: sent_at,
-                    lsn: end,
-                    last_commit: self.offset.last_commit,
-                    xmin: self.xmin.0,
-                    ..Origin::default()
-                };
-                self.messages.send(capture, out, origin, prefix, content)?;
-                (self.offset.resume, self.offset.last_commit) = (end, end);
-                self.offset.anchor = Some(Anchor::Start(end));
-                self.reach(end);
-            }
-            Message::Origin { lsn, name } => {
-                self.transaction.as_mut().ok_or_else(outside_transaction)?.upstream = Some((name.into(), lsn))
-            }
-            Message::Relation(relation) => {
-                self.rows.shared_keys.forget_rows();
-                self.relations.describe(capture, relation)?;
-            }
-            Message::Type { oid, schema, name } => self.relations.name_type(oid, schema, name),
+            Verdict::Done => self.replay = None,
+            Verdict::Skip | Verdict::Handle => {}
         }
         Ok(())
     }
 
     #[inline]
-    fn change(&mut self, capture: &mut Capture, out: &mut SourceBatch, lsn: Lsn, change: Change<'_>) -> Result<()> {
-        let Transaction { commit, xid, micros, upstream, read, sent } =
-            self.transaction.as_mut().ok_or_else(outside_transaction)?;
-        read.add(lsn);
-        capture.events.is_repeating = read <= sent;
+    fn handle_copy_data(&mut self, capture: &mut Capture, out: &mut SourceBatch, mut input: Input<'_>) -> Result<()> {
+        let kind = input.byte()?;
+        let lsn = input.lsn()?;
+        if kind == KEEPALIVE {
+            return self.handle_keepalive(capture, lsn, input);
+        }
+        let _end_of_wal = input.lsn()?;
+        let sent_at = input.time()?;
+        let message = pgoutput::parse(&mut input)?;
+        if let Some(replay) = &mut self.replay {
+            let verdict = replay.check_message(&message);
+            self.apply_verdict(capture, &verdict)?;
+            if verdict == Verdict::Skip {
+                return Ok(());
+            }
+        }
+        if !matches!(message, Message::Change(_)) {
+            self.rows.source.invalidate();
+        }
+        match message {
+            Message::Change(change) => self.handle_change(capture, out, lsn, change)?,
+            Message::Begin { commit, .. } if self.goal.is_some_and(|goal| commit >= goal) => self.reach(commit),
+            Message::NonTransactional { end, .. } if self.goal.is_some_and(|goal| end > goal) => self.reach(end),
+            Message::Begin { commit, micros, xid } => {
+                self.lag_micros = sent_at.saturating_sub(micros);
+                self.begin_transaction(capture, commit, xid, micros);
+                capture.events.begin_transaction(out, || format!("{xid}:{}", lsn.0), micros)?;
+            }
+            Message::Commit { end } => self.end_transaction(capture, out, end)?,
+            Message::NonTransactional { end, prefix, content } => {
+                let last_commit = self.offset.last_commit;
+                let source =
+                    SourceInfo { micros: sent_at, lsn: end, last_commit, xmin: self.xmin, ..SourceInfo::default() };
+                self.messages.send(capture, out, &source, prefix, content)?;
+                self.offset =
+                    Offset { resume: end, last_commit: end, last_event: Some(LastEvent::Start(end)), ..self.offset };
+                self.reach(end);
+            }
+            Message::Origin { lsn, name } => {
+                let transaction = self.transaction.as_mut().ok_or_else(outside_transaction)?;
+                transaction.origin = Some((name.into(), lsn));
+            }
+            Message::Relation(relation) => {
+                self.rows.shared_keys.forget_rows();
+                self.relations.describe(capture, relation)?;
+            }
+            Message::Type { oid, schema, name } => self.relations.note_type(oid, schema, name),
+        }
+        Ok(())
+    }
+
+    fn handle_keepalive(&mut self, capture: &mut Capture, lsn: Lsn, mut input: Input<'_>) -> Result<()> {
+        if let Some(replay) = &self.replay {
+            self.apply_verdict(capture, &replay.check_keepalive(lsn))?;
+        }
+        if self.transaction.is_none() {
+            self.reach(lsn);
+            self.lag_micros = 0;
+        }
+        let _sent_at = input.time()?;
+        // A server that shuts down asks for replies until we have confirmed all of its WAL.
+        let wants_reply = input.byte()? == 1;
+        if wants_reply {
+            self.next_advance = Duration::ZERO;
+            self.keep_alive(capture)?;
+        }
+        Ok(())
+    }
+
+    fn begin_transaction(&mut self, capture: &mut Capture, commit: Lsn, xid: u32, micros: i64) {
+        if self.offset.xid != u64::from(xid) {
+            self.offset.sent = None;
+        }
+        let is_resumed = self.offset.sent.is_some();
+        self.transaction = Some(Transaction {
+            commit,
+            xid: xid.into(),
+            micros,
+            origin: None,
+            read: ChangePosition::default(),
+            sent: self.offset.sent.unwrap_or_default(),
+        });
+        capture.events.is_repeating = is_resumed;
+        capture.note_streamed(xid);
+        self.rows.shared_keys.begin_transaction(is_resumed);
+    }
+
+    fn end_transaction(&mut self, capture: &mut Capture, out: &mut SourceBatch, end: Lsn) -> Result<()> {
+        let Transaction { commit, xid, micros, .. } = self.transaction.take().ok_or_else(outside_transaction)?;
+        capture.events.is_repeating = false;
+        capture.events.rename_transaction(|| format!("{xid}:{}", end.0));
+        capture.events.end_transaction(out, micros)?;
+        let last_event = Some(LastEvent::Commit(commit));
+        self.offset = Offset { resume: end, last_commit: end, xid, sent: None, micros, last_event, ..self.offset };
+        self.reach(end);
+        Ok(())
+    }
+
+    #[inline]
+    fn handle_change(
+        &mut self,
+        capture: &mut Capture,
+        out: &mut SourceBatch,
+        lsn: Lsn,
+        change: WalChange<'_>,
+    ) -> Result<()> {
+        let transaction = self.transaction.as_mut().ok_or_else(outside_transaction)?;
+        transaction.read.add(lsn);
+        capture.events.is_repeating = transaction.read <= transaction.sent;
         if capture.events.is_repeating && !capture.events.reports_transactions() {
             return Ok(());
         }
-        capture.events.rename_transaction(|| format!("{xid}:{}", lsn.0));
-        let upstream = upstream.as_ref().map(|(name, lsn)| (name.as_str(), *lsn));
-        let origin = Origin {
-            micros: *micros,
+        capture.events.rename_transaction(|| format!("{}:{}", transaction.xid, lsn.0));
+        let source = SourceInfo {
+            micros: transaction.micros,
             marker: None,
-            xid: *xid,
+            xid: transaction.xid,
             last_commit: self.offset.last_commit,
             lsn,
-            xmin: self.xmin.0,
-            upstream,
+            xmin: self.xmin,
+            origin: transaction.origin.as_ref().map(|(name, lsn)| (name.as_str(), *lsn)),
         };
         match change {
-            Change::Row { oid, is_insert, old, new } => {
-                if let Some(target) = self.relations.get(oid)? {
-                    self.rows.source.fill(capture, oid, &target.decoder.definition.listed, origin);
+            WalChange::Row { oid, is_insert, old, new } => {
+                if let Some(captured) = self.relations.get(oid)? {
+                    self.rows.source.update(capture, oid, &captured.decoder.definition.info, &source);
                     match new {
-                        Some(new) if is_insert => self.rows.insert(capture, out, &mut target.decoder, &new)?,
-                        Some(new) => self.rows.update(capture, out, target, old, new)?,
-                        None => self.rows.delete(capture, out, target, old)?,
+                        Some(new) if is_insert => self.rows.insert(capture, out, &mut captured.decoder, &new)?,
+                        Some(new) => self.rows.update(capture, out, captured, old, new)?,
+                        None => self.rows.delete(capture, out, captured, old)?,
                     }
                 }
             }
-            Change::Truncate(oids) => {
+            WalChange::Truncate(oids) => {
                 self.rows.shared_keys.forget_rows();
-                truncate(&mut self.relations, capture, out, origin, &oids)?;
+                send_truncates(&mut self.relations, capture, out, &source, &oids)?;
             }
-            Change::Message { prefix, content } => self.messages.send(capture, out, origin, prefix, content)?,
+            WalChange::Message { prefix, content } => self.messages.send(capture, out, &source, prefix, content)?,
         }
-        (self.offset.xid, self.offset.sent, self.offset.micros) = (*xid, Some(*read.max(sent)), *micros);
-        self.offset.anchor = Some(Anchor::Commit(*commit));
+        self.offset.xid = transaction.xid;
+        self.offset.sent = Some(transaction.read.max(transaction.sent));
+        self.offset.micros = transaction.micros;
+        self.offset.last_event = Some(LastEvent::Commit(transaction.commit));
         Ok(())
     }
 }
@@ -324,22 +374,22 @@ fn outside_transaction() -> SqlError {
     SqlError::protocol("a change came outside a transaction")
 }
 
-fn truncate(
+fn send_truncates(
     relations: &mut Relations,
     capture: &mut Capture,
     out: &mut SourceBatch,
-    origin: Origin<'_>,
+    source: &SourceInfo<'_>,
     oids: &[u32],
 ) -> Result<()> {
-    for (oid, is_whole) in relations.emptied(capture, oids)? {
-        let Some(relations::Target { decoder, .. }) = relations.get(oid)? else { continue };
+    for (oid, is_whole) in relations.truncated_topics(capture, oids)? {
+        let Some(CapturedRelation { decoder, .. }) = relations.get(oid)? else { continue };
         capture.events.forget_chunk(|table| table == decoder.table.name);
         if is_whole {
-            let source = capture.source(Some(&decoder.definition.listed), origin);
-            capture.events.send(out, &decoder.table, capture::Change::Truncate, &[&source])?;
+            let block = source.encode(capture, Some(&decoder.definition.info));
+            capture.events.send(out, &decoder.table, Change::Truncate, &[&block])?;
         } else if !capture.events.skips("t") && !capture.events.is_repeating {
             // No event can say that only a partition was emptied.
-            capture.roster.add_backfill(decoder.definition.listed.oid, Backfill::Replacement);
+            capture.followed_tables.add_backfill(decoder.definition.info.oid, Backfill::Replacement);
         }
     }
     Ok(())

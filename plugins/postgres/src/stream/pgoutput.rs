@@ -1,12 +1,13 @@
-//! The messages of the first version of `pgoutput`.
+//! Parses the messages of version 1 of the `pgoutput` protocol.
 
-use ferrule_plugin_lib::sql::{SqlError, SqlResult};
+use ferrule_lib_sql::{SqlError, SqlResult};
 
+use crate::catalogue::ReplicaIdentity;
 use crate::offset::Lsn;
 use crate::wire::{Input, Tuple};
 
 #[derive(PartialEq, Eq)]
-pub struct Column {
+pub struct RelationColumn {
     pub name: String,
     pub is_identity: bool,
     pub type_oid: u32,
@@ -19,23 +20,23 @@ pub struct Relation {
     pub oid: u32,
     pub schema: String,
     pub table: String,
-    pub identity: char,
-    pub columns: Vec<Column>,
+    pub identity: ReplicaIdentity,
+    pub columns: Vec<RelationColumn>,
 }
 
-pub enum Old<'a> {
+pub enum OldRow<'a> {
     None,
-    /// Only the replica identity is not null.
+    /// Only the columns of the replica identity have values.
     Identity(Tuple<'a>),
     Whole(Tuple<'a>),
 }
 
-pub enum Change<'a> {
+pub enum WalChange<'a> {
     /// An insert has no old row, and a delete no new one.
     Row {
         oid: u32,
         is_insert: bool,
-        old: Old<'a>,
+        old: OldRow<'a>,
         new: Option<Tuple<'a>>,
     },
     Truncate(Vec<u32>),
@@ -65,9 +66,9 @@ pub enum Message<'a> {
         schema: &'a str,
         name: &'a str,
     },
-    Change(Change<'a>),
-    /// A message that belongs to no transaction.
-    Lone {
+    Change(WalChange<'a>),
+    /// A logical message that belongs to no transaction.
+    NonTransactional {
         end: Lsn,
         prefix: &'a str,
         content: &'a [u8],
@@ -75,15 +76,22 @@ pub enum Message<'a> {
 }
 
 fn relation(input: &mut Input<'_>) -> SqlResult<Relation> {
-    let (oid, schema, table, identity) =
-        (input.number()?, input.name()?.into(), input.name()?.into(), input.byte()?.into());
-    let len = input.count()?;
+    let oid = input.u32()?;
+    let schema = input.c_string()?.into();
+    let table = input.c_string()?.into();
+    let identity = match input.byte()? {
+        b'd' => ReplicaIdentity::Default,
+        b'i' => ReplicaIdentity::Index,
+        b'f' => ReplicaIdentity::Full,
+        _ => ReplicaIdentity::Nothing,
+    };
+    let len = input.u16()?;
     let column = |_| {
-        Ok(Column {
+        Ok(RelationColumn {
             is_identity: input.byte()? & 1 == 1,
-            name: input.name()?.into(),
-            type_oid: input.number()?,
-            modifier: input.number()? as i32,
+            name: input.c_string()?.into(),
+            type_oid: input.u32()?,
+            modifier: input.u32()? as i32,
         })
     };
     Ok(Relation { oid, schema, table, identity, columns: (0..len).map(column).collect::<SqlResult<_>>()? })
@@ -93,29 +101,43 @@ fn relation(input: &mut Input<'_>) -> SqlResult<Relation> {
 pub fn parse<'a>(input: &mut Input<'a>) -> SqlResult<Message<'a>> {
     Ok(match input.byte()? {
         kind @ (b'I' | b'U' | b'D') => {
-            let (oid, mut old, mut new) = (input.number()?, Old::None, None);
+            let oid = input.u32()?;
+            let mut old = OldRow::None;
+            let mut new = None;
             while !input.0.is_empty() {
                 match input.byte()? {
-                    b'K' => old = Old::Identity(input.tuple()?),
-                    b'O' => old = Old::Whole(input.tuple()?),
+                    b'K' => old = OldRow::Identity(input.tuple()?),
+                    b'O' => old = OldRow::Whole(input.tuple()?),
                     _ => new = Some(input.tuple()?),
                 }
             }
-            Message::Change(Change::Row { oid, is_insert: kind == b'I', old, new })
+            Message::Change(WalChange::Row { oid, is_insert: kind == b'I', old, new })
         }
-        b'B' => Message::Begin { commit: input.lsn()?, micros: input.time()?, xid: input.number()? },
-        b'C' => Message::Commit { end: input.take(9).and_then(|_| input.lsn())? },
-        b'O' => Message::Origin { lsn: input.lsn()?, name: input.name()? },
+        b'B' => Message::Begin { commit: input.lsn()?, micros: input.time()?, xid: input.u32()? },
+        b'C' => {
+            let _flags = input.byte()?;
+            let _commit = input.lsn()?;
+            Message::Commit { end: input.lsn()? }
+        }
+        b'O' => Message::Origin { lsn: input.lsn()?, name: input.c_string()? },
         b'R' => Message::Relation(relation(input)?),
-        b'Y' => Message::Type { oid: input.number()?, schema: input.name()?, name: input.name()? },
+        b'Y' => Message::Type { oid: input.u32()?, schema: input.c_string()?, name: input.c_string()? },
         b'T' => {
-            let (len, _options) = (input.number()?, input.byte()?);
-            Message::Change(Change::Truncate((0..len).map(|_| input.number()).collect::<SqlResult<_>>()?))
+            let len = input.u32()?;
+            let _options = input.byte()?;
+            Message::Change(WalChange::Truncate((0..len).map(|_| input.u32()).collect::<SqlResult<_>>()?))
         }
-        b'M' => match (input.byte()? & 1, input.lsn()?, input.name()?, input.sized()?) {
-            (0, end, prefix, content) => Message::Lone { end, prefix, content },
-            (_, _, prefix, content) => Message::Change(Change::Message { prefix, content }),
-        },
+        b'M' => {
+            let is_transactional = input.byte()? & 1 == 1;
+            let end = input.lsn()?;
+            let prefix = input.c_string()?;
+            let content = input.length_prefixed()?;
+            if is_transactional {
+                Message::Change(WalChange::Message { prefix, content })
+            } else {
+                Message::NonTransactional { end, prefix, content }
+            }
+        }
         other => return Err(SqlError::protocol(format!("pgoutput sent a message of type {other}"))),
     })
 }

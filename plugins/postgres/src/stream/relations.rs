@@ -1,201 +1,207 @@
-//! The tables that the stream has described. Names, types and keys are the log's, and the rest is today's catalogue's.
+//! The tables that the stream has described. Their names, types and keys come from the log, and all else from the
+//! current catalogue.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ferrule_plugin_lib::sql::SqlError;
+use ferrule_lib_sql::SqlError;
 use ferrule_sdk::prelude::*;
 
-use super::lookup;
-use super::pgoutput::{Column, Relation};
+use super::lookup::await_visibility;
+use super::pgoutput::{Relation, RelationColumn};
 use crate::capture::Capture;
-use crate::catalogue::{Attribute, DataType, Definition, Listed};
-use crate::decoder::Decoder;
-use crate::layout;
-use crate::roster::Backfill;
-use crate::survey;
+use crate::capture::decoder::Decoder;
+use crate::capture::publication_sync::sync_publication_if_changed;
+use crate::catalogue::routing::topic_owner;
+use crate::catalogue::{
+    Definition, ReplicaIdentity, TableInfo, data_type, define_table, find_table, forget_user_types, possible_parents,
+};
+use crate::columns::definition::{Attribute, DataType};
+use crate::state::Backfill;
 
 /// A table that is created and dropped again and again has a new id each time. A new connection forgets them.
 const MAX_RELATIONS: usize = 200_000;
 
-pub struct Target {
-    /// For a partition that is not captured itself, that of its table.
+pub struct CapturedRelation {
+    /// If the relation is a partition with no topic of its own, this decodes for its partitioned table.
     pub decoder: Decoder,
     pub relation: Relation,
 }
 
 #[derive(Default)]
 pub struct Relations {
-    /// `None` if it is not captured.
-    targets: BTreeMap<u32, Option<Target>>,
+    /// A relation that is not captured has `None`.
+    relations: BTreeMap<u32, Option<CapturedRelation>>,
     /// The built-in types that domains are based on.
     base_types: BTreeMap<u32, String>,
 }
 
-/// The log names the columns of a primary key only under the default identity, and never their order.
-fn key(relation: &Relation, today: Option<&[String]>, remembered: Option<&[String]>) -> Vec<String> {
-    let has = |name: &String, is_meant: fn(&Column) -> bool| {
-        relation.columns.iter().any(|column| column.name == *name && is_meant(column))
+/// Chooses the key that the table had at the time of the change. The log names the columns of a primary key only under
+/// the default identity, and never their order. So the current key, or the remembered one, is used if it fits.
+fn choose_key(relation: &Relation, current: Option<&[String]>, remembered: Option<&[String]>) -> Vec<String> {
+    let is_default = relation.identity == ReplicaIdentity::Default;
+    let identity_columns =
+        relation.columns.iter().filter(|column| column.is_identity && relation.identity != ReplicaIdentity::Full);
+    let identity_columns = Vec::from_iter(identity_columns.map(|column| column.name.clone()));
+    let is_column = |name: &String| relation.columns.iter().any(|column| column.name == *name);
+    let fits = |key: &&[String]| {
+        if is_default {
+            key.len() == identity_columns.len() && key.iter().all(|name| identity_columns.contains(name))
+        } else {
+            !key.is_empty() && key.iter().all(is_column)
+        }
     };
-    let flagged = Vec::from_iter(
-        relation
-            .columns
-            .iter()
-            .filter(|column| column.is_identity && relation.identity != 'f')
-            .map(|column| column.name.clone()),
-    );
-    let fits = |key: &&[String]| match relation.identity {
-        'd' => key.len() == flagged.len() && key.iter().all(|name| has(name, |column| column.is_identity)),
-        _ => !key.is_empty() && key.iter().all(|name| has(name, |_| true)),
-    };
-    let remembered = remembered.filter(|_| today.is_none_or(|key| !key.is_empty()) || relation.identity == 'd');
-    today.filter(fits).or(remembered.filter(fits)).map_or_else(|| flagged.clone(), Into::into)
+    let remembered = remembered.filter(|_| is_default || current.is_none_or(|key| !key.is_empty()));
+    current.filter(fits).or(remembered.filter(fits)).unwrap_or(&identity_columns).to_vec()
 }
 
-/// The table whose topic the relation's changes go to, with the names of all whose column rules bind them.
-fn owner(capture: &mut Capture, relation: &Relation, today: Option<&Listed>) -> Result<Option<Listed>> {
+/// Returns the table whose topic gets the relation's changes, with the names of all tables whose column rules apply.
+fn find_owner(capture: &mut Capture, relation: &Relation, current: Option<&TableInfo>) -> Result<Option<TableInfo>> {
     let settings = capture.settings.clone();
-    let mut own = Listed {
+    let mut own = TableInfo {
         oid: relation.oid,
         schema: relation.schema.clone(),
         table: relation.table.clone(),
-        ..today.cloned().unwrap_or_default()
+        ..current.cloned().unwrap_or_default()
     };
-    match capture.roster.followed(relation.oid) {
+    match capture.followed_tables.followed(relation.oid) {
         Some(followed) if own.parents.is_empty() => {
             own.parents = followed.parents.clone();
-            own.ancestors = if today.is_none() { followed.ancestors.clone() } else { Vec::new() };
+            own.ancestors = if current.is_none() { followed.ancestors.clone() } else { Vec::new() };
         }
-        // It was created and dropped between two surveys.
-        None if today.is_none() && settings.rules.hides_columns() => {
+        // The table was created and dropped between two syncs of the publication.
+        None if current.is_none() && settings.rules.hides_columns() => {
             let columns = Vec::from_iter(relation.columns.iter().map(|column| column.name.as_str()));
-            own.parents = capture.server()?.possible_parents(&columns)?;
+            own.parents = possible_parents(capture.server()?, &columns)?;
         }
         _ => {}
     }
     let mut chain = vec![own.clone()];
     for ancestor in &own.ancestors {
-        chain.extend(capture.server()?.find(*ancestor)?);
+        chain.extend(find_table(capture.server()?, *ancestor)?);
     }
-    let Some(mut owner) = layout::owner(&settings, chain.iter()).cloned() else { return Ok(None) };
+    let Some(mut owner) = topic_owner(&settings, chain.iter()).cloned() else { return Ok(None) };
     owner.selection.has_generated_columns = true;
     if owner.oid != own.oid {
         owner.selection.partitions = vec![own.name()];
-    } else if let Some(known) = capture.layout.tables.get(&own.oid) {
+    } else if let Some(known) = capture.routing.tables.get(&own.oid) {
         owner.selection.partitions = known.selection.partitions.clone();
     }
     Ok(Some(owner))
 }
 
 impl Relations {
-    pub fn name_type(&mut self, oid: u32, schema: &str, name: &str) {
+    pub fn note_type(&mut self, oid: u32, schema: &str, name: &str) {
         if schema.is_empty() {
             self.base_types.insert(oid, name.into());
         }
     }
 
     #[inline]
-    pub fn get(&mut self, oid: u32) -> Result<Option<&mut Target>> {
-        let target = self.targets.get_mut(&oid).ok_or_else(|| SqlError::protocol("a change came before its table"))?;
-        Ok(target.as_mut())
+    pub fn get(&mut self, oid: u32) -> Result<Option<&mut CapturedRelation>> {
+        let captured =
+            self.relations.get_mut(&oid).ok_or_else(|| SqlError::protocol("a change came before its table"))?;
+        Ok(captured.as_mut())
     }
 
     pub fn describe(&mut self, capture: &mut Capture, relation: Relation) -> Result<()> {
-        if self.targets.len() + self.base_types.len() >= MAX_RELATIONS {
+        if self.relations.len() + self.base_types.len() >= MAX_RELATIONS {
             return Err(Error::retriable(format!(
                 "the stream has described {MAX_RELATIONS} tables, and starts afresh"
             )));
         }
         let oid = relation.oid;
-        let target = match self.define(capture, &relation)? {
-            Some(definition) => {
-                let (name, key) = (definition.listed.name(), definition.listed.key.clone());
-                let earlier = self
-                    .targets
-                    .remove(&oid)
-                    .flatten()
-                    .map(|target| target.decoder)
-                    .filter(|decoder| decoder.definition == definition);
-                if earlier.is_none() {
-                    capture.events.forget_chunk(|table| table == name);
-                    capture.events.queue.remember(&name, &key);
-                }
-                Some(Target { decoder: earlier.map_or_else(|| Decoder::new(capture, definition), Ok)?, relation })
-            }
-            None => None,
+        let Some(definition) = self.define(capture, &relation)? else {
+            self.relations.insert(oid, None);
+            return Ok(());
         };
-        self.targets.insert(oid, target);
+        let decoder = match self.relations.remove(&oid).flatten() {
+            Some(earlier) if earlier.decoder.definition == definition => earlier.decoder,
+            _ => {
+                let name = definition.info.name();
+                capture.events.forget_chunk(|table| table == name);
+                capture.events.queue.remember_key(&name, &definition.info.key);
+                Decoder::new(capture, definition)?
+            }
+        };
+        self.relations.insert(oid, Some(CapturedRelation { decoder, relation }));
         Ok(())
     }
 
     fn define(&self, capture: &mut Capture, relation: &Relation) -> Result<Option<Definition>> {
-        let mut today = capture.server()?.find(relation.oid)?;
+        let mut current = find_table(capture.server()?, relation.oid)?;
         // A table that this transaction has created must not be taken for one that is dropped.
-        if today.is_none() {
-            lookup::await_visibility(capture)?;
-            today = capture.server()?.find(relation.oid)?;
+        if current.is_none() {
+            await_visibility(capture)?;
+            current = find_table(capture.server()?, relation.oid)?;
         }
-        let Some(listed) = owner(capture, relation, today.as_ref())? else { return Ok(None) };
+        let Some(info) = find_owner(capture, relation, current.as_ref())? else { return Ok(None) };
         // With no key, a consumer could not tell a change from the same row in the backfill that follows.
-        if listed.key.is_empty() && today.is_some() && capture.roster.followed(relation.oid).is_none() {
-            survey::take_if_changed(capture)?;
+        if info.key.is_empty() && current.is_some() && capture.followed_tables.followed(relation.oid).is_none() {
+            sync_publication_if_changed(capture)?;
         }
-        if listed.key.is_empty() && capture.roster.backfills().get(&relation.oid) == Some(&Backfill::Rows) {
+        if info.key.is_empty() && capture.followed_tables.backfills().get(&relation.oid) == Some(&Backfill::Rows) {
             return Ok(None);
         }
         let server = capture.server()?;
-        server.forget_user_types();
-        let mut definition = server.define(&listed)?;
+        forget_user_types(server);
+        let mut definition = define_table(server, &info)?;
         let known = std::mem::take(&mut definition.attributes);
-        let rank = |name: &str| known.iter().position(|attribute| attribute.name == name);
-        for (place, Column { name, type_oid, modifier, is_identity }) in relation.columns.iter().enumerate() {
-            let mut attribute = rank(name).map(|at| known[at].clone()).unwrap_or_default();
-            attribute.is_required |= *is_identity && relation.identity != 'f';
-            attribute.default.take_if(|_| attribute.type_oid != *type_oid);
-            let data_type = server.data_type(*type_oid)?.unwrap_or_else(|| self.dropped_type(*type_oid).into());
+        let position_of = |name: &str| known.iter().position(|attribute| attribute.name == name);
+        for (index, RelationColumn { name, type_oid, modifier, is_identity }) in relation.columns.iter().enumerate() {
+            let mut attribute = position_of(name).map(|at| known[at].clone()).unwrap_or_default();
+            attribute.is_required |= *is_identity && relation.identity != ReplicaIdentity::Full;
+            if attribute.type_oid != *type_oid {
+                attribute.default = None;
+            }
+            let data_type = data_type(server, *type_oid)?.unwrap_or_else(|| self.dropped_type(*type_oid).into());
             definition.attributes.push(Attribute {
                 name: name.clone(),
                 type_oid: *type_oid,
                 modifier: *modifier,
-                place,
+                index,
                 data_type,
                 ..attribute
             });
         }
-        if listed.oid != relation.oid {
-            definition.attributes.sort_by_key(|attribute| rank(&attribute.name).unwrap_or(usize::MAX));
+        if info.oid != relation.oid {
+            definition.attributes.sort_by_key(|attribute| position_of(&attribute.name).unwrap_or(usize::MAX));
         } else {
-            definition.listed.key = key(
+            definition.info.key = choose_key(
                 relation,
-                today.as_ref().map(|today| &today.key[..]),
-                capture.events.queue.remembered_key(&listed.name()),
+                current.as_ref().map(|current| &current.key[..]),
+                capture.events.queue.remembered_key(&info.name()),
             );
         }
-        definition.listed.estimated_rows = 0;
+        // The identity in the log decides what an old row has, whatever the table's is today.
+        if relation.identity != ReplicaIdentity::Full {
+            definition.info.identity = relation.identity;
+        }
+        definition.info.estimated_rows = 0;
         Ok(Some(definition))
     }
 
-    /// Most are enums, so any but a domain over a built-in type is sent as text.
+    /// Most dropped types are enums, so any but a domain over a built-in type is sent as text.
     fn dropped_type(&self, oid: u32) -> DataType {
         DataType { name: self.base_types.get(&oid).map_or("text", String::as_str).into(), ..DataType::default() }
     }
 
-    /// The tables that a truncate of these relations leaves empty, each as one of the relations, and whether that is all it did.
-    pub fn emptied(&mut self, capture: &mut Capture, oids: &[u32]) -> Result<Vec<(u32, bool)>> {
-        let (mut seen, mut emptied) = (BTreeSet::new(), Vec::new());
+    /// Returns one of the truncated relations for each topic, and whether that topic's whole table is now empty.
+    pub fn truncated_topics(&mut self, capture: &mut Capture, oids: &[u32]) -> Result<Vec<(u32, bool)>> {
+        let mut seen = BTreeSet::new();
+        let mut truncated = Vec::new();
         for oid in oids {
-            let Some(owner) =
-                self.get(*oid)?.map(|target| target.decoder.definition.listed.oid).filter(|owner| seen.insert(*owner))
-            else {
+            let Some(captured) = self.get(*oid)? else { continue };
+            let owner = captured.decoder.definition.info.oid;
+            if !seen.insert(owner) {
                 continue;
-            };
+            }
             let is_whole = owner == *oid || {
-                let leaves: Vec<Json> = capture
-                    .server()?
-                    .select(&format!("SELECT relid::oid::int8 FROM pg_partition_tree({owner}) WHERE isleaf"))?;
+                let sql = format!("SELECT relid::oid::int8 FROM pg_partition_tree({owner}) WHERE isleaf");
+                let leaves: Vec<Json> = capture.server()?.select(&sql)?;
                 leaves.iter().all(|leaf| oids.iter().any(|oid| leaf["relid"] == *oid))
             };
-            emptied.push((*oid, is_whole));
+            truncated.push((*oid, is_whole));
         }
-        Ok(emptied)
+        Ok(truncated)
     }
 }

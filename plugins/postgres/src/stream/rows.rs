@@ -1,146 +1,40 @@
-//! Inserts, updates and deletes as events.
+//! Turns inserts, updates and deletes into events.
 
 use std::rc::Rc;
 
-use ferrule_plugin_lib::capture::{Change, Row, Table};
-use ferrule_plugin_lib::sql::{self, Dialect};
+use ferrule_lib_capture_relational::{Change, Row, Table};
+use ferrule_lib_sql::{PostgresQuoting, Quoting, Row as TextRow};
 use ferrule_sdk::prelude::*;
 
-use super::lookup::{self, Answer};
-use super::pgoutput::Old;
-use super::relations::Target;
+use super::lookup::{Lookup, find_row};
+use super::pgoutput::OldRow;
+use super::relations::CapturedRelation;
 use super::shared_keys::{Remainder, SharedKeys};
-use super::source_block::SourceBlock;
 use crate::capture::Capture;
-use crate::decoder::{Decoder, Needed};
-use crate::roster::Backfill;
+use crate::capture::decoder::{DecodedColumn, Decoder};
+use crate::capture::source_block::CachedSourceBlock;
+use crate::state::Backfill;
 use crate::wire::{Field, Tuple};
 
-/// Buffers that last from row to row.
+/// Sends the row changes of a stream. Its buffers are reused from row to row.
 #[derive(Default)]
-pub struct Rows {
-    pub source: SourceBlock,
+pub struct RowSender {
+    /// It must be updated before each change.
+    pub source: CachedSourceBlock,
     pub shared_keys: SharedKeys,
     before: Row,
     after: Row,
-    reduced: Option<Reduced>,
+    partial: Option<PartialDecoder>,
 }
 
-/// For the updates of a table that lack the values at these places.
-struct Reduced {
+/// A decoder for the updates of one table that lack the values at these indices.
+struct PartialDecoder {
     table: Rc<Table>,
-    places: Vec<usize>,
+    missing: Vec<usize>,
     decoder: Decoder,
 }
 
-/// Reads the unchanged large values from the table.
-fn reselect(
-    capture: &mut Capture,
-    Target { decoder, relation }: &Target,
-    tuple: &[Field<'_>],
-    wanted: &[&Needed],
-) -> Result<sql::Row> {
-    let mut names = vec!["NULL".to_owned(); tuple.len()];
-    for needed in wanted {
-        names[needed.place] = Dialect::Postgres.name(&needed.name);
-    }
-    let table = &decoder.definition.listed;
-    let select = format!("SELECT {} FROM {}", names.join(", "), table.relation());
-    let identity = relation.columns.iter().zip(tuple).filter(|(column, _)| column.is_identity);
-    match lookup::find(capture, table, &select, identity.map(|(column, field)| (column.name.as_str(), *field)))? {
-        Answer::Row(row) => Ok(row),
-        Answer::NoRow | Answer::Altered => Ok(Vec::new()),
-    }
-}
-
-/// An update has no field for a value that is in neither the log nor the table, and whose type has no placeholder.
-fn decoder_for<'a>(
-    reduced: &'a mut Option<Reduced>,
-    capture: &Capture,
-    decoder: &'a Decoder,
-    new: &[Field<'_>],
-) -> Result<&'a Decoder> {
-    let is_missing = |needed: &&Needed| needed.placeholder.is_none() && new[needed.place] == Field::Unchanged;
-    let places = Vec::from_iter(decoder.needed.iter().filter(is_missing).map(|needed| needed.place));
-    if places.is_empty() || !capture.settings.is_strict {
-        return Ok(decoder);
-    }
-    let kept = match reduced.take().filter(|kept| Rc::ptr_eq(&kept.table, &decoder.table) && kept.places == places) {
-        Some(kept) => kept,
-        None => Reduced { table: decoder.table.clone(), decoder: decoder.without(capture, &places)?, places },
-    };
-    Ok(&reduced.insert(kept).decoder)
-}
-
-fn has_other_key(decoder: &Decoder, old: &[Field<'_>], new: &[Field<'_>]) -> bool {
-    decoder.needed.iter().any(|needed| needed.is_in_key && old[needed.place] != new[needed.place])
-}
-
-/// A placeholder tells a consumer to keep what it has, which is nothing under a new key or before a table's chunk is sent.
-fn to_reselect<'a>(
-    capture: &Capture,
-    decoder: &'a Decoder,
-    old: Option<&Tuple<'_>>,
-    new: &[Field<'_>],
-) -> Vec<&'a Needed> {
-    let has_new_key = || old.is_some_and(|old| has_other_key(decoder, old, new));
-    let is_wanted = |needed: &&Needed| {
-        needed.placeholder.is_none() || has_new_key() || capture.events.queue.has_job_for(&decoder.table.name)
-    };
-    decoder
-        .needed
-        .iter()
-        .filter(|needed| new[needed.place] == Field::Unchanged && !capture.events.is_repeating)
-        .filter(is_wanted)
-        .collect()
-}
-
-/// The row that has the key which `old` has left. It is read before anything is sent, since the question may fail.
-#[cold]
-fn find_heir(capture: &mut Capture, decoder: &mut Decoder, old: &[Field<'_>]) -> Result<Option<Row>> {
-    let table = &decoder.definition.listed;
-    let select = format!("SELECT {} FROM {}", decoder.columns(), table.relation());
-    let key = decoder.needed.iter().filter(|needed| needed.is_in_key);
-    let found =
-        match lookup::find(capture, table, &select, key.map(|needed| (needed.name.as_str(), old[needed.place])))? {
-            Answer::Row(found) => found,
-            Answer::NoRow => return Ok(None),
-            Answer::Altered => {
-                capture.roster.add_backfill(table.oid, Backfill::Rows);
-                return Ok(None);
-            }
-        };
-    let tuple = Tuple::from_iter(
-        found.iter().map(|text| text.as_ref().map_or(Field::Null, |text| Field::Text(text.as_bytes()))),
-    );
-    let mut row = Row::default();
-    decoder.admit(capture, &tuple)?;
-    decoder.fill(&mut row, &tuple)?;
-    Ok(Some(row))
-}
-
-fn old_row<'a>(target: &Target, old: Old<'a>, new: Option<&Tuple<'a>>) -> Option<Tuple<'a>> {
-    let mut tuple = match old {
-        Old::None => return None,
-        Old::Whole(tuple) => return Some(tuple),
-        Old::Identity(tuple) => tuple,
-    };
-    tuple
-        .iter_mut()
-        .zip(&target.relation.columns)
-        .filter(|(_, column)| !column.is_identity)
-        .for_each(|(field, _)| *field = Field::Unlogged);
-    // The log does not show whether a part of the key that is outside the identity has changed.
-    for place in target.decoder.needed.iter().filter(|needed| needed.is_in_key).map(|needed| needed.place) {
-        if let (Some(old @ Field::Unlogged), Some(new)) = (tuple.get_mut(place), new.and_then(|new| new.get(place))) {
-            *old = *new;
-        }
-    }
-    Some(tuple)
-}
-
-impl Rows {
-    /// `source` must have been filled.
+impl RowSender {
     #[inline]
     pub fn insert(
         &mut self,
@@ -149,10 +43,10 @@ impl Rows {
         decoder: &mut Decoder,
         new: &[Field<'_>],
     ) -> Result<()> {
-        decoder.admit(capture, new)?;
-        decoder.fill(&mut self.after, new)?;
+        decoder.widen_schema_for(capture, new)?;
+        decoder.decode(&mut self.after, new)?;
         if decoder.may_share_keys {
-            self.shared_keys.arrive(decoder, new);
+            self.shared_keys.add_row(decoder, new);
         }
         capture.events.send(out, &decoder.table, Change::Create(&self.after), &[&self.source.bytes])
     }
@@ -161,98 +55,225 @@ impl Rows {
         &mut self,
         capture: &mut Capture,
         out: &mut SourceBatch,
-        target: &mut Target,
-        old: Old<'_>,
+        captured: &mut CapturedRelation,
+        old: OldRow<'_>,
         new: Tuple<'_>,
     ) -> Result<()> {
-        let (old, selected, mut new) = (old_row(target, old, Some(&new)), std::cell::OnceCell::new(), new);
-        old.iter().chain([&new]).try_for_each(|tuple| target.decoder.admit(capture, tuple))?;
-        for (field, earlier) in new.iter_mut().zip(old.iter().flatten()) {
-            if let (Field::Unchanged, Field::Text(_)) = (*field, earlier) {
-                *field = *earlier;
-            }
+        let old = old_tuple(captured, old, Some(&new));
+        if let Some(old) = &old {
+            captured.decoder.widen_schema_for(capture, old)?;
         }
-        let wanted = to_reselect(capture, &target.decoder, old.as_ref(), &new);
-        if !wanted.is_empty() {
-            let row = reselect(capture, target, &new, &wanted)?;
-            for (field, text) in
-                new.iter_mut().zip(selected.get_or_init(|| row)).filter(|(field, _)| **field == Field::Unchanged)
-            {
-                *field = text.as_ref().map_or(Field::Unchanged, |text| Field::Text(text.as_bytes()));
-            }
-            target.decoder.admit(capture, &new)?;
+        captured.decoder.widen_schema_for(capture, &new)?;
+        // The new row may come to borrow from this, so it is bound again after it.
+        let selected;
+        let mut new = new;
+        let has_unchanged_values = new.contains(&Field::Unchanged);
+        if has_unchanged_values {
+            fill_unchanged(&mut new, old.iter().flatten().copied());
+            selected = select_unchanged(capture, captured, old.as_deref(), &new)?;
+            fill_unchanged(&mut new, selected.iter().map(text_field));
+            captured.decoder.widen_schema_for(capture, &new)?;
         }
-        let moved_from =
-            old.as_ref().filter(|old| target.decoder.may_share_keys && has_other_key(&target.decoder, old, &new));
-        let mut remainder = Remainder::Nothing;
-        if let Some(old) = moved_from.filter(|_| !capture.settings.rules.skips("u")) {
-            remainder = self.shared_keys.leave(&target.decoder, old);
-            self.shared_keys.arrive(&target.decoder, &new);
-        } else if target.decoder.may_share_keys {
-            self.shared_keys.stay(&target.decoder, &new);
-        }
-        let decoder = match new.contains(&Field::Unchanged) {
-            true => decoder_for(&mut self.reduced, capture, &target.decoder, &new)?,
-            false => &target.decoder,
+        let remainder = self.track_update(capture, &captured.decoder, old.as_deref(), &new);
+        let decoder = if has_unchanged_values {
+            decoder_for_available_values(&mut self.partial, capture, &captured.decoder, &new)?
+        } else {
+            &captured.decoder
         };
-        decoder.fill(&mut self.after, &new)?;
+        decoder.decode(&mut self.after, &new)?;
         let change = match &old {
+            // The old key belongs to another row now, so it must get no delete.
             _ if remainder == Remainder::LastSent => Change::Create(&self.after),
-            Some(old) => decoder
-                .fill(&mut self.before, old)
-                .map(|()| Change::Update { before: &self.before, after: &self.after })?,
+            Some(old) => {
+                decoder.decode(&mut self.before, old)?;
+                Change::Update { before: &self.before, after: &self.after }
+            }
             None => Change::UpdateTo(&self.after),
         };
         let table = decoder.table.clone();
-        let heir = match moved_from {
-            Some(old) if remainder == Remainder::Unknown => find_heir(capture, &mut target.decoder, old)?,
+        let remaining_row = match &old {
+            Some(old) if remainder == Remainder::Unknown => find_row_with_key(capture, &mut captured.decoder, old)?,
             _ => None,
         };
         capture.events.send(out, &table, change, &[&self.source.bytes])?;
-        self.send_heir(capture, out, &target.decoder, heir)
-    }
-
-    fn send_heir(
-        &self,
-        capture: &mut Capture,
-        out: &mut SourceBatch,
-        decoder: &Decoder,
-        heir: Option<Row>,
-    ) -> Result<()> {
-        heir.map_or(Ok(()), |row| capture.events.send(out, &decoder.table, Change::Create(&row), &[&self.source.bytes]))
+        self.send_remaining_row(capture, out, &captured.decoder, remaining_row)
     }
 
     pub fn delete(
         &mut self,
         capture: &mut Capture,
         out: &mut SourceBatch,
-        target: &mut Target,
-        old: Old<'_>,
+        captured: &mut CapturedRelation,
+        old: OldRow<'_>,
     ) -> Result<()> {
-        let old = old_row(target, old, None).unwrap_or_else(|| vec![Field::Unlogged; target.relation.columns.len()]);
-        let decoder = &mut target.decoder;
-        decoder.admit(capture, &old)?;
-        if let Some(part) =
-            decoder.needed.iter().find(|needed| needed.is_in_key && old[needed.place] == Field::Unlogged)
-        {
-            let what = format!(
+        let old =
+            old_tuple(captured, old, None).unwrap_or_else(|| vec![Field::Unlogged; captured.relation.columns.len()]);
+        let decoder = &mut captured.decoder;
+        decoder.widen_schema_for(capture, &old)?;
+        if let Some(column) = decoder.key_columns().find(|column| old[column.index] == Field::Unlogged) {
+            if capture.events.is_repeating || capture.events.skips("d") {
+                return Ok(());
+            }
+            return capture.settings.on_bad_event.handle(format!(
                 "a delete from {} does not have {}, which is part of the key. Set REPLICA IDENTITY FULL",
-                decoder.table.name, part.name
-            );
-            return if capture.events.is_repeating || capture.events.skips("d") {
-                Ok(())
-            } else {
-                capture.bad_event(what)
-            };
+                decoder.table.name, column.name
+            ));
         }
         let may_be_shared = decoder.may_share_keys && !capture.settings.rules.skips("d");
-        let remainder = if may_be_shared { self.shared_keys.leave(decoder, &old) } else { Remainder::Nothing };
-        if remainder == Remainder::LastSent {
-            return Ok(());
-        }
-        let heir = if remainder == Remainder::Unknown { find_heir(capture, decoder, &old)? } else { None };
-        decoder.fill(&mut self.before, &old)?;
+        let remainder = if may_be_shared { self.shared_keys.remove_row(decoder, &old) } else { Remainder::Nothing };
+        let remaining_row = match remainder {
+            Remainder::LastSent => return Ok(()),
+            Remainder::Unknown => find_row_with_key(capture, decoder, &old)?,
+            Remainder::Nothing => None,
+        };
+        decoder.decode(&mut self.before, &old)?;
         capture.events.send(out, &decoder.table, Change::Delete(&self.before), &[&self.source.bytes])?;
-        self.send_heir(capture, out, decoder, heir)
+        self.send_remaining_row(capture, out, decoder, remaining_row)
     }
+
+    /// Notes an update under a deferrable key. If it changes the key, this returns what the old key still holds.
+    fn track_update(
+        &mut self,
+        capture: &Capture,
+        decoder: &Decoder,
+        old: Option<&[Field<'_>]>,
+        new: &[Field<'_>],
+    ) -> Remainder {
+        if !decoder.may_share_keys {
+            return Remainder::Nothing;
+        }
+        match old {
+            Some(old) if has_other_key(decoder, old, new) && !capture.settings.rules.skips("u") => {
+                let remainder = self.shared_keys.remove_row(decoder, old);
+                self.shared_keys.add_row(decoder, new);
+                remainder
+            }
+            _ => {
+                self.shared_keys.update_row(decoder, new);
+                Remainder::Nothing
+            }
+        }
+    }
+
+    /// Sends again the row that still has a key for which a delete was just sent.
+    fn send_remaining_row(
+        &self,
+        capture: &mut Capture,
+        out: &mut SourceBatch,
+        decoder: &Decoder,
+        row: Option<Row>,
+    ) -> Result<()> {
+        let Some(row) = row else { return Ok(()) };
+        capture.events.send(out, &decoder.table, Change::Create(&row), &[&self.source.bytes])
+    }
+}
+
+/// Returns the old row, with each column that the log does not have marked as unlogged.
+fn old_tuple<'a>(captured: &CapturedRelation, old: OldRow<'a>, new: Option<&Tuple<'a>>) -> Option<Tuple<'a>> {
+    let mut tuple = match old {
+        OldRow::None => return None,
+        OldRow::Whole(tuple) => return Some(tuple),
+        OldRow::Identity(tuple) => tuple,
+    };
+    for (field, column) in tuple.iter_mut().zip(&captured.relation.columns) {
+        if !column.is_identity {
+            *field = Field::Unlogged;
+        }
+    }
+    // The log does not show whether a key column outside the identity has changed, so it is taken to be the same.
+    for column in captured.decoder.key_columns() {
+        if let Some(old @ Field::Unlogged) = tuple.get_mut(column.index)
+            && let Some(new) = new.and_then(|new| new.get(column.index))
+        {
+            *old = *new;
+        }
+    }
+    Some(tuple)
+}
+
+fn has_other_key(decoder: &Decoder, old: &[Field<'_>], new: &[Field<'_>]) -> bool {
+    decoder.key_columns().any(|column| old[column.index] != new[column.index])
+}
+
+fn text_field(text: &Option<String>) -> Field<'_> {
+    text.as_ref().map_or(Field::Null, |text| Field::Text(text.as_bytes()))
+}
+
+/// Replaces each unchanged large value by the value at the same index, where there is one.
+fn fill_unchanged<'a>(tuple: &mut [Field<'a>], values: impl Iterator<Item = Field<'a>>) {
+    for (field, value) in tuple.iter_mut().zip(values) {
+        if *field == Field::Unchanged && matches!(value, Field::Text(_)) {
+            *field = value;
+        }
+    }
+}
+
+/// Reads the unchanged large values for which a placeholder will not do. A placeholder tells a consumer to keep what it
+/// has, and it has nothing under a new key or before the table's chunk is sent.
+fn select_unchanged(
+    capture: &mut Capture,
+    captured: &CapturedRelation,
+    old: Option<&[Field<'_>]>,
+    new: &[Field<'_>],
+) -> Result<TextRow> {
+    let CapturedRelation { decoder, relation } = captured;
+    let needs_all = old.is_some_and(|old| has_other_key(decoder, old, new))
+        || capture.events.queue.has_job_for(&decoder.table.name);
+    let is_wanted =
+        |column: &&DecodedColumn| new[column.index] == Field::Unchanged && (needs_all || column.placeholder.is_none());
+    let wanted = Vec::from_iter(decoder.columns.iter().filter(is_wanted));
+    if wanted.is_empty() || capture.events.is_repeating {
+        return Ok(TextRow::new());
+    }
+    let mut names = vec!["NULL".to_owned(); new.len()];
+    for column in wanted {
+        names[column.index] = PostgresQuoting.identifier(&column.name);
+    }
+    let table = &decoder.definition.info;
+    let select = format!("SELECT {} FROM {}", names.join(", "), table.relation());
+    let identity = relation.columns.iter().zip(new).filter(|(column, _)| column.is_identity);
+    match find_row(capture, table, &select, identity.map(|(column, field)| (column.name.as_str(), *field)))? {
+        Lookup::Row(row) => Ok(row),
+        Lookup::NoRow | Lookup::Altered => Ok(TextRow::new()),
+    }
+}
+
+/// An update has no field for a value that is in neither the log nor the table, and whose type has no placeholder.
+fn decoder_for_available_values<'a>(
+    cache: &'a mut Option<PartialDecoder>,
+    capture: &Capture,
+    decoder: &'a Decoder,
+    new: &[Field<'_>],
+) -> Result<&'a Decoder> {
+    let is_missing = |column: &&DecodedColumn| column.placeholder.is_none() && new[column.index] == Field::Unchanged;
+    let missing = Vec::from_iter(decoder.columns.iter().filter(is_missing).map(|column| column.index));
+    if missing.is_empty() || !capture.settings.is_strict {
+        return Ok(decoder);
+    }
+    let partial = match cache.take() {
+        Some(cached) if Rc::ptr_eq(&cached.table, &decoder.table) && cached.missing == missing => cached,
+        _ => PartialDecoder { table: decoder.table.clone(), decoder: decoder.without(capture, &missing)?, missing },
+    };
+    Ok(&cache.insert(partial).decoder)
+}
+
+/// Reads the row that now has the key of `old`. Call it before anything is sent, since the query may fail.
+#[cold]
+fn find_row_with_key(capture: &mut Capture, decoder: &mut Decoder, old: &[Field<'_>]) -> Result<Option<Row>> {
+    let table = &decoder.definition.info;
+    let select = format!("SELECT {} FROM {}", decoder.select_list(), table.relation());
+    let key = decoder.key_columns().map(|column| (column.name.as_str(), old[column.index]));
+    let found = match find_row(capture, table, &select, key)? {
+        Lookup::Row(found) => found,
+        Lookup::NoRow => return Ok(None),
+        Lookup::Altered => {
+            capture.followed_tables.add_backfill(table.oid, Backfill::Rows);
+            return Ok(None);
+        }
+    };
+    let tuple = Tuple::from_iter(found.iter().map(text_field));
+    let mut row = Row::default();
+    decoder.widen_schema_for(capture, &tuple)?;
+    decoder.decode(&mut row, &tuple)?;
+    Ok(Some(row))
 }

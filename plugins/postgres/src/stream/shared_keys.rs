@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::decoder::Decoder;
+use crate::capture::decoder::Decoder;
 use crate::wire::Field;
 
-/// Past this, the table is asked about each key that is not remembered.
+/// Past this size, the table is queried for each key that is not remembered.
 const MAX_BYTES: usize = 8 << 20;
 const BYTES_PER_ENTRY: usize = 64;
 
@@ -17,24 +17,25 @@ const BYTES_PER_ENTRY: usize = 64;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Remainder {
     Nothing,
-    /// The row that was last sent under it.
+    /// The key holds the row that was last sent under it.
     LastSent,
-    /// Only the table can tell.
+    /// Only a query can tell what the key holds.
     Unknown,
 }
 
 #[derive(Default)]
 pub struct SharedKeys {
-    /// Each with a digest of the row that was last sent under it, while that row is known to be there.
-    given: HashMap<Vec<u8>, Option<u64>>,
+    /// The keys that the transaction has given to a row. Each has a digest of the row that was last sent under it,
+    /// while that row is known to be there.
+    assigned: HashMap<Vec<u8>, Option<u64>>,
     bytes: usize,
     is_incomplete: bool,
 }
 
 fn key(decoder: &Decoder, row: &[Field<'_>]) -> Vec<u8> {
-    let mut key = decoder.definition.listed.oid.to_be_bytes().to_vec();
-    for needed in decoder.needed.iter().filter(|needed| needed.is_in_key) {
-        if let Field::Text(text) = row[needed.place] {
+    let mut key = decoder.definition.info.oid.to_be_bytes().to_vec();
+    for column in decoder.key_columns() {
+        if let Field::Text(text) = row[column.index] {
             key.extend_from_slice(text);
         }
         // No text has this byte.
@@ -43,7 +44,7 @@ fn key(decoder: &Decoder, row: &[Field<'_>]) -> Vec<u8> {
     key
 }
 
-/// `None` unless the row is whole.
+/// Returns `None` unless the log has the whole row.
 fn digest(row: &[Field<'_>]) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     for field in row {
@@ -57,9 +58,9 @@ fn digest(row: &[Field<'_>]) -> Option<u64> {
 }
 
 impl SharedKeys {
-    /// `is_resumed` if the transaction's first changes will not be seen.
+    /// `is_resumed` says that the transaction's first changes will not be seen.
     pub fn begin_transaction(&mut self, is_resumed: bool) {
-        if !self.given.is_empty() {
+        if !self.assigned.is_empty() {
             *self = Self::default();
         }
         self.is_incomplete = is_resumed;
@@ -67,31 +68,33 @@ impl SharedKeys {
 
     /// After a table is altered or emptied, the same row may look different.
     pub fn forget_rows(&mut self) {
-        self.given.values_mut().for_each(|digest| *digest = None);
+        for digest in self.assigned.values_mut() {
+            *digest = None;
+        }
     }
 
     /// The row was inserted, or has come from another key.
-    pub fn arrive(&mut self, decoder: &Decoder, row: &[Field<'_>]) {
+    pub fn add_row(&mut self, decoder: &Decoder, row: &[Field<'_>]) {
         let key = key(decoder, row);
-        if let Some(known) = self.given.get_mut(&key) {
+        if let Some(known) = self.assigned.get_mut(&key) {
             *known = digest(row);
         } else if self.bytes < MAX_BYTES {
             self.bytes += key.len() + BYTES_PER_ENTRY;
-            self.given.insert(key, digest(row));
+            self.assigned.insert(key, digest(row));
         } else {
             self.is_incomplete = true;
         }
     }
 
     /// The row was updated under its key.
-    pub fn stay(&mut self, decoder: &Decoder, row: &[Field<'_>]) {
-        if let Some(known) = self.given.get_mut(&key(decoder, row)) {
+    pub fn update_row(&mut self, decoder: &Decoder, row: &[Field<'_>]) {
+        if let Some(known) = self.assigned.get_mut(&key(decoder, row)) {
             *known = None;
         }
     }
 
-    pub fn leave(&mut self, decoder: &Decoder, row: &[Field<'_>]) -> Remainder {
-        match self.given.get_mut(&key(decoder, row)) {
+    pub fn remove_row(&mut self, decoder: &Decoder, row: &[Field<'_>]) -> Remainder {
+        match self.assigned.get_mut(&key(decoder, row)) {
             Some(Some(last)) if digest(row).is_some_and(|leaving| leaving != *last) => Remainder::LastSent,
             Some(known) => {
                 *known = None;

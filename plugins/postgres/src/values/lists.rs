@@ -1,18 +1,18 @@
-//! Arrays and hstores.
+//! Parses arrays and hstores.
 
 use std::borrow::Cow;
 
-use ferrule_plugin_lib::capture::{Cell, Unfit};
+use ferrule_lib_capture_relational::{Cell, CellError};
 use ferrule_sdk::model::json::hash_spread;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
 use super::{Codec, map, packed};
 
-/// `None` for null.
+/// An item's text, or `None` for null.
 type Text<'a> = Option<Cow<'a, str>>;
 
-/// The items in order, whatever their nesting. Each is quoted, or ends at a comma or a brace.
+/// Yields the items in order, whatever their nesting. Each is quoted, or ends at a comma or a brace.
 fn items(mut rest: &str) -> impl Iterator<Item = Text<'_>> {
     std::iter::from_fn(move || {
         rest = rest.trim_start_matches(['{', '}', ',', ' ']);
@@ -21,7 +21,8 @@ fn items(mut rest: &str) -> impl Iterator<Item = Text<'_>> {
             rest = &rest[bare.len()..];
             return Some((bare != "NULL").then_some(bare.into()));
         };
-        let (mut text, mut characters) = (String::new(), quoted.chars());
+        let mut text = String::new();
+        let mut characters = quoted.chars();
         while let Some(character) = characters.next().filter(|character| *character != '"') {
             text.extend(if character == '\\' { characters.next() } else { Some(character) });
         }
@@ -30,7 +31,7 @@ fn items(mut rest: &str) -> impl Iterator<Item = Text<'_>> {
     })
 }
 
-/// Without its bounds, which come first if they are not the usual ones.
+/// Skips the bounds, which come first if they are not the usual ones.
 fn array_items(text: &str) -> impl Iterator<Item = Text<'_>> {
     items(&text[text.find('{').unwrap_or(0)..])
 }
@@ -40,12 +41,12 @@ pub fn has_null_item(text: &[u8]) -> bool {
 }
 
 /// Whether it has one dimension, which begins at 1. Other bounds come before the first brace.
-pub fn is_plain_array(text: &[u8]) -> bool {
+pub fn is_flat_array(text: &[u8]) -> bool {
     !text.starts_with(b"[") && !text.starts_with(b"{{")
 }
 
 /// An array of several dimensions is flattened.
-pub fn array<'a>(codec: &Codec, text: &'a str) -> Result<Cell<'a>, Unfit> {
+pub fn array<'a>(codec: &Codec, text: &'a str) -> Result<Cell<'a>, CellError> {
     let cell = |item| match item {
         None => Ok(Cell::Null),
         Some(Cow::Borrowed(text)) => codec.cell(text),
@@ -54,9 +55,10 @@ pub fn array<'a>(codec: &Codec, text: &'a str) -> Result<Cell<'a>, Unfit> {
     array_items(text).map(cell).collect::<Result<_, _>>().map(Cell::Array)
 }
 
-/// In the order of Java's hash map.
+/// Returns an hstore's entries in the order of Java's hash map, as Debezium sends them.
 fn entries(text: &str) -> Option<Vec<(Cow<'_, str>, Text<'_>)>> {
-    let (mut all, mut entries) = (items(text), Vec::new());
+    let mut all = items(text);
+    let mut entries = Vec::new();
     while let Some(key) = all.next() {
         entries.push((key?, all.next()?));
     }

@@ -1,17 +1,20 @@
-//! Values, from the text that the server writes in a query's answer and in the stream alike.
+//! Parses values from the server's text, which is the same in a query's result and in the stream.
 
+mod fast_path;
 mod lists;
-mod plain;
 mod shapes;
 mod times;
 
-use ferrule_plugin_lib::capture::{Cell, Unfit, put};
+use ferrule_lib_capture_relational::{Cell, CellError};
+use ferrule_lib_events::put;
 use ferrule_sdk::model::msgpack::Item;
-pub use lists::{has_null_item, is_plain_array};
+
+pub use lists::{has_null_item, is_flat_array};
 pub use shapes::Shape;
 
-const MALFORMED: Unfit = "its text is not of its type";
+pub const MALFORMED: CellError = "its text is not of its type";
 
+/// How a column's text becomes a cell.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Codec {
     Boolean,
@@ -19,7 +22,7 @@ pub enum Codec {
     Float32,
     Float64,
     Decimal,
-    /// With the digits of its fraction.
+    /// The number is the count of digits after the point.
     Money(usize),
     Text,
     Uuid,
@@ -27,15 +30,15 @@ pub enum Codec {
     Unknown,
     Bits,
     /// A date, or a timestamp with or without a zone.
-    Moment,
+    DateTime,
     Time,
-    /// Moved to UTC.
+    /// A time with a zone, which is moved to UTC.
     ZonedTime,
-    /// With its own offset.
+    /// A time with a zone, which keeps its offset.
     OffsetTime,
     Interval,
     IntervalText,
-    /// The structured forms, each with its precision.
+    /// This and the next are the structured forms, each with its precision.
     TimeParts {
         digits: u8,
         has_zone: bool,
@@ -50,22 +53,24 @@ pub enum Codec {
     Array(Box<Self>),
 }
 
-fn packed<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Cell<'static> {
+pub fn packed<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Cell<'static> {
     let mut out = Vec::new();
-    items.into_iter().for_each(|item| put(&mut out, item));
+    for item in items {
+        put(&mut out, item);
+    }
     Cell::Packed(out.into())
 }
 
-fn list(len: usize) -> Item<'static> {
+pub fn list(len: usize) -> Item<'static> {
     Item::Array { len, items: None }
 }
 
-fn map(len: usize) -> Item<'static> {
+pub fn map(len: usize) -> Item<'static> {
     Item::Map { len, keys: None, values: None }
 }
 
-/// Whatever brackets and separators are between them.
-fn numbers<T: std::str::FromStr>(text: &str) -> Option<Vec<T>> {
+/// Parses the numbers, whatever brackets and separators are between them.
+pub fn numbers<T: std::str::FromStr>(text: &str) -> Option<Vec<T>> {
     text.split(|character| "()[]{}<>,:/".contains(character))
         .filter(|part| !part.is_empty())
         .map(|part| part.parse().ok())
@@ -76,16 +81,18 @@ fn numbers<T: std::str::FromStr>(text: &str) -> Option<Vec<T>> {
 fn money(text: &str, scale: usize) -> String {
     let digits = format!("{:0>1$}", text.replace(|character: char| !character.is_ascii_digit(), ""), scale + 1);
     let (whole, fraction) = digits.split_at(digits.len() - scale);
-    format!("{}{whole}{}{fraction}", if text.contains(['-', '(']) { "-" } else { "" }, if scale > 0 { "." } else { "" })
+    let sign = if text.contains(['-', '(']) { "-" } else { "" };
+    let point = if scale > 0 { "." } else { "" };
+    format!("{sign}{whole}{point}{fraction}")
 }
 
-/// Little-endian, without the high bytes that are zero.
+/// Returns little-endian bytes, without the high ones that are zero.
 fn bits(text: &str) -> Vec<u8> {
     let byte = |digits: &[u8]| digits.iter().fold(0, |byte, digit| byte << 1 | digit & 1);
     text.trim_start_matches('0').as_bytes().rchunks(8).map(byte).collect()
 }
 
-fn sparse_vector(text: &str) -> Result<Cell<'static>, Unfit> {
+fn sparse_vector(text: &str) -> Result<Cell<'static>, CellError> {
     let all: Vec<f64> = numbers(text).ok_or(MALFORMED)?;
     let (dimensions, pairs) = all.split_last().ok_or(MALFORMED)?;
     if *dimensions > i16::MAX.into() {
@@ -97,7 +104,7 @@ fn sparse_vector(text: &str) -> Result<Cell<'static>, Unfit> {
 
 impl Codec {
     #[inline]
-    pub fn cell<'a>(&self, text: &'a str) -> Result<Cell<'a>, Unfit> {
+    pub fn cell<'a>(&self, text: &'a str) -> Result<Cell<'a>, CellError> {
         match self {
             Self::Text | Self::Uuid => Some(Cell::Text(text.into())),
             Self::Boolean => Some(Cell::Int(text.starts_with(['t', '1']).into())),
@@ -112,8 +119,8 @@ impl Codec {
                 .map(|bytes| Cell::Bytes(bytes.into())),
             Self::Unknown => Some(Cell::Bytes(text.as_bytes().into())),
             Self::Bits => Some(Cell::Bytes(bits(text).into())),
-            Self::Moment => times::moment(text),
-            Self::Time => times::clock(text.as_bytes()).map(|(micros, _)| Cell::Micros(micros)),
+            Self::DateTime => times::date_time(text),
+            Self::Time => times::time_of_day(text.as_bytes()).map(|(micros, _)| Cell::Micros(micros)),
             Self::ZonedTime => times::zoned_time(text).map(|text| Cell::Text(text.into())),
             Self::OffsetTime => Some(Cell::Text(times::offset_time(text).into())),
             Self::Interval => return times::interval_micros(text).map(|micros| packed([Item::Int64(micros)])),
@@ -149,7 +156,7 @@ mod tests {
         fn no_text_makes_a_codec_panic(text in r#"[-+0-9:. ,{}()\[\]"\\=>/PTYMDHSBCxé]{0,30}|[0-9]{4,9}-[0-9]{2}-[0-9]{2} [0-9:.+é]{0,18}"#) {
             use Codec::*;
             let shapes = [super::Shape::Point, super::Shape::Box, super::Shape::Path, super::Shape::Polygon, super::Shape::Circle, super::Shape::Spatial];
-            let others = [Money(2), Bytes, Bits, Moment, Time, ZonedTime, OffsetTime, Interval, IntervalText, HstoreJson, SparseVector, Array(Moment.into())];
+            let others = [Money(2), Bytes, Bits, DateTime, Time, ZonedTime, OffsetTime, Interval, IntervalText, HstoreJson, SparseVector, Array(DateTime.into())];
             for codec in others.into_iter().chain(shapes.map(Shape)) {
                 prop_assert!(codec.cell(&text) != Ok(Cell::Null));
             }

@@ -1,6 +1,6 @@
-//! The geometric types, and those of PostGIS.
+//! Parses the geometric types, and those of PostGIS.
 
-use ferrule_plugin_lib::capture::Cell;
+use ferrule_lib_capture_relational::Cell;
 use ferrule_sdk::model::msgpack::Item;
 
 use super::{list, map, numbers, packed};
@@ -24,12 +24,10 @@ pub enum Shape {
     Spatial,
 }
 
-/// Little-endian well-known binary. `head` is its type and its counts.
+/// Returns little-endian well-known binary. `head` is its type and its counts.
 fn wkb(head: &[u32], coordinates: &[f64]) -> Vec<u8> {
-    let (head, coordinates) = (
-        head.iter().flat_map(|number| number.to_le_bytes()),
-        coordinates.iter().flat_map(|number| number.to_le_bytes()),
-    );
+    let head = head.iter().flat_map(|number| number.to_le_bytes());
+    let coordinates = coordinates.iter().flat_map(|number| number.to_le_bytes());
     [1].into_iter().chain(head).chain(coordinates).collect()
 }
 
@@ -56,7 +54,8 @@ impl Shape {
         if self == Self::Spatial {
             return spatial(text);
         }
-        let (all, float): (Vec<f64>, _) = (numbers(text)?, |number: &f64| Item::Float64(*number));
+        let all: Vec<f64> = numbers(text)?;
+        let float = |number: &f64| Item::Float64(*number);
         let line = |extensions| geometry(&wkb(&[LINE_STRING, all.len() as u32 / 2], &all), Item::Null, extensions);
         let ring = |corners: &[f64], name| {
             let closed = [corners, &corners[..2]].concat();

@@ -1,15 +1,13 @@
-//! What is written to the databases, and whether it all has arrived.
+//! Generates the writes to the databases, and checks that they have all arrived.
 
 use std::collections::BTreeSet;
 
 use crate::support::*;
 
-/// The changes of one transaction, as an operation, a key and a value. No two are alike.
+/// Returns one transaction's changes, each as an operation, a key and a value. No two changes are equal.
 pub fn changes(round: u64) -> impl Iterator<Item = (char, u64, u64)> {
-    let (update, delete) = (
-        (round > 5).then(|| ('u', round - 5, round)),
-        (round > 20 && round.is_multiple_of(3)).then(|| ('d', round - 20, 0)),
-    );
+    let update = (round > 5).then(|| ('u', round - 5, round));
+    let delete = (round > 20 && round.is_multiple_of(3)).then(|| ('d', round - 20, 0));
     [('c', round, 0)].into_iter().chain(update).chain(delete)
 }
 
@@ -31,8 +29,10 @@ pub fn captured(kafka: &Kafka, topic: &str) -> Vec<(char, u64, u64)> {
 }
 
 pub fn check<T: Ord + std::fmt::Debug>(what: &str, seen: &[T], expected: &[T], exactly_once: bool) {
-    let (distinct, wanted) = (BTreeSet::from_iter(seen), BTreeSet::from_iter(expected));
-    let (missing, repeated) = (wanted.difference(&distinct).collect::<Vec<_>>(), seen.len() - distinct.len());
+    let distinct = BTreeSet::from_iter(seen);
+    let wanted = BTreeSet::from_iter(expected);
+    let missing = wanted.difference(&distinct).collect::<Vec<_>>();
+    let repeated = seen.len() - distinct.len();
     println!(
         "{what}, exactly-once {exactly_once}: {} records, {} missing, {repeated} repeated",
         expected.len(),

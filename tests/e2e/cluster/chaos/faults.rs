@@ -39,16 +39,16 @@ pub const FAULTS: [Fault; 13] = [
     Fault::FailOverPostgres,
 ];
 
-/// Worker, route and broker of one number are that number's victims.
+/// Everything that a fault can hit. A fault's victim is an index into the workers, the routes and the brokers.
 pub struct Site<'a> {
     pub kafka: Kafka,
     pub workers: [Worker; 3],
-    /// MySQL, then PostgreSQL.
+    /// The first server is MySQL, and the second PostgreSQL.
     pub servers: &'a [Server; 2],
 }
 
 impl Fault {
-    /// The cluster must then work without the broker, which stays away until it does.
+    /// After such a fault, the broker stays down until the cluster works without it.
     pub fn takes_a_broker(self) -> bool {
         matches!(self, Self::KillBroker | Self::FreezeBroker | Self::RestartBroker | Self::KillWorkerAndBroker)
     }

@@ -15,31 +15,31 @@ use self::changes::{captured, changes, check, transaction};
 use self::faults::{FAULTS, Site};
 use self::server::Server;
 use super::*;
-use crate::databases::{await_streaming, stop};
+use crate::support::databases::{await_streaming, stop};
 
 const SESSION_MS: u64 = 4000;
 const GENERATORS: usize = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// `make chaos` has the machine to itself. Beside other tests, a pause is bounded only as every wait is.
+/// Only `make chaos` has the machine to itself. Alongside other tests, a pause has just the general time limit.
 pub fn is_timed() -> bool {
     std::env::var_os("FERRULE_CHAOS_FAULTS").is_some()
 }
 
-/// `pause` is from when the servers were able to when records moved.
+/// `pause` runs from the servers' recovery until records moved.
 pub fn judge_pause(after: &str, pause: Duration) {
     println!("{after}: records moved after {:.1} s", pause.as_secs_f64());
     assert!(!is_timed() || pause <= LONGEST_PAUSE, "{after}: nothing moved for {pause:?}");
 }
 
 impl Site<'_> {
-    /// `None` while no worker gives an answer.
+    /// Returns `None` while no worker answers.
     fn ask(&self, path: &str) -> Option<Value> {
         let healthy = self.workers.iter().find(|worker| worker.is_healthy())?;
         healthy.try_send("GET", path, &[], b"").ok().filter(|answer| answer.status == 200).map(|answer| answer.body)
     }
 
-    /// No task may need an operator.
+    /// Counts what is running, and asserts that no task needs an operator.
     fn running_count(&mut self) -> usize {
         self.workers.iter_mut().for_each(|worker| worker.process().assert_alive());
         let statuses = self.ask("/connectors?expand=status").unwrap_or_default().to_string();
@@ -73,7 +73,7 @@ impl Site<'_> {
         started.elapsed()
     }
 
-    /// Each round has each kind once. The two runs of `make test` go through it from opposite ends, and so share it.
+    /// Each round has each kind of fault once. The two runs of `make test` share one round, from opposite ends.
     fn follow_schedule(&mut self, exactly_once: bool, rounds: &AtomicU64) {
         let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
         let count = number("FERRULE_CHAOS_FAULTS", (FAULTS.len() as u64 + u64::from(exactly_once)) / 2) as usize;
@@ -92,7 +92,7 @@ impl Site<'_> {
             let label = format!("exactly-once {exactly_once}, fault {} of seed {seed}, {fault:?} {victim}", index + 1);
             println!("{label}, for {lasting:?}");
             self.suffer(fault, victim, lasting);
-            // Then the next fault strikes in the middle of the recovery, and the pause is judged after that one.
+            // Sometimes the next fault strikes in the middle of the recovery, and the pause is checked after that one.
             if random.u8(..3) == 0 && !fault.takes_a_broker() && index + 1 < count {
                 continue;
             }
@@ -136,6 +136,7 @@ fn start_site(servers: &[Server; 2], exactly_once: bool) -> Site<'_> {
 }
 
 fn run(exactly_once: bool) {
+    let _turn = await_turn_for_three_brokers();
     let servers = [Engine::MySql, Engine::Postgres].map(Server::start);
     let mut site = start_site(&servers, exactly_once);
     let is_over = AtomicBool::new(false);

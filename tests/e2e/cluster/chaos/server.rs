@@ -2,16 +2,16 @@
 
 use std::sync::RwLock;
 
-use crate::databases::*;
+use crate::support::databases::*;
 use crate::support::*;
 
 pub struct Server {
     pub engine: Engine,
-    /// Of the database, and of the source connector.
+    /// The name of both the database and the source connector.
     pub name: String,
     pub topic: String,
     pub relay: Relay,
-    /// A failover holds it, so that no write goes to a primary whose standby has been chosen.
+    /// A failover holds this lock, so that no write goes to a primary that is being replaced.
     primary: RwLock<Database>,
 }
 
@@ -42,7 +42,7 @@ impl Server {
         })
     }
 
-    /// It writes the table `target`.
+    /// Returns the config of a sink that writes the table `target`.
     pub fn sink(&self, topic: &str, exactly_once: bool) -> Value {
         self.with_schema(|schema| {
             let url = schema.server.url(&self.name).replace(&schema.server.port.to_string(), &self.relay.port.to_string());
@@ -56,7 +56,7 @@ impl Server {
         newest.ok().and_then(|id| id.parse().ok()).unwrap_or(0)
     }
 
-    /// The standby has all that was committed, as after synchronous replication. To the workers it is a crash.
+    /// Promotes a standby that has every commit, as after synchronous replication. The workers see a crash.
     pub fn fail_over(&self) {
         let standby = self.primary.read().unwrap().standby();
         if self.engine == Engine::Postgres {

@@ -12,7 +12,8 @@ use std::sync::OnceLock;
 
 use rustix::process::{Signal, geteuid};
 
-use crate::{Pki, Process, free_port, output_of, tool, wait_until};
+use crate::folders::scratch_for_any_user;
+use crate::{Pki, Process, chosen_version, free_port, output_of, tool, wait_until};
 
 const NOBODY: u32 = 65_534;
 
@@ -26,18 +27,18 @@ pub enum Engine {
 pub struct Database {
     pub engine: Engine,
     pub port: u16,
-    /// For the next start.
+    /// These flags hold from the next start.
     pub flags: Vec<String>,
     process: Option<Process>,
     dir: tempfile::TempDir,
 }
 
 impl Database {
-    /// May do anything.
+    /// This user may do anything.
     pub const USER: &str = "ferrule";
     pub const PASSWORD: &str = "database-secret";
 
-    /// The server for all tests that do not disturb it.
+    /// Gives the server for all tests that do not disturb it.
     pub fn shared(engine: Engine) -> &'static Self {
         static SHARED: [OnceLock<Database>; 3] = [const { OnceLock::new() }; 3];
         SHARED[engine as usize].get_or_init(|| Self::start(engine, &[]))
@@ -48,7 +49,8 @@ impl Database {
         let mut server = Self::without_data(engine, flags.iter().map(ToString::to_string).collect());
         server.initialize();
         server.start_again();
-        let (user, password) = (Self::USER, Self::PASSWORD);
+        let user = Self::USER;
+        let password = Self::PASSWORD;
         server.sql(
             "",
             &match engine {
@@ -60,8 +62,7 @@ impl Database {
     }
 
     fn without_data(engine: Engine, flags: Vec<String>) -> Self {
-        // Not in the target folder, which `nobody` may be unable to reach.
-        let dir = tempfile::Builder::new().prefix("ferrule-database-").tempdir().unwrap();
+        let dir = scratch_for_any_user();
         let server = Self { engine, port: free_port(), flags, process: None, dir };
         let key = server.dir.path().join("server.pem");
         fs::copy(Pki::shared().path("server.pem"), &key).unwrap();
@@ -95,7 +96,8 @@ impl Database {
     }
 
     fn daemon(&self, program: &str, arguments: &[&str]) -> Command {
-        let (mut command, data) = (Command::new(self.program(program)), self.dir.path().join("data"));
+        let mut command = Command::new(self.program(program));
+        let data = self.dir.path().join("data");
         match self.engine {
             Engine::Postgres => command.arg("-D").arg(data),
             _ => command
@@ -103,6 +105,9 @@ impl Database {
                 .arg(format!("--datadir={}", data.display()))
                 .args(geteuid().is_root().then_some("--user=root")),
         };
+        if self.engine == Engine::MySql && chosen_version("mysql").is_some_and(|version| version == "5.7") {
+            command.arg(format!("--lc-messages-dir={}", tool("mysql").join("share/mysql").display()));
+        }
         if self.runs_as_nobody() {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -112,16 +117,16 @@ impl Database {
     }
 
     pub fn start_again(&mut self) {
-        let (dir, port) = (self.dir.path().display(), self.port);
+        let dir = self.dir.path().display();
+        let port = self.port;
         let either = format!(
             "--bind-address=127.0.0.1 --port={port} --socket={dir}/socket --ssl-cert={dir}/server.pem --ssl-key={dir}/server.pem \
              --ssl-ca={} --character-set-server=utf8mb4 --log-bin=binlog --binlog-format=ROW --server-id=1",
             Pki::shared().path("ca.pem")
         );
         let (program, flags) = match self.engine {
-            Engine::MySql => {
-                ("mysqld", either + " --mysqlx=OFF --collation-server=utf8mb4_0900_ai_ci --mysql-native-password=ON")
-            }
+            // A version that does not know a flag ignores it, if it is marked as loose.
+            Engine::MySql => ("mysqld", either + " --loose-mysqlx=OFF --loose-mysql-native-password=ON"),
             Engine::MariaDb => ("mariadbd", either),
             Engine::Postgres => (
                 "postgres",
@@ -157,7 +162,8 @@ impl Database {
 
     /// Reads statements from its standard input, as the administrator. `database` may be empty.
     pub fn client(&self, database: &str) -> Command {
-        let (dir, port) = (self.dir.path().display(), self.port);
+        let dir = self.dir.path().display();
+        let port = self.port;
         let mysql = format!("--no-defaults -S{dir}/socket -uroot -BNrnc --default-character-set=utf8mb4 {database}");
         let (program, flags) = match self.engine {
             Engine::MySql => ("mysql", mysql),
@@ -175,7 +181,7 @@ impl Database {
         command
     }
 
-    /// Rows as lines, with tabs between the values.
+    /// Gives the rows as lines, with tabs between the values.
     pub fn try_sql(&self, database: &str, script: &str) -> Result<String, String> {
         let mut client =
             self.client(database).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -4,7 +4,7 @@ use super::{Database, Engine};
 use crate::{output_of, wait_until};
 
 impl Database {
-    /// A running, asynchronous standby or replica that has all that this server has now. It takes this server's flags.
+    /// Starts an asynchronous standby or replica that has all that this server has now. It takes this server's flags.
     ///
     /// A PostgreSQL standby uses the physical slot `standby_PORT`, and can copy failover slots with
     /// `pg_sync_replication_slots()`. A replica replays this server's binlog from its start, by GTID where the server
@@ -38,7 +38,9 @@ impl Database {
             "--relay-log=relay".into(),
         ]);
         self.start_again();
-        let (port, user, password) = (source.port, Self::USER, Self::PASSWORD);
+        let port = source.port;
+        let user = Self::USER;
+        let password = Self::PASSWORD;
         let change = if self.engine == Engine::MariaDb {
             format!(
                 "CHANGE MASTER TO MASTER_HOST='127.0.0.1', MASTER_PORT={port}, MASTER_USER='{user}', \

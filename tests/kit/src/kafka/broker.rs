@@ -7,6 +7,7 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, Producer as _};
 
 use super::Kafka;
+use super::zookeeper::ZooKeeper;
 use crate::{
     Pki, Process, QUICK_JVM, Signal, free_port, java, output_of, pairs, scratch, wait_until, write_properties,
 };
@@ -64,7 +65,13 @@ impl Broker {
     }
 
     /// Writes its settings and prepares its folder. `all` are the brokers of its cluster.
-    pub(super) fn format(&self, all: &[Self], listeners: &[Listener], more: &[(&str, &str)]) {
+    pub(super) fn format(
+        &self,
+        all: &[Self],
+        listeners: &[Listener],
+        more: &[(&str, &str)],
+        zookeeper: Option<&ZooKeeper>,
+    ) {
         let voters = Vec::from_iter(all.iter().map(|one| format!("{}@127.0.0.1:{}", one.id, one.controller_port)));
         let listed = |item: fn(&Listener) -> String| {
             listeners.iter().map(|listener| format!(",{}{}", listener.name, item(listener))).collect::<String>()
@@ -75,16 +82,8 @@ impl Broker {
         let count = all.len().to_string();
         let min_in_sync = (all.len() / 2 + 1).to_string();
         let mut settings = pairs(&[
-            ("process.roles", "broker,controller"),
-            ("node.id", &self.id.to_string()),
-            ("controller.quorum.voters", &voters.join(",")),
-            (
-                "listeners",
-                &format!("PLAINTEXT://{},CONTROLLER://127.0.0.1:{}{bound}", self.address, self.controller_port),
-            ),
             ("advertised.listeners", &format!("PLAINTEXT://{}{advertised}", self.address)),
             ("listener.security.protocol.map", &format!("CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT{protocols}")),
-            ("controller.listener.names", "CONTROLLER"),
             ("log.dirs", self.dir.path().join("data").to_str().unwrap()),
             ("default.replication.factor", &count),
             ("min.insync.replicas", &min_in_sync),
@@ -102,12 +101,29 @@ impl Broker {
             // Some tests send records with old timestamps.
             ("log.retention.ms", "-1"),
         ]);
+        let id = self.id.to_string();
+        let bound = format!("PLAINTEXT://{}{bound}", self.address);
+        settings.extend(match zookeeper {
+            Some(zookeeper) => {
+                pairs(&[("broker.id", &id), ("zookeeper.connect", &zookeeper.address), ("listeners", &bound)])
+            }
+            None => pairs(&[
+                ("process.roles", "broker,controller"),
+                ("node.id", &id),
+                ("controller.quorum.voters", &voters.join(",")),
+                ("controller.listener.names", "CONTROLLER"),
+                ("listeners", &format!("{bound},CONTROLLER://127.0.0.1:{}", self.controller_port)),
+            ]),
+        });
         let is_secured = listeners.iter().any(|listener| listener.protocol != "PLAINTEXT");
         if is_secured {
             settings.extend(security_settings());
         }
         settings.extend(pairs(more));
         write_properties(&self.dir.path().join("broker.properties"), &settings);
+        if zookeeper.is_some() {
+            return;
+        }
 
         let mut format = java(Path::new("java"), QUICK_JVM, "kafka.tools.StorageTool");
         let cluster_id = format!("ferrule-test-{:08}A", all[0].controller_port);
@@ -124,7 +140,7 @@ impl Broker {
         self.process = Some(Process::spawn(broker, &self.dir.path().join("broker.log")));
     }
 
-    /// The brokers that this one knows to be alive, and whether every partition has one of them as its leader.
+    /// Gives the brokers that this one knows to be alive, and whether every partition has one of them as its leader.
     pub(super) fn view(&self) -> Option<(Vec<i32>, bool)> {
         std::net::TcpStream::connect(&self.address).ok()?;
         let client: BaseProducer = ClientConfig::new().set("bootstrap.servers", &self.address).create().unwrap();

@@ -1,6 +1,7 @@
 //! A real Apache Kafka cluster, of one broker or of three.
 
 mod broker;
+mod zookeeper;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -17,25 +18,38 @@ use serde_json::Value;
 
 pub use self::broker::Broker;
 use self::broker::Listener;
+use self::zookeeper::ZooKeeper;
 use crate::{PATIENCE, QUICK_JVM, Relay, free_port, java, output_of, wait_until};
 
 pub struct Kafka {
-    /// Of all its brokers.
+    /// This lists all its brokers.
     pub address: String,
-    /// The ports for `SSL` with a client's certificate, `SASL_SSL` and `SASL_PLAINTEXT`, if it has them.
+    /// These are the ports for `SSL` with a client's certificate, `SASL_SSL` and `SASL_PLAINTEXT`, if it has them.
     pub secured: Option<[u16; 3]>,
-    /// Ways to the cluster that can be cut, each with a relay for every broker. A client that starts on one stays on it.
+    /// Each route to the cluster can be cut, and has a relay for every broker. A client that starts on one stays on it.
     pub routes: Vec<Vec<Relay>>,
     pub brokers: Vec<Broker>,
+    _zookeeper: Option<ZooKeeper>,
+}
+
+/// A way to the brokers through relays.
+#[derive(Clone, Copy, Default)]
+pub struct Route {
+    pub round_trip: Duration,
+    /// The brokers' certificates have the name `localhost`.
+    pub has_tls: bool,
 }
 
 impl Kafka {
     pub const USER: &str = "connect";
     pub const PASSWORD: &str = "broker-secret";
 
-    /// The broker for all tests that do not disturb it.
+    /// Gives the broker for all tests that do not disturb it.
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Kafka> = LazyLock::new(|| {
+            if zookeeper::is_needed() {
+                return Kafka::start(QUICK_JVM, &[]);
+            }
             let secured = [(); 3].map(|()| free_port());
             let listener = |(protocol, port): (&'static str, u16)| Listener {
                 protocol,
@@ -49,38 +63,51 @@ impl Kafka {
         &SHARED
     }
 
-    /// One broker, with these further settings.
+    /// Starts one broker, with these further settings.
     pub fn start(jvm_flags: &'static [&'static str], settings: &[(&str, &str)]) -> Self {
         Self::launch(jvm_flags, vec![Vec::new()], settings)
     }
 
     /// Every topic has three replicas, and takes writes while two are in sync.
     pub fn of_three_brokers(route_count: usize) -> Self {
-        let mut listeners = Vec::from_iter((0..3).map(|_| Vec::new()));
-        let mut routes = Vec::new();
-        for route in 0..route_count {
-            let add_relay = |listeners: &mut Vec<Listener>| {
-                let port = free_port();
-                let relay = Relay::to(port);
-                let advertised = format!("127.0.0.1:{}", relay.port);
-                listeners.push(Listener { protocol: "PLAINTEXT", port, advertised, name: format!("ROUTE{route}") });
-                relay
-            };
-            routes.push(listeners.iter_mut().map(add_relay).collect());
-        }
         // A broker that is back leads its partitions again soon, so that its next failure matters too.
         let settings = [("leader.imbalance.check.interval.seconds", "5")];
-        Self { routes, ..Self::launch(QUICK_JVM, listeners, &settings) }
+        Self::with_routes(QUICK_JVM, 3, &vec![Route::default(); route_count], &settings)
+    }
+
+    pub fn with_routes(
+        jvm_flags: &'static [&'static str],
+        broker_count: usize,
+        routes: &[Route],
+        settings: &[(&str, &str)],
+    ) -> Self {
+        let mut listeners = Vec::from_iter((0..broker_count).map(|_| Vec::new()));
+        let mut relays = Vec::new();
+        for (number, route) in routes.iter().enumerate() {
+            let add_relay = |listeners: &mut Vec<Listener>| {
+                let port = free_port();
+                let relay = Relay::delayed(port, route.round_trip);
+                let (protocol, host) = if route.has_tls { ("SSL", "localhost") } else { ("PLAINTEXT", "127.0.0.1") };
+                let advertised = format!("{host}:{}", relay.port);
+                listeners.push(Listener { protocol, port, advertised, name: format!("ROUTE{number}") });
+                relay
+            };
+            relays.push(listeners.iter_mut().map(add_relay).collect());
+        }
+        Self { routes: relays, ..Self::launch(jvm_flags, listeners, settings) }
     }
 
     /// `listeners` has a list for each broker.
     fn launch(jvm_flags: &'static [&'static str], listeners: Vec<Vec<Listener>>, settings: &[(&str, &str)]) -> Self {
         let mut brokers = Vec::from_iter((1..=listeners.len() as i32).map(|id| Broker::new(id, jvm_flags)));
-        brokers.iter().zip(&listeners).for_each(|(broker, own)| broker.format(&brokers, own, settings));
+        let zookeeper = zookeeper::is_needed().then(ZooKeeper::start);
+        for (broker, own) in brokers.iter().zip(&listeners) {
+            broker.format(&brokers, own, settings, zookeeper.as_ref());
+        }
         brokers.iter_mut().for_each(Broker::spawn);
         brokers.iter_mut().for_each(Broker::await_start);
         let address = Vec::from_iter(brokers.iter().map(|broker| broker.address.as_str())).join(",");
-        Self { address, secured: None, routes: Vec::new(), brokers }
+        Self { address, secured: None, routes: Vec::new(), brokers, _zookeeper: zookeeper }
     }
 
     pub fn address_by_route(&self, route: usize) -> String {
@@ -120,7 +147,8 @@ impl Kafka {
 
     pub fn create_topic_with(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
         let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(self.brokers.len() as i32));
-        let (admin, topic) = (self.admin(), NewTopic { config: settings.into(), ..topic });
+        let admin = self.admin();
+        let topic = NewTopic { config: settings.into(), ..topic };
         futures_executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         wait_until("the new topic", || {
             admin.inner().fetch_watermarks(name, partitions - 1, Duration::from_secs(1)).is_ok()
@@ -151,7 +179,7 @@ impl Kafka {
         if commits { producer.commit_transaction(PATIENCE) } else { producer.abort_transaction(PATIENCE) }.unwrap();
     }
 
-    /// The offset that a group has committed in the first partition, with its metadata.
+    /// Gives the offset that a group has committed in the first partition, with its metadata.
     pub fn group_offset(&self, group: &str, topic: &str) -> (Offset, String) {
         let consumer: BaseConsumer = self.client_config().set("group.id", group).create().unwrap();
         let mut list = TopicPartitionList::new();
@@ -161,7 +189,7 @@ impl Kafka {
         (entry.offset(), entry.metadata().into())
     }
 
-    /// Keys and values as JSON. Null is none.
+    /// Keys and values are JSON, where null stands for none.
     pub fn produce(&self, topic: &str, partition: i32, records: &[(Value, Value)]) {
         let mut config = self.client_config();
         let producer: BaseProducer = config.set("enable.idempotence", "true").set("linger.ms", "100").create().unwrap();
@@ -190,17 +218,19 @@ impl Kafka {
         output_of(tool.args(rule.split(' ')));
     }
 
-    /// The keys and values that a `read_committed` consumer sees now, partition by partition.
+    /// Gives the keys and values that a `read_committed` consumer sees now, partition by partition.
     pub fn committed(&self, topic: &str) -> Vec<(String, Option<String>)> {
         let mut config = self.client_config();
         config.set("group.id", "checker").set("enable.auto.commit", "false").set("enable.partition.eof", "true");
         let consumer: BaseConsumer =
             config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "5").create().unwrap();
-        let (metadata, mut list) = (consumer.fetch_metadata(Some(topic), PATIENCE).unwrap(), TopicPartitionList::new());
+        let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).unwrap();
+        let mut list = TopicPartitionList::new();
         let partitions = metadata.topics()[0].partitions();
         partitions.iter().for_each(|at| list.add_partition_offset(topic, at.id(), Offset::Beginning).unwrap());
         consumer.assign(&list).unwrap();
-        let (mut records, mut ended) = (Vec::new(), BTreeSet::new());
+        let mut records = Vec::new();
+        let mut ended = BTreeSet::new();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         while ended.len() < partitions.len() {
             match consumer.poll(PATIENCE).expect("the end of the topic") {

@@ -38,7 +38,7 @@ impl Source for Hasty {
     }
 }
 
-/// Inserts where it should upsert.
+/// It fails when records are delivered again, like a sink that inserts where it should upsert.
 struct Brittle(File);
 plugin!(Brittle, Key::new("file", KeyType::String, "A file.").required().grants(Grant::WritePath));
 
@@ -60,7 +60,7 @@ impl Sink for Brittle {
     }
 }
 
-/// Holds each record until the next one comes.
+/// It holds each record until the next one comes.
 struct Hoarder(Option<Value>);
 plugin!(Hoarder,);
 
@@ -75,7 +75,7 @@ impl Transform for Hoarder {
     }
 }
 
-/// Sound, but no config can be made up for it.
+/// It has no fault, but the kit cannot invent a config for it.
 struct Needy;
 plugin!(Needy, Key::new("account", KeyType::String, "An account.").required());
 
@@ -89,7 +89,7 @@ impl Transform for Needy {
     }
 }
 
-/// It keeps its position by the topic's name alone, and claims to remove what it leaves.
+/// It keeps its position by the topic's name alone, and only pretends to remove its leftovers.
 struct Careless(File);
 
 impl Careless {

@@ -1,4 +1,5 @@
-//! A source that breaks the batch layout in the way that its `flaw` setting names. The SDK could not.
+//! A source that breaks the batch layout in the way that its `flaw` setting names. It does not use the SDK,
+//! which cannot make such batches.
 #![cfg(target_arch = "wasm32")]
 
 use std::cell::RefCell;
@@ -18,7 +19,8 @@ struct Malformed;
 
 impl plugin::Guest for Malformed {
     fn describe() -> Vec<plugin::Description> {
-        let (class, version) = ("test.Malformed".into(), "1".into());
+        let class = "test.Malformed".into();
+        let version = "1".into();
         vec![plugin::Description { class, kind: plugin::PluginKind::Source, version, keys: Vec::new() }]
     }
 
@@ -38,7 +40,13 @@ impl source::Guest for Malformed {
     }
 
     fn poll(_: u32) -> Result<source::Polled, Error> {
-        let (mut topic, mut encoding, mut schema, mut start, mut len, mut headers, mut count) = (0, 2, 0, 0, 2, 0, 1);
+        let mut topic = 0;
+        let mut encoding = 2;
+        let mut schema = 0;
+        let mut start = 0;
+        let mut len = 2;
+        let mut headers = 0;
+        let mut count = 1;
         let mut batch = Batch {
             schemas: Vec::new(),
             topics: vec!["malformed".into()],
@@ -46,7 +54,8 @@ impl source::Guest for Malformed {
             headers: Vec::new(),
             data: b"ok".into(),
         };
-        let (partition, offset) = ("{}".into(), r#"{"at":1}"#.into());
+        let partition = "{}".into();
+        let offset = r#"{"at":1}"#.into();
         let mut checkpoint =
             source::Checkpoint { records: 1, partition, offset, state: Vec::new(), boundary: source::Boundary::None };
         match FLAW.with_borrow(Clone::clone).as_str() {
@@ -61,8 +70,16 @@ impl source::Guest for Malformed {
                 schema = 1;
                 batch.schemas.push(SchemaDefinition { id: 1, json: r#"{"type":"int8"}"#.into() });
             }
-            "nesting" => (batch.data, encoding, len) = (vec![0x91; 100_000], 3, 100_000),
-            "overlap" => (batch.data, len, count) = (vec![b'x'; 1 << 20], 1 << 20, 100),
+            "nesting" => {
+                batch.data = vec![0x91; 100_000];
+                encoding = 3;
+                len = 100_000;
+            }
+            "overlap" => {
+                batch.data = vec![b'x'; 1 << 20];
+                len = 1 << 20;
+                count = 100;
+            }
             "checkpoint" => checkpoint.records = 2,
             "offset" => checkpoint.offset = r#"{"nested":[1]}"#.into(),
             other => panic!("no flaw {other}"),

@@ -1,4 +1,4 @@
-//! The twins of the connectors in `tests/java`: a source of typed records, and a sink that describes what it gets.
+//! A source of typed records, and a sink that describes what it gets. They behave like those in `tests/java`.
 
 use ferrule_sdk::files::{File, Mode};
 use ferrule_sdk::model::batch::Encoding;
@@ -17,11 +17,13 @@ impl Plugin for EchoSource {
     }
 }
 
-/// From JSON with a schema envelope.
-fn typed(envelope: &Json) -> Result<(Option<SchemaRef>, Vec<u8>)> {
+/// Converts JSON with a schema envelope to a schema and MessagePack.
+fn parse_envelope(envelope: &Json) -> Result<(Option<SchemaRef>, Vec<u8>)> {
     let schema = Some(&envelope["schema"]).filter(|schema| !schema.is_null());
     let schema = schema.map(|schema| json::parse_schema(&schema.to_string())).transpose()?;
-    let (payload, mut document, mut packed) = (envelope["payload"].to_string(), Document::default(), Vec::new());
+    let payload = envelope["payload"].to_string();
+    let mut document = Document::default();
+    let mut packed = Vec::new();
     Unpacker { replace_null_with_default: false, altered: 0 }.read(
         document.parse(&payload)?.unwrap(),
         schema.as_ref(),
@@ -47,12 +49,12 @@ impl Source for EchoSource {
         for record in config.get::<Json>("records")?.as_array().unwrap() {
             let pushed = out.push(
                 config.text("topic").unwrap(),
-                datum(&typed(&record["key"])?),
-                datum(&typed(&record["value"])?),
+                datum(&parse_envelope(&record["key"])?),
+                datum(&parse_envelope(&record["value"])?),
             )?;
             let mut pushed = pushed.timestamp(record["timestamp"].as_i64().unwrap());
             for (name, value) in record["headers"].as_object().into_iter().flatten() {
-                pushed = pushed.header(name, datum(&typed(value)?))?;
+                pushed = pushed.header(name, datum(&parse_envelope(value)?))?;
             }
         }
         out.checkpoint(&json!({}), &json!({ "file": config.text("file") }));
@@ -81,7 +83,8 @@ fn describe(label: &str, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<()> {
     text::write(datum, out)?;
     let is_container = matches!(datum.to_value()?, Value::Array(_) | Value::Map(_));
     if !(label.starts_with("header") && is_container) && (datum.schema.is_some() || datum.encoding != Encoding::Null) {
-        let (writer, mut payload) = (Writer { numeric_decimals: true, replace_null_with_default: false }, Vec::new());
+        let writer = Writer { numeric_decimals: true, replace_null_with_default: false };
+        let mut payload = Vec::new();
         if writer.write(datum, datum.schema(), &mut payload).is_ok() {
             let schema = datum.schema().map_or("null".into(), |schema| json::schema_text(schema, writer));
             out.extend(format!(" = {{\"schema\":{schema},\"payload\":{}}}", String::from_utf8_lossy(&payload)).bytes());

@@ -10,4 +10,12 @@ mod tenant;
 /// Tests replace these bytes to get another version.
 const VERSION: &str = "1.0.0-probe";
 
-ferrule_sdk::export!(source rogue::Rogue, source scripted::Scripted, sink recording::Recording, transform splitter::Splitter, source echo::EchoSource, sink echo::EchoSink, source tenant::Tenant);
+ferrule_sdk::export!(
+    source rogue::Rogue,
+    source scripted::Scripted,
+    sink recording::Recording,
+    transform splitter::Splitter,
+    source echo::EchoSource,
+    sink echo::EchoSink,
+    source tenant::Tenant,
+);

@@ -30,7 +30,7 @@ impl Sink for Recording {
 
     fn start(config: &Config, group: &str) -> Result<Self> {
         let sink = Self { config: config.clone(), file: File::open(config.text("file").unwrap(), Mode::Append)? };
-        sink.note(json!({ "call": "start", "group": group }))?;
+        sink.record_call(json!({ "call": "start", "group": group }))?;
         Ok(sink)
     }
 
@@ -39,14 +39,16 @@ impl Sink for Recording {
     }
 
     fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets> {
-        self.note(json!({ "call": "open", "partitions": partitions.iter().map(|at| at.partition).collect::<Json>() }))?;
+        self.record_call(
+            json!({ "call": "open", "partitions": partitions.iter().map(|at| at.partition).collect::<Json>() }),
+        )?;
         let seek = self.config.optional("seek")?;
         Ok(partitions.iter().filter_map(|at| Some((at.clone(), seek?))).collect())
     }
 
     fn put(&mut self, batch: &SinkBatch) -> Result<()> {
         if self.config.text("outage").map(files::status).transpose()?.flatten().is_some() {
-            self.note(json!({ "call": "refuse" }))?;
+            self.record_call(json!({ "call": "refuse" }))?;
             return Err(Error::retriable("an outage"));
         }
         for record in batch.iter() {
@@ -56,12 +58,14 @@ impl Sink for Recording {
                 record.reject("the sink does not like it");
                 continue;
             }
-            let (topic, partition, offset) = (record.original_topic(), record.original_partition(), record.offset());
+            let topic = record.original_topic();
+            let partition = record.original_partition();
+            let offset = record.offset();
             let key = as_text(record.key())?;
             if record.is_replayed() && self.keeps_positions() && self.has_newer(&key, offset)? {
                 continue;
             }
-            self.note(json!({
+            self.record_call(json!({
                 "call": "put", "topic": topic, "partition": partition, "offset": offset, "key": key, "value": value,
                 "headers": record.headers().len(), "replayed": record.is_replayed(),
             }))?;
@@ -76,7 +80,9 @@ impl Sink for Recording {
     }
 
     fn close(&mut self, partitions: &[TopicPartition]) -> Result<()> {
-        self.note(json!({ "call": "close", "partitions": partitions.iter().map(|at| at.partition).collect::<Json>() }))
+        self.record_call(
+            json!({ "call": "close", "partitions": partitions.iter().map(|at| at.partition).collect::<Json>() }),
+        )
     }
 }
 
@@ -88,7 +94,7 @@ impl Recording {
         Ok(calls.any(|call| call["key"] == key && call["offset"].as_i64() > Some(offset)))
     }
 
-    fn note(&self, mut call: Json) -> Result<()> {
+    fn record_call(&self, mut call: Json) -> Result<()> {
         call["task"] = self.config.get::<u32>("id")?.into();
         Ok(self.file.append(format!("{call}\n").as_bytes())?)
     }

@@ -88,7 +88,10 @@ impl Rogue {
                 std::hint::black_box(Vec::leak(vec![1u8; 1 << 20]));
             },
             "hold" => std::hint::black_box(Vec::leak(vec![1u8; 6 << 20])).len().to_string(),
-            "readers" => Readers::open(config.get("readers")?)?.tell_all(&[]).map(|()| "all have read".into())?,
+            "readers" => {
+                Readers::open(config.get("readers")?)?.tell_all(&[])?;
+                "all have read".into()
+            }
             "password" => config.get("password")?,
             "panic" => panic!("the rogue gave up"),
             "recurse" => recurse(0).to_string(),
@@ -103,8 +106,14 @@ impl Rogue {
                 "logged".into()
             }
             "read" => String::from_utf8_lossy(&File::open(target, Mode::Read)?.read(0, 100)?).into(),
-            "write" => File::open(target, Mode::Append).map(|_| "opened".into())?,
-            "console" => console::write(b"from the rogue\n").map(|()| "written".into())?,
+            "write" => {
+                File::open(target, Mode::Append)?;
+                "opened".into()
+            }
+            "console" => {
+                console::write(b"from the rogue\n")?;
+                "written".into()
+            }
             "silent" => {
                 self.silent = Some(connect()?);
                 return Ok(None);

@@ -40,7 +40,8 @@ pub fn console() -> String {
 
 /// The server speaks HTTP, and no TLS.
 pub fn tcp(host: &str, port: u16) -> Result<String> {
-    let (mut connection, mut answer) = (Connection::connect(host, port, LONG)?, Vec::new());
+    let mut connection = Connection::connect(host, port, LONG)?;
+    let mut answer = Vec::new();
     connection.write(b"GET / HTTP/1.1\r\nhost: h\r\n\r\n", LONG)?;
     while answer.len() < 12 {
         answer.extend(connection.read(1, LONG)?.unwrap_or_default());

@@ -51,7 +51,8 @@ impl Source for Reporter {
             runtime::wait(Duration::MAX);
             return Ok(());
         };
-        let (topic, partition) = (config.get::<String>("topic")?, json!({ "part": 0 }));
+        let topic = config.get::<String>("topic")?;
+        let partition = json!({ "part": 0 });
         if let Some(stored) = position(&partition)? {
             let mut readers = Readers::open(1)?;
             readers.ask(0, topic.as_bytes(), out)?;

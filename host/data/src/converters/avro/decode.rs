@@ -1,22 +1,25 @@
 //! From Avro's binary encoding to a packed value, in one pass.
 
+use std::borrow::Cow;
+
 use ferrule_model::json::hash_spread;
 use ferrule_model::msgpack::{self, Item, NIL};
 use ferrule_model::{Alterations, DataError, MAX_DEPTH};
 
-use super::schema::{Kind, Node, NodeRef};
-use super::{ANYTHING_FIELDS, Options, check_size};
-use crate::java::reorder_entries;
+use super::schema::{AvroSchema, AvroSchemaRef, AvroType};
+use super::settings::MappingOptions;
+use super::{ANYTHING_FIELD_COUNT, check_size};
+use crate::java::hash_map::reorder_entries;
 
 const ARRAY_32: u8 = 0xdd;
 const MAP_32: u8 = 0xdf;
-/// Of an array whose items take no input, so that its count alone says how large it gets.
+/// The limit for an array whose items take no input, since its count alone would decide how large it gets.
 const MAX_EMPTY_ITEM_BYTES: usize = 4096;
 
 pub struct Decoder<'a> {
     pub input: &'a [u8],
     pub out: &'a mut Vec<u8>,
-    pub options: Options,
+    pub options: MappingOptions,
     pub alterations: &'a mut Alterations,
 }
 
@@ -63,7 +66,7 @@ impl<'a> Decoder<'a> {
         self.long()?.try_into().map_err(|_| malformed())
     }
 
-    fn sized(&mut self) -> Result<&'a [u8], DataError> {
+    fn length_prefixed(&mut self) -> Result<&'a [u8], DataError> {
         self.index().and_then(|len| self.take(len))
     }
 
@@ -72,26 +75,33 @@ impl<'a> Decoder<'a> {
         msgpack::pack(item, true, self.out);
     }
 
-    fn text(&mut self) -> Result<std::borrow::Cow<'a, str>, DataError> {
-        let text = String::from_utf8_lossy(self.sized()?);
-        if matches!(text, std::borrow::Cow::Owned(_)) {
+    /// Copies a string to the output, and returns it too.
+    fn copy_string(&mut self) -> Result<Cow<'a, str>, DataError> {
+        let text = String::from_utf8_lossy(self.length_prefixed()?);
+        if matches!(text, Cow::Owned(_)) {
             self.alterations.allow("a string is not UTF-8. Have its producer write it as bytes")?;
         }
         self.pack(Item::String(&text));
         Ok(text)
     }
 
-    /// The count is known only at the end, so it is given the widest form.
+    /// Reads the blocks of an array or map. Their total count is known only at the end, so `marker` has 32 bits for it.
     fn blocks(
         &mut self,
         marker: u8,
         mut item: impl FnMut(&mut Self) -> Result<(), DataError>,
     ) -> Result<(), DataError> {
-        let (start, mut total) = (self.out.len(), 0u32);
+        let start = self.out.len();
+        let mut total = 0u32;
         self.out.extend([marker, 0, 0, 0, 0]);
-        while let count @ (..=-1 | 1..) = self.long()? {
+        loop {
+            let count = self.long()?;
+            if count == 0 {
+                break;
+            }
             if count < 0 {
-                let _block_bytes = self.long()?;
+                // A negative count is followed by the block's size in bytes, which is not needed.
+                self.long()?;
             }
             for _ in 0..count.unsigned_abs() {
                 let unread = self.input.len();
@@ -110,13 +120,13 @@ impl<'a> Decoder<'a> {
     }
 
     /// Recursion follows the schema, whose depth is limited.
-    pub fn value(&mut self, node: &Node) -> Result<(), DataError> {
-        let item = match &node.kind {
-            Kind::Null => Item::Null,
-            Kind::Boolean => Item::Boolean(self.boolean()?),
-            Kind::Int => {
+    pub fn value(&mut self, avro: &AvroSchema) -> Result<(), DataError> {
+        let item = match &avro.ty {
+            AvroType::Null => Item::Null,
+            AvroType::Boolean => Item::Boolean(self.boolean()?),
+            AvroType::Int => {
                 let wide = self.int()?;
-                let narrow = match node.text("connect.type") {
+                let narrow = match avro.text_property("connect.type") {
                     Some("int8") => (wide as i8).into(),
                     Some("int16") => (wide as i16).into(),
                     _ => wide,
@@ -126,39 +136,41 @@ impl<'a> Decoder<'a> {
                 }
                 Item::Int32(narrow)
             }
-            Kind::Long => Item::Int64(self.long()?),
-            Kind::Float => Item::Float32(f32::from_le_bytes(self.fixed()?)),
-            Kind::Double => Item::Float64(f64::from_le_bytes(self.fixed()?)),
-            Kind::Bytes => Item::Bytes(self.sized()?),
-            Kind::Fixed(size) => Item::Bytes(self.take(*size)?),
-            Kind::Enum(symbols) => Item::String(symbols.get(self.index()?).ok_or_else(malformed)?),
-            Kind::String => return self.text().map(drop),
-            Kind::Array(items) => {
-                return match node.map_entry() {
-                    Some((key, value)) => {
-                        self.blocks(MAP_32, |this| this.value(&key.node).and_then(|()| this.value(&value.node)))
-                    }
+            AvroType::Long => Item::Int64(self.long()?),
+            AvroType::Float => Item::Float32(f32::from_le_bytes(self.fixed()?)),
+            AvroType::Double => Item::Float64(f64::from_le_bytes(self.fixed()?)),
+            AvroType::Bytes => Item::Bytes(self.length_prefixed()?),
+            AvroType::Fixed(size) => Item::Bytes(self.take(*size)?),
+            AvroType::Enum(symbols) => Item::String(symbols.get(self.index()?).ok_or_else(malformed)?),
+            AvroType::String => return self.copy_string().map(drop),
+            AvroType::Array(items) => {
+                return match avro.map_entry() {
+                    Some((key, value)) => self.blocks(MAP_32, |this| {
+                        this.value(&key.avro)?;
+                        this.value(&value.avro)
+                    }),
                     None => self.blocks(ARRAY_32, |this| this.value(items)),
                 };
             }
-            Kind::Map(values) => return self.map(values),
-            Kind::Record(fields) => {
+            AvroType::Map(values) => return self.map(values),
+            AvroType::Record(fields) => {
                 self.pack(Item::Array { len: fields.len(), items: None });
                 return fields
                     .iter()
-                    .try_for_each(|field| self.value(&field.node).map_err(|error| error.in_field(&field.name)));
+                    .try_for_each(|field| self.value(&field.avro).map_err(|error| error.in_field(&field.name)));
             }
-            Kind::Union(branches) => return self.union(branches),
-            Kind::Anything => return self.anything(0),
+            AvroType::Union(branches) => return self.union(branches),
+            AvroType::Anything => return self.anything(0),
         };
         self.pack(item);
         Ok(())
     }
 
-    fn map(&mut self, values: &Node) -> Result<(), DataError> {
+    fn map(&mut self, values: &AvroSchema) -> Result<(), DataError> {
         let mut entries = Vec::new();
         self.blocks(MAP_32, |this| {
-            let (start, key) = (this.out.len(), this.text()?);
+            let start = this.out.len();
+            let key = this.copy_string()?;
             this.value(values)?;
             entries.push((hash_spread(&key), start..this.out.len()));
             Ok(())
@@ -168,40 +180,57 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn union(&mut self, branches: &[NodeRef]) -> Result<(), DataError> {
+    fn union(&mut self, branches: &[AvroSchemaRef]) -> Result<(), DataError> {
         let chosen = self.index()?;
         let branch = branches.get(chosen).ok_or_else(malformed)?;
-        if branch.is_null() || self.options.sole_branch(branches).is_some() {
+        if branch.is_null() || self.options.single_branch(branches).is_some() {
             return self.value(branch);
         }
-        let mut members = branches.iter().enumerate().filter(|(_, member)| !member.is_null());
-        self.pack(Item::Array { len: members.clone().count(), items: None });
-        members.try_for_each(|(at, _)| {
-            self.out.extend((at != chosen).then_some(NIL));
-            if at == chosen { self.value(branch) } else { Ok(()) }
-        })
+        // The union becomes a struct with a field for each branch that is not null.
+        let fields = branches.iter().enumerate().filter(|(_, branch)| !branch.is_null());
+        self.pack(Item::Array { len: fields.clone().count(), items: None });
+        for (at, _) in fields {
+            if at == chosen {
+                self.value(branch)?;
+            } else {
+                self.out.push(NIL);
+            }
+        }
+        Ok(())
     }
 
+    /// Reads a value with no schema. It is a record of optional fields, of which at most one is set.
     fn anything(&mut self, depth: usize) -> Result<(), DataError> {
         let start = self.out.len();
-        for at in 0..ANYTHING_FIELDS {
-            let item = match (self.long()?, at) {
-                (0, _) => continue,
-                _ if self.out.len() > start || depth > MAX_DEPTH => return Err(malformed()),
-                (_, 0) => Some(Item::Boolean(self.boolean()?)),
-                (_, 1) => Some(Item::Bytes(self.sized()?)),
-                (_, 2) => Some(Item::Float64(f64::from_le_bytes(self.fixed()?))),
-                (_, 3) => Some(Item::Float32(f32::from_le_bytes(self.fixed()?))),
-                (_, 4) => Some(Item::Int32(self.int()?)),
-                (_, 5) => Some(Item::Int64(self.long()?)),
-                (_, 6) => self.text().map(|_| None)?,
-                (_, 7) => self.blocks(ARRAY_32, |this| this.anything(depth + 1)).map(|()| None)?,
-                _ => self.blocks(MAP_32, |this| (0..2).try_for_each(|_| this.anything(depth + 1))).map(|()| None)?,
-            };
-            item.into_iter().for_each(|item| msgpack::pack(item, false, self.out));
+        for field in 0..ANYTHING_FIELD_COUNT {
+            let is_set = self.long()? != 0;
+            if !is_set {
+                continue;
+            }
+            if self.out.len() > start || depth > MAX_DEPTH {
+                return Err(malformed());
+            }
+            self.anything_field(field, depth)?;
         }
-        let is_null = self.out.len() == start;
-        self.out.extend(is_null.then_some(NIL));
+        if self.out.len() == start {
+            self.out.push(NIL);
+        }
+        Ok(())
+    }
+
+    fn anything_field(&mut self, field: usize, depth: usize) -> Result<(), DataError> {
+        let item = match field {
+            0 => Item::Boolean(self.boolean()?),
+            1 => Item::Bytes(self.length_prefixed()?),
+            2 => Item::Float64(f64::from_le_bytes(self.fixed()?)),
+            3 => Item::Float32(f32::from_le_bytes(self.fixed()?)),
+            4 => Item::Int32(self.int()?),
+            5 => Item::Int64(self.long()?),
+            6 => return self.copy_string().map(drop),
+            7 => return self.blocks(ARRAY_32, |this| this.anything(depth + 1)),
+            _ => return self.blocks(MAP_32, |this| (0..2).try_for_each(|_| this.anything(depth + 1))),
+        };
+        msgpack::pack(item, false, self.out);
         Ok(())
     }
 }

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use ferrule_model::{DataError, Field, Logical, Schema, Type, Value};
 use serde_json::{Map, Value as Json, json};
 
-use super::Options;
 use super::schema::{DEFAULT_PRECISION, names, simple_name};
+use super::settings::MappingOptions;
 
-pub fn avro_schema(schema: Option<&Schema>, options: Options) -> Result<Json, DataError> {
-    let mut deriver = Deriver { options, defined: BTreeMap::new(), unnamed: Vec::new() };
-    schema.map_or_else(|| Ok(anything()), |schema| deriver.with_null(schema, ""))
+pub fn avro_schema(schema: Option<&Schema>, options: MappingOptions) -> Result<Json, DataError> {
+    let mut translator = Translator { options, defined: BTreeMap::new(), unnamed: Vec::new() };
+    schema.map_or_else(|| Ok(anything()), |schema| translator.translate(schema, ""))
 }
 
+/// Returns the schema under which Confluent writes a value that has no Connect schema.
 fn anything() -> Json {
     let optional = |name: &str, ty: Json| json!({ "name": name, "type": ["null", ty], "default": null });
     let entry_fields = ["key", "value"].map(|name| json!({ "name": name, "type": "Anything" }));
@@ -20,25 +21,33 @@ fn anything() -> Json {
     let scalars = ["boolean", "bytes", "double", "float", "int", "long", "string"].map(|ty| optional(ty, ty.into()));
     let lists = [("array", "Anything".into()), ("map", entry)];
     let lists = lists.map(|(name, items): (_, Json)| optional(name, json!({ "type": "array", "items": items })));
-    json!({ "type": "record", "name": "Anything", "namespace": names::SPACE, "fields": ([&scalars[..], &lists].concat()) })
+    let fields = [&scalars[..], &lists].concat();
+    json!({ "type": "record", "name": "Anything", "namespace": names::NAMESPACE, "fields": fields })
 }
 
-impl Options {
+impl MappingOptions {
     /// Whether a map with these keys is an Avro map, and not an array of entries.
-    pub fn is_plain_map(self, keys: &Schema) -> bool {
+    pub fn is_avro_map(self, keys: &Schema) -> bool {
         matches!(keys.ty(), Type::String) && (!keys.is_optional() || self.optional_map_keys)
     }
 
+    /// Applies `scrub.invalid.names`.
     pub fn scrubbed(self, name: &str) -> String {
         if !self.scrub_names {
             return name.into();
         }
-        let bytes = name.bytes().map(|byte| match byte {
-            _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-            b'_' | b'-' | b'.' | b'*' | b' ' => "_".into(),
-            _ => format!("_{byte:02X}"),
-        });
-        name.starts_with(|first: char| first.is_ascii_digit()).then(|| "x".into()).into_iter().chain(bytes).collect()
+        let mut scrubbed = String::new();
+        if name.starts_with(|first: char| first.is_ascii_digit()) {
+            scrubbed.push('x');
+        }
+        for byte in name.bytes() {
+            match byte {
+                _ if byte.is_ascii_alphanumeric() => scrubbed.push(byte.into()),
+                b'_' | b'-' | b'.' | b'*' | b' ' => scrubbed.push('_'),
+                _ => scrubbed.push_str(&format!("_{byte:02X}")),
+            }
+        }
+        scrubbed
     }
 
     fn check_distinct(self, fields: &[Field]) -> Result<(), DataError> {
@@ -53,7 +62,7 @@ impl Options {
         Ok(())
     }
 
-    fn checked(self, name: &str) -> Result<String, DataError> {
+    fn valid_name(self, name: &str) -> Result<String, DataError> {
         let name = self.scrubbed(name);
         let is_valid = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
             && name.chars().all(|character| character.is_alphanumeric() || character == '_');
@@ -66,39 +75,38 @@ impl Options {
     }
 }
 
-struct Deriver<'a> {
-    options: Options,
-    /// A name is defined once, and then only referred to.
+struct Translator<'a> {
+    options: MappingOptions,
+    /// The `identity` of each type by its full name. Avro defines a name once, and then only refers to it.
     defined: BTreeMap<String, String>,
+    /// The structs that have no name, each with the one that it was given.
     unnamed: Vec<(&'a Schema, String)>,
 }
 
-/// Equal for schemas that differ only in being optional or in their default.
-fn shape(schema: &Schema) -> String {
+/// Returns a text that is equal for schemas which differ only in being optional or in their default.
+fn identity(schema: &Schema) -> String {
     schema.with_type(schema.ty().clone()).json().into()
 }
 
-impl<'a> Deriver<'a> {
-    /// `space` is the namespace of the record around it.
-    fn with_null(&mut self, schema: &'a Schema, space: &str) -> Result<Json, DataError> {
-        let null = schema.is_optional().then(|| Ok("null".into()));
+impl<'a> Translator<'a> {
+    /// `namespace` is that of the enclosing record.
+    fn translate(&mut self, schema: &'a Schema, namespace: &str) -> Result<Json, DataError> {
         if schema.name() == Some(names::UNION) {
-            return null
-                .into_iter()
-                .chain(schema.fields().iter().map(|field| self.plain(field.schema(), space)))
-                .collect();
+            let null = schema.is_optional().then_some(Ok(Json::from("null")));
+            let branches = schema.fields().iter().map(|field| self.translate_required(field.schema(), namespace));
+            return null.into_iter().chain(branches).collect();
         }
-        let plain = self.plain(schema, space)?;
+        let required = self.translate_required(schema, namespace)?;
+        if !schema.is_optional() {
+            return Ok(required);
+        }
         // A field's default must be of the union's first type.
         let has_default = schema.default_value() != Value::Null && !matches!(schema.ty(), Type::Struct(_));
-        Ok(match (null, has_default) {
-            (None, _) => plain,
-            (_, true) => json!([plain, "null"]),
-            (_, false) => json!(["null", plain]),
-        })
+        Ok(if has_default { json!([required, "null"]) } else { json!(["null", required]) })
     }
 
-    fn plain(&mut self, schema: &'a Schema, space: &str) -> Result<Json, DataError> {
+    /// Translates a schema as if it were not optional.
+    fn translate_required(&mut self, schema: &'a Schema, namespace: &str) -> Result<Json, DataError> {
         let fixed_size = schema.parameter(names::FIXED_SIZE).and_then(|size| size.parse::<u32>().ok());
         let enum_name = schema.parameter(names::ENUM).filter(|_| self.options.enhanced);
         let mut base = match (schema.ty(), schema.name().zip(fixed_size), enum_name) {
@@ -110,37 +118,40 @@ impl<'a> Deriver<'a> {
             (Type::String, _, None) => json!({ "type": "string" }),
             (Type::Bytes, None, _) => json!({ "type": "bytes" }),
             (Type::Bytes, Some((name, size)), _) => {
-                self.define("fixed", name, schema, space, |_, _| Ok(json!({ "size": size })))?
+                self.define("fixed", name, schema, namespace, |_, _| Ok(json!({ "size": size })))?
             }
             (Type::String, _, Some(name)) => {
-                self.define("enum", name, schema, space, |_, _| Ok(symbols(schema, name)))?
+                self.define("enum", name, schema, namespace, |_, _| Ok(symbols(schema, name)))?
             }
-            (Type::Array(items), ..) => json!({ "type": "array", "items": self.with_null(items, space)? }),
-            (Type::Map(keys, values), ..) if self.options.is_plain_map(keys) => {
-                json!({ "type": "map", "values": self.with_null(values, space)? })
+            (Type::Array(items), ..) => json!({ "type": "array", "items": self.translate(items, namespace)? }),
+            (Type::Map(keys, values), ..) if self.options.is_avro_map(keys) => {
+                json!({ "type": "map", "values": self.translate(values, namespace)? })
             }
             (Type::Map(keys, values), ..) => {
-                let entry =
-                    self.define("record", schema.name().unwrap_or(names::MAP_ENTRY), schema, space, |this, space| {
-                        let fields = [this.field("key", keys, None, space)?, this.field("value", values, None, space)?];
-                        Ok(json!({ "fields": fields, names::INTERNAL_TYPE: schema.name().map(|_| "MapEntry") }))
-                    })?;
+                let name = schema.name().unwrap_or(names::MAP_ENTRY);
+                let entry = self.define("record", name, schema, namespace, |this, namespace| {
+                    let key = this.field("key", keys, None, namespace)?;
+                    let value = this.field("value", values, None, namespace)?;
+                    Ok(json!({ "fields": [key, value], names::INTERNAL_TYPE: schema.name().map(|_| "MapEntry") }))
+                })?;
                 json!({ "type": "array", "items": entry })
             }
             (Type::Struct(fields), ..) => {
                 self.options.check_distinct(fields)?;
-                let name = schema.name().map_or_else(|| self.made_up_name(schema), Into::into);
-                self.define("record", &name, schema, space, |this, space| {
+                let name = schema.name().map_or_else(|| self.default_name(schema), Into::into);
+                self.define("record", &name, schema, namespace, |this, namespace| {
                     let fields = fields.iter().map(|field| {
                         let doc = schema.parameter(&format!("{}{}", names::FIELD_DOC, field.name()));
-                        this.field(field.name(), field.schema(), doc, space)
+                        this.field(field.name(), field.schema(), doc, namespace)
                     });
-                    Ok(json!({ "doc": schema.parameter(names::RECORD_DOC), "fields": fields.collect::<Result<Json, _>>()? }))
+                    let fields = fields.collect::<Result<Json, _>>()?;
+                    Ok(json!({ "doc": schema.parameter(names::RECORD_DOC), "fields": fields }))
                 })?
             }
         };
         if let Json::Object(members) = &mut base {
             self.annotate(schema, members);
+            // A primitive with no properties is written as its bare name.
             if members.len() == 1 {
                 return Ok(base["type"].take());
             }
@@ -148,46 +159,57 @@ impl<'a> Deriver<'a> {
         Ok(base)
     }
 
-    fn made_up_name(&mut self, schema: &'a Schema) -> String {
-        let known = self.unnamed.iter().find(|(other, _)| shape(other) == shape(schema)).map(|(_, name)| name.clone());
-        known.unwrap_or_else(|| {
-            let number = Some(self.unnamed.len() + 1).filter(|number| *number > 1).map(|number| number.to_string());
-            self.unnamed.push_mut((schema, format!("{}{}", names::UNNAMED, number.unwrap_or_default()))).1.clone()
-        })
+    fn default_name(&mut self, schema: &'a Schema) -> String {
+        if let Some((_, name)) = self.unnamed.iter().find(|(other, _)| identity(other) == identity(schema)) {
+            return name.clone();
+        }
+        let name = match self.unnamed.len() {
+            0 => names::UNNAMED.into(),
+            earlier => format!("{}{}", names::UNNAMED, earlier + 1),
+        };
+        self.unnamed.push((schema, name.clone()));
+        name
     }
 
-    /// A named type with the members that `body` gives and that are not null, or its name if it was defined before.
+    /// Returns a named type with those members of `body` that are not null, or only its name if it was defined before.
     fn define(
         &mut self,
         ty: &str,
         name: &str,
         schema: &Schema,
-        outer: &str,
+        outer_namespace: &str,
         body: impl FnOnce(&mut Self, &str) -> Result<Json, DataError>,
     ) -> Result<Json, DataError> {
         let mut parts: Vec<_> = name.split('.').map(|part| self.options.scrubbed(part)).collect();
-        let (simple, space) = (self.options.checked(&parts.pop().unwrap_or_default())?, parts.join("."));
-        let full = if space.is_empty() { simple.clone() } else { format!("{space}.{simple}") };
-        match self.defined.insert(full.clone(), shape(schema)) {
-            Some(earlier) if earlier == shape(schema) => return Ok(if space == outer { simple } else { full }.into()),
+        let simple = self.options.valid_name(&parts.pop().unwrap_or_default())?;
+        let namespace = parts.join(".");
+        let full = if namespace.is_empty() { simple.clone() } else { format!("{namespace}.{simple}") };
+        match self.defined.insert(full.clone(), identity(schema)) {
+            Some(earlier) if earlier == identity(schema) => {
+                return Ok(if namespace == outer_namespace { simple } else { full }.into());
+            }
             Some(_) => return Err(DataError::new(format!("two different schemas would both be named {full} in Avro"))),
             None => {}
         }
-        let head = json!({ "type": ty, "name": simple, "namespace": (space != outer).then_some(&space) });
-        let inner = if space.is_empty() { outer } else { &space };
+        let head =
+            json!({ "type": ty, "name": simple, "namespace": (namespace != outer_namespace).then_some(&namespace) });
+        let inner = if namespace.is_empty() { outer_namespace } else { &namespace };
         Ok(without_nulls([head, body(self, inner)?]).into())
     }
 
-    fn field(&mut self, name: &str, schema: &'a Schema, doc: Option<&str>, space: &str) -> Result<Json, DataError> {
-        let ty = self.with_null(schema, space).map_err(|error| error.in_field(name))?;
-        let default = self.default(&schema.default_value(), schema);
+    fn field(&mut self, name: &str, schema: &'a Schema, doc: Option<&str>, namespace: &str) -> Result<Json, DataError> {
+        let ty = self.translate(schema, namespace).map_err(|error| error.in_field(name))?;
+        let default = self.default_json(&schema.default_value(), schema);
         // Avro drops a default that does not fit the union's first type.
         let has_default = if ty[0] == "null" { default.is_null() } else { !default.is_null() };
-        let mut field = without_nulls([json!({ "name": self.options.checked(name)?, "type": ty, "doc": doc })]);
-        field.extend(has_default.then(|| ("default".into(), default)));
+        let mut field = without_nulls([json!({ "name": self.options.valid_name(name)?, "type": ty, "doc": doc })]);
+        if has_default {
+            field.insert("default".into(), default);
+        }
         Ok(field.into())
     }
 
+    /// Adds the logical type and the `connect.*` properties, in the order that Confluent writes them.
     fn annotate(&self, schema: &Schema, members: &mut Map<String, Json>) {
         let precision =
             schema.parameter(names::PRECISION).and_then(|text| text.parse().ok()).unwrap_or(DEFAULT_PRECISION);
@@ -202,27 +224,28 @@ impl<'a> Deriver<'a> {
             let kept = schema.parameters().iter().filter(|(name, _)| keep(name));
             kept.map(|(name, value)| (name.clone(), value.as_str().into())).collect()
         };
+        let own_parameters = parameters(|name| name != names::FIELD_DEFAULT);
         let own_default = schema.parameter(names::FIELD_DEFAULT).is_none();
         let metadata = self.options.metadata.then(|| {
             json!({
                 "connect.doc": schema.doc(),
                 "connect.version": schema.version(),
-                "connect.parameters": Some(parameters(|name| name != names::FIELD_DEFAULT)).filter(|all| !all.is_empty()),
-                "connect.default": own_default.then(|| self.default(&schema.default_value(), schema)),
+                "connect.parameters": (!own_parameters.is_empty()).then_some(own_parameters),
+                "connect.default": own_default.then(|| self.default_json(&schema.default_value(), schema)),
                 "connect.name": schema.name(),
                 "connect.type": matches!(schema.ty(), Type::Int8 | Type::Int16).then(|| schema.ty().name()),
             })
         });
-        let passed_on = parameters(|name| name.starts_with("avro")).into();
+        let avro_properties = parameters(|name| name.starts_with("avro")).into();
         members.extend(without_nulls([
             decimal,
             metadata.unwrap_or_default(),
             json!({ "logicalType": logical }),
-            passed_on,
+            avro_properties,
         ]));
     }
 
-    fn default(&self, value: &Value, schema: &Schema) -> Json {
+    fn default_json(&self, value: &Value, schema: &Schema) -> Json {
         let latin1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>().into();
         match (value, schema.ty()) {
             (Value::Boolean(flag), _) => (*flag).into(),
@@ -235,19 +258,21 @@ impl<'a> Deriver<'a> {
             (Value::String(text), _) => text.as_str().into(),
             (Value::Bytes(bytes), _) => latin1(bytes),
             (Value::Decimal(decimal), _) => latin1(&decimal.unscaled),
-            (Value::Array(values), Type::Array(items)) => values.iter().map(|item| self.default(item, items)).collect(),
+            (Value::Array(values), Type::Array(items)) => {
+                values.iter().map(|item| self.default_json(item, items)).collect()
+            }
             (Value::Map(entries), Type::Map(keys, values)) => {
-                let entries = entries.iter().map(|(key, value)| (self.default(key, keys), self.default(value, values)));
-                match self.options.is_plain_map(keys) {
+                let entries =
+                    entries.iter().map(|(key, value)| (self.default_json(key, keys), self.default_json(value, values)));
+                match self.options.is_avro_map(keys) {
                     true => entries.map(|(key, value)| (key.as_str().unwrap_or_default().to_owned(), value)).collect(),
                     false => entries.map(|(key, value)| json!({ "key": key, "value": value })).collect(),
                 }
             }
             (Value::Struct(values), Type::Struct(fields)) => {
-                let mut members = fields
-                    .iter()
-                    .zip(values)
-                    .map(|(field, value)| (self.options.scrubbed(field.name()), self.default(value, field.schema())));
+                let mut members = fields.iter().zip(values).map(|(field, value)| {
+                    (self.options.scrubbed(field.name()), self.default_json(value, field.schema()))
+                });
                 if schema.name() == Some(names::UNION) {
                     members.next().unwrap_or_default().1
                 } else {
@@ -262,10 +287,11 @@ impl<'a> Deriver<'a> {
 fn symbols(schema: &Schema, name: &str) -> Json {
     let symbols = schema.parameters().iter().filter_map(|(key, _)| key.strip_prefix(names::ENUM)?.strip_prefix('.'));
     let about = |prefix: &str| schema.parameter(&format!("{prefix}{}", simple_name(name)));
-    json!({ "doc": about(names::ENUM_DOC), "symbols": symbols.collect::<Json>(), "default": about(names::ENUM_DEFAULT) })
+    let symbols: Json = symbols.collect();
+    json!({ "doc": about(names::ENUM_DOC), "symbols": symbols, "default": about(names::ENUM_DEFAULT) })
 }
 
-/// The members of all the objects, in order.
+/// Merges the members of the objects in order, leaving out those that are null.
 fn without_nulls(objects: impl IntoIterator<Item = Json>) -> Map<String, Json> {
     let members =
         objects.into_iter().flat_map(|object| if let Json::Object(members) = object { members } else { Map::new() });

@@ -4,7 +4,6 @@ mod decode;
 mod encode;
 mod from_connect;
 mod plan;
-pub mod registry;
 mod schema;
 mod settings;
 #[cfg(test)]
@@ -22,11 +21,11 @@ use ferrule_model::{Alterations, Batch, DataError, Datum, Error, SchemaRef};
 
 use self::decode::Decoder;
 use self::encode::Encoder;
-use self::plan::Plan;
-use self::registry::Dialogue;
-use self::schema::{Kind, NodeRef};
-use self::settings::{Options, Settings, Target};
-use super::{Call, Converter, ConverterClass};
+use self::plan::EncodingPlan;
+use self::schema::{AvroSchemaRef, AvroType};
+use self::settings::{MappingOptions, Settings, WriterSchema};
+use super::converter::{Context, Converter, ConverterClass};
+use super::registry::{RegisteredSchema, RegistryLookups};
 
 pub const CLASS: ConverterClass = ConverterClass {
     name: "io.confluent.connect.avro.AvroConverter",
@@ -36,50 +35,65 @@ pub const CLASS: ConverterClass = ConverterClass {
     build,
 };
 
-/// Boolean, bytes, double, float, int, long, string, array and map.
-const ANYTHING_FIELDS: usize = 9;
+/// The `Anything` record has a field each for boolean, bytes, double, float, int, long, string, array and map.
+const ANYTHING_FIELD_COUNT: usize = 9;
 
-/// Empty items and defaults take no input, so a few bytes can stand for any amount of output.
+/// Empty items and defaults take no input, so a few bytes could expand to any amount of output.
 fn check_size(output: &[u8]) -> Result<(), DataError> {
     const MAX_BYTES: usize = 128 << 20;
-    (output.len() <= MAX_BYTES)
-        .then_some(())
-        .ok_or_else(|| DataError::new(format!("the converted data would pass {MAX_BYTES} bytes")))
+    if output.len() > MAX_BYTES {
+        return Err(DataError::new(format!("the converted data would pass {MAX_BYTES} bytes")));
+    }
+    Ok(())
 }
 
 fn build(config: &Config) -> Result<Box<dyn Converter>, Error> {
-    let (dialogue, writers, readers, derived) = Default::default();
-    Ok(Box::new(Avro { settings: Settings::new(config)?, dialogue, derived, writers, readers }))
+    Ok(Box::new(AvroConverter {
+        settings: Settings::new(config)?,
+        registry: RegistryLookups::default(),
+        last_translated: None,
+        writers: Cache::default(),
+        readers: Cache::default(),
+    }))
 }
 
-struct Avro {
+struct AvroConverter {
     settings: Settings,
-    dialogue: Dialogue,
-    /// The last schema that was made for a question, since every record of the batch asks it.
-    derived: Option<(Option<SchemaRef>, String, NodeRef)>,
-    /// By the schema's address.
-    writers: Cache<Writer>,
-    /// By the schema's id.
+    registry: RegistryLookups,
+    /// If the registry refuses a schema, no writer is cached, and each record would translate the schema again.
+    last_translated: Option<Translated>,
+    /// The key is the address of the Connect schema.
+    writers: Cache<SchemaWriter>,
+    /// The key is the schema's id.
     readers: Cache<SchemaReader>,
 }
 
-struct Writer {
+/// A Connect schema and its Avro form.
+struct Translated {
+    connect: Option<SchemaRef>,
+    text: String,
+    avro: AvroSchemaRef,
+}
+
+/// Writes the values of one Connect schema.
+struct SchemaWriter {
     id: i32,
-    plan: Plan,
-    /// Bytes that are the whole value go without their length.
-    is_bare: bool,
-    /// Keeps the address from being used again.
+    plan: EncodingPlan,
+    /// If the whole value is bytes, Confluent writes them without their length.
+    is_raw_bytes: bool,
+    /// Holding the schema keeps its address, which is the cache's key, from being used again.
     _schema: Option<SchemaRef>,
 }
 
+/// Reads the messages that have one schema id.
 struct SchemaReader {
-    node: NodeRef,
+    avro: AvroSchemaRef,
     schema: Option<SchemaRef>,
-    /// The writer's schema, if it is not the reader's, and how its values are written under the reader's.
-    older: Option<(Box<SchemaReader>, Plan)>,
+    /// If the messages were written under another schema than `avro`, this reads them and encodes them under `avro`.
+    written_as: Option<(Box<SchemaReader>, EncodingPlan)>,
 }
 
-/// By topic, then by a number. It is emptied when it is full or too old.
+/// Entries by topic and then by a number. The whole cache is emptied when it is full or too old.
 struct Cache<T> {
     entries: HashMap<String, HashMap<usize, T>>,
     len: usize,
@@ -100,7 +114,7 @@ impl<T> Cache<T> {
         settings: &Settings,
         make: impl FnOnce() -> Result<T, DataError>,
     ) -> Result<&T, DataError> {
-        if settings.latest_lasts.is_some_and(|limit| self.since.elapsed() > limit) {
+        if settings.latest_ttl.is_some_and(|limit| self.since.elapsed() > limit) {
             *self = Self::default();
         }
         if !self.entries.get(topic).is_some_and(|known| known.contains_key(&key)) {
@@ -125,150 +139,167 @@ fn address(schema: Option<&SchemaRef>) -> usize {
     schema.map_or(0, |schema| Arc::as_ptr(schema).addr())
 }
 
-fn no_subject() -> DataError {
-    DataError::new("this subject name strategy needs a struct")
-}
-
-impl Avro {
-    fn encode(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, call: &mut Call<'_>) -> Result<(), DataError> {
-        let Self { settings, dialogue, derived, writers, .. } = self;
-        let writer = writers.get(call.topic, address(datum.schema), settings, || {
-            derived.take_if(|(schema, ..)| address(schema.as_ref()) != address(datum.schema));
-            let (_, text, own) = match derived {
-                Some(known) => known,
-                none => {
-                    let text = from_connect::avro_schema(datum.schema(), settings.options)?.to_string();
-                    none.insert((datum.schema.cloned(), text.clone(), schema::parse(&[text])?))
-                }
+impl AvroConverter {
+    fn encode(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, context: &mut Context<'_>) -> Result<(), DataError> {
+        let Self { settings, registry, last_translated, writers, .. } = self;
+        let writer = writers.get(context.topic, address(datum.schema), settings, || {
+            last_translated.take_if(|last| address(last.connect.as_ref()) != address(datum.schema));
+            let translated = match last_translated {
+                Some(last) => last,
+                none => none.insert(Translated::new(datum.schema, settings.options)?),
             };
-            let subject = settings.subject(call.topic, own).ok_or_else(no_subject)?;
-            let (id, node) = match settings.target {
-                Target::Own { register, normalize } => {
-                    (dialogue.id_of(&subject, text, register, normalize)?, own.clone())
-                }
-                Target::Id(id) => (id, schema::parse(&dialogue.by_id(id)?.texts)?),
-                Target::Latest => {
-                    let latest = dialogue.latest(&subject)?;
-                    (
-                        latest.id.ok_or_else(|| DataError::new("Schema Registry gave no id"))?,
-                        schema::parse(&latest.texts)?,
-                    )
-                }
-            };
-            let plan = settings.options.plan(datum.schema(), &node)?;
-            Ok(Writer { id, plan, is_bare: matches!(node.kind, Kind::Bytes), _schema: datum.schema.cloned() })
+            SchemaWriter::new(translated, context.topic, settings, registry)
         })?;
         out.push(0);
         out.extend(writer.id.to_be_bytes());
-        if writer.is_bare {
+        if writer.is_raw_bytes {
             let item = Reader::whole(datum, |reader| reader.next(datum.schema(), 0))?;
             out.extend_from_slice(encode::bytes(item).unwrap_or_default());
-        } else {
-            Encoder::write(datum, datum.schema(), &writer.plan, out, &mut call.alterations)?;
+            return Ok(());
         }
-        Ok(())
+        Encoder::write(datum, datum.schema(), &writer.plan, out, &mut context.alterations)
     }
 }
 
-impl Converter for Avro {
-    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, call: &mut Call<'_>) -> Result<bool, DataError> {
+impl Converter for AvroConverter {
+    fn write(&mut self, datum: Datum<'_>, out: &mut Vec<u8>, context: &mut Context<'_>) -> Result<Encoding, DataError> {
         if datum.is_null() {
-            let may_be_null = datum.schema.is_none_or(|schema| schema.is_optional());
-            return may_be_null
-                .then_some(false)
-                .ok_or_else(|| DataError::new("null where the schema requires a value"));
+            if datum.schema.is_some_and(|schema| !schema.is_optional()) {
+                return Err(DataError::new("null where the schema requires a value"));
+            }
+            return Ok(Encoding::Null);
         }
         let start = out.len();
-        let written = self.encode(datum, out, call);
-        if written.is_err() && matches!(self.settings.target, Target::Latest) {
-            // A newer version may have been registered since, and only that can refuse the record.
-            self.writers.remove(call.topic, address(datum.schema));
-            out.truncate(start);
-            return self.encode(datum, out, call).map(|()| true);
+        match self.encode(datum, out, context) {
+            // A newer version may have been registered since the latest was cached, and the record may fit that one.
+            Err(_) if matches!(self.settings.writer_schema, WriterSchema::Latest) => {
+                self.writers.remove(context.topic, address(datum.schema));
+                out.truncate(start);
+                self.encode(datum, out, context)?;
+            }
+            written => written?,
         }
-        written.map(|()| true)
+        Ok(Encoding::Bytes)
     }
 
-    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, call: &mut Call<'_>) -> Result<Slot, DataError> {
+    fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, context: &mut Context<'_>) -> Result<Slot, DataError> {
         let Some(bytes) = bytes else { return Ok(Slot::default()) };
         let Some((&[0, id @ ..], body)) = bytes.split_first_chunk::<5>() else {
             return Err(DataError::new("Unknown magic byte: this was not written as Avro with Schema Registry"));
         };
-        let (id, Self { settings, dialogue, readers, .. }) = (i32::from_be_bytes(id), self);
-        let reader =
-            readers.get(call.topic, id as usize, settings, || SchemaReader::new(id, call.topic, settings, dialogue))?;
+        let id = i32::from_be_bytes(id);
+        let Self { settings, registry, readers, .. } = self;
+        let topic = context.topic;
+        let reader = readers.get(topic, id as usize, settings, || SchemaReader::new(id, topic, settings, registry))?;
         let start = out.data.len();
-        let mut encoding = reader.read(body, &mut out.data, settings.options, &mut call.alterations)?;
+        let mut encoding = reader.read(body, &mut out.data, settings.options, &mut context.alterations)?;
         if encoding == Encoding::Msgpack && out.data[start..] == [NIL] {
-            (encoding, _) = (Encoding::Null, out.data.pop());
+            out.data.pop();
+            encoding = Encoding::Null;
         }
-        Ok(Slot {
-            encoding,
-            schema: out.schema_number(reader.schema.as_ref()),
-            span: Span::between(start, out.data.len()),
-        })
+        let span = Span::between(start, out.data.len());
+        Ok(Slot { encoding, schema: out.schema_number(reader.schema.as_ref()), span })
     }
 
-    fn dialogue(&mut self) -> Option<&mut Dialogue> {
-        Some(&mut self.dialogue)
+    fn registry(&mut self) -> Option<&mut RegistryLookups> {
+        Some(&mut self.registry)
+    }
+}
+
+impl Translated {
+    fn new(connect: Option<&SchemaRef>, options: MappingOptions) -> Result<Self, DataError> {
+        let text = from_connect::avro_schema(connect.map(Arc::as_ref), options)?.to_string();
+        let avro = schema::parse(std::slice::from_ref(&text))?;
+        Ok(Self { connect: connect.cloned(), text, avro })
+    }
+}
+
+impl SchemaWriter {
+    fn new(
+        own: &Translated,
+        topic: &str,
+        settings: &Settings,
+        registry: &mut RegistryLookups,
+    ) -> Result<Self, DataError> {
+        let subject = settings.subject(topic, &own.avro);
+        let subject = subject.ok_or_else(|| DataError::new("this subject name strategy needs a struct"))?;
+        let (id, avro) = match settings.writer_schema {
+            WriterSchema::Own(lookup) => (registry.id_of(&subject, &own.text, lookup)?, own.avro.clone()),
+            WriterSchema::Id(id) => (id, schema::parse(&registry.by_id(id)?.texts)?),
+            WriterSchema::Latest => {
+                let latest = registry.latest(&subject)?;
+                let id = latest.id.ok_or_else(|| DataError::new("Schema Registry gave no id"))?;
+                (id, schema::parse(&latest.texts)?)
+            }
+        };
+        let plan = settings.options.plan(own.connect.as_deref(), &avro)?;
+        Ok(Self { id, plan, is_raw_bytes: matches!(avro.ty, AvroType::Bytes), _schema: own.connect.clone() })
     }
 }
 
 impl SchemaReader {
-    fn new(id: i32, topic: &str, settings: &Settings, dialogue: &mut Dialogue) -> Result<Self, DataError> {
-        let written = dialogue.by_id(id)?;
+    fn new(id: i32, topic: &str, settings: &Settings, registry: &mut RegistryLookups) -> Result<Self, DataError> {
+        let written = registry.by_id(id)?;
         let subject = settings.subject(topic, &*schema::parse(&written.texts)?);
-        let latest =
-            subject.as_ref().filter(|_| settings.reads_latest).map(|subject| dialogue.latest(subject)).transpose()?;
-        let mut reader = |registered: &registry::Registered| {
-            let node = schema::parse(&registered.texts)?;
-            let schema = (!matches!(node.kind, Kind::Anything)).then(|| settings.options.connect_schema(&node, None));
-            // The schema's own version comes first, and else its version under the subject.
-            let schema = match (schema.transpose()?, &subject) {
-                (Some(schema), Some(subject)) if schema.version().is_none() && !matches!(node.kind, Kind::Union(_)) => {
-                    Some(
-                        dialogue
-                            .version_of(subject, registered)?
-                            .into_iter()
-                            .fold(schema, ferrule_model::Schema::with_version),
-                    )
-                }
-                (schema, _) => schema,
-            };
-            Ok::<_, DataError>(Self { node, schema: schema.map(Arc::new), older: None })
+        let latest = match &subject {
+            Some(subject) if settings.reads_latest => Some(registry.latest(subject)?),
+            _ => None,
         };
-        let own = reader(&written)?;
+        let own = Self::of(&written, subject.as_deref(), settings.options, registry)?;
         let Some(latest) = latest.filter(|latest| latest.id != written.id) else { return Ok(own) };
-        let latest = reader(&latest)?;
-        let plan = Options { ignore_defaults: true, ..settings.options }.plan(own.schema.as_deref(), &latest.node)?;
-        Ok(Self { older: Some((own.into(), plan)), ..latest })
+        let latest = Self::of(&latest, subject.as_deref(), settings.options, registry)?;
+        let options = MappingOptions { ignore_defaults: true, ..settings.options };
+        let plan = options.plan(own.schema.as_deref(), &latest.avro)?;
+        Ok(Self { written_as: Some((own.into(), plan)), ..latest })
+    }
+
+    fn of(
+        registered: &RegisteredSchema,
+        subject: Option<&str>,
+        options: MappingOptions,
+        registry: &mut RegistryLookups,
+    ) -> Result<Self, DataError> {
+        let avro = schema::parse(&registered.texts)?;
+        if matches!(avro.ty, AvroType::Anything) {
+            return Ok(Self { avro, schema: None, written_as: None });
+        }
+        let mut schema = options.connect_schema(&avro, None)?;
+        // A schema with no version of its own gets its version under the subject.
+        if let Some(subject) = subject
+            && schema.version().is_none()
+            && !matches!(avro.ty, AvroType::Union(_))
+            && let Some(version) = registry.version_of(subject, registered)?
+        {
+            schema = schema.with_version(version);
+        }
+        Ok(Self { avro, schema: Some(schema.into()), written_as: None })
     }
 
     fn read(
         &self,
         input: &[u8],
         out: &mut Vec<u8>,
-        options: Options,
+        options: MappingOptions,
         alterations: &mut Alterations,
     ) -> Result<Encoding, DataError> {
-        let (mut packed, mut rewritten) = (Vec::new(), Vec::new());
-        if let Some((older, plan)) = &self.older {
-            let encoding = older.read(input, &mut packed, options, alterations)?;
-            // Reading under the latest schema asks for Avro's resolution, which drops the fields that it lacks.
-            Encoder::write(
-                Datum { encoding, schema: None, bytes: &packed },
-                older.schema.as_deref(),
-                plan,
-                &mut rewritten,
-                &mut Alterations::new(false),
-            )?;
-        } else if matches!(self.node.kind, Kind::Bytes) {
-            out.extend_from_slice(input);
-            return Ok(Encoding::Bytes);
-        }
-        let mut decoder =
-            Decoder { input: if self.older.is_some() { &rewritten } else { input }, out, options, alterations };
-        decoder.value(&self.node)?;
+        let mut resolved = Vec::new();
+        let input = match &self.written_as {
+            Some((original, plan)) => {
+                let mut packed = Vec::new();
+                let encoding = original.read(input, &mut packed, options, alterations)?;
+                let datum = Datum { encoding, schema: None, bytes: &packed };
+                // The operator has asked for Avro's schema resolution, so dropping a field is no fault.
+                Encoder::write(datum, original.schema.as_deref(), plan, &mut resolved, &mut Alterations::new(false))?;
+                &resolved
+            }
+            None if matches!(self.avro.ty, AvroType::Bytes) => {
+                out.extend_from_slice(input);
+                return Ok(Encoding::Bytes);
+            }
+            None => input,
+        };
+        let mut decoder = Decoder { input, out, options, alterations };
+        decoder.value(&self.avro)?;
         if !decoder.input.is_empty() {
             alterations
                 .allow("bytes follow the Avro value, so its id may name another schema. Check schema.registry.url")?;

@@ -1,4 +1,6 @@
 //! Avro schemas, parsed.
+//!
+//! The `apache-avro` crate cannot do this, because it drops the `connect.*` properties of primitive and logical types.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +10,7 @@ use serde_json::{Map, Value as Json};
 
 /// Confluent's names for what Connect has and Avro lacks, and the reverse.
 pub mod names {
-    pub const SPACE: &str = "io.confluent.connect.avro";
+    pub const NAMESPACE: &str = "io.confluent.connect.avro";
     pub const ANYTHING: &str = "io.confluent.connect.avro.Anything";
     pub const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
     pub const MAP_ENTRY: &str = "io.confluent.connect.avro.MapEntry";
@@ -25,22 +27,23 @@ pub mod names {
 }
 
 pub const DEFAULT_PRECISION: i64 = 64;
-/// A name can stand for a large type, so a short schema can be a huge tree.
-const MAX_NODES: usize = 200_000;
+/// A name can refer to a large type, so a short schema could expand to a huge tree.
+const MAX_TYPES: usize = 200_000;
 
-pub type NodeRef = Arc<Node>;
+pub type AvroSchemaRef = Arc<AvroSchema>;
 
-pub struct Node {
-    pub kind: Kind,
-    /// In full, for a record, an enum or a fixed.
+pub struct AvroSchema {
+    pub ty: AvroType,
+    /// The full name of a record, an enum or a fixed.
     pub name: Option<String>,
-    /// The members of its JSON object, but for the types inside it.
+    /// The members of its JSON object, other than those that `ty` holds.
     pub properties: Map<String, Json>,
-    /// How many nodes it has, and how deep, with every name expanded.
-    extent: (usize, usize),
+    /// How many types it has, with every name expanded.
+    size: usize,
+    depth: usize,
 }
 
-pub enum Kind {
+pub enum AvroType {
     Null,
     Boolean,
     Int,
@@ -51,10 +54,10 @@ pub enum Kind {
     String,
     Fixed(usize),
     Enum(Vec<String>),
-    Array(NodeRef),
-    Map(NodeRef),
+    Array(AvroSchemaRef),
+    Map(AvroSchemaRef),
     Record(Vec<RecordField>),
-    Union(Vec<NodeRef>),
+    Union(Vec<AvroSchemaRef>),
     /// The record that stands for a value with no schema.
     Anything,
 }
@@ -64,58 +67,59 @@ pub struct RecordField {
     pub aliases: Vec<String>,
     pub doc: Option<String>,
     pub default: Option<Json>,
-    pub node: NodeRef,
+    pub avro: AvroSchemaRef,
 }
 
 pub fn simple_name(full: &str) -> &str {
     full.rsplit('.').next().unwrap_or(full)
 }
 
-impl Node {
-    pub fn text(&self, property: &str) -> Option<&str> {
+impl AvroSchema {
+    pub fn text_property(&self, property: &str) -> Option<&str> {
         self.properties.get(property)?.as_str()
     }
 
-    pub fn number(&self, property: &str) -> Option<i64> {
+    pub fn number_property(&self, property: &str) -> Option<i64> {
         self.properties.get(property)?.as_i64()
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(self.kind, Kind::Null)
+        matches!(self.ty, AvroType::Null)
     }
 
-    /// What tells it from the other branches of a union.
+    /// Returns the name that tells it from the other branches of a union.
     pub fn label(&self) -> &str {
-        match self.kind {
-            Kind::Null => "null",
-            Kind::Boolean => "boolean",
-            Kind::Int => "int",
-            Kind::Long => "long",
-            Kind::Float => "float",
-            Kind::Double => "double",
-            Kind::Bytes => "bytes",
-            Kind::String => "string",
-            Kind::Array(_) => "array",
-            Kind::Map(_) => "map",
+        match self.ty {
+            AvroType::Null => "null",
+            AvroType::Boolean => "boolean",
+            AvroType::Int => "int",
+            AvroType::Long => "long",
+            AvroType::Float => "float",
+            AvroType::Double => "double",
+            AvroType::Bytes => "bytes",
+            AvroType::String => "string",
+            AvroType::Array(_) => "array",
+            AvroType::Map(_) => "map",
             _ => self.name.as_deref().unwrap_or("union"),
         }
     }
 
-    /// The key and the value, if this is an array that stands for a map.
+    /// Returns the fields for the key and the value, if this is an array that stands for a map.
     pub fn map_entry(&self) -> Option<(&RecordField, &RecordField)> {
-        let Kind::Array(entry) = &self.kind else { return None };
-        let is_entry = entry.label() == names::MAP_ENTRY || entry.text(names::INTERNAL_TYPE) == Some("MapEntry");
-        match &entry.kind {
-            Kind::Record(fields) if is_entry && fields.iter().map(|field| &field.name).eq(["key", "value"]) => {
+        let AvroType::Array(entry) = &self.ty else { return None };
+        let is_entry =
+            entry.label() == names::MAP_ENTRY || entry.text_property(names::INTERNAL_TYPE) == Some("MapEntry");
+        match &entry.ty {
+            AvroType::Record(fields) if is_entry && fields.iter().map(|field| &field.name).eq(["key", "value"]) => {
                 Some((&fields[0], &fields[1]))
             }
             _ => None,
         }
     }
 
-    /// The one branch of a union that is not null, or else the node itself.
+    /// Returns the only branch of a union that is not null, or else the schema itself.
     pub fn unwrapped(&self) -> &Self {
-        let Kind::Union(branches) = &self.kind else { return self };
+        let AvroType::Union(branches) = &self.ty else { return self };
         match branches.iter().filter(|branch| !branch.is_null()).collect::<Vec<_>>()[..] {
             [only] => only,
             _ => self,
@@ -124,12 +128,13 @@ impl Node {
 }
 
 /// The last text is the schema. Earlier ones define names for it.
-pub fn parse(texts: &[String]) -> Result<NodeRef, DataError> {
-    let (mut parser, mut root) = (Parser::default(), Err(invalid("it is empty")));
+pub fn parse(texts: &[String]) -> Result<AvroSchemaRef, DataError> {
+    let mut parser = Parser::default();
+    let mut last = None;
     for text in texts {
-        root = Ok(parser.node(serde_json::from_str(text).map_err(invalid)?, "")?);
+        last = Some(parser.parse(serde_json::from_str(text).map_err(invalid)?, "")?);
     }
-    root
+    last.ok_or_else(|| invalid("it is empty"))
 }
 
 fn invalid(reason: impl std::fmt::Display) -> DataError {
@@ -140,66 +145,67 @@ fn strings(list: Option<&Json>) -> Vec<String> {
     list.and_then(Json::as_array).into_iter().flatten().filter_map(|item| item.as_str().map(Into::into)).collect()
 }
 
-fn qualified(name: &str, space: &str) -> String {
-    if name.contains('.') || space.is_empty() { name.into() } else { format!("{space}.{name}") }
+fn qualified(name: &str, namespace: &str) -> String {
+    if name.contains('.') || namespace.is_empty() { name.into() } else { format!("{namespace}.{name}") }
 }
 
 #[derive(Default)]
 struct Parser {
-    /// `None` while it is being defined.
-    named: BTreeMap<String, Option<NodeRef>>,
+    /// The named types so far. A record is `None` while its fields are being parsed.
+    named: BTreeMap<String, Option<AvroSchemaRef>>,
 }
 
 impl Parser {
-    fn node(&mut self, json: Json, space: &str) -> Result<NodeRef, DataError> {
+    fn parse(&mut self, json: Json, namespace: &str) -> Result<AvroSchemaRef, DataError> {
         let mut properties = match json {
             Json::Array(branches) => {
-                let branches = branches.into_iter().map(|branch| self.node(branch, space)).collect::<Result<_, _>>()?;
-                return self.finish(Kind::Union(branches), None, Map::new());
+                let branches =
+                    branches.into_iter().map(|branch| self.parse(branch, namespace)).collect::<Result<_, _>>()?;
+                return self.finish(AvroType::Union(branches), None, Map::new());
             }
             Json::Object(members) => members,
             name => Map::from_iter([("type".into(), name)]),
         };
-        let ty = match properties.shift_remove("type") {
-            Some(Json::String(ty)) => ty,
-            Some(inner @ (Json::Object(_) | Json::Array(_))) => return self.node(inner, space),
+        let type_name = match properties.shift_remove("type") {
+            Some(Json::String(name)) => name,
+            Some(inner @ (Json::Object(_) | Json::Array(_))) => return self.parse(inner, namespace),
             _ => return Err(invalid("a type is missing")),
         };
         let text = |property: &str| properties.get(property).and_then(Json::as_str);
-        let name = matches!(ty.as_str(), "record" | "error" | "enum" | "fixed")
-            .then(|| {
-                text("name")
-                    .map(|name| qualified(name, text("namespace").unwrap_or(space)))
-                    .ok_or_else(|| invalid("a name is missing"))
-            })
-            .transpose()?;
-        let mut take = |property: &str| properties.shift_remove(property).unwrap_or_default();
-        let kind = match ty.as_str() {
-            "null" => Kind::Null,
-            "boolean" => Kind::Boolean,
-            "int" => Kind::Int,
-            "long" => Kind::Long,
-            "float" => Kind::Float,
-            "double" => Kind::Double,
-            "bytes" => Kind::Bytes,
-            "string" => Kind::String,
-            "array" => Kind::Array(self.node(take("items"), space)?),
-            "map" => Kind::Map(self.node(take("values"), space)?),
-            "enum" => Kind::Enum(strings(Some(&take("symbols")))),
-            "fixed" => Kind::Fixed(
-                take("size").as_u64().filter(|size| *size < 1 << 30).ok_or_else(|| invalid("a size is wrong"))?
-                    as usize,
-            ),
-            "record" | "error" if name.as_deref() == Some(names::ANYTHING) => Kind::Anything,
-            "record" | "error" => Kind::Record(self.fields(name.as_deref().unwrap_or_default(), take("fields"))?),
-            other => return self.look_up(other, space),
+        let name = match type_name.as_str() {
+            "record" | "error" | "enum" | "fixed" => {
+                let name = text("name").ok_or_else(|| invalid("a name is missing"))?;
+                Some(qualified(name, text("namespace").unwrap_or(namespace)))
+            }
+            _ => None,
         };
-        self.finish(kind, name, properties)
+        let mut take = |property: &str| properties.shift_remove(property).unwrap_or_default();
+        let ty = match type_name.as_str() {
+            "null" => AvroType::Null,
+            "boolean" => AvroType::Boolean,
+            "int" => AvroType::Int,
+            "long" => AvroType::Long,
+            "float" => AvroType::Float,
+            "double" => AvroType::Double,
+            "bytes" => AvroType::Bytes,
+            "string" => AvroType::String,
+            "array" => AvroType::Array(self.parse(take("items"), namespace)?),
+            "map" => AvroType::Map(self.parse(take("values"), namespace)?),
+            "enum" => AvroType::Enum(strings(Some(&take("symbols")))),
+            "fixed" => match take("size").as_u64() {
+                Some(size) if size < 1 << 30 => AvroType::Fixed(size as usize),
+                _ => return Err(invalid("a size is wrong")),
+            },
+            "record" | "error" if name.as_deref() == Some(names::ANYTHING) => AvroType::Anything,
+            "record" | "error" => AvroType::Record(self.fields(name.as_deref().unwrap_or_default(), take("fields"))?),
+            other => return self.look_up(other, namespace),
+        };
+        self.finish(ty, name, properties)
     }
 
-    fn look_up(&self, name: &str, space: &str) -> Result<NodeRef, DataError> {
-        match self.named.get(&qualified(name, space)).or(self.named.get(name)) {
-            Some(Some(node)) => Ok(node.clone()),
+    fn look_up(&self, name: &str, namespace: &str) -> Result<AvroSchemaRef, DataError> {
+        match self.named.get(&qualified(name, namespace)).or(self.named.get(name)) {
+            Some(Some(avro)) => Ok(avro.clone()),
             Some(None) => Err(invalid(format!("{name} contains itself, which a plugin's schema cannot express"))),
             None => Err(invalid(format!("{name:.200} is not defined"))),
         }
@@ -208,7 +214,7 @@ impl Parser {
     fn fields(&mut self, record: &str, fields: Json) -> Result<Vec<RecordField>, DataError> {
         let Json::Array(fields) = fields else { return Err(invalid(format!("{record} has no fields"))) };
         self.named.insert(record.into(), None);
-        let space = record.rsplit_once('.').map_or("", |(space, _)| space);
+        let namespace = record.rsplit_once('.').map_or("", |(namespace, _)| namespace);
         let field = |mut field: Json| {
             let ty = field.get_mut("type").map(Json::take).unwrap_or_default();
             Ok(RecordField {
@@ -216,31 +222,34 @@ impl Parser {
                 aliases: strings(field.get("aliases")),
                 doc: field["doc"].as_str().map(Into::into),
                 default: field.get("default").cloned(),
-                node: self.node(ty, space)?,
+                avro: self.parse(ty, namespace)?,
             })
         };
         fields.into_iter().map(field).collect()
     }
 
+    /// Checks the limits, and makes a named type known to the rest of the schema.
     fn finish(
         &mut self,
-        kind: Kind,
+        ty: AvroType,
         name: Option<String>,
         properties: Map<String, Json>,
-    ) -> Result<NodeRef, DataError> {
-        let inner = match &kind {
-            Kind::Array(inner) | Kind::Map(inner) => vec![inner],
-            Kind::Record(fields) => fields.iter().map(|field| &field.node).collect(),
-            Kind::Union(branches) => branches.iter().collect(),
+    ) -> Result<AvroSchemaRef, DataError> {
+        let inner = match &ty {
+            AvroType::Array(inner) | AvroType::Map(inner) => vec![inner],
+            AvroType::Record(fields) => fields.iter().map(|field| &field.avro).collect(),
+            AvroType::Union(branches) => branches.iter().collect(),
             _ => Vec::new(),
         };
-        let extent =
-            inner.iter().fold((1, 1), |(nodes, depth), one| (nodes + one.extent.0, depth.max(one.extent.1 + 1)));
-        if extent.0 > MAX_NODES || extent.1 > MAX_DEPTH {
-            return Err(invalid(format!("it may have {MAX_NODES} types, nested {MAX_DEPTH} deep")));
+        let size = 1 + inner.iter().map(|inner| inner.size).sum::<usize>();
+        let depth = 1 + inner.iter().map(|inner| inner.depth).max().unwrap_or(0);
+        if size > MAX_TYPES || depth > MAX_DEPTH {
+            return Err(invalid(format!("it may have {MAX_TYPES} types, nested {MAX_DEPTH} deep")));
         }
-        let node = Arc::new(Node { kind, name, properties, extent });
-        self.named.extend(node.name.clone().map(|name| (name, Some(node.clone()))));
-        Ok(node)
+        let avro = Arc::new(AvroSchema { ty, name, properties, size, depth });
+        if let Some(name) = &avro.name {
+            self.named.insert(name.clone(), Some(avro.clone()));
+        }
+        Ok(avro)
     }
 }

@@ -6,9 +6,10 @@ use ferrule_model::Error;
 use ferrule_model::config::KeyType::{Boolean, Class, Int, List, Password, String as Text};
 use ferrule_model::config::{Config, Key, trim};
 
-use super::schema::Node;
-use crate::NULL_DEFAULTS;
-use crate::converters::TYPE_KEY;
+use super::schema::AvroSchema;
+use crate::converters::converter::TYPE_KEY;
+use crate::converters::registry::IdLookup;
+use crate::values::REPLACE_NULL_KEY;
 
 pub fn keys() -> Vec<Key> {
     let flag = |name, default: bool, about| Key::new(name, Boolean, about).default(default);
@@ -35,15 +36,16 @@ pub fn keys() -> Vec<Key> {
         flag("enhanced.avro.schema.support", false, "Whether enums, and the full names of a union's types, are kept."),
         flag("scrub.invalid.names", false, "Whether characters that Avro forbids in names are replaced."),
         flag("ignore.default.for.nullables", true, "Whether a null field stays null although it has a default."),
-        flag(NULL_DEFAULTS, false, "True means the same as ignore.default.for.nullables=false."),
+        flag(REPLACE_NULL_KEY, false, "True means the same as ignore.default.for.nullables=false."),
         flag("allow.optional.map.keys", false, "Whether a map with optional string keys is an Avro map."),
         flag("flatten.singleton.unions", true, "Whether a union of one type is read as that type."),
         Key::new("schemas.cache.config", Int, "How many schemas a task keeps.").default(1000).at_least(1),
     ]
 }
 
-/// Settings that would change the bytes or who is asked, by their beginning, with the value that changes nothing.
-const REFUSED: [(&str, &str); 15] = [
+/// The prefixes of Confluent's keys that Ferrule lacks, each with its harmless value. Ignoring another value would
+/// change the bytes or the requests to the registry, so it is refused.
+const UNSUPPORTED: [(&str, &str); 15] = [
     ("avro.reflection.allow.null", "false"),
     ("avro.remove.java.properties", "false"),
     ("bearer.auth.", ""),
@@ -61,10 +63,12 @@ const REFUSED: [(&str, &str); 15] = [
     ("value.schema.id.", ""),
 ];
 
-/// How schemas are mapped.
+/// How Connect schemas and Avro schemas are translated into each other.
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct MappingOptions {
+    /// `connect.meta.data`.
     pub metadata: bool,
+    /// `enhanced.avro.schema.support`.
     pub enhanced: bool,
     pub scrub_names: bool,
     pub ignore_defaults: bool,
@@ -74,46 +78,48 @@ pub struct Options {
 
 /// Which registered schema a value is written under.
 #[derive(Clone, Copy)]
-pub enum Target {
-    Own { register: bool, normalize: bool },
+pub enum WriterSchema {
+    /// The value's own schema, translated to Avro.
+    Own(IdLookup),
     Id(i32),
     Latest,
 }
 
-enum Strategy {
+enum SubjectStrategy {
+    /// The string is `key` or `value`.
     Topic(String),
     Record,
     TopicRecord,
 }
 
 pub struct Settings {
-    pub options: Options,
-    pub target: Target,
+    pub options: MappingOptions,
+    pub writer_schema: WriterSchema,
     pub reads_latest: bool,
-    pub latest_lasts: Option<Duration>,
+    pub latest_ttl: Option<Duration>,
     pub cache_size: usize,
-    strategy: Strategy,
+    strategy: SubjectStrategy,
 }
 
 impl Settings {
     pub fn new(config: &Config) -> Result<Self, Error> {
         for (key, value) in config.settings() {
-            let (bare, value) = (key.trim_start_matches("schema.registry."), trim(value));
-            let matters =
-                |(start, harmless): &(&str, &str)| bare.starts_with(start) && !value.eq_ignore_ascii_case(harmless);
-            if !value.is_empty() && REFUSED.iter().any(matters) {
+            let unprefixed = key.trim_start_matches("schema.registry.");
+            let value = trim(value);
+            let is_unsupported = |(start, harmless): &(&str, &str)| {
+                unprefixed.starts_with(start) && !value.eq_ignore_ascii_case(harmless)
+            };
+            if !value.is_empty() && UNSUPPORTED.iter().any(is_unsupported) {
                 return Err(Error::bad_config(format!("{key} is not supported by Ferrule's AvroConverter. Remove it")));
             }
         }
         let part: String = config.get(TYPE_KEY)?;
         let key = format!("{part}.subject.name.strategy");
-        let strategy = match config
-            .text(&key)
-            .map(|class| class.trim_start_matches("io.confluent.kafka.serializers.subject."))
-        {
-            Some("TopicNameStrategy") => Strategy::Topic(part),
-            Some("RecordNameStrategy") => Strategy::Record,
-            Some("TopicRecordNameStrategy") => Strategy::TopicRecord,
+        let class = config.text(&key).map(|class| class.trim_start_matches("io.confluent.kafka.serializers.subject."));
+        let strategy = match class {
+            Some("TopicNameStrategy") => SubjectStrategy::Topic(part),
+            Some("RecordNameStrategy") => SubjectStrategy::Record,
+            Some("TopicRecordNameStrategy") => SubjectStrategy::TopicRecord,
             _ => {
                 return Err(Error::bad_config(format!(
                     "{key} must be one of Confluent's TopicNameStrategy, RecordNameStrategy and TopicRecordNameStrategy"
@@ -122,33 +128,34 @@ impl Settings {
         };
         let reads_latest = config.get("use.latest.version")?;
         Ok(Self {
-            options: Options {
+            options: MappingOptions {
                 metadata: config.get("connect.meta.data")?,
                 enhanced: config.get("enhanced.avro.schema.support")?,
                 scrub_names: config.get("scrub.invalid.names")?,
-                ignore_defaults: config.get("ignore.default.for.nullables")? && !config.get::<bool>(NULL_DEFAULTS)?,
+                ignore_defaults: config.get("ignore.default.for.nullables")?
+                    && !config.get::<bool>(REPLACE_NULL_KEY)?,
                 optional_map_keys: config.get("allow.optional.map.keys")?,
                 flatten_singletons: config.get("flatten.singleton.unions")?,
             },
-            target: match (config.get("auto.register.schemas")?, config.get("use.schema.id")?) {
-                (false, id @ 0..) => Target::Id(id),
-                (false, _) if reads_latest => Target::Latest,
-                (register, _) => Target::Own { register, normalize: config.get("normalize.schemas")? },
+            writer_schema: match (config.get("auto.register.schemas")?, config.get("use.schema.id")?) {
+                (false, id @ 0..) => WriterSchema::Id(id),
+                (false, _) if reads_latest => WriterSchema::Latest,
+                (register, _) => WriterSchema::Own(IdLookup { register, normalize: config.get("normalize.schemas")? }),
             },
             reads_latest,
-            latest_lasts: u64::try_from(config.get::<i32>("latest.cache.ttl.sec")?).ok().map(Duration::from_secs),
+            latest_ttl: u64::try_from(config.get::<i32>("latest.cache.ttl.sec")?).ok().map(Duration::from_secs),
             cache_size: config.get("schemas.cache.config")?,
             strategy,
         })
     }
 
-    /// `None` if the strategy needs a record's name, and this is no record.
-    pub fn subject(&self, topic: &str, schema: &Node) -> Option<String> {
+    /// Returns `None` if the strategy needs a record's name, and the schema is not a record.
+    pub fn subject(&self, topic: &str, schema: &AvroSchema) -> Option<String> {
         let record = schema.unwrapped().name.as_ref();
         match &self.strategy {
-            Strategy::Topic(part) => Some(format!("{topic}-{part}")),
-            Strategy::Record => record.cloned(),
-            Strategy::TopicRecord => record.map(|record| format!("{topic}-{record}")),
+            SubjectStrategy::Topic(part) => Some(format!("{topic}-{part}")),
+            SubjectStrategy::Record => record.cloned(),
+            SubjectStrategy::TopicRecord => record.map(|record| format!("{topic}-{record}")),
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::*;
 
-const OPTIONS: Options = Options {
+const OPTIONS: MappingOptions = MappingOptions {
     metadata: true,
     enhanced: false,
     scrub_names: false,
@@ -19,9 +19,9 @@ fn derive(schema: &Schema) -> String {
     from_connect::avro_schema(Some(schema), OPTIONS).unwrap().to_string()
 }
 
-fn decode(node: &NodeRef, input: &[u8]) -> Result<Vec<u8>, DataError> {
+fn decode(avro_schema: &AvroSchemaRef, input: &[u8]) -> Result<Vec<u8>, DataError> {
     let mut out = Vec::new();
-    Decoder { input, out: &mut out, options: OPTIONS, alterations: &mut Alterations::new(true) }.value(node)?;
+    Decoder { input, out: &mut out, options: OPTIONS, alterations: &mut Alterations::new(true) }.value(avro_schema)?;
     Ok(out)
 }
 
@@ -63,16 +63,21 @@ proptest! {
 
     #[test]
     fn a_value_and_its_schema_come_back_and_damage_is_an_error((schema, value) in typed(), noise in any::<[u8; 24]>()) {
-        let (schema, mut packed, mut avro) = (Arc::new(parse_schema(&schema.to_string()).unwrap()), Vec::new(), Vec::new());
-        ValueReader::exact().read(Document::default().parse(&value.to_string()).unwrap().unwrap(), Some(&schema), &mut packed).unwrap();
-        let node = schema::parse(&[derive(&schema)]).unwrap();
-        prop_assert_eq!(&OPTIONS.connect_schema(&node, None).unwrap(), &*schema);
+        let schema = Arc::new(parse_schema(&schema.to_string()).unwrap());
+        let mut packed = Vec::new();
+        let mut avro = Vec::new();
+        let text = value.to_string();
+        let mut document = Document::default();
+        ValueReader::exact().read(document.parse(&text).unwrap().unwrap(), Some(&schema), &mut packed).unwrap();
+        let avro_schema = schema::parse(&[derive(&schema)]).unwrap();
+        prop_assert_eq!(&OPTIONS.connect_schema(&avro_schema, None).unwrap(), &*schema);
 
-        Encoder::write(Datum::msgpack(&packed), Some(&schema), &OPTIONS.plan(Some(&schema), &node).unwrap(), &mut avro, &mut Alterations::new(true)).unwrap();
+        let plan = OPTIONS.plan(Some(&schema), &avro_schema).unwrap();
+        Encoder::write(Datum::msgpack(&packed), Some(&schema), &plan, &mut avro, &mut Alterations::new(true)).unwrap();
         let unpack = |bytes: &[u8]| Value::unpack(Datum::msgpack(bytes).with_schema(&schema));
-        prop_assert_eq!(unpack(&decode(&node, &avro).unwrap()).unwrap(), unpack(&packed).unwrap());
-        prop_assert!(avro.is_empty() || decode(&node, &avro[..avro.len() - 1]).is_err());
-        if let Ok(read) = decode(&node, &noise.map(|byte| byte & 0x7f)) {
+        prop_assert_eq!(unpack(&decode(&avro_schema, &avro).unwrap()).unwrap(), unpack(&packed).unwrap());
+        prop_assert!(avro.is_empty() || decode(&avro_schema, &avro[..avro.len() - 1]).is_err());
+        if let Ok(read) = decode(&avro_schema, &noise.map(|byte| byte & 0x7f)) {
             prop_assert!(unpack(&read).is_ok());
         }
     }
@@ -102,13 +107,13 @@ fn a_struct_that_comes_twice_is_defined_once() {
 
 #[test]
 fn a_few_bytes_cannot_stand_for_endless_output() {
-    let node =
+    let avro_schema =
         schema::parse(&[r#"{"type":"array","items":{"type":"record","name":"Empty","fields":[]}}"#.into()]).unwrap();
-    let error = decode(&node, &[0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f, 0]).unwrap_err();
+    let error = decode(&avro_schema, &[0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f, 0]).unwrap_err();
     assert!(error.to_string().contains("would pass"));
     // A batch of such messages would otherwise take gigabytes.
-    assert!(decode(&node, &[0xfe, 0xff, 0xff, 0x3f, 0]).unwrap_err().to_string().contains("empty items"));
-    assert_eq!(decode(&node, &[4, 0]).unwrap(), [0xdd, 0, 0, 0, 2, 0x90, 0x90]);
+    assert!(decode(&avro_schema, &[0xfe, 0xff, 0xff, 0x3f, 0]).unwrap_err().to_string().contains("empty items"));
+    assert_eq!(decode(&avro_schema, &[4, 0]).unwrap(), [0xdd, 0, 0, 0, 2, 0x90, 0x90]);
 
     let doubled = (1..30).fold(json!({ "type": "fixed", "name": "T0", "size": 0 }), |inner, level| {
         let fields = [json!({ "name": "a", "type": inner }), json!({ "name": "b", "type": format!("T{}", level - 1) })];
@@ -120,7 +125,7 @@ fn a_few_bytes_cannot_stand_for_endless_output() {
 #[test]
 fn a_huge_enum_keeps_its_symbols_in_order() {
     let symbols = Vec::from_iter((0..300_000).map(|number| format!("S{number}")));
-    let node = schema::parse(&[json!({ "type": "enum", "name": "E", "symbols": symbols }).to_string()]).unwrap();
-    let schema = OPTIONS.connect_schema(&node, None).unwrap();
+    let avro_schema = schema::parse(&[json!({ "type": "enum", "name": "E", "symbols": symbols }).to_string()]).unwrap();
+    let schema = OPTIONS.connect_schema(&avro_schema, None).unwrap();
     assert!(schema.parameters()[1..].iter().map(|(_, symbol)| symbol).eq(&symbols));
 }

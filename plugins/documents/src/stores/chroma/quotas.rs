@@ -1,24 +1,22 @@
-//! The quotas that Chroma Cloud publishes. A server of one's own has none, and an account's can be raised.
-
-use serde_json::Map;
-use sha2::{Digest, Sha256};
+//! The quotas that Chroma Cloud publishes. A self-hosted server has none, and an account's can be raised.
 
 use ferrule_sdk::prelude::*;
+use sha2::{Digest, Sha256};
 
-use crate::policy::{METADATA, STRATEGY, TEMPLATE};
-use crate::stores::Document;
+use crate::settings::{METADATA, STRATEGY, TEMPLATE};
+use crate::store::{Document, Metadata};
 
-/// In one read or write.
+/// The most records in one read or write.
 pub const RECORDS: usize = 300;
 pub const ID_BYTES: usize = 128;
 const DOCUMENT_BYTES: usize = 16_384;
 const VALUE_BYTES: usize = 4096;
 const KEY_BYTES: usize = 36;
 const KEYS: usize = 32;
-/// Leaves room for a note's other keys.
+/// This leaves room for a note's other keys.
 const NOTE_PIECES: usize = KEYS - 4;
 
-/// At most `most` pieces, of which only the last can be too large for a metadata value.
+/// Splits text into at most `most` pieces, of which only the last can be too large for a metadata value.
 fn pieces(mut text: &str, most: usize) -> Vec<&str> {
     let mut pieces = Vec::new();
     while text.len() > VALUE_BYTES && pieces.len() + 1 < most {
@@ -39,7 +37,7 @@ pub fn note_pieces(note: &str) -> Vec<&str> {
     pieces(note, NOTE_PIECES)
 }
 
-/// Under which the ledger keeps an id's note.
+/// The id under which the ledger keeps a document's note.
 pub fn note_id(id: &str) -> String {
     if id.len() <= ID_BYTES { id.into() } else { format!("hash {}", hex::encode(Sha256::digest(id))) }
 }
@@ -53,8 +51,8 @@ pub fn has_long_text(document: &Document) -> bool {
 }
 
 /// Each text that is too long for one value becomes `name#1`, `name#2` and so on.
-pub fn in_pieces(metadata: &Map<String, Json>) -> Result<Map<String, Json>> {
-    let mut split = Map::new();
+pub fn split_long_texts(metadata: &Metadata) -> Result<Metadata> {
+    let mut split = Metadata::new();
     for (name, value) in metadata {
         let Some(text) = long_text(value) else {
             split.insert(name.clone(), value.clone());
@@ -73,8 +71,8 @@ pub fn in_pieces(metadata: &Map<String, Json>) -> Result<Map<String, Json>> {
     Ok(split)
 }
 
-/// The quota that a refused document passes, with its remedy.
-pub fn passed(id: &str, content: &str, metadata: &Map<String, Json>) -> Option<String> {
+/// Describes the quota that a refused document exceeds, with its remedy.
+pub fn exceeded(id: &str, content: &str, metadata: &Metadata) -> Option<String> {
     if id.len() > ID_BYTES {
         Some(format!("Chroma Cloud takes {ID_BYTES} bytes in an id. Set {STRATEGY}=composite"))
     } else if content.len() > DOCUMENT_BYTES {

@@ -1,0 +1,85 @@
+//! `ferrule plugin check`: runs a component's plugins against the contract, with no broker.
+
+mod definition;
+mod inputs;
+mod leftovers;
+mod plugin;
+mod sink;
+mod source;
+mod transform;
+mod verdict;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ferrule_model::config::Settings;
+use ferrule_model::plugin::PluginKind;
+use ferrule_sandbox::{OdbcDrivers, Policy};
+
+use crate::plugin::TestedPlugin;
+pub use crate::verdict::Verdict;
+use crate::verdict::{Outcome, with_check_timeout};
+
+pub struct Finding {
+    pub class: String,
+    pub check: &'static str,
+    pub verdict: Verdict,
+}
+
+/// `configs` are connector files, and a transform's names it as its `connector.class`. `records` has a JSON array of
+/// samples.
+pub async fn check(
+    file: &Path,
+    configs: &[PathBuf],
+    records: Option<&Path>,
+    odbc_drivers: &Settings,
+    mut report: impl FnMut(Finding),
+) -> Result<(), String> {
+    let policy = Arc::new(Policy { odbc_drivers: OdbcDrivers::new(odbc_drivers)?, ..Policy::default() });
+    let scratch = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+    let plugins = ferrule_deploy::load_file(file, scratch.path()).await?;
+    let batch = inputs::sample_batch(records)?;
+    let configs = inputs::configs_by_plugin(&plugins, configs)?;
+    for (number, (plugin, config)) in plugins.into_iter().zip(configs).enumerate() {
+        let mut report = |check, outcome: Outcome| {
+            let verdict = outcome.map_or_else(|verdict| verdict, Verdict::Passed);
+            report(Finding { class: plugin.class.clone(), check, verdict });
+        };
+        let keys = plugin.keys().await.map_err(|fault| fault.to_string())?;
+        report("definition", definition::check(plugin.kind, keys));
+        let config = match config {
+            Some(config) => config,
+            None => inputs::generated_config(keys, &scratch.path().join(number.to_string()))?,
+        };
+        let tested = match with_check_timeout(TestedPlugin::new(plugin.clone(), policy.clone(), keys, config)).await {
+            Ok(tested) => tested,
+            Err(verdict) => {
+                report("config", Err(verdict));
+                continue;
+            }
+        };
+        let earlier_leftovers = with_check_timeout(leftovers::find(&tested)).await;
+        match plugin.kind {
+            PluginKind::Source => {
+                report("resume", with_check_timeout(source::resumes(&tested)).await);
+                report("stop", with_check_timeout(source::stops(&tested)).await);
+            }
+            PluginKind::Sink => {
+                report("redelivery", with_check_timeout(sink::survives_redelivery(&tested, &batch)).await);
+                report("stop", with_check_timeout(sink::stops(&tested, &batch)).await);
+                let imports = plugin.imports().await.map_err(|fault| fault.to_string())?;
+                if imports.iter().any(|(name, _)| name.starts_with("ferrule:plugin/subscription")) {
+                    report("new topic", with_check_timeout(sink::starts_a_new_topic_afresh(&tested, &batch)).await);
+                }
+            }
+            PluginKind::Transform => {
+                report("redelivery", with_check_timeout(transform::survives_redelivery(&tested, &batch)).await);
+            }
+        }
+        if plugin.kind != PluginKind::Transform {
+            let removal = async { leftovers::are_removed(&tested, &earlier_leftovers?).await };
+            report("leftovers", with_check_timeout(removal).await);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,223 @@
+//! Lists the worker's plugins, and finds one by any name that Connect accepts for it.
+
+use std::sync::Arc;
+
+use ferrule_config::built_in::{self, find_converter, find_predicate, find_transform, resolve_alias};
+use ferrule_config::keys::{self, CLASS, PLUGIN_VERSION};
+use ferrule_config::{ConnectorConfig, Result, SecretKeys, WorkerError};
+use ferrule_data::KAFKA_VERSION;
+use ferrule_data::converters::{self, RecordPart};
+use ferrule_data::transforms::{PREDICATES, TRANSFORMS};
+use ferrule_model::config::{Key, KeyType, Settings, trim};
+use ferrule_model::plugin::PluginKind;
+use ferrule_sandbox::{Catalog, Plugin, VersionRange};
+use tokio::sync::OnceCell;
+
+use crate::host::DeployHost;
+
+#[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema, serde::Deserialize)]
+pub struct PluginInfo {
+    pub class: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub version: String,
+}
+
+impl PluginInfo {
+    fn built_in(class: &str, kind: &str) -> Self {
+        Self { class: class.into(), kind: kind.into(), version: KAFKA_VERSION.into() }
+    }
+}
+
+impl From<&Plugin> for PluginInfo {
+    fn from(plugin: &Plugin) -> Self {
+        Self { class: plugin.class.clone(), kind: plugin.kind.name().into(), version: plugin.version.to_string() }
+    }
+}
+
+pub enum AnyPlugin {
+    BuiltIn(PluginInfo, Vec<Key>),
+    Component(Arc<Plugin>),
+}
+
+pub enum LookupError {
+    NoSuchClass,
+    /// The class exists, but not in a version that was asked for.
+    NoSuchVersion {
+        newest: Arc<Plugin>,
+        message: String,
+    },
+    BadVersionRange(String),
+}
+
+fn is_connector(kind: PluginKind) -> bool {
+    kind != PluginKind::Transform
+}
+
+fn find_built_in(name: &str) -> Option<(PluginInfo, Vec<Key>)> {
+    if let Some(class) = find_converter(name, None) {
+        let kind = if class.for_records { "converter" } else { "header_converter" };
+        return Some((PluginInfo::built_in(class.name, kind), (class.keys)()));
+    }
+    if let Some(class) = find_transform(name) {
+        return Some((PluginInfo::built_in(&class.name, PluginKind::Transform.name()), (class.keys)()));
+    }
+    let class = find_predicate(name)?;
+    Some((PluginInfo::built_in(&class.name, "predicate"), (class.keys)()))
+}
+
+pub struct Plugins {
+    pub catalog: Arc<Catalog>,
+    first_files_loaded: OnceCell<()>,
+}
+
+impl Plugins {
+    pub(crate) fn new(catalog: Arc<Catalog>) -> Self {
+        Self { catalog, first_files_loaded: OnceCell::new() }
+    }
+
+    fn components(&self, wanted: fn(PluginKind) -> bool) -> Vec<PluginInfo> {
+        let mut plugins = self.catalog.plugins();
+        plugins.retain(|plugin| wanted(plugin.kind));
+        plugins.sort_by_key(|plugin| plugin.kind);
+        plugins.iter().map(|plugin| PluginInfo::from(&**plugin)).collect()
+    }
+
+    pub fn connectors(&self) -> Vec<PluginInfo> {
+        self.components(is_connector)
+    }
+
+    /// Lists connectors, converters, transforms and predicates.
+    pub fn all(&self) -> Vec<PluginInfo> {
+        let mut all = self.components(|_| true);
+        for (kind, part) in [("converter", RecordPart::Value), ("header_converter", RecordPart::Header)] {
+            let classes = converters::CLASSES.iter().filter(|class| class.serves(part));
+            all.extend(classes.map(|class| PluginInfo::built_in(class.name, kind)));
+        }
+        all.extend(TRANSFORMS.iter().map(|class| PluginInfo::built_in(&class.name, PluginKind::Transform.name())));
+        all.extend(PREDICATES.iter().map(|class| PluginInfo::built_in(&class.name, "predicate")));
+        all
+    }
+
+    pub(crate) fn versions(&self, class: &str) -> Vec<String> {
+        let plugins = self.catalog.plugins();
+        plugins.iter().filter(|plugin| plugin.class == class).map(|plugin| plugin.version.to_string()).collect()
+    }
+
+    /// Waits until the files that were in `plugin.path` at the start are loaded.
+    pub async fn wait_for_files(&self) {
+        self.first_files_loaded.get_or_init(|| self.catalog.settle(|| false)).await;
+    }
+
+    fn find_loaded(&self, name: &str, range: &str, wanted: fn(PluginKind) -> bool) -> Result<Arc<Plugin>, LookupError> {
+        let mut plugins = self.catalog.plugins();
+        plugins.retain(|plugin| wanted(plugin.kind));
+        let suffix = |kind| if is_connector(kind) { "Connector" } else { "Transformation" };
+        let aliases = plugins.iter().map(|plugin| (plugin.class.as_str(), suffix(plugin.kind)));
+        let class = resolve_alias(trim(name), aliases).ok_or(LookupError::NoSuchClass)?;
+        let newest_first = Vec::from_iter(plugins.iter().rev().filter(|plugin| plugin.class == class));
+        let range: VersionRange = range.parse().map_err(LookupError::BadVersionRange)?;
+        match newest_first.iter().find(|plugin| range.contains(&plugin.version)) {
+            Some(plugin) => Ok(Arc::clone(plugin)),
+            None => Err(LookupError::NoSuchVersion {
+                newest: newest_first[0].clone(),
+                message: built_in::no_such_version(class, &range, &self.versions(class)),
+            }),
+        }
+    }
+
+    /// Finds the newest version in the range, and waits for files that are still being compiled.
+    pub(crate) async fn find(
+        &self,
+        name: &str,
+        range: &str,
+        wanted: fn(PluginKind) -> bool,
+    ) -> Result<Arc<Plugin>, LookupError> {
+        // Otherwise the version that a connector gets after a restart would depend on which file loads first.
+        self.wait_for_files().await;
+        let find = || self.find_loaded(name, range, wanted);
+        if find().is_err() {
+            self.catalog.settle(|| find().is_ok()).await;
+        }
+        find()
+    }
+
+    /// Unlike `find_connector`, this does not wait for files that are still being compiled.
+    pub fn loaded_connector(&self, class: Option<&String>, range: Option<&String>) -> Option<Arc<Plugin>> {
+        self.find_loaded(class?, range.map_or("", String::as_str), is_connector).ok()
+    }
+
+    pub async fn find_connector(&self, config: &Settings) -> Result<Arc<Plugin>, LookupError> {
+        let class = config.get(CLASS).ok_or(LookupError::NoSuchClass)?;
+        self.find(class, config.get(PLUGIN_VERSION).map_or("", String::as_str), is_connector).await
+    }
+
+    /// Words an error of `find_connector` for the operator.
+    pub fn explain(&self, config: &Settings, error: LookupError) -> String {
+        let class = match error {
+            LookupError::NoSuchVersion { message, .. } | LookupError::BadVersionRange(message) => return message,
+            LookupError::NoSuchClass => config.get(CLASS),
+        };
+        let Some(class) = class else {
+            return "Connector config contains no connector type. Set connector.class".into();
+        };
+        let known = Vec::from_iter(self.connectors().iter().map(|known| format!("{} {}", known.class, known.version)));
+        let mut message = format!(
+            "Failed to find any class that implements Connector and which name matches {class}, available connectors \
+             are: {}",
+            known.join(", ")
+        );
+        for (path, file) in self.catalog.files() {
+            if let Some(error) = file.error {
+                message += &format!("\n{} is not loaded: {error}", path.display());
+            }
+        }
+        message
+    }
+
+    pub(crate) async fn find_any(&self, name: &str, range: &str, host: &dyn DeployHost) -> Result<AnyPlugin> {
+        if let Some((info, keys)) = find_built_in(name) {
+            built_in::check_version(&info.class, range).map_err(WorkerError::Invalid)?;
+            return Ok(AnyPlugin::BuiltIn(info, keys));
+        }
+        let found = self.find(name, range, |_| true).await;
+        host.require_plugin(name)?;
+        found.map(AnyPlugin::Component).map_err(|error| match error {
+            LookupError::NoSuchClass => WorkerError::NotFound(format!("Unknown plugin {name}.")),
+            LookupError::NoSuchVersion { message, .. } | LookupError::BadVersionRange(message) => {
+                WorkerError::Invalid(message)
+            }
+        })
+    }
+
+    /// A connector's own keys are followed by those that all connectors have.
+    pub async fn keys(&self, name: &str, range: &str, host: &dyn DeployHost) -> Result<Vec<Key>> {
+        let plugin = match self.find_any(name, range, host).await? {
+            AnyPlugin::BuiltIn(_, keys) => return Ok(keys),
+            AnyPlugin::Component(plugin) => plugin,
+        };
+        let mut keys = plugin.keys().await?.to_vec();
+        if is_connector(plugin.kind) {
+            let mut common = keys::common(Some(plugin.kind), &plugin.version.to_string());
+            common.retain(|key| keys.iter().all(|own| own.name != key.name));
+            keys.extend(common);
+        }
+        Ok(keys)
+    }
+
+    /// Finds the keys that the connector's plugin and its transforms define as passwords.
+    pub async fn secret_keys(&self, config: &ConnectorConfig, host: &dyn DeployHost) -> SecretKeys {
+        let mut classes = Vec::from_iter(config.get(CLASS).map(|class| ("", class)));
+        for (key, class) in config.iter().filter(|(key, _)| key.starts_with("transforms.")) {
+            classes.extend(key.strip_suffix("type").map(|prefix| (prefix, class)));
+        }
+        let mut secrets = SecretKeys::default();
+        for (prefix, class) in classes {
+            let defined = self.keys(class, "", host).await;
+            secrets.lacks_definitions |= matches!(defined, Err(WorkerError::Elsewhere(_)));
+            let passwords = defined.unwrap_or_default().into_iter().filter(|key| key.key_type == KeyType::Password);
+            secrets.passwords.extend(passwords.map(|key| format!("{prefix}{}", key.name)));
+        }
+        secrets
+    }
+}

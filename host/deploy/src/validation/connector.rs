@@ -1,0 +1,204 @@
+//! Checks a connector's config against the definitions of its keys, and against the worker's settings.
+
+use std::collections::BTreeSet;
+
+use ferrule_config::built_in::find_converter;
+use ferrule_config::keys::{
+    self, CLASS, DEAD_LETTER_TOPIC, EXACTLY_ONCE, NAME, OFFSETS_TOPIC, PLUGIN_VERSION, TOPICS, TOPICS_REGEX,
+};
+use ferrule_config::{Result, TopicRules, WorkerConfig, converter_key, override_prefix};
+use ferrule_data::KAFKA_VERSION;
+use ferrule_data::converters::{self, RecordPart};
+use ferrule_model::config::{Key, KeyType, Problem, Settings, split_list, trim, with_prefix};
+use ferrule_model::plugin::PluginKind;
+use ferrule_sandbox::Plugin;
+use ferrule_topics::{Client, Role, check_topic_name, whole_name_regex};
+
+use super::pipeline::check_pipeline;
+use super::report::Validation;
+use crate::plugins::Plugins;
+
+const MAX_NAME_BYTES: usize = 4096;
+
+pub async fn check_connector(
+    worker: &WorkerConfig,
+    plugins: &Plugins,
+    plugin: &Plugin,
+    config: &Settings,
+) -> Result<Validation> {
+    let mut validation = check_common_keys(plugins, plugin, Some(plugin.kind), config);
+    for part in RecordPart::ALL {
+        check_converter_class(worker, part, config, &mut validation);
+    }
+    // A plugin cannot redefine the worker's keys.
+    let mut plugin_keys = plugin.keys().await?.to_vec();
+    plugin_keys.retain(|key| !keys::is_hidden_from_plugin(&key.name) && !validation.has_entry(&key.name));
+    validation.define("", plugin_keys, config);
+    for key in keys::extensions(plugin.kind) {
+        if config.contains_key(&key.name) {
+            validation.define("", [key], config);
+        } else {
+            validation.unlisted.push(key.name);
+        }
+    }
+    for key in config.keys().filter(|key| key.starts_with("sandbox.")) {
+        if validation.entry(key).definition.is_none() {
+            validation.report(Problem::new(key, format!("{key} is not a connector setting. Check its spelling")));
+        }
+    }
+    check_pipeline(worker, plugins, config, &mut validation).await?;
+    for role in Role::ALL {
+        check_overrides(worker, role, config, &mut validation);
+    }
+    let problems =
+        if plugin.kind == PluginKind::Sink { sink_problems(config) } else { source_problems(worker, config) };
+    validation.report_all(problems);
+    Ok(validation)
+}
+
+/// As in Connect, only the common keys are checked if the plugin is not there in the version that was asked for.
+pub fn check_missing_version(plugins: &Plugins, newest: &Plugin, message: &str, config: &Settings) -> Validation {
+    let mut validation = check_common_keys(plugins, newest, None, config);
+    validation.report_all([CLASS, PLUGIN_VERSION].map(|key| Problem::new(key, message)));
+    validation
+}
+
+fn check_common_keys(plugins: &Plugins, plugin: &Plugin, kind: Option<PluginKind>, config: &Settings) -> Validation {
+    let mut validation = Validation::default();
+    validation.define("", keys::common(kind, &plugin.version.to_string()), config);
+    validation.entry(PLUGIN_VERSION).recommended_values = plugins.versions(&plugin.class);
+    validation.report_all(config.get(NAME).and_then(|name| name_problem(name)));
+    validation
+}
+
+fn name_problem(written: &str) -> Option<Problem> {
+    let name = trim(written);
+    let control_codes = name.chars().filter(|character| character.is_control()).map(u32::from);
+    let reason = if name.is_empty() {
+        "String may not be empty".into()
+    } else if written.len() > MAX_NAME_BYTES {
+        format!("String may have at most {MAX_NAME_BYTES} bytes")
+    } else if name.contains(char::is_control) {
+        let codes = Vec::from_iter(control_codes.map(|code| code.to_string())).join(", ");
+        format!("String may not contain control sequences but had the following ASCII chars: {codes}")
+    } else {
+        return None;
+    };
+    Some(Problem::invalid(NAME, name, reason))
+}
+
+/// Also fills in the converter's class and version, which default to the worker's.
+fn check_converter_class(worker: &WorkerConfig, part: RecordPart, config: &Settings, validation: &mut Validation) {
+    let key = converter_key(part);
+    let full_name = |name: &str| find_converter(name, Some(part)).map(|class| class.name.to_owned());
+    let class = full_name(config.get(&key).unwrap_or(&worker.settings[&key]));
+    if class.is_some() {
+        let version = validation.entry(&format!("{key}.plugin.version"));
+        version.recommended_values = vec![KAFKA_VERSION.into()];
+        version.value.get_or_insert(KAFKA_VERSION.into());
+        version.set_default(Some(KAFKA_VERSION.into()));
+    }
+    let entry = validation.entry(&key);
+    entry.set_default(full_name(&worker.settings[&key]));
+    entry.value = class;
+    entry.recommended_values =
+        converters::CLASSES.iter().filter(|class| class.serves(part)).map(|class| class.name.into()).collect();
+    if let Err(problem) = worker.converter(part, config) {
+        // Connect reports a wrong version under the class too.
+        if problem.key != key {
+            validation.report(Problem::new(key, &problem.message));
+        }
+        validation.report(problem);
+    }
+}
+
+fn check_overrides(worker: &WorkerConfig, role: Role, config: &Settings, validation: &mut Validation) {
+    let prefix = override_prefix(role);
+    let overrides = with_prefix(config, &prefix);
+    if overrides.is_empty() {
+        return;
+    }
+    for name in overrides.keys() {
+        let key_type = if keys::looks_secret(name) { KeyType::Password } else { KeyType::String };
+        validation.define(&prefix, [Key::new(name, key_type, "A setting of the Kafka client.")], &overrides);
+        if let Err(message) = worker.override_policy.check(name) {
+            validation.report(Problem::new(format!("{prefix}{name}"), message));
+        }
+    }
+    // The worker's settings are reviewed with the overrides, since a login may be put together from both.
+    for Problem { key, message } in worker.client(role, "ferrule", config).review().problems {
+        validation.report(Problem::new(format!("{prefix}{key}"), message));
+    }
+}
+
+fn sink_problems(config: &Settings) -> Vec<Problem> {
+    let topics = keys::non_blank(config, TOPICS).unwrap_or_default();
+    let names = Vec::from_iter(split_list(topics));
+    let pattern = keys::non_blank(config, TOPICS_REGEX).unwrap_or_default();
+    let regex = whole_name_regex(pattern);
+    let mut problems = Vec::new();
+    if BTreeSet::from_iter(&names).len() < names.len() {
+        problems.push(Problem::new(TOPICS, "Configuration 'topics' values must not be duplicated."));
+    } else if names.contains(&"") {
+        problems.push(Problem::new(TOPICS, "Configuration 'topics' values must not be empty."));
+    } else if let Err(reason) = names.iter().try_for_each(|name| check_topic_name(name)) {
+        problems.push(Problem::invalid(TOPICS, topics, reason));
+    }
+    if let Err(reason) = &regex {
+        problems.push(Problem::invalid(TOPICS_REGEX, pattern, format!("Invalid regex: {reason}")));
+    }
+    if let Some(topic) = keys::configured_dead_letter_topic(config) {
+        if let Err(reason) = check_topic_name(topic) {
+            problems.push(Problem::invalid(DEAD_LETTER_TOPIC, topic, reason));
+        } else if names.contains(&topic) || regex.is_ok_and(|regex| regex.is_match(topic).unwrap_or(true)) {
+            let reason = "The sink would read its own dead letters. Use a topic that it does not read";
+            problems.push(Problem::invalid(DEAD_LETTER_TOPIC, topic, reason));
+        }
+    }
+    let message = match (names.is_empty(), pattern.is_empty()) {
+        (true, true) => "Must configure one of topics or topics.regex",
+        (false, false) => "topics and topics.regex are mutually exclusive options, but both are set.",
+        _ => return problems,
+    };
+    problems.extend([TOPICS, TOPICS_REGEX].map(|key| Problem::new(key, message)));
+    problems
+}
+
+fn source_problems(worker: &WorkerConfig, config: &Settings) -> Vec<Problem> {
+    let cluster = worker.cluster.as_ref();
+    let is_exactly_once = cluster.is_some_and(|cluster| cluster.exactly_once);
+    let offsets_topic = config.get(OFFSETS_TOPIC).map(|topic| trim(topic));
+    let mut problems = Vec::new();
+    if let Some(support) = keys::non_blank(config, EXACTLY_ONCE)
+        && support.eq_ignore_ascii_case("required")
+        && !is_exactly_once
+    {
+        let reason = "This worker does not have exactly-once source support enabled.";
+        problems.push(Problem::invalid(EXACTLY_ONCE, support, reason));
+    }
+    if let (Some(cluster), Some(topic)) = (cluster, offsets_topic) {
+        if let Err(reason) = check_topic_name(topic) {
+            problems.push(Problem::invalid(OFFSETS_TOPIC, topic, reason));
+        } else if topic != cluster.offset_topic.name && cluster.is_storage_topic(topic) {
+            problems.push(Problem::invalid(OFFSETS_TOPIC, topic, "The cluster keeps other records in it"));
+        }
+    }
+    let brokers = |client: Client| Vec::from_iter(keys::list(&client.settings, "bootstrap.servers").map(String::from));
+    let has_other_brokers =
+        brokers(worker.client(Role::Producer, "", config)) != brokers(worker.internal_client(Role::Producer, ""));
+    if has_other_brokers && (is_exactly_once || cluster.is_some() && offsets_topic.is_some()) {
+        let message = format!(
+            "With exactly-once or {OFFSETS_TOPIC}, a source must produce to the worker's bootstrap.servers, where its offsets and state are kept"
+        );
+        problems.push(Problem::new("producer.override.bootstrap.servers", message));
+    }
+    if let Some(topic) = keys::configured_dead_letter_topic(config)
+        && let Err(reason) = check_topic_name(topic)
+    {
+        problems.push(Problem::invalid(DEAD_LETTER_TOPIC, topic, reason));
+    }
+    if worker.topic_creation {
+        problems.extend(TopicRules::new(config).err());
+    }
+    problems
+}

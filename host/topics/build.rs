@@ -1,0 +1,61 @@
+//! Compiles two of librdkafka's files again, with the changes to its producer that are in `librdkafka/`.
+//!
+//! The linker takes these objects first, and so never takes the ones in librdkafka's archive.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+const HEADERS: &str = "librdkafka";
+
+/// An edit has a text of the file, how often it occurs there, and what takes its place.
+type Edit = (&'static str, usize, &'static str);
+
+const BROKER_INCLUDES: &str = r#"#include "rdunittest.h"
+#include "flow_control.h"
+#include "combined_requests.h""#;
+const BROKER_EDITS: &[Edit] = &[
+    (r#"#include "rdunittest.h""#, 1, BROKER_INCLUDES),
+    ("r = rd_kafka_ProduceRequest(", 1, "r = ferrule_produce("),
+    ("*next_wakeup = ret_next_wakeup;", 1, "*next_wakeup = ret_next_wakeup; ferrule_send_gathered(rkb);"),
+    ("= rkb->rkb_rk->rk_conf.max_inflight;", 1, "= ferrule_connection_window(rkb);"),
+    ("flushing ? 1 : rkb->rkb_rk->rk_conf.buffering_max_us", 2, "ferrule_linger(rkb, rktp, now, flushing)"),
+    ("RD_KAFKA_IDEMP_MAX_INFLIGHT - inflight", 1, "1"),
+    ("if (max_requests <= 0)", 1, "if (max_requests <= 0 || !ferrule_may_send(rkb, rktp))"),
+    ("/* Try producing toppar */", 1, "if (!do_timeout_scan && ferrule_is_idle(rktp)) continue;"),
+];
+
+const PARTITION_INCLUDES: &str = r#"#include "rdunittest.h"
+#include "wake_ups.h""#;
+const PARTITION_EDITS: &[Edit] = &[
+    (r#"#include "rdunittest.h""#, 1, PARTITION_INCLUDES),
+    ("rd_kafka_q_yield(wakeup_q);", 1, "ferrule_wake(wakeup_q);"),
+];
+
+fn main() {
+    println!("cargo::rerun-if-changed={HEADERS}");
+    let sources = folder("DEP_RDKAFKA_ROOT").join("src");
+    cc::Build::new()
+        .file(edited(&sources, "rdkafka_broker.c", BROKER_EDITS))
+        .file(edited(&sources, "rdkafka_partition.c", PARTITION_EDITS))
+        .include(sources)
+        .include(HEADERS)
+        .warnings(false)
+        .link_lib_modifier("+whole-archive")
+        .compile("rdkafka_producer");
+}
+
+fn folder(variable: &str) -> PathBuf {
+    env::var_os(variable).expect("cargo and rdkafka-sys name their folders").into()
+}
+
+/// Returns the path of the edited copy.
+fn edited(sources: &Path, name: &str, edits: &[Edit]) -> PathBuf {
+    let mut code = fs::read_to_string(sources.join(name)).expect("rdkafka-sys keeps its sources");
+    for &(old, count, new) in edits {
+        assert_eq!(code.matches(old).count(), count, "librdkafka has changed around `{old}`. Review {HEADERS}/");
+        code = code.replace(old, new);
+    }
+    let copy = folder("OUT_DIR").join(name);
+    fs::write(&copy, code).expect("OUT_DIR is writable");
+    copy
+}

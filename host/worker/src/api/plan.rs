@@ -1,0 +1,113 @@
+//! What a config would do: its changes, errors, warnings and grants.
+
+use std::time::Duration;
+
+use ferrule_config::{ConnectorConfig, NewConnector, Origin, Result, WorkerError};
+use ferrule_control::ConnectorView;
+use ferrule_deploy::{Granted, Validation};
+use ferrule_store::{StoredConnector, TargetState};
+use serde::Serialize;
+
+use super::diff::{Change, changes};
+use super::offsets;
+use crate::worker::Worker;
+
+/// An outage of Kafka holds up a new config for no longer than this.
+const OLD_OFFSETS_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    None,
+}
+
+/// An error or a warning.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Remark {
+    /// Null if the message is about the whole config.
+    pub key: Option<String>,
+    pub message: String,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = Plan)]
+pub struct ConfigPlan {
+    action: Action,
+    changes: Vec<Change>,
+    errors: Vec<Remark>,
+    warnings: Vec<Remark>,
+    /// This is empty while any value is invalid for its key.
+    grants: Vec<Granted>,
+}
+
+pub async fn plan(worker: &Worker, NewConnector { name, config: sent, .. }: NewConnector) -> Result<ConfigPlan> {
+    let old = worker.control.view(&name).ok().map(|view| view.stored.config.clone());
+    let config = sent.clone().into_config();
+    let action = match &old {
+        None => Action::Create,
+        Some(old) if *old == config => Action::None,
+        Some(_) => Action::Update,
+    };
+    let mut plan =
+        ConfigPlan { action, changes: Vec::new(), errors: Vec::new(), warnings: Vec::new(), grants: Vec::new() };
+    match worker.services.deployer.validate(&sent, Origin::Request, &*worker.control).await {
+        Ok(validation) => {
+            plan.warnings = warnings(worker, &name, &config, &validation).await;
+            plan.grants = validation.grants;
+            for entry in validation.entries {
+                plan.errors
+                    .extend(entry.errors.into_iter().map(|message| Remark { key: Some(entry.name.clone()), message }));
+            }
+        }
+        Err(WorkerError::Invalid(message)) => plan.errors.push(Remark { key: None, message }),
+        Err(error) => return Err(error),
+    }
+    plan.changes = changes(worker, &old.unwrap_or_default(), &config).await;
+    Ok(plan)
+}
+
+pub(super) async fn warnings(
+    worker: &Worker,
+    name: &str,
+    config: &ConnectorConfig,
+    validation: &Validation,
+) -> Vec<Remark> {
+    let about_keys = validation.warnings(config).into_iter();
+    let mut warnings =
+        Vec::from_iter(about_keys.map(|problem| Remark { key: Some(problem.key), message: problem.message }));
+    let is_new = worker.control.view(name).is_err();
+    if is_new
+        && validation.errors().next().is_none()
+        && let Some(message) = old_offsets_warning(worker, name, config).await
+    {
+        warnings.push(Remark { key: None, message: message.into() });
+    }
+    warnings
+}
+
+async fn old_offsets_warning(worker: &Worker, name: &str, config: &ConnectorConfig) -> Option<&'static str> {
+    let view = ConnectorView::idle(StoredConnector {
+        name: name.into(),
+        config: config.clone(),
+        target: TargetState::Stopped,
+    });
+    match tokio::time::timeout(OLD_OFFSETS_TIMEOUT, offsets::read(worker, &view)).await {
+        Ok(Ok(offsets)) if offsets.is_empty() => None,
+        Ok(Ok(_)) => Some(
+            "Offsets are already stored for this name, and the connector goes on from them. To start afresh, use \
+             another name, or stop it and delete its offsets",
+        ),
+        _ => Some("Whether offsets are already stored for this name is not known, as they cannot be read now"),
+    }
+}
+
+/// Lists the hosts and files that a connector's plugins may use.
+pub async fn grants(worker: &Worker, name: &str) -> Result<Vec<Granted>> {
+    let view = worker.control.view(name)?;
+    match view.deployment.as_ref().or(view.tasks.first().map(|task| &task.deployment)) {
+        Some(running) => Ok(running.granted()),
+        None => Ok(worker.deploy(&view).await?.granted()),
+    }
+}

@@ -1,0 +1,120 @@
+//! What each task of a connector has done, and what it waits on.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use ferrule_config::Result;
+use ferrule_control::Connectors;
+use ferrule_model::plugin::{Offsets, Part, PluginKind, Progress};
+use ferrule_task::{Bottleneck, Counter, State, Task, Wait};
+use futures_util::future::join_all;
+
+use super::skip::FailedRecord;
+
+/// A task keeps up while it is no further behind than this.
+const BEHIND: Duration = Duration::from_secs(2);
+
+pub struct TaskProgress {
+    pub id: usize,
+    pub state: State,
+    /// A wait comes with the error behind it, if one is known.
+    pub waiting_on: Option<(Wait, Option<String>)>,
+    /// The stage that holds the task back, if it cannot keep up.
+    pub bottleneck: Option<Bottleneck>,
+    pub failed_record: Option<FailedRecord>,
+    /// When a failed task restarts, if its connector restarts failed tasks.
+    pub restart_at: Option<SystemTime>,
+    pub last_progress: Option<SystemTime>,
+    pub counters: [(Counter, u64); Counter::ALL.len()],
+    pub read_per_second: f64,
+    pub written_per_second: f64,
+    /// A sink has yet to read this many records. A source has sent this many that are not yet acknowledged.
+    pub lag_records: Option<u64>,
+    pub lag_by_partition: Offsets,
+    /// For a sink that is behind, this is the age of the last record that it took. A source's plugin reports its own.
+    pub lag_ms: Option<u64>,
+    /// This includes the plugins' time.
+    pub cpu: Duration,
+    pub plugin_cpu: Duration,
+    pub plugin_memory_bytes: u64,
+    pub plugin_counters: BTreeMap<String, u64>,
+    pub reported: Option<Progress>,
+    pub parts: Vec<Part>,
+}
+
+/// Lists only the tasks on this worker. A sink's lag is asked of the broker, which may take a few seconds.
+pub async fn of_local_tasks(connectors: &dyn Connectors, name: &str) -> Result<Vec<TaskProgress>> {
+    let tasks = connectors.view(name)?.tasks;
+    Ok(join_all(tasks.iter().map(|task| of_task(task))).await)
+}
+
+async fn of_task(task: &Task) -> TaskProgress {
+    let monitor = task.monitor();
+    let deployment = &task.deployment;
+    let mut reported = monitor.usage.progress.lock().clone();
+    if let Some(progress) = &mut reported {
+        progress.phase = deployment.redact(&progress.phase);
+    }
+    let sink_lag = match task.sink() {
+        Some(sink) => sink.lag().await,
+        None => None,
+    };
+    let (lag_records, lag_by_partition, lag_ms) = match sink_lag {
+        Some(lag) => (Some(lag.by_partition.values().sum::<i64>() as u64), lag.by_partition, lag.ms),
+        None => {
+            let in_flight = (deployment.plugin.kind == PluginKind::Source).then(|| monitor.in_flight.load(Relaxed));
+            (in_flight, Offsets::new(), reported.as_ref().and_then(|progress| progress.lag_ms))
+        }
+    };
+    let redacted =
+        |part: &Part| Part { name: deployment.redact(&part.name), state: deployment.redact(&part.state), ..*part };
+    let status = task.status();
+    let failure = task.failure();
+    let waiting_on = match status.state {
+        State::Failed => Some((Wait::Restart, status.trace)),
+        State::Restarting => Some((Wait::Retry, status.trace)),
+        State::Paused => Some((Wait::Resume, None)),
+        // `Wait::Start` lasts as long as an instance does, so it means nothing once the task runs.
+        _ => monitor.waiting_on().filter(|(wait, _)| *wait != Wait::Start || status.state != State::Running),
+    };
+    let mut progress = TaskProgress {
+        id: task.id,
+        state: status.state,
+        waiting_on: waiting_on.map(|(wait, cause)| (wait, cause.map(|cause| deployment.redact(&cause)))),
+        bottleneck: None,
+        failed_record: failure.record.map(Into::into),
+        restart_at: failure.restart_at.filter(|_| status.state == State::Failed),
+        last_progress: monitor.last_progress(),
+        counters: Counter::ALL.map(|counter| (counter, monitor.total(counter))),
+        read_per_second: monitor.per_second(Counter::RecordsRead),
+        written_per_second: monitor.per_second(Counter::RecordsWritten),
+        lag_records,
+        lag_by_partition,
+        lag_ms,
+        cpu: Duration::from_nanos(monitor.cpu_ns.load(Relaxed) + monitor.usage.readers_cpu_ns.load(Relaxed)),
+        plugin_cpu: Duration::from_nanos(monitor.usage.cpu_ns.load(Relaxed)),
+        plugin_memory_bytes: monitor.usage.memory_bytes.load(Relaxed),
+        plugin_counters: monitor.usage.counters.lock().clone(),
+        reported,
+        parts: monitor.usage.parts.lock().values().map(redacted).collect(),
+    };
+    progress.bottleneck = bottleneck(task, &progress);
+    progress
+}
+
+fn bottleneck(task: &Task, progress: &TaskProgress) -> Option<Bottleneck> {
+    let is_limited = matches!(progress.waiting_on, Some((Wait::RateLimit, _)));
+    if progress.state != State::Running || is_limited {
+        return None;
+    }
+    let monitor = task.monitor();
+    let shares = monitor.time.shares();
+    if task.deployment.plugin.kind == PluginKind::Sink {
+        let is_behind = progress.lag_records? as f64 > progress.read_per_second * BEHIND.as_secs_f64();
+        return shares.of_sink(is_behind, &monitor.round_trips);
+    }
+    let is_late = progress.lag_ms.is_some_and(|ms| Duration::from_millis(ms) > BEHIND);
+    let is_in_snapshot = progress.parts.iter().any(|part| part.state == "running");
+    shares.of_source(is_late || is_in_snapshot, &monitor.round_trips)
+}

@@ -1,0 +1,105 @@
+//! Makes a source plugin of a capture connector.
+
+use ferrule_sdk::model::plugin::HandBackPlan;
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::{Leftover, Reader};
+
+use super::database::Database;
+use super::phases::Driver;
+use crate::settings::TopicNaming;
+use crate::settings::keys::TOPIC_PREFIX;
+
+/// One connector class. Several classes may share a [`Database`].
+pub trait Connector: Plugin + 'static {
+    type Database: Database;
+
+    /// Reads the settings, the stored offset and its state. Connecting is left to [`Database::plan`].
+    fn start(config: &Config) -> Result<Self::Database>;
+
+    /// Refuses an offset that an operator wants to set, if the connector could not read it.
+    fn check_offset(offset: &Json) -> Result<()>;
+
+    /// Starts one of the readers of a parallel snapshot.
+    fn start_reader(_config: &Config) -> Result<Box<dyn Reader>> {
+        Err(Error::fatal("this source has no readers"))
+    }
+}
+
+/// The type to export: `export!(source CaptureSource<MyConnector>)`.
+pub struct CaptureSource<C: Connector>(Driver<C::Database>);
+
+impl<C: Connector> Plugin for CaptureSource<C> {
+    const CLASS: &str = C::CLASS;
+    const VERSION: &str = C::VERSION;
+
+    fn keys() -> Vec<Key> {
+        C::keys()
+    }
+
+    fn validate(config: &Config) -> Vec<Problem> {
+        C::validate(config)
+    }
+
+    fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
+        C::differences(config, version)
+    }
+
+    fn hand_back(config: &Config) -> Result<HandBackPlan> {
+        C::hand_back(config)
+    }
+
+    fn leftovers(config: &Config) -> Result<Vec<Leftover>> {
+        C::leftovers(config)
+    }
+
+    fn remove_leftovers(config: &Config, leftovers: &[Leftover]) -> Result<()> {
+        C::remove_leftovers(config, leftovers)
+    }
+}
+
+impl<C: Connector> Source for CaptureSource<C> {
+    fn start(config: &Config) -> Result<Self> {
+        Driver::new(config, C::start(config)?).map(Self)
+    }
+
+    fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {
+        self.0.poll(out)
+    }
+
+    fn durable(&mut self, _partition: &Json, offset: &Json) -> Result<()> {
+        self.0.durable(offset)
+    }
+
+    fn keep_alive(&mut self) -> Result<()> {
+        self.0.keep_alive();
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &Json) -> Result<()> {
+        self.0.signal(signal)
+    }
+
+    fn stop(self) {
+        self.0.stop();
+    }
+
+    fn start_reader(config: &Config) -> Result<Box<dyn Reader>> {
+        C::start_reader(config)
+    }
+
+    fn transaction_support(_config: &Config) -> TransactionSupport {
+        TransactionSupport::EXACTLY_ONCE
+    }
+
+    fn alter_offsets(config: &Config, changes: &[OffsetChange]) -> Result<bool> {
+        let own = TopicNaming::partition(config.text(TOPIC_PREFIX).unwrap_or_default());
+        for change in changes {
+            let Some(offset) = &change.offset else { continue };
+            if change.partition.as_ref() != Some(&own) {
+                return Err(Error::bad_config(format!("the partition must be {own}")));
+            }
+            C::check_offset(offset)?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,13 @@
+//! The phases of change capture, for any kind of database.
+//!
+//! A connector implements [`Connector`] and [`Database`], and exports a [`CaptureSource`]. The driver then runs its
+//! snapshots and its stream in turn, and takes care of checkpoints, retries, heartbeats, signals and incremental
+//! snapshots. It knows nothing of SQL or columns. As in Debezium, a "collection" is a table or its equivalent.
+
+mod driver;
+mod settings;
+mod snapshots;
+
+pub use driver::{CaptureSource, Connector, Database, Phase, SnapshotStep, StreamStep};
+pub use settings::{FailureHandling, Filter, NEW_SNAPSHOT, Patterns, SnapshotMode, TopicNaming, keys, split_patterns};
+pub use snapshots::{ChunkRead, ChunkSent, Chunks, FilterCheck, Job, SnapshotQueue, SnapshotRequest, unquoted};

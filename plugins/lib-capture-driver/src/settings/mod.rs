@@ -1,0 +1,12 @@
+//! The settings that every capture connector has.
+
+mod failure_handling;
+pub mod keys;
+mod patterns;
+mod snapshot_mode;
+mod topic_naming;
+
+pub use failure_handling::{FailureHandling, NEW_SNAPSHOT};
+pub use patterns::{Filter, Patterns, split_patterns};
+pub use snapshot_mode::SnapshotMode;
+pub use topic_naming::TopicNaming;

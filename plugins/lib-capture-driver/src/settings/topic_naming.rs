@@ -1,0 +1,42 @@
+//! The configured parts of the names of topics.
+
+use ferrule_lib_common::settings::ConfigExt;
+use ferrule_lib_events::names;
+use ferrule_sdk::prelude::*;
+
+use super::keys::{HEARTBEAT_PREFIX, TOPIC_DELIMITER, TOPIC_PREFIX};
+
+pub struct TopicNaming {
+    pub prefix: String,
+    pub delimiter: String,
+    pub heartbeat_topic: String,
+}
+
+impl TopicNaming {
+    pub fn read(config: &Config) -> Result<Self, Problem> {
+        let prefix = Self::part(config, TOPIC_PREFIX, "")?;
+        let delimiter = Self::part(config, TOPIC_DELIMITER, ".")?;
+        let under_old_key = Self::part(config, "heartbeat.topics.prefix", "__debezium-heartbeat")?;
+        let heartbeat_prefix = Self::part(config, HEARTBEAT_PREFIX, &under_old_key)?;
+        let heartbeat_topic = names::topic(&[&heartbeat_prefix, &prefix], &delimiter);
+        Ok(Self { prefix, delimiter, heartbeat_topic })
+    }
+
+    /// Reads a key whose value becomes part of a topic's name.
+    pub fn part(config: &Config, key: &str, default: &str) -> Result<String, Problem> {
+        let part = config.given(key).unwrap_or(default);
+        if !part.chars().all(names::is_topic_character) {
+            return Err(Problem::invalid(
+                key,
+                part,
+                "A topic's name has only letters, digits, dots, hyphens and underscores",
+            ));
+        }
+        Ok(part.into())
+    }
+
+    /// The source partition under which the connector with this `topic.prefix` stores its offset.
+    pub fn partition(prefix: &str) -> Json {
+        json!({ "server": prefix })
+    }
+}

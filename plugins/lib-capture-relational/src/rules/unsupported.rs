@@ -1,0 +1,170 @@
+//! Refuses those of Debezium's keys that would change the records, and that no connector here acts on.
+
+use ferrule_lib_capture_driver::split_patterns;
+use ferrule_lib_common::settings::ConfigExt;
+use ferrule_sdk::prelude::*;
+
+use super::masks::is_mask_key;
+
+const NO_JAVA: &str = "Ferrule cannot run Java classes";
+
+/// Each is a key, the endings of the values whose behaviour is built in, and why any other value is refused.
+const REFUSED: &[(&str, &[&str], &str)] = &[
+    ("topic.naming.strategy", &[".SchemaTopicNamingStrategy", ".DefaultTopicNamingStrategy"], NO_JAVA),
+    ("transaction.metadata.factory", &[".DefaultTransactionMetadataFactory"], NO_JAVA),
+    (
+        "sourceinfo.struct.maker",
+        &[
+            ".MySqlSourceInfoStructMaker",
+            ".MariaDbSourceInfoStructMaker",
+            ".Db2SourceInfoStructMaker",
+            ".PostgresSourceInfoStructMaker",
+        ],
+        NO_JAVA,
+    ),
+    ("post.processors", &[], NO_JAVA),
+    ("snapshot.query.mode", &["select_all"], NO_JAVA),
+    ("snapshot.custom.class", &[], NO_JAVA),
+    ("signal.enabled.channels", &["source"], "send signals through the signal table or the worker's REST API"),
+    ("notification.enabled.channels", &["log"], "ask the worker for the connector's progress instead"),
+    ("guardrail.collections.limit.action", &["warn"], "narrow the include lists instead"),
+    ("source.struct.version", &["v2"], "the source block always has its present form"),
+    ("snapshot.new.tables", &["off"], "use incremental.snapshot.new.tables instead"),
+    ("gtid.new.channel.position", &["earliest"], "a new source of GTIDs is always read from its start"),
+    ("topic.heartbeat.name", &[], "name the topic by topic.heartbeat.prefix instead"),
+];
+
+/// Keys that Debezium has renamed, and now ignores under the old name.
+const RENAMED: &[(&str, &str)] = &[
+    ("table.whitelist", "table.include.list"),
+    ("table.blacklist", "table.exclude.list"),
+    ("column.whitelist", "column.include.list"),
+    ("column.blacklist", "column.exclude.list"),
+    ("database.whitelist", "database.include.list"),
+    ("database.blacklist", "database.exclude.list"),
+    ("schema.whitelist", "schema.include.list"),
+    ("schema.blacklist", "schema.exclude.list"),
+    ("database.server.name", "topic.prefix"),
+    ("toasted.value.placeholder", "unavailable.value.placeholder"),
+    ("event.deserialization.failure.handling.mode", "event.processing.failure.handling.mode"),
+    ("database.history.skip.unparseable.ddl", "schema.history.internal.skip.unparseable.ddl"),
+    ("database.history.store.only.monitored.tables.ddl", "schema.history.internal.store.only.captured.tables.ddl"),
+    ("database.history.store.only.captured.tables.ddl", "schema.history.internal.store.only.captured.tables.ddl"),
+];
+
+/// Old keys whose successors take other values. Each comes with the value that has no effect, and the remedy.
+const REPLACED: &[(&str, &str, &str)] = &[
+    ("sanitize.field.names", "false", "set field.name.adjustment.mode=avro instead"),
+    ("truncate.handling.mode", "skip", "set skipped.operations=none instead"),
+    (
+        "transaction.topic",
+        "${database.server.name}.transaction",
+        "set topic.transaction to the end of the name instead",
+    ),
+];
+
+/// Filters that only some databases have. Each comes with the filter that the others have in its place.
+const FILTERS: [(&str, &str); 4] = [
+    ("database.include.list", "schema.include.list"),
+    ("database.exclude.list", "schema.exclude.list"),
+    ("collection.include.list", "table.include.list"),
+    ("collection.exclude.list", "table.exclude.list"),
+];
+
+pub(super) fn check(connector: &str, config: &Config) -> Result<(), Problem> {
+    for (key, built_in, reason) in REFUSED {
+        let is_built_in = |value: &str| value.is_empty() || built_in.iter().any(|end| value.ends_with(end));
+        if let Some(value) = config.list(key).iter().find(|value| !is_built_in(value)) {
+            return Err(Problem::invalid(key, value, format!("Remove the setting: {reason}")));
+        }
+    }
+    for (old, new) in RENAMED {
+        // A config that has both names with one value loses nothing by the old one.
+        if config.given(old).is_some_and(|value| value != config.given(new).unwrap_or("false")) {
+            return Err(Problem::new(
+                *old,
+                format!("{old} is an old name, and would have no effect. Rename it to {new}"),
+            ));
+        }
+    }
+    for (old, harmless, remedy) in REPLACED {
+        if config.given(old).is_some() && !config.is(old, harmless) {
+            return Err(Problem::new(
+                *old,
+                format!("{old} is an old key, and would have no effect. Remove it, and {remedy}"),
+            ));
+        }
+    }
+    check_filters(connector, config)?;
+    check_qualified(config)
+}
+
+fn check_filters(connector: &str, config: &Config) -> Result<(), Problem> {
+    let has_databases = matches!(connector, "mysql" | "mariadb");
+    for (foreign, own) in FILTERS {
+        let (foreign, own) = if has_databases && own.starts_with("schema.") { (own, foreign) } else { (foreign, own) };
+        // Many configs list the one database that they connect to, which filters nothing.
+        let is_harmless =
+            foreign == "database.include.list" && config.given(foreign) == config.given("database.dbname");
+        if config.given(foreign).is_some() && !is_harmless {
+            return Err(Problem::new(foreign, format!("{foreign} has no effect in this connector. Use {own}")));
+        }
+    }
+    Ok(())
+}
+
+/// A name without its schema or table matches nothing, so the data that it was meant to hide would be sent.
+fn check_qualified(config: &Config) -> Result<(), Problem> {
+    for (key, list) in config.settings().iter().filter(|_| config.is_strict()) {
+        let form = match key.as_str() {
+            "table.exclude.list" => "SCHEMA.TABLE",
+            "column.exclude.list" => "SCHEMA.TABLE.COLUMN",
+            _ if is_mask_key(key) => "SCHEMA.TABLE.COLUMN",
+            _ => continue,
+        };
+        let is_short = |item: &&str| {
+            let is_literal =
+                item.replace("\\.", ".").chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter));
+            is_literal && item.matches('.').count() < form.matches('.').count()
+        };
+        if let Some(item) = split_patterns(list).find(is_short) {
+            let remedy = format!("{item} matches nothing. Write it as {form}, with the database for SCHEMA on MySQL");
+            return Err(Problem::new(key, remedy));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refused(connector: &str, settings: &[(&str, &str)]) -> Option<String> {
+        let settings = settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        check(connector, &Config::new(&[], settings).unwrap()).err().map(|problem| problem.key)
+    }
+
+    #[test]
+    fn an_old_name_is_refused_unless_the_new_one_says_the_same() {
+        for (old, new) in RENAMED {
+            assert_eq!(refused("mysql", &[(old, "x")]).as_deref(), Some(*old));
+            assert_eq!(refused("db2", &[(old, "x"), (new, "y")]).as_deref(), Some(*old));
+        }
+        assert_eq!(refused("mysql", &[("table.whitelist", "x"), ("table.include.list", "x")]), None);
+    }
+
+    #[test]
+    fn a_name_that_can_match_nothing_is_refused() {
+        let is_refused = |key, list| refused("mysql", &[(key, list)]).is_some();
+        assert!(is_refused("table.exclude.list", "a.b, c") && is_refused("column.mask.with.3.chars", r"t\.ssn"));
+        assert!(!is_refused("table.exclude.list", "a.b") && !is_refused("column.exclude.list", ".*ssn, a.b.c"));
+    }
+
+    #[test]
+    fn a_filter_of_another_database_is_refused() {
+        assert_eq!(refused("mysql", &[("schema.exclude.list", "x")]).unwrap(), "schema.exclude.list");
+        assert_eq!(refused("postgresql", &[("database.exclude.list", "x")]).unwrap(), "database.exclude.list");
+        assert_eq!(refused("mysql", &[("database.exclude.list", "x")]), None);
+        assert_eq!(refused("postgresql", &[("database.include.list", "x"), ("database.dbname", "x")]), None);
+    }
+}

@@ -1,0 +1,7 @@
+//! Sends the rows of a snapshot, each with the marker that says where in the snapshot it stands.
+
+pub mod parallel;
+mod progress;
+mod writer;
+
+pub use writer::{Scanned, SnapshotWriter};

@@ -1,0 +1,24 @@
+//! A column as the database declares it.
+
+use super::cell::Cell;
+use super::kind::Kind;
+
+pub struct Column {
+    pub name: String,
+    pub kind: Kind,
+    pub is_optional: bool,
+    /// It is [`Cell::Null`] if the column has no default.
+    pub default: Cell<'static>,
+    pub comment: Option<String>,
+    /// The database's own name for the type.
+    pub type_name: String,
+    pub length: Option<u32>,
+    pub scale: Option<u32>,
+}
+
+impl Column {
+    /// The column's name, qualified by each of its table's names.
+    pub(crate) fn qualified_names(&self, table_names: &[String]) -> Vec<String> {
+        table_names.iter().map(|table| format!("{table}.{}", self.name)).collect()
+    }
+}

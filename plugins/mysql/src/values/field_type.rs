@@ -1,0 +1,30 @@
+//! The type codes of columns, in table maps, in binary JSON and in the results of queries.
+
+pub const DECIMAL: u8 = 0;
+pub const TINY: u8 = 1;
+pub const SHORT: u8 = 2;
+pub const LONG: u8 = 3;
+pub const FLOAT: u8 = 4;
+pub const DOUBLE: u8 = 5;
+pub const TIMESTAMP: u8 = 7;
+pub const LONG_LONG: u8 = 8;
+pub const INT24: u8 = 9;
+pub const DATE: u8 = 10;
+pub const TIME: u8 = 11;
+pub const DATETIME: u8 = 12;
+pub const YEAR: u8 = 13;
+pub const NEW_DATE: u8 = 14;
+pub const VARCHAR: u8 = 15;
+pub const BIT: u8 = 16;
+pub const TIMESTAMP2: u8 = 17;
+pub const DATETIME2: u8 = 18;
+pub const TIME2: u8 = 19;
+pub const VECTOR: u8 = 242;
+pub const JSON: u8 = 245;
+pub const NEW_DECIMAL: u8 = 246;
+pub const ENUM: u8 = 247;
+pub const SET: u8 = 248;
+pub const BLOB: u8 = 252;
+pub const VAR_STRING: u8 = 253;
+pub const STRING: u8 = 254;
+pub const GEOMETRY: u8 = 255;

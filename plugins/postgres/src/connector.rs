@@ -1,0 +1,96 @@
+//! The connector class, and the validation of its config.
+
+use ferrule_lib_capture_driver::Connector;
+use ferrule_lib_capture_relational::parallel;
+use ferrule_lib_capture_sql::HOST;
+use ferrule_sdk::model::plugin::HandBackPlan;
+use ferrule_sdk::prelude::*;
+use ferrule_sdk::{Leftover, Reader};
+
+use crate::capture::Capture;
+use crate::capture::decoder::Decoder;
+use crate::catalogue::publication_plan::PublicationPlan;
+use crate::catalogue::routing::Routing;
+use crate::catalogue::{captured_tables, define_table};
+use crate::offset::Offset;
+use crate::server::Server;
+use crate::settings::{AutocreateMode, Settings};
+use crate::snapshot::reader::SnapshotReader;
+use crate::task::Task;
+use crate::{handover, leftovers};
+
+pub struct PostgresConnector;
+
+impl Plugin for PostgresConnector {
+    const CLASS: &str = "io.debezium.connector.postgresql.PostgresConnector";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    fn keys() -> Vec<Key> {
+        Settings::keys()
+    }
+
+    fn validate(config: &Config) -> Vec<Problem> {
+        match Settings::new(config) {
+            Ok(settings) => validate_on_server(settings)
+                .unwrap_or_else(|error| vec![Problem::new(HOST, format!("Unable to connect: {error}"))]),
+            Err(problem) => vec![problem],
+        }
+    }
+
+    fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
+        handover::differences(&Settings::new(config)?, config, version)
+    }
+
+    fn hand_back(config: &Config) -> Result<HandBackPlan> {
+        handover::hand_back(&Settings::new(config)?)
+    }
+
+    fn leftovers(config: &Config) -> Result<Vec<Leftover>> {
+        leftovers::list(&Settings::new(config)?)
+    }
+
+    fn remove_leftovers(config: &Config, leftovers: &[Leftover]) -> Result<()> {
+        leftovers::remove(&Settings::new(config)?, leftovers)
+    }
+}
+
+impl Connector for PostgresConnector {
+    type Database = Task;
+
+    fn start(config: &Config) -> Result<Task> {
+        Task::start(Settings::new(config)?)
+    }
+
+    fn check_offset(offset: &Json) -> Result<()> {
+        Offset::parse(offset).map(drop)
+    }
+
+    fn start_reader(config: &Config) -> Result<Box<dyn Reader>> {
+        SnapshotReader::connect(Settings::new(config)?).map(parallel::reader)
+    }
+}
+
+fn validate_on_server(settings: Settings) -> Result<Vec<Problem>> {
+    let mut server = Server::connect(&settings)?;
+    let problems = server.check_settings(&settings)?;
+    if !problems.is_empty() {
+        return Ok(problems);
+    }
+    // An operator who asks for an empty publication adds the tables once the task has created it.
+    if settings.snapshot.mode.streams && settings.autocreate_mode != AutocreateMode::NoTables {
+        let plan = PublicationPlan::new(&Routing::read(&mut server, &settings)?, &settings);
+        if let Some(error) = plan.error_at_first_start(&settings) {
+            return Ok(vec![Problem::new("publication.name", error)]);
+        }
+    }
+    if settings.rules.hides_columns() {
+        // Building a decoder refuses a mask or a column filter that cannot be applied.
+        let capture = Capture::new(settings);
+        for table in captured_tables(&mut server, &capture.settings)? {
+            if let Err(error) = Decoder::new(&capture, define_table(&mut server, &table)?) {
+                return Ok(vec![Problem::new("column.exclude.list", error.message)]);
+            }
+        }
+    }
+    Ok(Vec::new())
+}

@@ -1,0 +1,141 @@
+//! Creates a table for a record's fields, or adds the columns that it lacks, if the config allows that.
+
+use ferrule_lib_sql::{Client, SqlError, SqlResult};
+use ferrule_sdk::prelude::*;
+
+use super::fields::Field;
+use super::settings::JdbcSettings;
+use crate::dialect::{DefaultForm, Dialect, FieldType, Renderer, SourceColumn};
+use crate::model::{Flavour, Kind, Limits};
+use crate::tables::{Columns, Table};
+
+const NUMERIC_TYPES: [&str; 6] = ["smallint", "integer", "bigint", "real", "double precision", "decimal"];
+
+/// Returns `None` if the database has no type for the field.
+fn column_type(dialect: &dyn Dialect, field: FieldType<'_>) -> Option<String> {
+    match (field.schema.ty(), field.flavour) {
+        (Type::Array(items), _) if field.kind() == Kind::Plain => {
+            let items = FieldType { schema: items, ..field };
+            dialect.array_type(&items, column_type(dialect, items))
+        }
+        (_, Flavour::Confluent) => dialect.confluent_type(&field),
+        (_, Flavour::Debezium) => dialect.debezium_type(&field),
+    }
+}
+
+/// The type that a field's column may be widened to. A plain string or bytes field states no length, and so has none.
+pub fn widening_type(dialect: &dyn Dialect, field: FieldType<'_>) -> Option<String> {
+    let ty = column_type(dialect, field)?;
+    let has_length = matches!(dialect.limits(&ty), Limits::Text { .. } | Limits::Bytes { .. });
+    (!has_length || !SourceColumn::of(field.schema).ty.is_empty()).then_some(ty)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ddl {
+    CreateTable,
+    /// The table's existing rows get the column's default.
+    AddColumn,
+}
+
+#[derive(Clone, Copy)]
+pub struct TableCreator<'a> {
+    pub settings: &'a JdbcSettings,
+    pub renderer: &'a Renderer,
+    pub table: &'a Table,
+}
+
+impl TableCreator<'_> {
+    /// Returns the table's columns, once it has one for each field.
+    pub fn ensure_columns(&self, client: &mut dyn Client, fields: &[Field]) -> SqlResult<Columns> {
+        let table = self.table;
+        let mut columns = match table.columns(client)? {
+            Some(columns) => columns,
+            None => self.create(client, fields)?,
+        };
+        while let Some(field) = fields.iter().find(|field| columns.get(&self.column_name(field)).is_none()) {
+            let name = self.column_name(field);
+            let missing =
+                |remedy: &str| SqlError::fatal(format!("the table {table} has no column {name}. Add it{remedy}"));
+            if !self.settings.alters_tables {
+                return Err(missing(&format!(", or set {}", self.enabling_setting(Ddl::AddColumn))));
+            }
+            if field.is_key || (!field.schema.is_optional() && field.schema.default_value() == Value::Null) {
+                return Err(missing(": the rows that are there have no value for it"));
+            }
+            let definition = self.column_definition(client, field, Ddl::AddColumn)?;
+            columns = table.add_column(client, &name, &definition)?;
+        }
+        Ok(columns)
+    }
+
+    fn create(&self, client: &mut dyn Client, fields: &[Field]) -> SqlResult<Columns> {
+        let Self { table, settings, .. } = self;
+        if !settings.creates_tables {
+            let setting = self.enabling_setting(Ddl::CreateTable);
+            return Err(SqlError::fatal(format!("the table {table} does not exist. Create it, or set {setting}")));
+        }
+        let mut elements = Vec::new();
+        let mut keys = Vec::new();
+        for field in fields {
+            elements.push(self.column_definition(client, field, Ddl::CreateTable)?);
+            if field.is_key {
+                keys.push(table.dialect.identifier(&self.column_name(field)));
+            }
+        }
+        if !keys.is_empty() {
+            elements.push(format!("PRIMARY KEY ({})", keys.join(", ")));
+        }
+        let options = if settings.is_strict { table.dialect.unicode_table_options(client)? } else { "" };
+        table.create(client, &format!("({}){options}", elements.join(", ")))
+    }
+
+    fn column_name(&self, field: &Field) -> String {
+        field.column_name(self.settings, self.table.dialect)
+    }
+
+    fn enabling_setting(&self, ddl: Ddl) -> &'static str {
+        match (self.settings.flavour, ddl) {
+            (Flavour::Debezium, _) => "schema.evolution=basic",
+            (Flavour::Confluent, Ddl::CreateTable) => "auto.create=true",
+            (Flavour::Confluent, Ddl::AddColumn) => "auto.evolve=true",
+        }
+    }
+
+    fn column_type(&self, client: &mut dyn Client, field: &Field) -> SqlResult<String> {
+        let field_type = field.field_type(self.settings);
+        let ty = column_type(self.table.dialect, field_type).ok_or_else(|| {
+            SqlError::fatal(format!(
+                "there is no column type for the field {}. Flatten it or leave it out, or add a JSON column for it",
+                field.name
+            ))
+        })?;
+        self.table.dialect.available_type(client, field_type.kind(), ty)
+    }
+
+    fn column_definition(&self, client: &mut dyn Client, field: &Field, ddl: Ddl) -> SqlResult<String> {
+        let dialect = self.table.dialect;
+        let is_strict = self.settings.is_strict;
+        let ty = self.column_type(client, field)?;
+        let base_type = dialect.base_type(&ty);
+        let fills_rows = ddl == Ddl::AddColumn && is_strict;
+        let default = field.default_cell(self.renderer, &base_type)?;
+        // Debezium gives the start of 1970 for a default of "now". No existing row really has that value.
+        let drops_default = default.as_deref().is_some_and(|cell| cell.trim_matches('\'') == "1970-01-01 00:00:00")
+            && (fills_rows || !dialect.holds_epoch(&base_type));
+        let literal = default.filter(|_| !drops_default).map(|cell| {
+            let is_number = NUMERIC_TYPES.contains(&base_type.as_str())
+                && cell.bytes().all(|byte| byte.is_ascii_digit() || b"-.E".contains(&byte));
+            if is_number { cell } else { dialect.inline_cell(&cell) }
+        });
+        let default = match (literal, dialect.default_form(&base_type)) {
+            (Some(literal), DefaultForm::Literal) => format!(" DEFAULT {literal}"),
+            (Some(literal), DefaultForm::Expression) if fills_rows => format!(" DEFAULT ({literal})"),
+            _ => String::new(),
+        };
+        let collation =
+            if is_strict { dialect.exact_collation(client, &base_type, field.is_key)? } else { String::new() };
+        let is_nullable = (field.schema.is_optional() && !field.is_key) || (fills_rows && drops_default);
+        let nullability = if is_nullable { "NULL" } else { "NOT NULL" };
+        Ok(format!("{} {ty}{collation}{default} {nullability}", dialect.identifier(&self.column_name(field))))
+    }
+}

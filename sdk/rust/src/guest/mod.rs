@@ -1,0 +1,11 @@
+//! Implements the component's exports by calling the plugins that `export!` named.
+
+mod common;
+mod convert;
+mod registry;
+mod sinks;
+mod sources;
+mod tasks;
+mod transforms;
+
+pub use registry::{Component, Entry, Plugins, sink, source, transform};

@@ -1,0 +1,72 @@
+//! The web console in Chromium. Each test starts the servers for one file of tests/browser.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::cluster::{member, new_group};
+use crate::support::databases::Schema;
+use crate::support::*;
+
+fn node(file: &str) -> Command {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/browser/{file}.test.js"));
+    let mut node = Command::new("node");
+    node.arg("--test-reporter=spec").arg(script);
+    node
+}
+
+/// Runs a browser test file. It receives `more` as `given`, with the worker's address and folder.
+fn browse(file: &str, worker: &Worker, more: Value) {
+    let given = json!({
+        "url": format!("http://{}", worker.id()), "folder": worker.path(""), "chromium": tool("chromium/chromium"),
+        "screenshots": target_dir().join("screenshots"),
+    });
+    print!("{}", output_of(node(file).env("FERRULE_BROWSER_TEST", merged(given, more).to_string())));
+}
+
+#[test]
+fn judges_the_health_of_tasks() {
+    output_of(&mut node("health"));
+}
+
+#[test]
+fn shows_what_connectors_are_doing() {
+    let rows = "CREATE TABLE customers AS SELECT generate_series(1, 20) AS id;
+                CREATE TABLE orders AS SELECT generate_series(1, 200000) AS id; ANALYZE";
+    let shop = Schema::shared(Engine::Postgres, rows);
+    let source = shop.source(json!({ "snapshot.tables.order.by.row.count": "ascending", "slot.drop.on.stop": true }));
+    browse("watching", &with_probe(ferrule(&[])).started(), json!({ "postgres": source }));
+}
+
+#[test]
+fn creates_and_edits_connectors() {
+    browse("editing", &with_probe(ferrule(&[])).started(), json!({}));
+}
+
+#[test]
+fn operates_connectors() {
+    let worker = with_probe(ferrule(&[]));
+    worker.append("plugins/page.wasm", "<html>");
+    browse("operating", &worker.started(), json!({}));
+}
+
+#[test]
+fn honours_the_roles() {
+    let mut worker = with_probe(ferrule(&[("rest.auth.admin.file", "admins"), ("rest.auth.readonly.file", "readers")]));
+    worker.append("admins", "ada=first\n");
+    worker.append("readers", "bob=second\n");
+    worker.spawn();
+    let login = basic("ada:first");
+    let health = || worker.try_send("GET", "/health", &[("Authorization", &login)], b"");
+    wait_until("the worker's health", || health().is_ok_and(|answer| answer.status == 200));
+    let user = |name, password| json!({ "username": name, "password": password });
+    browse("roles", &worker, json!({ "admin": user("ada", "first"), "reader": user("bob", "second") }));
+}
+
+#[test]
+fn shows_a_cluster() {
+    let group = new_group();
+    let [leader, other] = [(); 2].map(|()| member(&group, &[]).started());
+    let topic = format!("{group}-orders");
+    Kafka::shared().create_topic(&topic, 3);
+    browse("cluster", &other, json!({ "leader": leader.id(), "other": other.id(), "topic": topic }));
+}

@@ -1,0 +1,6 @@
+//! The `ferrule` command.
+
+mod commands;
+mod migrate;
+mod startup;
+mod state;

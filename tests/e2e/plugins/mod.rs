@@ -1,0 +1,6 @@
+//! Loading, sandboxing, writing and checking plugins.
+
+mod conformance;
+mod loading;
+mod sandbox;
+mod scaffold;

@@ -1,0 +1,5 @@
+//! The SQL, HTTP and document sinks.
+
+pub mod documents;
+mod http;
+pub mod sql;

@@ -1,0 +1,9 @@
+//! Embedded topics and Kafka.
+
+mod creation;
+mod distance;
+mod embedded;
+mod kafka;
+mod lifetimes;
+mod limits;
+mod security;
