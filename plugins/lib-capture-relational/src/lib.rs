@@ -9,5 +9,5 @@ mod types;
 
 pub use events::{Change, Chunk, Events, Marker, Row, Table, block_schema, has_pending_snapshots, schema_changes};
 pub use rules::{PlannedTable, Rules, SignalRules, SnapshotPlan, SnapshotRules, note_columns};
-pub use snapshot::{Scanned, SnapshotWriter, parallel};
+pub use snapshot::{Scanned, SnapshotRows, SnapshotWriter, TableScanner, parallel};
 pub use types::{Cell, CellError, Column, Kind, WRONG_TYPE, fast_path, temporal};

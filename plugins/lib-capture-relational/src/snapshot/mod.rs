@@ -2,6 +2,8 @@
 
 pub mod parallel;
 mod progress;
+mod rows;
 mod writer;
 
+pub use rows::{SnapshotRows, TableScanner};
 pub use writer::{Scanned, SnapshotWriter};

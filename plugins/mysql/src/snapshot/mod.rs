@@ -13,8 +13,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use ferrule_lib_capture_driver::{SnapshotRequest, SnapshotStep};
-use ferrule_lib_capture_relational::parallel::{ParallelSnapshot, ReaderPool};
-use ferrule_lib_capture_relational::{Marker, PlannedTable, Row, Scanned, SnapshotPlan, SnapshotWriter};
+use ferrule_lib_capture_relational::parallel::ReaderPool;
+use ferrule_lib_capture_relational::{
+    Events, Marker, PlannedTable, Row, Scanned, SnapshotRows, SnapshotWriter, TableScanner,
+};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
@@ -27,9 +29,6 @@ use crate::capture::source_block::SourceInfo;
 use crate::offset::Offset;
 use crate::server::Server;
 use crate::stream::{MAX_WAIT, Stream, StreamStatus};
-
-/// Many empty tables must not make one long poll.
-const TABLES_PER_POLL: usize = 100;
 
 enum Stage {
     /// The changes since an earlier offset are being sent.
@@ -47,12 +46,9 @@ pub struct Snapshot {
     stage: Stage,
     /// These are sent before any row.
     schema_changes: VecDeque<SchemaChange>,
-    plan: SnapshotPlan<DefinedTable>,
-    /// With several readers, this has taken over the plan's tables.
-    parallel: Option<ParallelSnapshot<DefinedTable>>,
-    scan: Option<Scan>,
-    writer: SnapshotWriter,
-    row: Row,
+    /// The tables that an incremental snapshot is to read afterwards.
+    chunked: Vec<String>,
+    rows: SnapshotRows<DefinedTable, Scan>,
 }
 
 impl Snapshot {
@@ -76,9 +72,8 @@ impl Snapshot {
             Some(earlier) => Stage::CatchingUp(Stream::open(capture, &earlier, Some(view.offset.clone()))?.into()),
             None => Stage::Starting,
         };
-        let writer = SnapshotWriter::new(&plan);
-        let parallel = pool.map(|pool| ParallelSnapshot::new(pool, std::mem::take(&mut plan.tables)));
-        Ok(Self { is_blocking, view, stage, schema_changes, plan, parallel, scan: None, writer, row: Row::default() })
+        let rows = SnapshotRows::new(&mut plan, pool);
+        Ok(Self { is_blocking, view, stage, schema_changes, chunked: plan.chunked, rows })
     }
 
     pub fn durable(&mut self, offset: &Json) {
@@ -88,10 +83,7 @@ impl Snapshot {
     }
 
     pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<SnapshotStep> {
-        match &self.parallel {
-            Some(parallel) => parallel.report(),
-            None => self.writer.report(),
-        }
+        self.rows.report();
         match &mut self.stage {
             Stage::CatchingUp(stream) => match stream.poll(capture, out, MAX_WAIT)? {
                 StreamStatus::Continue => {}
@@ -117,57 +109,59 @@ impl Snapshot {
 
     fn send_rows(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<SnapshotStep> {
         capture.events.read_clock();
-        while !out.is_full() {
-            if let Some(scan) = &mut self.scan {
-                let wait = if out.is_empty() { MAX_WAIT } else { Duration::ZERO };
-                match scan.next(&mut self.view.server, &capture.settings.type_mapping, &mut self.row, Some(wait))? {
-                    Scanned::Row(table) => self.writer.add(&mut capture.events, out, table, &mut self.row)?,
-                    Scanned::End => self.scan = None,
-                    Scanned::Nothing => break,
-                }
-            } else if let Some(change) = self.schema_changes.pop_front() {
-                change.send(capture, out, &SourceInfo::of_snapshot(&self.view.offset, Marker::Within))?;
-            } else if let Some(parallel) = self.parallel.as_mut().filter(|parallel| parallel.has_rows_left()) {
-                parallel.poll(&mut capture.events, out)?;
-                break;
-            } else if let Some(planned) = self.plan.tables.pop_front() {
-                self.begin_table(capture, &planned)?;
-                if self.plan.tables.len().is_multiple_of(TABLES_PER_POLL) {
-                    break;
-                }
-            } else {
-                self.finish(capture, out)?;
-                return Ok(SnapshotStep::Complete);
-            }
+        while !out.is_full()
+            && let Some(change) = self.schema_changes.pop_front()
+        {
+            change.send(capture, out, &SourceInfo::of_snapshot(&self.view.offset, Marker::Within))?;
         }
-        Ok(SnapshotStep::Continue)
+        if !self.rows.send(&mut ViewScanner { capture, view: &mut self.view }, out)? {
+            return Ok(SnapshotStep::Continue);
+        }
+        self.finish(capture);
+        Ok(SnapshotStep::Complete)
     }
 
-    fn begin_table(&mut self, capture: &mut Capture, planned: &PlannedTable<DefinedTable>) -> Result<()> {
-        let (id, definition) = &planned.table;
-        let table = Rc::new(capture.table(id, definition)?);
-        self.writer.begin_table(planned, |marker| {
-            SourceInfo::of_snapshot(&self.view.offset, marker).encode(&capture.events, &id.database, Some(&id.table))
-        });
-        let query = planned.query.as_deref().map_or(ScanQuery::All, ScanQuery::Override);
-        self.scan = Some(Scan::begin(capture, &mut self.view.server, query, id, definition.clone(), table)?);
-        Ok(())
-    }
-
-    fn finish(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<()> {
-        match self.parallel.take() {
-            Some(parallel) => parallel.finish(&mut capture.events, out)?,
-            None => self.writer.finish(&mut capture.events, out)?,
-        }
+    fn finish(&mut self, capture: &mut Capture) {
         if self.is_blocking {
             capture.events.queue.end_blocking();
         } else {
             let tables = self.view.catalogue.tables.keys().filter(|id| capture.settings.captures(id));
             capture.events.queue.register_collections(tables.map(ToString::to_string).collect(), |_| true);
-            capture.events.queue.require(std::mem::take(&mut self.plan.chunked));
+            capture.events.queue.require(std::mem::take(&mut self.chunked));
             capture.offset = Some(self.view.offset.clone());
         }
         runtime::log(Level::Info, "the snapshot is complete");
-        Ok(())
+    }
+}
+
+struct ViewScanner<'a> {
+    capture: &'a mut Capture,
+    view: &'a mut View,
+}
+
+impl TableScanner for ViewScanner<'_> {
+    type Table = DefinedTable;
+    type Scan = Scan;
+
+    const MAX_WAIT: Duration = MAX_WAIT;
+
+    fn events(&mut self) -> &mut Events {
+        &mut self.capture.events
+    }
+
+    fn begin(&mut self, planned: &PlannedTable<DefinedTable>, writer: &mut SnapshotWriter) -> Result<Scan> {
+        let Self { capture, view } = self;
+        let (id, definition) = &planned.table;
+        let table = Rc::new(capture.table(id, definition)?);
+        writer.begin_table(planned, |marker| {
+            SourceInfo::of_snapshot(&view.offset, marker).encode(&capture.events, &id.database, Some(&id.table))
+        });
+        let query = planned.query.as_deref().map_or(ScanQuery::All, ScanQuery::Override);
+        Scan::begin(capture, &mut view.server, query, id, definition.clone(), table)
+    }
+
+    #[inline]
+    fn next<'a>(&mut self, scan: &'a mut Scan, row: &mut Row, wait: Duration) -> Result<Scanned<'a>> {
+        scan.next(&mut self.view.server, &self.capture.settings.type_mapping, row, Some(wait))
     }
 }

@@ -10,8 +10,10 @@ mod scan;
 mod view;
 
 use ferrule_lib_capture_driver::SnapshotStep;
-use ferrule_lib_capture_relational::parallel::{ParallelSnapshot, ReaderPool};
-use ferrule_lib_capture_relational::{Change, Row, Scanned, SnapshotPlan, SnapshotWriter};
+use ferrule_lib_capture_relational::parallel::ReaderPool;
+use ferrule_lib_capture_relational::{
+    Change, Events, PlannedTable, Row, Scanned, SnapshotRows, SnapshotWriter, TableScanner,
+};
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
@@ -24,9 +26,6 @@ use crate::catalogue::routing::Routing;
 use crate::offset::Offset;
 use crate::server::slot::SlotKind;
 use crate::stream::{MAX_WAIT, Stream, StreamStatus};
-
-/// Many empty tables must not make one long poll.
-const TABLES_PER_POLL: usize = 100;
 
 enum Stage {
     /// The changes since an earlier offset are being sent.
@@ -42,14 +41,11 @@ pub struct Snapshot {
     view: View,
     stage: Stage,
     captured: Vec<String>,
-    plan: SnapshotPlan<TableInfo>,
+    /// The tables that an incremental snapshot is to read afterwards.
+    chunked: Vec<String>,
     /// The tables that get a truncate before their rows.
     replaced: Vec<TableInfo>,
-    /// With several readers, this has taken over the plan's tables.
-    parallel: Option<ParallelSnapshot<TableInfo>>,
-    scan: Option<Scan>,
-    writer: SnapshotWriter,
-    row: Row,
+    rows: SnapshotRows<TableInfo, Scan>,
 }
 
 impl Snapshot {
@@ -87,9 +83,8 @@ impl Snapshot {
             }
             _ => Stage::Starting,
         };
-        let writer = SnapshotWriter::new(&plan);
-        let parallel = pool.map(|pool| ParallelSnapshot::new(pool, std::mem::take(&mut plan.tables)));
-        Ok(Self { kind, view, stage, captured, plan, replaced, parallel, scan: None, writer, row: Row::default() })
+        let rows = SnapshotRows::new(&mut plan, pool);
+        Ok(Self { kind, view, stage, captured, chunked: plan.chunked, replaced, rows })
     }
 
     pub fn catch_up_stream(&mut self) -> Option<&mut Stream> {
@@ -103,10 +98,7 @@ impl Snapshot {
     }
 
     pub fn poll(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<SnapshotStep> {
-        match &self.parallel {
-            Some(parallel) => parallel.report(),
-            None => self.writer.report(),
-        }
+        self.rows.report();
         match &mut self.stage {
             Stage::CatchingUp(stream) => {
                 if stream.poll(capture, out, MAX_WAIT)? == StreamStatus::ReachedGoal {
@@ -140,41 +132,18 @@ impl Snapshot {
 
     fn send_rows(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<SnapshotStep> {
         capture.events.read_clock();
-        while !out.is_full() {
-            if let Some(scan) = &mut self.scan {
-                let wait = if out.is_empty() { MAX_WAIT } else { Duration::ZERO };
-                match scan.next(&mut self.view.server.client, capture, &mut self.row, Some(wait))? {
-                    Scanned::Row(table) => self.writer.add(&mut capture.events, out, table, &mut self.row)?,
-                    Scanned::End => self.scan = None,
-                    Scanned::Nothing => break,
-                }
-            } else if let Some(parallel) = self.parallel.as_mut().filter(|parallel| parallel.has_rows_left()) {
-                parallel.poll(&mut capture.events, out)?;
-                break;
-            } else if let Some(planned) = self.plan.tables.pop_front() {
-                let decoder = self.view.lock_and_define(capture, &planned.table)?;
-                self.writer.begin_table(&planned, |marker| self.view.source(capture, &planned.table, Some(marker)));
-                self.scan = Some(self.view.scan(capture, decoder, planned.query.as_deref(), None)?);
-                if self.plan.tables.len().is_multiple_of(TABLES_PER_POLL) {
-                    break;
-                }
-            } else {
-                self.finish(capture, out)?;
-                return Ok(SnapshotStep::Complete);
-            }
+        if !self.rows.send(&mut ViewScanner { capture, view: &mut self.view }, out)? {
+            return Ok(SnapshotStep::Continue);
         }
-        Ok(SnapshotStep::Continue)
+        self.finish(capture);
+        Ok(SnapshotStep::Complete)
     }
 
-    fn finish(&mut self, capture: &mut Capture, out: &mut SourceBatch) -> Result<()> {
-        match self.parallel.take() {
-            Some(parallel) => parallel.finish(&mut capture.events, out)?,
-            None => self.writer.finish(&mut capture.events, out)?,
-        }
+    fn finish(&mut self, capture: &mut Capture) {
         match &self.kind {
             SnapshotKind::Initial => {
                 capture.events.queue.register_collections(std::mem::take(&mut self.captured), |_| true);
-                capture.events.queue.require(std::mem::take(&mut self.plan.chunked));
+                capture.events.queue.require(std::mem::take(&mut self.chunked));
                 capture.offset = Some(self.view.offset);
             }
             SnapshotKind::Signal(_) => capture.events.queue.end_blocking(),
@@ -185,6 +154,33 @@ impl Snapshot {
             }
         }
         runtime::log(Level::Info, "the snapshot is complete");
-        Ok(())
+    }
+}
+
+struct ViewScanner<'a> {
+    capture: &'a mut Capture,
+    view: &'a mut View,
+}
+
+impl TableScanner for ViewScanner<'_> {
+    type Table = TableInfo;
+    type Scan = Scan;
+
+    const MAX_WAIT: Duration = MAX_WAIT;
+
+    fn events(&mut self) -> &mut Events {
+        &mut self.capture.events
+    }
+
+    fn begin(&mut self, planned: &PlannedTable<TableInfo>, writer: &mut SnapshotWriter) -> Result<Scan> {
+        let Self { capture, view } = self;
+        let decoder = view.lock_and_define(capture, &planned.table)?;
+        writer.begin_table(planned, |marker| view.source(capture, &planned.table, Some(marker)));
+        view.scan(capture, decoder, planned.query.as_deref(), None)
+    }
+
+    #[inline]
+    fn next<'a>(&mut self, scan: &'a mut Scan, row: &mut Row, wait: Duration) -> Result<Scanned<'a>> {
+        scan.next(&mut self.view.server.client, self.capture, row, Some(wait))
     }
 }
