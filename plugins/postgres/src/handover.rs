@@ -8,7 +8,7 @@ use ferrule_sdk::prelude::*;
 
 use crate::catalogue::publication::Publication;
 use crate::catalogue::routing::Routing;
-use crate::catalogue::{ReplicaIdentity, TableInfo, captured_tables, define_table};
+use crate::catalogue::{ReplicaIdentity, Selection, TableInfo, captured_tables, define_table};
 use crate::columns::UnknownTypes;
 use crate::columns::definition::Attribute;
 use crate::offset::Offset;
@@ -32,7 +32,8 @@ pub fn differences(settings: &Settings, config: &Config, version: Option<&str>) 
     let mut columns = Vec::new();
     let mut newly_optional = Vec::new();
     for table in &captured {
-        for attribute in define_table(&mut server, table)?.attributes {
+        let selection = Selection { has_virtual_columns: settings.is_strict, ..Selection::default() };
+        for attribute in define_table(&mut server, &TableInfo { selection, ..table.clone() })?.attributes {
             let name = format!("{}.{}", table.name(), attribute.name);
             let is_logged = table.identity == ReplicaIdentity::Full || table.key.contains(&attribute.name);
             if settings.is_strict && attribute.is_required && !is_logged {
@@ -89,6 +90,7 @@ fn column_notes(
         "the column is sent in the form of Debezium 3.7.1. An earlier release may not know its type",
     );
     if settings.is_strict {
+        note(&|column| column.is_generated, &format!("a generated column is in streamed events too. {STRICT_HINT}"));
         note(
             &|column| has_any_type(column, "timetz"),
             &format!("a time keeps its offset, and is not moved to UTC. {STRICT_HINT}"),

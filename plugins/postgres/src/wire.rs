@@ -18,6 +18,12 @@ pub enum Field<'a> {
     Text(&'a [u8]),
 }
 
+impl<'a> From<&'a Option<String>> for Field<'a> {
+    fn from(value: &'a Option<String>) -> Self {
+        value.as_ref().map_or(Field::Null, |text| Field::Text(text.as_bytes()))
+    }
+}
+
 pub type Tuple<'a> = Vec<Field<'a>>;
 
 pub struct Input<'a>(pub &'a [u8]);

@@ -3,6 +3,7 @@
 mod comparison;
 mod crashes;
 mod failovers;
+mod generated;
 mod keys;
 mod logins;
 mod old_rows;

@@ -112,6 +112,8 @@ impl<'a> TableBuilder<'a> {
             let (mut column, codec) = settings.type_mapping.column(attribute, *money_scale, is_text);
             column.is_optional |= only_key_is_required && !is_in_key(at);
             let placeholder = fallbacks::placeholder(&settings.rules, &column.kind, &codec, &settings.placeholder);
+            // A generated value may have changed, so a consumer must not be told to keep the one it has.
+            let placeholder = placeholder.filter(|_| !attribute.is_unpublished);
             decoded.push(DecodedColumn {
                 name: attribute.name.clone(),
                 index: attribute.index,

@@ -1,5 +1,6 @@
 //! Reads tables and types from the server's catalogue.
 
+pub mod generation;
 pub mod publication;
 pub mod publication_plan;
 pub mod routing;
@@ -63,7 +64,8 @@ pub struct Selection {
     /// The distinct row filters of its partitions. `None` stands for those that have no filter.
     pub row_filters: Vec<Option<String>>,
     pub columns: Option<Vec<String>>,
-    pub has_generated_columns: bool,
+    pub has_stored_columns: bool,
+    pub has_virtual_columns: bool,
     /// The names of the partitions whose rows it has.
     pub partitions: Vec<String>,
 }
@@ -159,10 +161,14 @@ pub fn possible_parents(server: &mut Server, columns: &[&str]) -> SqlResult<Vec<
 
 /// Reads the columns that are in the table's selection.
 pub fn define_table(server: &mut Server, info: &TableInfo) -> SqlResult<Definition> {
-    let generated = if info.selection.has_generated_columns { "'', 's'" } else { "''" };
+    let generated = match info.selection {
+        Selection { has_virtual_columns: true, .. } => "'', 's', 'v'",
+        Selection { has_stored_columns: true, .. } => "'', 's'",
+        _ => "''",
+    };
     let mut attributes: Vec<Attribute> = server.select(&format!(
             "SELECT attname AS name, atttypid::int8 AS type_oid, atttypmod AS modifier, attnotnull OR typnotnull AS is_required, \
-               CASE WHEN attgenerated = '' THEN pg_get_expr(adbin, adrelid) END AS default, \
+               CASE WHEN attgenerated = '' THEN pg_get_expr(adbin, adrelid) END AS default, attgenerated <> '' AS is_generated, \
                attndims AS dimensions, col_description(attrelid, attnum) AS comment \
              FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum \
              WHERE attrelid = {} AND attnum > 0 AND NOT attisdropped AND attgenerated IN ({generated}) ORDER BY attnum",

@@ -56,6 +56,8 @@ pub struct LeafTable {
 #[derive(Default)]
 pub struct Routing {
     pub version: u32,
+    /// The stream adds the generated columns that the server does not publish.
+    adds_generated_columns: bool,
     pub publication: Option<Publication>,
     pub leaves: Vec<LeafTable>,
     /// The tables that have a topic, each with its selection.
@@ -81,6 +83,7 @@ impl Routing {
         let found: Vec<TableDetails> = list_tables_with(server, DETAIL_COLUMNS, &format!("c.oid >= {FIRST_USER_OID}"))?;
         let mut routing = Self {
             version: server.version,
+            adds_generated_columns: settings.is_strict,
             publication: Publication::read(server, settings)?,
             all: found.into_iter().map(|table| (table.info.oid, table)).collect(),
             ..Self::default()
@@ -190,14 +193,15 @@ impl Routing {
             });
             Some(Vec::from_iter(each).join(" OR "))
         };
-        let has_generated_columns =
+        let publishes_stored_columns =
             columns.is_some() || self.publication.as_ref().is_none_or(|publication| publication.has_generated_columns);
         let partitions = leaves.iter().filter(|leaf| leaf.oid != oid).map(|leaf| self.details(leaf.oid).info.name());
         let selection = Selection {
             condition,
             row_filters: by_filter.into_keys().collect(),
             columns,
-            has_generated_columns,
+            has_stored_columns: self.adds_generated_columns || publishes_stored_columns,
+            has_virtual_columns: self.adds_generated_columns,
             partitions: partitions.collect(),
         };
         TableInfo { selection, ..self.details(oid).info.clone() }

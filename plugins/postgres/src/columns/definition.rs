@@ -31,6 +31,7 @@ pub struct Attribute {
     pub type_oid: u32,
     pub modifier: i32,
     pub is_required: bool,
+    pub is_generated: bool,
     /// The default, as an SQL expression.
     pub default: Option<String>,
     /// The dimensions that an array is declared with. The server does not enforce them.
@@ -45,6 +46,9 @@ pub struct Attribute {
     /// A null item has been seen in this enum array.
     #[serde(skip)]
     pub has_null_items: bool,
+    /// The column is generated, and the log does not have it.
+    #[serde(skip)]
+    pub is_unpublished: bool,
     /// The value is not available, so the events have no field for it.
     #[serde(skip)]
     pub is_left_out: bool,

@@ -4,9 +4,11 @@
 //! transaction after it is counted again but not sent.
 
 mod connection;
+mod generated;
 mod lookup;
 mod messages;
 mod pgoutput;
+mod read_ahead;
 mod relations;
 mod replay;
 mod rows;
@@ -20,6 +22,7 @@ use ferrule_sdk::runtime::Level;
 use self::connection::{ReplicationConnection, Reply};
 use self::messages::LogicalMessages;
 use self::pgoutput::{Message, WalChange};
+use self::read_ahead::ReadAhead;
 use self::relations::{CapturedRelation, Relations};
 use self::replay::{Replay, Verdict};
 use self::rows::RowSender;
@@ -78,6 +81,7 @@ pub struct Stream {
     next_advance: Duration,
     xmin: Option<i64>,
     next_xmin_fetch: Duration,
+    read_ahead: ReadAhead,
     relations: Relations,
     rows: RowSender,
     messages: LogicalMessages,
@@ -101,6 +105,7 @@ impl Stream {
             next_advance: Duration::ZERO,
             xmin: None,
             next_xmin_fetch: Duration::ZERO,
+            read_ahead: ReadAhead::default(),
             relations: Relations::default(),
             rows: RowSender::default(),
             messages: LogicalMessages::new(&capture.events),
@@ -165,6 +170,14 @@ impl Stream {
             } else if out.is_full() {
                 break;
             }
+            if let Some((kind, body)) = self.read_ahead.pop() {
+                wait = Duration::ZERO;
+                if std::mem::take(&mut is_clock_stale) {
+                    capture.events.read_clock();
+                }
+                self.handle_message(capture, out, kind, &body)?;
+                continue;
+            }
             let client = &mut self.connection.server.client;
             // The delay comes before the read, which would return with the very next message.
             if self.lag_micros >= BACKLOG_MICROS && !is_clock_stale && client.is_drained() {
@@ -181,17 +194,21 @@ impl Stream {
             }
             let Some((kind, body)) = client.try_read(wait)? else { break };
             wait = Duration::ZERO;
-            if is_clock_stale {
+            if std::mem::take(&mut is_clock_stale) {
                 capture.events.read_clock();
-                is_clock_stale = false;
             }
-            match kind {
-                COPY_DATA => self.handle_copy_data(capture, out, Input(&body))?,
-                COPY_DONE | COMMAND_COMPLETE => return Err(Error::retriable("PostgreSQL has ended the stream")),
-                _ => {}
-            }
+            self.handle_message(capture, out, kind, &body)?;
         }
         Ok(StreamStatus::Continue)
+    }
+
+    #[inline]
+    fn handle_message(&mut self, capture: &mut Capture, out: &mut SourceBatch, kind: u8, body: &[u8]) -> Result<()> {
+        match kind {
+            COPY_DATA => self.handle_copy_data(capture, out, Input(body)),
+            COPY_DONE | COMMAND_COMPLETE => Err(Error::retriable("PostgreSQL has ended the stream")),
+            _ => Ok(()),
+        }
     }
 
     fn refresh_xmin(&mut self, capture: &mut Capture) -> Result<()> {
@@ -346,14 +363,14 @@ impl Stream {
             origin: transaction.origin.as_ref().map(|(name, lsn)| (name.as_str(), *lsn)),
         };
         match change {
-            WalChange::Row { oid, is_insert, old, new } => {
-                if let Some(captured) = self.relations.get(oid)? {
-                    self.rows.source.update(capture, oid, &captured.decoder.definition.info, &source);
-                    match new {
-                        Some(new) if is_insert => self.rows.insert(capture, out, &mut captured.decoder, &new)?,
-                        Some(new) => self.rows.update(capture, out, captured, old, new)?,
-                        None => self.rows.delete(capture, out, captured, old)?,
-                    }
+            WalChange::Row(mut row) => {
+                if self.relations.has_generated_columns(row.oid) {
+                    let client = &mut self.connection.server.client;
+                    self.read_ahead.evaluate_for(capture, client, &mut self.relations, &mut row)?;
+                }
+                if let Some(captured) = self.relations.get(row.oid)? {
+                    self.rows.source.update(capture, row.oid, &captured.decoder.definition.info, &source);
+                    self.rows.send(capture, out, captured, row)?;
                 }
             }
             WalChange::Truncate(oids) => {

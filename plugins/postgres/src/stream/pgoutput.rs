@@ -4,7 +4,7 @@ use ferrule_lib_sql::{SqlError, SqlResult};
 
 use crate::catalogue::ReplicaIdentity;
 use crate::offset::Lsn;
-use crate::wire::{Input, Tuple};
+use crate::wire::{Field, Input, Tuple};
 
 #[derive(PartialEq, Eq)]
 pub struct RelationColumn {
@@ -31,19 +31,34 @@ pub enum OldRow<'a> {
     Whole(Tuple<'a>),
 }
 
+/// An insert has no old row, and a delete no new one.
+pub struct RowChange<'a> {
+    pub oid: u32,
+    pub is_insert: bool,
+    pub old: OldRow<'a>,
+    pub new: Option<Tuple<'a>>,
+}
+
+impl<'a> RowChange<'a> {
+    /// Copies the large values that an update has left unchanged from its old row, if the log has that.
+    pub fn fill_new_from_old(&mut self) {
+        let (OldRow::Whole(old), Some(new)) = (&self.old, &mut self.new) else { return };
+        for (field, old_field) in new.iter_mut().zip(old).filter(|(field, _)| **field == Field::Unchanged) {
+            *field = *old_field;
+        }
+    }
+
+    /// Returns the old and the new row, as far as the log has more of them than their identity.
+    pub fn whole_rows(&self) -> impl Iterator<Item = &Tuple<'a>> {
+        let old = if let OldRow::Whole(old) = &self.old { Some(old) } else { None };
+        old.into_iter().chain(&self.new)
+    }
+}
+
 pub enum WalChange<'a> {
-    /// An insert has no old row, and a delete no new one.
-    Row {
-        oid: u32,
-        is_insert: bool,
-        old: OldRow<'a>,
-        new: Option<Tuple<'a>>,
-    },
+    Row(RowChange<'a>),
     Truncate(Vec<u32>),
-    Message {
-        prefix: &'a str,
-        content: &'a [u8],
-    },
+    Message { prefix: &'a str, content: &'a [u8] },
 }
 
 pub enum Message<'a> {
@@ -111,7 +126,7 @@ pub fn parse<'a>(input: &mut Input<'a>) -> SqlResult<Message<'a>> {
                     _ => new = Some(input.tuple()?),
                 }
             }
-            Message::Change(WalChange::Row { oid, is_insert: kind == b'I', old, new })
+            Message::Change(WalChange::Row(RowChange { oid, is_insert: kind == b'I', old, new }))
         }
         b'B' => Message::Begin { commit: input.lsn()?, micros: input.time()?, xid: input.u32()? },
         b'C' => {

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ferrule_lib_sql::SqlError;
 use ferrule_sdk::prelude::*;
 
+use super::generated::GeneratedColumns;
 use super::lookup::await_visibility;
 use super::pgoutput::{Relation, RelationColumn};
 use crate::capture::Capture;
@@ -25,12 +26,15 @@ pub struct CapturedRelation {
     /// If the relation is a partition with no topic of its own, this decodes for its partitioned table.
     pub decoder: Decoder,
     pub relation: Relation,
+    pub generated: Option<GeneratedColumns>,
 }
 
 #[derive(Default)]
 pub struct Relations {
     /// A relation that is not captured has `None`.
     relations: BTreeMap<u32, Option<CapturedRelation>>,
+    /// The relations that have had generated columns which the log lacks.
+    with_generated_columns: BTreeSet<u32>,
     /// The built-in types that domains are based on.
     base_types: BTreeMap<u32, String>,
 }
@@ -80,13 +84,42 @@ fn find_owner(capture: &mut Capture, relation: &Relation, current: Option<&Table
         chain.extend(find_table(capture.server()?, *ancestor)?);
     }
     let Some(mut owner) = topic_owner(&settings, chain.iter()).cloned() else { return Ok(None) };
-    owner.selection.has_generated_columns = true;
+    owner.selection.has_stored_columns = true;
+    owner.selection.has_virtual_columns = true;
     if owner.oid != own.oid {
         owner.selection.partitions = vec![own.name()];
     } else if let Some(known) = capture.routing.tables.get(&own.oid) {
         owner.selection.partitions = known.selection.partitions.clone();
     }
     Ok(Some(owner))
+}
+
+/// Returns the generated columns that the stream adds after the relation's own. A key cannot be added, since an old
+/// row may lack the values that it is made of.
+fn unpublished_columns(
+    capture: &mut Capture,
+    relation: &Relation,
+    owner: &TableInfo,
+    all: &[Attribute],
+) -> Result<Vec<Attribute>> {
+    let is_published = |name: &String| relation.columns.iter().any(|column| column.name == *name);
+    let mut unpublished = Vec::from_iter(all.iter().filter(|attribute| attribute.is_generated).cloned());
+    unpublished.retain(|attribute| !is_published(&attribute.name) && !owner.key.contains(&attribute.name));
+    if unpublished.is_empty() || !capture.settings.is_strict {
+        return Ok(Vec::new());
+    }
+    if !capture.routing.tables.contains_key(&owner.oid) {
+        sync_publication_if_changed(capture)?;
+    }
+    // A column that the publication's column list leaves out must stay out.
+    if capture.routing.tables.get(&owner.oid).is_none_or(|table| table.selection.columns.is_some()) {
+        return Ok(Vec::new());
+    }
+    for (attribute, index) in unpublished.iter_mut().zip(relation.columns.len()..) {
+        attribute.index = index;
+        attribute.is_unpublished = true;
+    }
+    Ok(unpublished)
 }
 
 impl Relations {
@@ -101,6 +134,15 @@ impl Relations {
         let captured =
             self.relations.get_mut(&oid).ok_or_else(|| SqlError::protocol("a change came before its table"))?;
         Ok(captured.as_mut())
+    }
+
+    #[inline]
+    pub fn has_generated_columns(&self, oid: u32) -> bool {
+        self.with_generated_columns.contains(&oid)
+    }
+
+    pub fn generated_columns(&mut self, oid: u32) -> Option<&mut GeneratedColumns> {
+        self.relations.get_mut(&oid)?.as_mut()?.generated.as_mut()
     }
 
     pub fn describe(&mut self, capture: &mut Capture, relation: Relation) -> Result<()> {
@@ -123,7 +165,9 @@ impl Relations {
                 Decoder::new(capture, definition)?
             }
         };
-        self.relations.insert(oid, Some(CapturedRelation { decoder, relation }));
+        let generated = GeneratedColumns::new(capture, &relation, &decoder)?;
+        self.with_generated_columns.extend(generated.is_some().then_some(oid));
+        self.relations.insert(oid, Some(CapturedRelation { decoder, relation, generated }));
         Ok(())
     }
 
@@ -163,9 +207,13 @@ impl Relations {
                 ..attribute
             });
         }
-        if info.oid != relation.oid {
+        let unpublished = unpublished_columns(capture, relation, &info, &known)?;
+        let has_other_order = info.oid != relation.oid || !unpublished.is_empty();
+        definition.attributes.extend(unpublished);
+        if has_other_order {
             definition.attributes.sort_by_key(|attribute| position_of(&attribute.name).unwrap_or(usize::MAX));
-        } else {
+        }
+        if info.oid == relation.oid {
             definition.info.key = choose_key(
                 relation,
                 current.as_ref().map(|current| &current.key[..]),

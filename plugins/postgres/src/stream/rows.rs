@@ -3,16 +3,17 @@
 use std::rc::Rc;
 
 use ferrule_lib_capture_relational::{Change, Row, Table};
-use ferrule_lib_sql::{PostgresQuoting, Quoting, Row as TextRow};
+use ferrule_lib_sql::{PostgresQuoting, Quoting};
 use ferrule_sdk::prelude::*;
 
 use super::lookup::{Lookup, find_row};
-use super::pgoutput::OldRow;
+use super::pgoutput::{OldRow, RelationColumn, RowChange};
 use super::relations::CapturedRelation;
 use super::shared_keys::{Remainder, SharedKeys};
 use crate::capture::Capture;
 use crate::capture::decoder::{DecodedColumn, Decoder};
 use crate::capture::source_block::CachedSourceBlock;
+use crate::catalogue::ReplicaIdentity;
 use crate::state::Backfill;
 use crate::wire::{Field, Tuple};
 
@@ -35,8 +36,27 @@ struct PartialDecoder {
 }
 
 impl RowSender {
+    /// The table's generated columns must have been evaluated for the change.
     #[inline]
-    pub fn insert(
+    pub fn send(
+        &mut self,
+        capture: &mut Capture,
+        out: &mut SourceBatch,
+        captured: &mut CapturedRelation,
+        row: RowChange<'_>,
+    ) -> Result<()> {
+        if captured.generated.is_some() {
+            return self.send_with_generated_columns(capture, out, captured, row);
+        }
+        match row.new {
+            Some(new) if row.is_insert => self.insert(capture, out, &mut captured.decoder, &new),
+            Some(new) => self.update(capture, out, captured, row.old, new),
+            None => self.delete(capture, out, captured, row.old),
+        }
+    }
+
+    #[inline]
+    fn insert(
         &mut self,
         capture: &mut Capture,
         out: &mut SourceBatch,
@@ -51,7 +71,38 @@ impl RowSender {
         capture.events.send(out, &decoder.table, Change::Create(&self.after), &[&self.source.bytes])
     }
 
-    pub fn update(
+    fn send_with_generated_columns(
+        &mut self,
+        capture: &mut Capture,
+        out: &mut SourceBatch,
+        captured: &mut CapturedRelation,
+        row: RowChange<'_>,
+    ) -> Result<()> {
+        let generated = captured.generated.as_ref().expect("the caller has checked for generated columns");
+        let old_values = if let OldRow::Whole(old) = &row.old { generated.values_of(old) } else { Vec::new() };
+        let new_values = row.new.as_ref().map(|new| generated.values_of(new)).unwrap_or_default();
+        let RowChange { is_insert, mut old, new, .. } = row;
+        if let OldRow::Whole(old) | OldRow::Identity(old) = &mut old {
+            generated.extend(old, &old_values, Field::Unlogged);
+        }
+        let Some(mut new) = new else { return self.delete(capture, out, captured, old) };
+        generated.extend(&mut new, &new_values, Field::Unchanged);
+        if !is_insert {
+            return self.update(capture, out, captured, old, new);
+        }
+        let selected = select_unchanged(capture, captured, None, &new)?;
+        let mut new = new;
+        fill_selected(&mut new, &selected);
+        captured.decoder.widen_schema_for(capture, &new)?;
+        let decoder = decoder_for_available_values(&mut self.partial, capture, &captured.decoder, &new)?;
+        decoder.decode(&mut self.after, &new)?;
+        if decoder.may_share_keys {
+            self.shared_keys.add_row(&captured.decoder, &new);
+        }
+        capture.events.send(out, &decoder.table, Change::Create(&self.after), &[&self.source.bytes])
+    }
+
+    fn update(
         &mut self,
         capture: &mut Capture,
         out: &mut SourceBatch,
@@ -69,9 +120,9 @@ impl RowSender {
         let mut new = new;
         let has_unchanged_values = new.contains(&Field::Unchanged);
         if has_unchanged_values {
-            fill_unchanged(&mut new, old.iter().flatten().copied());
+            fill_unchanged(&mut new, old.iter().flatten().copied().take(captured.relation.columns.len()));
             selected = select_unchanged(capture, captured, old.as_deref(), &new)?;
-            fill_unchanged(&mut new, selected.iter().map(text_field));
+            fill_selected(&mut new, &selected);
             captured.decoder.widen_schema_for(capture, &new)?;
         }
         let remainder = self.track_update(capture, &captured.decoder, old.as_deref(), &new);
@@ -99,15 +150,15 @@ impl RowSender {
         self.send_remaining_row(capture, out, &captured.decoder, remaining_row)
     }
 
-    pub fn delete(
+    fn delete(
         &mut self,
         capture: &mut Capture,
         out: &mut SourceBatch,
         captured: &mut CapturedRelation,
         old: OldRow<'_>,
     ) -> Result<()> {
-        let old =
-            old_tuple(captured, old, None).unwrap_or_else(|| vec![Field::Unlogged; captured.relation.columns.len()]);
+        let width = captured.decoder.definition.attributes.len();
+        let old = old_tuple(captured, old, None).unwrap_or_else(|| vec![Field::Unlogged; width]);
         let decoder = &mut captured.decoder;
         decoder.widen_schema_for(capture, &old)?;
         if let Some(column) = decoder.key_columns().find(|column| old[column.index] == Field::Unlogged) {
@@ -195,16 +246,18 @@ fn has_other_key(decoder: &Decoder, old: &[Field<'_>], new: &[Field<'_>]) -> boo
     decoder.key_columns().any(|column| old[column.index] != new[column.index])
 }
 
-fn text_field(text: &Option<String>) -> Field<'_> {
-    text.as_ref().map_or(Field::Null, |text| Field::Text(text.as_bytes()))
-}
-
 /// Replaces each unchanged large value by the value at the same index, where there is one.
 fn fill_unchanged<'a>(tuple: &mut [Field<'a>], values: impl Iterator<Item = Field<'a>>) {
     for (field, value) in tuple.iter_mut().zip(values) {
         if *field == Field::Unchanged && matches!(value, Field::Text(_)) {
             *field = value;
         }
+    }
+}
+
+fn fill_selected<'a>(tuple: &mut [Field<'a>], selected: &'a [(usize, Option<String>)]) {
+    for (index, value) in selected {
+        tuple[*index] = Field::from(value);
     }
 }
 
@@ -215,27 +268,30 @@ fn select_unchanged(
     captured: &CapturedRelation,
     old: Option<&[Field<'_>]>,
     new: &[Field<'_>],
-) -> Result<TextRow> {
-    let CapturedRelation { decoder, relation } = captured;
+) -> Result<Vec<(usize, Option<String>)>> {
+    let CapturedRelation { decoder, relation, .. } = captured;
     let needs_all = old.is_some_and(|old| has_other_key(decoder, old, new))
         || capture.events.queue.has_job_for(&decoder.table.name);
     let is_wanted =
         |column: &&DecodedColumn| new[column.index] == Field::Unchanged && (needs_all || column.placeholder.is_none());
     let wanted = Vec::from_iter(decoder.columns.iter().filter(is_wanted));
     if wanted.is_empty() || capture.events.is_repeating {
-        return Ok(TextRow::new());
+        return Ok(Vec::new());
     }
-    let mut names = vec!["NULL".to_owned(); new.len()];
-    for column in wanted {
-        names[column.index] = PostgresQuoting.identifier(&column.name);
-    }
+    let names = Vec::from_iter(wanted.iter().map(|column| PostgresQuoting.identifier(&column.name)));
     let table = &decoder.definition.info;
     let select = format!("SELECT {} FROM {}", names.join(", "), table.relation());
-    let identity = relation.columns.iter().zip(new).filter(|(column, _)| column.is_identity);
-    match find_row(capture, table, &select, identity.map(|(column, field)| (column.name.as_str(), *field)))? {
-        Lookup::Row(row) => Ok(row),
-        Lookup::NoRow | Lookup::Altered => Ok(TextRow::new()),
-    }
+    let identifies = |column: &RelationColumn| match relation.identity {
+        ReplicaIdentity::Full | ReplicaIdentity::Nothing => table.key.contains(&column.name),
+        ReplicaIdentity::Default | ReplicaIdentity::Index => column.is_identity,
+    };
+    let identity = relation.columns.iter().zip(new).filter(|(column, _)| identifies(column));
+    let key = identity.map(|(column, field)| (column.name.as_str(), *field));
+    let Lookup::Row(row) = find_row(capture, table, &select, key)? else { return Ok(Vec::new()) };
+    let mut selected = Vec::from_iter(wanted.iter().map(|column| column.index).zip(row));
+    // A large value was not null at this change, but a generated one may have been.
+    selected.retain(|(index, value)| value.is_some() || *index >= relation.columns.len());
+    Ok(selected)
 }
 
 /// An update has no field for a value that is in neither the log nor the table, and whose type has no placeholder.
@@ -271,7 +327,7 @@ fn find_row_with_key(capture: &mut Capture, decoder: &mut Decoder, old: &[Field<
             return Ok(None);
         }
     };
-    let tuple = Tuple::from_iter(found.iter().map(text_field));
+    let tuple = Tuple::from_iter(found.iter().map(Field::from));
     let mut row = Row::default();
     decoder.widen_schema_for(capture, &tuple)?;
     decoder.decode(&mut row, &tuple)?;
