@@ -9,6 +9,7 @@ use ferrule_sdk::prelude::*;
 
 use crate::dialect::names::{FORMAT, GENERATIONS, STATE};
 use crate::dialect::{Generation, Names, Trigger};
+use crate::partitions::Partitions;
 use crate::settings::TriggerSettings;
 
 #[derive(Default, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub struct Inventory {
     pub working: BTreeMap<String, i64>,
     /// The tables whose primary key may be checked only at the commit.
     pub deferred_keys: BTreeSet<String>,
+    /// The partitions of each partitioned table that has working triggers.
+    pub partitions: BTreeMap<String, Partitions>,
 }
 
 pub fn from_newer_release(names: &Names) -> Error {
@@ -54,6 +57,8 @@ impl Inventory {
             let rows = all_rows(session, query, &[], &[Text, Text])?;
             found.deferred_keys = rows.iter().map(|row| format!("{}.{}", row[0].text(), row[1].text())).collect();
         }
+        found.partitions = Partitions::read(settings, session)?;
+        found.partitions.retain(|table, _| found.working.contains_key(table));
         Ok(found)
     }
 

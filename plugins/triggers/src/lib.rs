@@ -15,6 +15,7 @@ mod hana_tests;
 mod install;
 mod leftovers;
 mod offset;
+mod partitions;
 mod resume;
 mod settings;
 mod snapshot;

@@ -8,6 +8,7 @@ use crate::dialect::{Names, TriggerDialect};
 const SCHEMA: &str = "trigger.schema";
 pub const MODE: &str = "trigger.mode";
 pub const DDL: &str = "trigger.ddl";
+pub const ON_UNLOGGED: &str = "unlogged.changes.handling.mode";
 
 pub struct TriggerSettings {
     pub dialect: &'static dyn TriggerDialect,
@@ -16,6 +17,8 @@ pub struct TriggerSettings {
     pub removes: bool,
     /// The task runs no DDL, but fails with the statements for an administrator to run.
     pub prints_ddl: bool,
+    /// A dropped or detached partition fails the task.
+    pub stops_at_unlogged: bool,
     pub is_strict: bool,
     /// The user's name as the database's catalogue has it.
     pub user: String,
@@ -23,7 +26,7 @@ pub struct TriggerSettings {
 
 impl TriggerSettings {
     pub fn keys(dialect: &dyn TriggerDialect) -> Vec<Key> {
-        vec![
+        let mut keys = vec![
             text(SCHEMA, "Where the connector keeps its own tables. It is never captured.")
                 .default(dialect.sql().default_schema)
                 .non_empty(),
@@ -37,7 +40,12 @@ impl TriggerSettings {
                 &["run", "print"],
                 "With print, the task fails with the statements for an administrator to run.",
             ),
-        ]
+        ];
+        if dialect.sql().partitions_query.is_some() {
+            let description = "Whether a dropped or detached partition, whose rows stay in its table's topic, stops the task. By default it does.";
+            keys.push(text(ON_UNLOGGED, description).one_of_ignoring_case(&["fail", "skip"]));
+        }
+        keys
     }
 
     pub fn new(dialect: &'static dyn TriggerDialect, config: &Config) -> Self {
@@ -47,6 +55,7 @@ impl TriggerSettings {
             names: Names::new(given(SCHEMA), given("topic.prefix")),
             removes: config.is(MODE, "remove"),
             prints_ddl: config.is(DDL, "print"),
+            stops_at_unlogged: config.given(ON_UNLOGGED).map_or(config.is_strict(), |_| config.is(ON_UNLOGGED, "fail")),
             is_strict: config.is_strict(),
             user: dialect.user_name(given("database.user")),
         }

@@ -1,10 +1,15 @@
-//! What is stored beside the offset: how far each table's snapshot has come.
+//! What is stored beside the offset: how far each table's snapshot has come, and which partitions it has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ferrule_lib_capture_odbc::{StoredPosition, store_format, table_key};
 use ferrule_lib_capture_relational::Events;
 use ferrule_sdk::NewCheckpoint;
+use ferrule_sdk::prelude::*;
+
+use crate::partitions::Partitions;
+
+const PARTITIONS_PREFIX: &str = "partitions:";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TableState {
@@ -40,16 +45,24 @@ pub struct State {
     pub is_known: bool,
     /// The tables that the next checkpoint must store.
     changed: BTreeSet<String>,
+    partitions: BTreeMap<String, Partitions>,
+    /// The tables whose partitions the next checkpoint must store.
+    changed_partitions: BTreeSet<String>,
     has_checkpoint: bool,
 }
 
 impl State {
     pub fn load(stored: &StoredPosition) -> Self {
         let tables = stored.tables.iter().flatten().map(|(name, value)| (name.clone(), TableState::parse(value)));
+        let partitions = stored.others.iter().filter_map(|(key, value)| {
+            Some((key.strip_prefix(PARTITIONS_PREFIX)?.to_owned(), serde_json::from_slice(value).ok()?))
+        });
         Self {
             tables: tables.collect(),
             is_known: stored.tables.is_some() || stored.offset.is_none(),
             changed: BTreeSet::new(),
+            partitions: partitions.collect(),
+            changed_partitions: BTreeSet::new(),
             has_checkpoint: stored.offset.is_some(),
         }
     }
@@ -79,8 +92,19 @@ impl State {
         self.tables.iter().filter(|(_, state)| **state == TableState::LostRows).map(|(name, _)| name)
     }
 
+    pub fn partitions(&self, table: &str) -> Option<&Partitions> {
+        self.partitions.get(table)
+    }
+
+    pub fn set_partitions(&mut self, current: &BTreeMap<String, Partitions>) {
+        let tables = self.partitions.keys().chain(current.keys());
+        let changed = tables.filter(|table| self.partitions.get(*table) != current.get(*table));
+        self.changed_partitions.extend(changed.cloned());
+        self.partitions = current.clone();
+    }
+
     pub fn has_changes(&self, events: &Events) -> bool {
-        !self.changed.is_empty() || events.has_new_topics()
+        !self.changed.is_empty() || !self.changed_partitions.is_empty() || events.has_new_topics()
     }
 
     pub fn store_changes(&mut self, events: &mut Events, mut checkpoint: NewCheckpoint<'_>) {
@@ -92,6 +116,13 @@ impl State {
             checkpoint = match self.get(&name) {
                 Some(state) => checkpoint.put(&table_key(&name), state.to_stored().to_string()),
                 None => checkpoint.delete(&table_key(&name)),
+            };
+        }
+        for name in std::mem::take(&mut self.changed_partitions) {
+            let key = format!("{PARTITIONS_PREFIX}{name}");
+            checkpoint = match self.partitions(&name) {
+                Some(partitions) => checkpoint.put(&key, json!(partitions).to_string()),
+                None => checkpoint.delete(&key),
             };
         }
     }

@@ -11,6 +11,7 @@ use ferrule_sdk::runtime::Level;
 use crate::capture::Capture;
 use crate::dialect::TriggerDialect;
 use crate::offset::Offset;
+use crate::partitions::check_partitions;
 use crate::resume;
 use crate::snapshot::{self, Snapshot};
 use crate::state::TableState;
@@ -56,6 +57,7 @@ impl Task {
         let queue = Queue::read(&capture.triggers, session)?;
         let offset = resume::usable_offset(capture, &queue)?;
         resume::update_state(capture, &offset, &found);
+        check_partitions(capture, &found)?;
         let mut scan = snapshot::plan_scan(capture, &tables, &found, queue.read_at_micros)?;
         // The routes depend on what had been sent before this snapshot, so they are made before the state changes.
         let reader = QueueReader::new(queue, routes(capture, &found, &tables, &scan));

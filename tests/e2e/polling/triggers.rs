@@ -153,6 +153,8 @@ fn a_partition_that_is_truncated_or_attached_has_its_table_sent_again() {
     site.run("ALTER TABLE $u ATTACH PARTITION $s.four FOR VALUES IN (4)");
     expect("r1 r3 r4");
     site.run("ALTER TABLE $u DETACH PARTITION $s.two; TRUNCATE $s.two; DELETE FROM $u WHERE id = 4");
+    worker.await_failure("c", "was dropped or detached");
+    reconfigure(&worker, "c", json!({ "unlogged.changes.handling.mode": "skip" }));
     expect("d4 -");
 
     stop(&worker, "c");
@@ -161,6 +163,32 @@ fn a_partition_that_is_truncated_or_attached_has_its_table_sent_again() {
     expect("c5 t r1 r3");
     reconfigure(&worker, "c", json!({ "trigger.mode": "remove" }));
     site.await_rows(OWN_OBJECTS, "0");
+}
+
+#[test]
+fn a_partition_that_goes_while_the_connector_is_stopped_fails_it_and_is_read_if_it_returns() {
+    let site = Site::new(Kind::Triggers);
+    site.run("CREATE TABLE $u (id int PRIMARY KEY) PARTITION BY RANGE (id)");
+    site.run("CREATE TABLE $s.low PARTITION OF $u FOR VALUES FROM (0) TO (5); INSERT INTO $u VALUES (1)");
+    let worker = site.streaming(json!({ "table.include.list": r".*\.u" }));
+    stop(&worker, "c");
+    site.run("ALTER TABLE $u DETACH PARTITION $s.low; INSERT INTO $s.low VALUES (2)");
+    worker.order("c", "resume");
+    worker.await_failure("c", "set unlogged.changes.handling.mode=skip");
+    site.run("ALTER TABLE $u ATTACH PARTITION $s.low FOR VALUES FROM (0) TO (5)");
+    reconfigure(&worker, "c", json!({}));
+    assert_eq!(story(&site.events(&worker, "u", 3)), "r1 r1 r2");
+}
+
+#[test]
+fn a_virtual_column_is_refused_until_it_is_excluded() {
+    let site = Site::new(Kind::Triggers);
+    let worker = site.streaming(json!({}));
+    site.add_table("u", "id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) VIRTUAL");
+    worker.await_failure("c", "u.twice has the type VIRTUAL");
+    site.run("INSERT INTO $u VALUES (1)");
+    reconfigure(&worker, "c", json!({ "column.exclude.list": r".*\.twice" }));
+    assert_eq!(site.events(&worker, "u", 1)[0]["after"], json!({ "id": 1 }));
 }
 
 #[test]

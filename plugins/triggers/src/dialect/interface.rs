@@ -56,6 +56,8 @@ pub struct TriggerSql {
     /// Gives the schema and name of each table whose primary key may be checked only at the commit. Other tables' keys
     /// are checked for each row. With no query, every key is checked at the end of each statement.
     pub deferred_keys_query: Option<&'static str>,
+    /// Gives the schema, name and id of each partitioned table, with the id of each of its partitions or a null.
+    pub partitions_query: Option<&'static str>,
 }
 
 pub trait TriggerDialect: Dialect {

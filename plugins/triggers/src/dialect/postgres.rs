@@ -63,6 +63,13 @@ const SQL: TriggerSql = TriggerSql {
         "SELECT nspname, relname FROM pg_constraint JOIN pg_class c ON c.oid = conrelid \
          JOIN pg_namespace n ON n.oid = relnamespace WHERE contype = 'p' AND condeferrable AND NOT relispartition",
     ),
+    partitions_query: Some(
+        "SELECT nspname, relname, c.oid::bigint, part.relid::oid::bigint FROM pg_class c \
+         JOIN pg_namespace n ON n.oid = relnamespace LEFT JOIN LATERAL (WITH RECURSIVE down (relid) AS (SELECT c.oid \
+         UNION ALL SELECT inhrelid FROM pg_inherits JOIN down ON inhparent = relid) SELECT relid FROM down \
+         JOIN pg_class leaf ON leaf.oid = relid WHERE leaf.relkind = 'r') part ON true \
+         WHERE relkind = 'p' AND NOT relispartition",
+    ),
 };
 
 pub struct Postgres;
@@ -76,17 +83,18 @@ impl Dialect for Postgres {
         "prefer"
     }
 
-    /// A domain counts as its base type. A virtual column has no value in a trigger, and is left out.
+    /// A domain counts as its base type. A virtual column has no value in a trigger, so it gets a type that is refused.
     fn columns_query(&self, markers: &str) -> String {
         format!(
-            "SELECT relname, attname, CASE WHEN b.typnamespace = 'pg_catalog'::regnamespace THEN b.typname ELSE 'other' END, \
+            "SELECT relname, attname, CASE WHEN attgenerated = 'v' THEN 'virtual' \
+             WHEN b.typnamespace = 'pg_catalog'::regnamespace THEN b.typname ELSE 'other' END, \
              CASE WHEN b.typname = 'numeric' AND m >= 4 THEN (m - 4) >> 16 END, \
              CASE WHEN b.typname = 'numeric' AND m >= 4 THEN (((m - 4) & 2047) # 1024) - 1024 WHEN b.typcategory = 'D' THEN nullif(m, -1) END, \
              (NOT attnotnull)::int, (SELECT array_position(conkey, attnum) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p') \
              FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace \
              JOIN pg_type t ON t.oid = atttypid JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid), \
              greatest(atttypmod, t.typtypmod) m WHERE nspname = ? AND relname IN ({markers}) AND attnum > 0 AND NOT attisdropped \
-             AND attgenerated <> 'v' ORDER BY relname, attnum"
+             ORDER BY relname, attnum"
         )
     }
 
@@ -109,6 +117,7 @@ impl Dialect for Postgres {
             "TIMESTAMPTZ" => Kind::Temporal(Temporal::Instant(digits)),
             "JSON" | "JSONB" => Kind::Json,
             "UUID" => Kind::Fixed(logical("data.Uuid", Schema::new(Type::String)).into()),
+            "VIRTUAL" => return None,
             _ => Kind::Text,
         })
     }
@@ -134,10 +143,12 @@ impl TriggerDialect for Postgres {
         session: &mut Session,
         is_wanted: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<PartitionWatch>> {
+        // A partition that was attached after it got its trigger has been detached in between, with no row trigger.
         const UNWATCHED: &str = "SELECT rn.nspname, root.relname, n.nspname, c.relname FROM pg_class c \
             JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_class root ON root.oid = pg_partition_root(c.oid) \
             JOIN pg_namespace rn ON rn.oid = root.relnamespace WHERE c.relispartition AND c.relkind = 'r' \
-            AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = ? AND tgenabled = 'A')";
+            AND NOT EXISTS (SELECT FROM pg_trigger t JOIN pg_inherits i ON inhrelid = tgrelid WHERE tgrelid = c.oid \
+            AND tgname = ? AND tgenabled = 'A' AND age(i.xmin) NOT BETWEEN 0 AND age(t.xmin) - 1)";
         let mut partitions = Vec::new();
         for_each_row(session, UNWATCHED, &[names.bare(PARTITION).as_str().into()], &[Form::Text; 4], |row| {
             let table = format!("{}.{}", row[0].text(), row[1].text());

@@ -36,6 +36,7 @@ const SQL: TriggerSql = TriggerSql {
     triggers_per_table: 3,
     schema_privilege: None,
     deferred_keys_query: None,
+    partitions_query: None,
 };
 
 pub struct Hana;
