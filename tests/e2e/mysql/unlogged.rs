@@ -134,6 +134,8 @@ fn a_table_that_is_created_again_begins_with_a_truncate(engine: Engine) {
     reconfigure(&worker, "c", json!({}));
     expect(&format!("{CREATE}; INSERT INTO t VALUES (2); {CREATE}; INSERT INTO t VALUES (3)"), "t c2 c3");
     expect("DROP TABLE t; RENAME TABLE other TO t", "t r1");
+    expect("CREATE TABLE _t_gho LIKE t; INSERT INTO _t_gho VALUES (1); RENAME TABLE t TO _t_del, _t_gho TO t", "r1");
+    expect("CREATE TABLE fresh LIKE t; INSERT INTO fresh VALUES (7); RENAME TABLE t TO stale, fresh TO t", "t r7");
     let name = &db.name;
     expect(
         &format!("DROP DATABASE {name}; CREATE DATABASE {name}; USE {name}; {CREATE}; INSERT INTO t VALUES (4)"),

@@ -1,4 +1,4 @@
-//! Sends a truncate when a new table takes the name of a dropped one, as when a dump is restored.
+//! Sends a truncate when a new table takes the name of a dropped or renamed one, as when a dump is restored.
 //!
 //! The drop itself sends nothing, so a copy outlives its source. Without the truncate, it would mix the rows of both tables.
 
@@ -12,6 +12,12 @@ use crate::capture::source_block::SourceInfo;
 use crate::columns::definition::TableId;
 use crate::ddl::{Action, Tokens};
 
+/// gh-ost and pt-online-schema-change move a table to such a name when they swap it for a copy with the same rows.
+fn is_online_schema_change(from: &TableId, to: &TableId) -> bool {
+    let suffix = to.table.trim_start_matches('_').strip_prefix(from.table.trim_start_matches('_'));
+    to.table.starts_with('_') && suffix.is_some_and(|suffix| suffix.ends_with("_del") || suffix == "_old")
+}
+
 /// Call it before the action is applied to the history.
 pub fn remember_drops(capture: &mut Capture, action: &Action<'_>, tokens: &Tokens<'_>) {
     let replaces = tokens.cursor().eat("CREATE OR REPLACE");
@@ -22,6 +28,12 @@ pub fn remember_drops(capture: &mut Capture, action: &Action<'_>, tokens: &Token
         Action::CreateTable { id, .. } | Action::CopyTable { id, .. } if replaces => vec![id.clone()],
         Action::DropDatabase(name) => in_database(name),
         Action::CreateDatabase { name, .. } if replaces => in_database(name),
+        _ if let Some((from, to)) = action.renamed()
+            && from != to
+            && !is_online_schema_change(from, to) =>
+        {
+            vec![from.clone()]
+        }
         _ => return,
     };
     for id in dropped {
