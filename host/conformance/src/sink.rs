@@ -28,6 +28,7 @@ impl<'a> Run<'a> {
         for topic in &batch.topics {
             guest.subscription().set_identity(topic, Some(format!("ferrule-check-{topic_id}")));
         }
+        guest.subscription().set_partition_counts(batch.topics.iter().map(|topic| (topic.clone(), 1)).collect());
         let partitions = batch.topics.iter().map(|topic| TopicPartition { topic: topic.clone(), partition: 0 });
         Ok(Self { guest, batch, partitions: partitions.collect(), current: Offsets::new() })
     }

@@ -263,6 +263,10 @@ impl Consumer for Fake {
         None
     }
 
+    fn partition_counts(&self) -> std::collections::BTreeMap<String, u32> {
+        Default::default()
+    }
+
     async fn assign(&mut self, _: &Offsets) -> Result<()> {
         Ok(())
     }

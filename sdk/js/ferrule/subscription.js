@@ -1,4 +1,4 @@
-// A sink's consumer group and topic identities, which it needs if it stores its own offsets.
+// A sink's consumer group, and the identities and partition counts of its topics.
 
 import * as host from 'ferrule:plugin/subscription@0.1.0';
 
@@ -13,4 +13,12 @@ export function group() {
  */
 export function topicIdentity(topic) {
   return host.topicIdentity(topic) ?? null;
+}
+
+/**
+ * Returns the number of the topic's partitions, or null if the task does not read the topic.
+ * @param {string} topic
+ */
+export function partitionCount(topic) {
+  return host.partitionCount(topic) ?? null;
 }

@@ -50,4 +50,5 @@ declare module 'ferrule:plugin/positions@0.1.0' {
 declare module 'ferrule:plugin/subscription@0.1.0' {
   export function group(): string | undefined;
   export function topicIdentity(topic: string): string | undefined;
+  export function partitionCount(topic: string): number | undefined;
 }

@@ -111,6 +111,7 @@ class Relay extends Sink {
     super();
     this.config = config;
     runtime.log('info', `in ${subscription.group()} with ${subscription.topicIdentity('unread') ?? 'no identity'}`);
+    runtime.log('info', `an unread topic has ${subscription.partitionCount('unread') ?? 'no'} partitions`);
   }
 
   /** @param {SinkRecord[]} records */

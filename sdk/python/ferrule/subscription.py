@@ -1,4 +1,4 @@
-"""A sink's consumer group and topic identities, which it needs if it stores its own offsets."""
+"""A sink's consumer group, and the identities and partition counts of its topics."""
 
 from wit_world.imports import subscription as host
 
@@ -11,3 +11,8 @@ def group() -> str | None:
 def topic_identity(topic: str) -> str | None:
     """Returns an opaque text that changes if the topic is created again, or None if the broker gives none."""
     return host.topic_identity(topic)
+
+
+def partition_count(topic: str) -> int | None:
+    """Returns the number of the topic's partitions, or None if the task does not read the topic."""
+    return host.partition_count(topic)

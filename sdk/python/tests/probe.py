@@ -107,6 +107,7 @@ class Relay(Sink):
     def __init__(self, config: Config, group: str) -> None:
         self.config = config
         runtime.log("info", f"in {subscription.group()} with {subscription.topic_identity('unread') or 'no identity'}")
+        runtime.log("info", f"an unread topic has {subscription.partition_count('unread') or 'no'} partitions")
 
     def put(self, records: list[SinkRecord]) -> None:
         for record in records if self.config["url"] else []:

@@ -1,4 +1,4 @@
-//! The `subscription` import: a sink's consumer group, and the identities of its topics.
+//! The `subscription` import: a sink's consumer group, and the identities and partition counts of its topics.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ pub struct Subscription(Arc<Mutex<Content>>);
 struct Content {
     group: Option<String>,
     topic_identities: BTreeMap<String, String>,
+    partition_counts: BTreeMap<String, u32>,
 }
 
 impl Subscription {
@@ -31,6 +32,11 @@ impl Subscription {
             None => identities.remove(topic),
         };
     }
+
+    /// Replaces the counts of all topics.
+    pub fn set_partition_counts(&self, counts: BTreeMap<String, u32>) {
+        self.0.lock().partition_counts = counts;
+    }
 }
 
 impl Host for View<'_, Subscription> {
@@ -40,6 +46,10 @@ impl Host for View<'_, Subscription> {
 
     fn topic_identity(&mut self, topic: String) -> Option<String> {
         self.state.0.lock().topic_identities.get(&topic).cloned()
+    }
+
+    fn partition_count(&mut self, topic: String) -> Option<u32> {
+        self.state.0.lock().partition_counts.get(&topic).copied()
     }
 }
 
@@ -59,5 +69,7 @@ mod tests {
         assert_eq!(guest.topic_identity("t".into()).unwrap(), "id");
         worker.set_identity("t", None);
         assert_eq!(guest.topic_identity("t".into()), None);
+        worker.set_partition_counts([("t".into(), 3)].into());
+        assert_eq!([guest.partition_count("t".into()), guest.partition_count("u".into())], [Some(3), None]);
     }
 }

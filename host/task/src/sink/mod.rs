@@ -233,6 +233,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
         for TopicPartition { topic, .. } in &partitions {
             self.plugin.set_topic_id(topic, self.consumer.topic_id(topic));
         }
+        self.plugin.set_partition_counts(self.consumer.partition_counts());
         let seeks = if partitions.is_empty() { Offsets::new() } else { self.plugin.open(&partitions).await? };
         self.consumer.assign(&seeks).await?;
         tracing::debug!("assigned {} partitions", partitions.len());

@@ -1,5 +1,7 @@
 //! The calls that the sink loop makes to its plugin. Tests put a fake behind them.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use ferrule_model::Batch;
 use ferrule_model::config::Settings;
@@ -9,6 +11,7 @@ use ferrule_sandbox::{Fault, SinkGuest};
 #[async_trait]
 pub trait SinkPlugin: Send {
     fn set_topic_id(&mut self, topic: &str, id: Option<String>);
+    fn set_partition_counts(&mut self, counts: BTreeMap<String, u32>);
     async fn start(&mut self, config: &Settings, group: &str) -> Result<(), Fault>;
     async fn keeps_positions(&mut self) -> Result<bool, Fault>;
     async fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets, Fault>;
@@ -23,6 +26,10 @@ pub trait SinkPlugin: Send {
 impl SinkPlugin for SinkGuest {
     fn set_topic_id(&mut self, topic: &str, id: Option<String>) {
         self.subscription().set_identity(topic, id);
+    }
+
+    fn set_partition_counts(&mut self, counts: BTreeMap<String, u32>) {
+        self.subscription().set_partition_counts(counts);
     }
 
     async fn start(&mut self, config: &Settings, group: &str) -> Result<(), Fault> {

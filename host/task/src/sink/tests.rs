@@ -17,6 +17,8 @@ use crate::monitor::Counter;
 impl SinkPlugin for Fake {
     fn set_topic_id(&mut self, _: &str, _: Option<String>) {}
 
+    fn set_partition_counts(&mut self, _: std::collections::BTreeMap<String, u32>) {}
+
     async fn start(&mut self, _: &Settings, _: &str) -> Result<(), Fault> {
         Ok(())
     }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -27,6 +28,9 @@ pub trait Consumer: Send {
 
     /// Gives the id of an assigned topic, unless its broker is too old to have ids.
     fn topic_id(&self, topic: &str) -> Option<String>;
+
+    /// Gives the number of partitions of each assigned topic, with those that other members read.
+    fn partition_counts(&self) -> BTreeMap<String, u32>;
 
     /// Starts on the assigned partitions: at `seeks`, else at the group's offsets.
     async fn assign(&mut self, seeks: &Offsets) -> Result<()>;

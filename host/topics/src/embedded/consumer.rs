@@ -1,4 +1,4 @@
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -129,6 +129,11 @@ impl Consumer for EmbeddedConsumer {
 
     fn topic_id(&self, topic: &str) -> Option<String> {
         self.broker.id(topic)
+    }
+
+    fn partition_counts(&self) -> BTreeMap<String, u32> {
+        let count = |at: &TopicPartition| Some((at.topic.clone(), self.broker.topic(&at.topic)?.len() as u32));
+        self.assigned.iter().filter_map(count).collect()
     }
 
     async fn assign(&mut self, seeks: &Offsets) -> Result<()> {

@@ -47,7 +47,7 @@ impl Class for Debezium {
             Key::new(
                 "truncate.enabled",
                 KeyType::Boolean,
-                "Whether a truncate event empties the table. By default as delete.enabled, for a table that is named after its topic.",
+                "Whether a truncate event empties the table. By default as delete.enabled, if the table is named after its topic and that has one partition.",
             ),
             choice(
                 "schema.evolution",

@@ -6,6 +6,7 @@ use ferrule_lib_common::values::Members;
 use ferrule_lib_sql::{Client, SqlError, SqlResult};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
+use ferrule_sdk::subscription::partition_count;
 use foldhash::HashMap;
 
 use super::creation::TableCreator;
@@ -137,6 +138,13 @@ impl RowMapping {
         if removal == Removal::Undecided {
             return Err(SqlError::bad_row(format!(
                 "the record is a truncate. Set truncate.enabled to true to empty {table}, or to false to keep its rows"
+            )));
+        }
+        let has_several_partitions = partition_count(record.original_topic()).is_some_and(|count| count > 1);
+        if has_several_partitions && self.settings.truncates == Removal::Undecided {
+            return Err(SqlError::bad_row(format!(
+                "the record is a truncate, and its topic has several partitions, so {table} may already have newer rows. \
+                 Set truncate.enabled to true to empty the table, and then snapshot it again. Or set it to false to keep its rows"
             )));
         }
         Ok(Action::Write(Write::Table(table.dialect.empty_table(&table.name))))

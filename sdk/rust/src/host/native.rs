@@ -58,6 +58,11 @@ pub(crate) fn topic_identity(topic: &str) -> Option<String> {
     FAKE_HOST.with_borrow(|host| host.topic_identities.get(topic).cloned())
 }
 
+/// In a native test, every topic has one partition.
+pub(crate) fn partition_count(_: &str) -> Option<u32> {
+    Some(1)
+}
+
 pub(crate) fn log(level: Level, message: &str) {
     eprintln!("{level:?}: {message}");
 }

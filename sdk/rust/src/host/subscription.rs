@@ -1,4 +1,4 @@
-//! A sink's consumer group and topic identities, which it needs if it stores its own offsets.
+//! A sink's consumer group, and the identities and partition counts of its topics.
 
 use super::backend;
 
@@ -13,4 +13,10 @@ pub fn group() -> Option<String> {
 /// It is known during `open` and `put` for their partitions' topics, and during `alter_offsets` for the changed ones.
 pub fn topic_identity(topic: &str) -> Option<String> {
     backend::topic_identity(topic)
+}
+
+/// Returns how many partitions the topic had when the task was last assigned partitions, counting those of other tasks
+/// too. It is `None` for a topic that the task does not read.
+pub fn partition_count(topic: &str) -> Option<u32> {
+    backend::partition_count(topic)
 }

@@ -88,6 +88,7 @@ pub fn sink_knows_its_group_and_leftovers(worker: &Worker, language: &str) {
     let name = format!("{language}-leaving");
     worker.create(&name, json!({ "connector.class": format!("{language}.Relay"), "topics": name, "lease": language }));
     worker.await_log(&format!("in connect-{name} with no identity"));
+    worker.await_log("an unread topic has no partitions");
     let warnings = worker.on("DELETE", &name, "", NONE).warnings;
     assert!(warnings.concat().contains(&format!("the lease {language} on nowhere")), "{warnings:?}");
     worker.send("DELETE", &format!("/ferrule/v1/leftovers/{name}"), NONE).expect(200);

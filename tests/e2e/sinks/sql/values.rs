@@ -259,3 +259,22 @@ fn a_truncate_empties_unasked_only_a_table_of_the_topics_own() {
     rig.worker.create(&format!("{name}-own"), rig.db.sink(JDBC_SINK, name, upserting(json!({}))));
     rig.db.await_rows(&format!("SELECT id FROM t; SELECT id FROM {name}"), "1;2");
 }
+
+#[test]
+fn a_truncate_does_not_empty_unasked_a_table_that_several_partitions_fill() {
+    let db = Schema::shared(Engine::Postgres, "");
+    let name = &db.name;
+    let kafka = Kafka::shared();
+    kafka.create_topic(name, 2);
+    let worker = ferrule(&[("bootstrap.servers", &kafka.address)]).started();
+    worker.create(name, db.sink(JDBC_SINK, name, upserting(json!({ "tasks.max": 2 }))));
+    kafka.produce(name, 1, &[row(1, "newer than the truncate")]);
+    db.await_rows(&format!("SELECT id FROM {name}"), "1");
+
+    let envelope = json!({ "type": "struct", "name": "t.Envelope", "fields": [{ "field": "op", "type": "string" }] });
+    kafka.produce(name, 0, &[(NONE, json!({ "schema": envelope, "payload": { "op": "t" } }))]);
+    worker.await_log("its topic has several partitions");
+    db.await_rows(&format!("SELECT id FROM {name}"), "1");
+    reconfigure(&worker, name, json!({ "truncate.enabled": true }));
+    db.await_rows(&format!("SELECT count(*) FROM {name}"), "0");
+}

@@ -1,5 +1,6 @@
 //! A client for requests about the cluster. Every call blocks.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use ferrule_model::config::Settings;
@@ -14,6 +15,7 @@ use super::metadata::{self, is_internal};
 use crate::api::{NewTopic, TopicIds};
 use crate::client::Client;
 use crate::error::{Result, TopicsError, no_such_topic};
+use crate::kafka::ffi::TopicDescription;
 use crate::kafka::ffi::describe_cluster;
 use crate::subscription::check_topic_name;
 
@@ -138,23 +140,29 @@ impl Admin {
     /// A topic that does not exist is left out, and an id is empty if the broker has none.
     /// `topics` must be legal names, with no repeats.
     pub fn topic_ids(&self, topics: &[String]) -> Result<TopicIds> {
+        Ok(self.describe_topics(topics)?.into_iter().map(|(topic, description)| (topic, description.id)).collect())
+    }
+
+    /// A topic that does not exist is left out. `topics` must be legal names, with no repeats.
+    pub fn describe_topics(&self, topics: &[String]) -> Result<BTreeMap<String, TopicDescription>> {
         // A long-lived client must take its errors and log lines from its queue.
         for _ in 0..self.0.in_flight_count() {
             self.0.poll(Duration::ZERO);
         }
         let failure = |topic: &str, code| self.explain(format!("cannot describe {topic}: {code}"));
-        let mut ids = TopicIds::new();
-        for (topic, id) in metadata::topic_ids(self.client(), topics).map_err(|code| failure(&topics[0], code))? {
-            match id {
-                Ok(id) => {
-                    ids.insert(topic, id);
+        let answers = metadata::topic_descriptions(self.client(), topics).map_err(|code| failure(&topics[0], code))?;
+        let mut described = BTreeMap::new();
+        for (topic, answer) in answers {
+            match answer {
+                Ok(description) => {
+                    described.insert(topic, description);
                 }
                 Err(RDKafkaErrorCode::UnknownTopicOrPartition) => {}
                 Err(RDKafkaErrorCode::TopicAuthorizationFailed) => return Err(may_not_describe(&topic)),
                 Err(code) => return Err(failure(&topic, code)),
             }
         }
-        Ok(ids)
+        Ok(described)
     }
 
     pub fn partition_count(&self, topic: &str) -> Result<i32> {

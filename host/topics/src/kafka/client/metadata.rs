@@ -7,7 +7,7 @@ use rdkafka::ClientContext;
 use rdkafka::client::Client;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use crate::kafka::ffi::{ByTopic, describe_configs, describe_topic_ids};
+use crate::kafka::ffi::{ByTopic, TopicDescription, describe_configs, describe_topics};
 
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -21,7 +21,16 @@ pub fn refresh_metadata<C: ClientContext>(client: &Client<C>, topic: &str) -> Op
 
 /// An id is empty if the broker has none. `topics` must be legal names, with no repeats.
 pub fn topic_ids<C: ClientContext>(client: &Client<C>, topics: &[String]) -> Result<ByTopic<String>, Code> {
-    describe(client, topics, describe_topic_ids)
+    let described = topic_descriptions(client, topics)?;
+    Ok(described.into_iter().map(|(topic, description)| (topic, description.map(|found| found.id))).collect())
+}
+
+/// `topics` must be legal names, with no repeats.
+pub fn topic_descriptions<C: ClientContext>(
+    client: &Client<C>,
+    topics: &[String],
+) -> Result<ByTopic<TopicDescription>, Code> {
+    describe(client, topics, describe_topics)
 }
 
 /// The error for a topic is `TopicAuthorizationFailed` if the client lacks the permission `DESCRIBE_CONFIGS`.

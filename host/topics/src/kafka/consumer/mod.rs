@@ -172,24 +172,24 @@ impl KafkaConsumer {
         }
         let names = BTreeSet::from_iter(partitions.iter().map(|at| at.topic.clone()));
         for _ in 0..NEW_TOPIC_ATTEMPTS {
-            let unknown = Vec::from_iter(names.iter().filter(|name| !self.topics.ids.contains_key(*name)).cloned());
+            let unknown = Vec::from_iter(names.iter().filter(|name| !self.topics.known.contains_key(*name)).cloned());
             if unknown.is_empty() {
                 break;
             }
             let found = self.topics.look_up(unknown.clone()).await?;
             let is_complete = found.len() == unknown.len();
-            self.topics.ids.extend(found);
+            self.topics.known.extend(found);
             if !is_complete {
                 sleep(RETRY_PAUSE).await;
             }
         }
-        if let Some(gone) = names.into_iter().find(|name| !self.topics.ids.contains_key(name)) {
+        if let Some(gone) = names.into_iter().find(|name| !self.topics.known.contains_key(name)) {
             return Ok(Some(gone));
         }
         let asked = partitions.to_vec();
         let mut commits = self.call(move |consumer| read_commits(consumer, &asked)).await?;
         for at in partitions {
-            self.progress.add(at.clone(), self.topics.ids[&at.topic].clone(), commits.remove(at));
+            self.progress.add(at.clone(), self.topics.known[&at.topic].id.clone(), commits.remove(at));
         }
         Ok(None)
     }
@@ -289,7 +289,11 @@ impl Consumer for KafkaConsumer {
     }
 
     fn topic_id(&self, topic: &str) -> Option<String> {
-        self.topics.ids.get(topic).filter(|id| !id.is_empty()).cloned()
+        self.topics.known.get(topic).map(|known| known.id.clone()).filter(|id| !id.is_empty())
+    }
+
+    fn partition_counts(&self) -> BTreeMap<String, u32> {
+        self.topics.known.iter().map(|(topic, known)| (topic.clone(), known.partitions)).collect()
     }
 
     async fn assign(&mut self, seeks: &Offsets) -> Result<()> {
@@ -310,7 +314,7 @@ impl Consumer for KafkaConsumer {
             let revoked = BTreeSet::from_iter(partitions);
             self.progress.retain(|at| !revoked.contains(at));
             let still_read = BTreeSet::from_iter(self.progress.topics());
-            self.topics.ids.retain(|topic, _| still_read.contains(topic.as_str()));
+            self.topics.known.retain(|topic, _| still_read.contains(topic.as_str()));
         }
         self.call(|consumer| answer_pending(consumer, &BTreeMap::new(), false)).await
     }

@@ -1,18 +1,18 @@
 //! Tells a consumer when one of its topics has been deleted and created again. librdkafka would read on in the new topic
 //! at the old offsets.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::api::TopicIds;
 use crate::blocking::blocking;
 use crate::client::{Client, NativeSettings, Role};
 use crate::error::Result;
 use crate::kafka::client::{Admin, BlockingDrop};
+use crate::kafka::ffi::TopicDescription;
 
 /// A consumer fetches nothing from a partition for this long after a fetch has failed, as it does when the topic is
 /// deleted. So what arrives this soon after a check is still from the topic that was checked.
@@ -45,17 +45,19 @@ impl SharedAdmins {
     }
 }
 
-/// The ids of the topics that a consumer reads.
+type Descriptions = BTreeMap<String, TopicDescription>;
+
+/// The ids and partition counts of the topics that a consumer reads.
 pub struct AssignedTopics {
     admin: SharedAdmin,
-    pub ids: TopicIds,
+    pub known: Descriptions,
     /// This is when a lookup last found all of them unchanged.
     confirmed_at: Option<Instant>,
 }
 
 impl AssignedTopics {
     pub async fn new(admins: &SharedAdmins, consumer: &Client) -> Result<Self> {
-        Ok(Self { admin: admins.get(consumer).await?, ids: TopicIds::new(), confirmed_at: None })
+        Ok(Self { admin: admins.get(consumer).await?, known: Descriptions::new(), confirmed_at: None })
     }
 
     /// Gives `None` if no broker answers.
@@ -69,17 +71,24 @@ impl AssignedTopics {
     }
 
     /// A topic that does not exist is left out.
-    pub fn look_up(&self, topics: Vec<String>) -> impl Future<Output = Result<TopicIds>> + use<> {
+    pub fn look_up(&self, topics: Vec<String>) -> impl Future<Output = Result<Descriptions>> + use<> {
         let admin = self.admin.clone();
-        blocking(move || admin.topic_ids(&topics))
+        blocking(move || admin.describe_topics(&topics))
     }
 
     /// Names a topic whose id has changed, if there is one.
     pub async fn find_recreated(&mut self) -> Result<Option<String>> {
         let asked_at = Instant::now();
-        let current = self.look_up(self.ids.keys().cloned().collect()).await?;
-        let recreated = current.iter().find(|(topic, id)| self.ids.get(*topic) != Some(id));
-        self.confirmed_at = (recreated.is_none() && current.len() == self.ids.len()).then_some(asked_at);
-        Ok(recreated.map(|(topic, _)| topic.clone()))
+        let current = self.look_up(self.known.keys().cloned().collect()).await?;
+        let is_complete = current.len() == self.known.len();
+        self.confirmed_at = None;
+        for (topic, found) in current {
+            match self.known.get_mut(&topic) {
+                Some(known) if known.id == found.id => known.partitions = found.partitions,
+                _ => return Ok(Some(topic)),
+            }
+        }
+        self.confirmed_at = is_complete.then_some(asked_at);
+        Ok(None)
     }
 }

@@ -16,13 +16,22 @@ const NO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 /// An answer or an error for each topic, by its name.
 pub type ByTopic<T> = std::collections::BTreeMap<String, Result<T, Code>>;
 
+pub struct TopicDescription {
+    /// It is empty if the broker has no ids.
+    pub id: String,
+    pub partitions: u32,
+}
+
 pub fn describe_cluster<C: ClientContext>(client: &Client<C>) -> Result<(), Code> {
     // SAFETY: the client and the queue are alive, and null stands for the default options.
     let send = |client, queue| unsafe { sys::rd_kafka_DescribeCluster(client, null(), queue) };
     request(client, send, |_| Ok(()))
 }
 
-pub fn describe_topic_ids<C: ClientContext>(client: &Client<C>, topics: &[String]) -> Result<ByTopic<String>, Code> {
+pub fn describe_topics<C: ClientContext>(
+    client: &Client<C>,
+    topics: &[String],
+) -> Result<ByTopic<TopicDescription>, Code> {
     let names = c_names(topics)?;
     let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
     // SAFETY: librdkafka copies the collection, which is destroyed once.
@@ -32,7 +41,7 @@ pub fn describe_topic_ids<C: ClientContext>(client: &Client<C>, topics: &[String
         sys::rd_kafka_TopicCollection_destroy(collection);
     };
     // SAFETY: the event answers that request.
-    request(client, send, |event| Ok(unsafe { read_ids(event) }))
+    request(client, send, |event| Ok(unsafe { read_descriptions(event) }))
 }
 
 pub fn describe_configs<C: ClientContext>(client: &Client<C>, topics: &[String]) -> Result<ByTopic<Settings>, Code> {
@@ -55,7 +64,7 @@ fn c_names(topics: &[String]) -> Result<Vec<CString>, Code> {
 
 /// # Safety
 /// `event` is a description of topics.
-unsafe fn read_ids(event: &Event) -> ByTopic<String> {
+unsafe fn read_descriptions(event: &Event) -> ByTopic<TopicDescription> {
     // SAFETY: every pointer comes from the event, and is checked for null where librdkafka allows one.
     unsafe {
         let mut count = 0;
@@ -68,7 +77,10 @@ unsafe fn read_ids(event: &Event) -> ByTopic<String> {
                 return Some((name.into(), Err(sys::rd_kafka_error_code(error).into())));
             }
             let id = text(sys::rd_kafka_Uuid_base64str(sys::rd_kafka_TopicDescription_topic_id(topic)));
-            Some((name.into(), Ok(id.filter(|id| id != NO_ID).unwrap_or_default().into())))
+            let id = id.filter(|id| id != NO_ID).unwrap_or_default().into();
+            let mut partitions = 0;
+            sys::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+            Some((name.into(), Ok(TopicDescription { id, partitions: partitions as u32 })))
         };
         (0..count).filter_map(read).collect()
     }

@@ -16,7 +16,7 @@ mod producer;
 mod queue;
 mod transactions;
 
-pub use describe::{ByTopic, describe_cluster, describe_configs, describe_topic_ids};
+pub use describe::{ByTopic, TopicDescription, describe_cluster, describe_configs, describe_topics};
 pub use enqueue::Enqueuer;
 pub use groups::{GroupMember, GroupRequest, describe_group, send_group_request};
 pub use messages::{FetchError, append_message};
