@@ -17,6 +17,11 @@ GUEST_CRATES := $(patsubst plugins/%/,-p ferrule-plugin-%,$(filter-out plugins/l
 
 export FERRULE_TOOLS := $(TOOLS)
 export FERRULE_GUEST_DIR := $(abspath $(TARGET)/guest)
+# librdkafka's own build would optimise it in every profile.
+DEV_CFLAGS := $(CFLAGS) -O0 -g0
+ifeq ($(PROFILE),dev)
+export CFLAGS := $(DEV_CFLAGS)
+endif
 
 ifneq ($(filter-out $(AREAS),$(AREA)),)
 $(error There is no area '$(AREA)'. Choose from: $(AREAS))
@@ -34,11 +39,15 @@ endif
 .PHONY: test test-full test-versions test-install test-db2 test-hana test-sdks test-setup test-units
 
 build: setup
-	cargo build --release --locked
+	cargo build $(CARGO_FLAGS)
+
+run bench-build: export FERRULE_BUNDLE = datagen,file
+run check bench-build: PROFILE = dev
+run check bench-build: export CFLAGS := $(DEV_CFLAGS)
 
 run: setup
-	cargo build --locked --no-default-features
-	@examples/pipeline/run $(TARGET)/debug/ferrule $(TARGET)/example
+	cargo build $(CARGO_FLAGS)
+	@scripts/run-example $(TARGET)
 
 dist: build
 	scripts/dist $(TARGET)/release/ferrule $(TARGET)/dist
@@ -47,7 +56,6 @@ setup:
 	@scripts/setup-build
 
 # Runs the lints, and every test that needs no server.
-check: PROFILE = dev
 check: lint test-sdks test-units
 
 lint: setup $(TARGET)/python-bindings

@@ -15,7 +15,12 @@ use std::{env, fs, io};
 
 fn main() {
     let out_dir = PathBuf::from(env::var("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let plugins = plugin_names().expect("plugins/ can be read");
+    let mut plugins = plugin_names().expect("plugins/ can be read");
+    // `make run` bundles only the plugins of its example.
+    println!("cargo::rerun-if-env-changed=FERRULE_BUNDLE");
+    if let Ok(chosen) = env::var("FERRULE_BUNDLE") {
+        plugins.retain(|name| chosen.split(',').any(|one| one == name));
+    }
     // One test puts each of these through the conformance kit.
     println!("cargo::rustc-env=BUNDLED_PLUGINS={}", plugins.join(","));
     // Clippy makes no binary, so it need not wait for the plugins.
