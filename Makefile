@@ -84,7 +84,7 @@ test-units: setup
 
 # The downloads and the build run side by side.
 test-setup: setup
-	@scripts/setup-servers kafka databases python vectors odbc strace node chromium & \
+	@scripts/setup-servers kafka databases python vectors odbc strace promtool node chromium & \
 		$(BLACK_BOX) --no-run; status=$$?; wait $$! && exit $$status
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp

@@ -52,6 +52,19 @@ enum Response {
     NotFound(String),
 }
 
+impl Response {
+    fn into_result(self) -> Result<Value> {
+        match self {
+            Self::Success(json) => Ok(json),
+            Self::NotFound(message) => Err(message),
+        }
+    }
+}
+
+fn as_body(json: &Value) -> Option<String> {
+    (!json.is_null()).then(|| json.to_string())
+}
+
 impl fmt::Display for RestClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'))
@@ -97,12 +110,12 @@ impl RestClient {
         &self,
         method: &Method,
         path: &str,
-        body: &Value,
+        body: Option<&str>,
     ) -> Result<(StatusCode, Vec<u8>), Box<dyn Error>> {
         let url = format!("{}{path}", self.url.as_str().trim_end_matches('/'));
         let mut request = self.http.request(method.clone(), url);
-        if !body.is_null() {
-            request = request.header("Content-Type", "application/json").body(body.to_string());
+        if let Some(body) = body {
+            request = request.header("Content-Type", "application/json").body(body.to_owned());
         }
         let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
         let mut bytes = Vec::new();
@@ -115,11 +128,11 @@ impl RestClient {
         Ok((response.status(), bytes))
     }
 
-    /// Retries during a rebalance. A null `body` sends no body.
-    async fn send_with_retries(&self, method: Method, path: &str, body: Value) -> Result<Response> {
+    /// Retries during a rebalance.
+    async fn send_with_retries(&self, method: Method, path: &str, body: Option<String>) -> Result<Response> {
         let mut attempts = 1;
         loop {
-            let (status, bytes) = self.send_once(&method, path, &body).await.map_err(|error| {
+            let (status, bytes) = self.send_once(&method, path, body.as_deref()).await.map_err(|error| {
                 let cause = std::iter::successors(Some(&*error), |&error| error.source()).last();
                 format!("{self} cannot be reached: {}", cause.unwrap_or(&*error))
             })?;
@@ -136,17 +149,19 @@ impl RestClient {
         }
     }
 
-    /// A 404 is an error with the server's own message.
+    /// A null `body` sends no body. A 404 is an error with the server's own message.
     pub async fn request(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        match self.send_with_retries(method, path, body).await? {
-            Response::Success(json) => Ok(json),
-            Response::NotFound(message) => Err(message),
-        }
+        self.send_with_retries(method, path, as_body(&body)).await?.into_result()
+    }
+
+    /// Works like `request`, with a body that is JSON already.
+    pub async fn request_text(&self, method: Method, path: &str, body: String) -> Result<Value> {
+        self.send_with_retries(method, path, Some(body)).await?.into_result()
     }
 
     /// A 404 is `None`.
     pub async fn try_send(&self, method: Method, path: &str, body: Value) -> Result<Option<Value>> {
-        match self.send_with_retries(method, path, body).await? {
+        match self.send_with_retries(method, path, as_body(&body)).await? {
             Response::Success(json) => Ok(Some(json)),
             Response::NotFound(_) => Ok(None),
         }

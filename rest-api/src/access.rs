@@ -32,6 +32,11 @@ fn log_in(users: &[User], headers: &HeaderMap) -> Option<Caller> {
     caller
 }
 
+/// A plan stores nothing, and its handler lends a read-only user no secret and no connection.
+fn only_reads(request: &Request) -> bool {
+    request.method().is_safe() || request.uri().path() == "/ferrule/v1/plan"
+}
+
 /// Gives the request its `Caller` as an extension.
 pub async fn authorise(State(worker): WorkerState, mut request: Request, next: Next) -> Response {
     if request.headers().contains_key(SIGNATURE_HEADER) {
@@ -52,7 +57,7 @@ pub async fn authorise(State(worker): WorkerState, mut request: Request, next: N
             (challenge, ApiError::new(StatusCode::UNAUTHORIZED, "Log in with a user's name and password"))
                 .into_response()
         }
-        Some(Caller { access: Access::ReadOnly, .. }) if !request.method().is_safe() => {
+        Some(Caller { access: Access::ReadOnly, .. }) if !only_reads(&request) => {
             ApiError::new(StatusCode::FORBIDDEN, "This user may only read").into_response()
         }
         Some(caller) => {

@@ -35,6 +35,7 @@ export function skipFailedRecords({ name, tasks }) {
   const records = tasks.flatMap(({ id, failed_record: record }) =>
     record ? [`Task ${id}: ${describeOrigin(record)}`] : [],
   );
+  const shown = tasks.flatMap((task) => task.failed_record ?? []);
   return confirmAction({
     title: records.length > 1 ? `Skip ${records.length} records?` : 'Skip this record?',
     body: [
@@ -47,7 +48,9 @@ export function skipFailedRecords({ name, tasks }) {
     ],
     verb: 'Skip',
     action: async () => {
-      const { skipped, dead_letter_topic: topic } = await send('POST', path`ferrule/v1/connectors/${name}/skip`);
+      const { skipped, dead_letter_topic: topic } = await send('POST', path`ferrule/v1/connectors/${name}/skip`, {
+        records: shown,
+      });
       notify(`Skipping ${plural(skipped.length, 'record')}, into the topic ${topic}.`);
       await refresh();
     },

@@ -16,8 +16,9 @@ import { button, card, checkbox, empty, enabledIf, errorCallout, href, muted, ta
 const PAGE_SIZE = 50;
 
 /** @param {DeadLetter} letter */
-const note = ({ cause, origin, replayed }) => [
+const note = ({ cause, origin, replayed, discarded }) => [
   replayed && tag('replayed'),
+  discarded && tag('discarded'),
   h('span', { class: 'cause' }, shorten(cause.message ?? '', 1000)),
   muted(`${describeFailure(cause)} · ${describeOrigin(origin)}`),
 ];
@@ -44,7 +45,7 @@ export async function deadLettersTab({ root, signal }, name) {
         h(
           'p',
           {},
-          'The sink is fed every letter that has not been replayed, through its present converters and transforms. One that fails again becomes a new letter.',
+          'The sink is fed every letter that is waiting, through its present converters and transforms. One that fails again becomes a new letter.',
         ),
         h(
           'p',
@@ -81,7 +82,7 @@ export async function deadLettersTab({ root, signal }, name) {
       canReplay &&
         button('Replay all', replay, {
           class: 'primary',
-          ...enabledIf(from || next || letters.some((letter) => !letter.replayed)),
+          ...enabledIf(from || next || letters.some((letter) => !letter.replayed && !letter.discarded)),
         }),
     );
     list.replaceChildren(

@@ -21,14 +21,17 @@ import { button, checkbox, empty, href, pageHeading } from './widgets.js';
 
 const EXAMPLE = pretty({ name: 'orders', config: { [CLASS]: 'ferrule.DatagenConnector', topic: 'orders' } });
 
-/** @param {Draft} draft */
-async function store({ config, isNew }) {
+/**
+ * @param {Draft} draft
+ * @param {Config} loaded The config that the editor began with. The worker refuses the edit if it has another by now.
+ */
+async function store({ config, isNew }, loaded) {
   if (isNew) {
     const { name } = await send('POST', 'connectors', { name: config.name, config });
     notify(`Created ${name}.`);
     return name;
   }
-  await send('PUT', path`connectors/${config.name}/config`, config);
+  await send('POST', path`ferrule/v1/connectors/${config.name}/edit`, { from: loaded, to: config });
   notify(`Saved ${config.name}.`);
   return config.name;
 }
@@ -42,6 +45,7 @@ async function editor({ root, signal }, config, fixedName) {
   const title = fixedName === null ? 'New connector' : `Edit ${fixedName}`;
   const verb = fixedName === null ? 'Create' : 'Save';
   patch(root, pageHeading(title), empty('Loading the plugin. The first time, this takes some seconds.'));
+  const loaded = { ...config };
   const draft = new Draft(config, fixedName === null, signal);
   const [plugins] = await Promise.all([listPlugins(), draft.loadKeys()]);
   signal.throwIfAborted();
@@ -121,7 +125,7 @@ async function editor({ root, signal }, config, fixedName) {
   }
 
   async function finish() {
-    const name = await store(draft);
+    const name = await store(draft, loaded);
     await refresh();
     if (!signal.aborted) navigate(href('connectors', name));
   }

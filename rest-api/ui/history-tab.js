@@ -35,10 +35,13 @@ export async function historyTab({ root, signal }, name) {
       title: `Roll back to revision ${revision}?`,
       body: changes.length
         ? [h('p', {}, 'The connector restarts with these changes. Its offsets stay.'), changeList(changes)]
-        : h('p', {}, 'It shows no difference from the current config.'),
+        : h('p', {}, 'It differs from the current config at most in passwords, which are not shown.'),
       verb: 'Roll back',
       action: async () => {
-        await send('POST', path`ferrule/v1/connectors/${name}/rollback`, { revision });
+        await send('POST', path`ferrule/v1/connectors/${name}/rollback`, {
+          revision,
+          current_revision: current.revision,
+        });
         notify(`Rolled ${name} back to revision ${revision}.`);
         await Promise.all([load(), refresh()]);
       },

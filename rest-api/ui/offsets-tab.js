@@ -52,7 +52,9 @@ function offsetList(entries, connectorType) {
 /** @param {Rewound} rewound */
 const rewoundCard = ({ time, partitions }) =>
   card(
-    `Rewound to ${localTime(time)}`,
+    partitions.every(({ from, to }) => from !== null && digits(from) === digits(to))
+      ? 'Nothing was moved'
+      : `Rewound to ${localTime(time)}`,
     table(partitions, (moved) => `${moved.topic} ${moved.partition}`, [
       { title: 'Topic', cell: (moved) => moved.topic },
       { title: 'Partition', class: 'number', cell: (moved) => moved.partition },
@@ -118,7 +120,7 @@ export async function offsetsTab({ root, signal }, name) {
   const rewind = () =>
     askToRewind(name, async (answer) => {
       rewound = answer;
-      notify(`Rewound ${name}.`);
+      notify(`${answer.message}.`);
       await Promise.all([load(), refresh()]);
     });
 

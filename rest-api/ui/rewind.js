@@ -7,7 +7,7 @@ import { localTime } from './format.js';
 import { button } from './widgets.js';
 
 /** @import {Int64} from './types.js' */
-/** @typedef {{time: number, partitions: {topic: string, partition: number, from: Int64 | null, to: Int64}[]}} Rewound */
+/** @typedef {{time: number, message: string, partitions: {topic: string, partition: number, from: Int64 | null, to: Int64}[]}} Rewound */
 
 const HOUR_MS = 3_600_000;
 const PRESETS = {

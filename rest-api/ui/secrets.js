@@ -13,17 +13,15 @@ export const HIDDEN = '[hidden]';
  * @returns {(key: string, value?: string) => boolean}
  */
 export function secretDetector(keys) {
-  const passwords = new Set(
-    allKeys(keys)
-      .filter((key) => key.type === 'PASSWORD')
-      .map((key) => key.name),
-  );
+  const types = new Map(allKeys(keys).map((key) => [key.name, key.type]));
   return (key, value = '') => {
     const isPlaceholder = /^\$\{[^}]+\}$/.test(value);
-    const hasLogin = value.includes('://') && /@|password=/i.test(value);
-    return (
-      !isPlaceholder && (hasLogin || passwords.has(key) || /password|jaas|secret|token|user\.info|\.key$/i.test(key))
-    );
+    const isUrl = value.includes(':/') || /^\s*jdbc:/i.test(value);
+    const hasLogin = isUrl && /@|(key|token|secret|password|pwd|sig|auth|credential)[^?&;:=]*=/i.test(value);
+    // A name such as dimension.key only looks like that of a secret.
+    const looksSecret =
+      key.endsWith('.key') && types.has(key) ? false : /password|jaas|secret|token|user\.info|\.key$/i.test(key);
+    return !isPlaceholder && (hasLogin || looksSecret || types.get(key) === 'PASSWORD');
   };
 }
 

@@ -89,7 +89,7 @@
  * @typedef {{name: string, partitions: number}} Topic
  * @typedef {{partition: number, start_offset: Int64, end_offset: Int64}} Bounds
  * @typedef {{partitions: Bounds[], records: TopicRecord[]}} TopicPage
- * @typedef {TopicRecord & {origin: Origin, cause: Failure, replayed: boolean}} DeadLetter
+ * @typedef {TopicRecord & {origin: Origin, cause: Failure, replayed: boolean, discarded: boolean}} DeadLetter
  * @typedef {{partition: number, offset: Int64}} Position
  * @typedef {{topic: string, dead_letters: DeadLetter[], unattributed: number, next: Position | null}} DeadLetterPage
  * @typedef {{partition: Record<string, unknown>, offset: Record<string, unknown> | null}} OffsetEntry

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::confirm::Consent;
 use super::print::{self, text};
 use super::session::Session;
 use crate::command::Result;
@@ -17,6 +18,11 @@ pub struct Delete {
     /// Also removes what they leave on their servers, such as a replication slot.
     #[arg(long)]
     remove_leftovers: bool,
+    /// Also removes their offsets, consumer groups and leftovers, after asking. It works on deleted connectors too.
+    #[arg(long, conflicts_with = "remove_leftovers")]
+    purge: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 #[derive(clap::Args)]
@@ -60,7 +66,13 @@ fn show_remedy() {
     print::line("'ferrule leftovers --remove CONNECTOR' removes what a connector has left.");
 }
 
-pub async fn delete(session: &Session, Delete { connectors, remove_leftovers }: Delete) -> Result<ExitCode> {
+pub async fn delete(
+    session: &Session,
+    Delete { connectors, remove_leftovers, purge, consent }: Delete,
+) -> Result<ExitCode> {
+    if purge {
+        return super::purge::run(session, &connectors, &consent).await;
+    }
     let (method, member) = if remove_leftovers { (Method::DELETE, "removed") } else { (Method::GET, "left") };
     let mut outcomes = Vec::new();
     for name in connectors {

@@ -11,7 +11,7 @@ use crate::command::Result;
 use crate::remote::items;
 
 /// The exit code when a connector or task is unhealthy. clap has 2 for a mistyped command.
-const UNHEALTHY: u8 = 3;
+pub const UNHEALTHY: u8 = 3;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -40,18 +40,19 @@ fn is_unhealthy(unit: &Value) -> bool {
     unit["state"] == "FAILED" || unit["state"] == "RESTARTING" || unit["cause"].is_string()
 }
 
-fn row(connector: &Value, unit: &Value) -> [String; 8] {
+fn row(connector: &Value, unit: &Value) -> [String; 9] {
     let rate = unit["rates"]["records_written"].as_f64().map_or("-".into(), |rate| format!("{rate:.0}"));
-    let [name, kind, task, state, lag, waiting_on] = [
+    let [name, kind, task, state, lag, dead_letters, waiting_on] = [
         &connector["name"],
         &connector["type"],
         &unit["id"],
         &unit["state"],
         &unit["lag"]["records"],
+        &unit["counters"]["dead_letters"],
         &unit["waiting_on"],
     ]
     .map(text);
-    [name, kind, task, state, rate, lag, waiting_on, print::time(&unit["last_progress"])]
+    [name, kind, task, state, rate, lag, dead_letters, waiting_on, print::time(&unit["last_progress"])]
 }
 
 fn show(all: &Value) {
@@ -63,7 +64,10 @@ fn show(all: &Value) {
         let omit_connector = !items(&connector["tasks"]).is_empty() && !is_unhealthy(connector);
         units(connector).skip(omit_connector.into()).map(move |unit| row(connector, unit))
     });
-    print::table(["CONNECTOR", "TYPE", "TASK", "STATE", "RECORDS/S", "LAG", "WAITING ON", "LAST PROGRESS"], rows);
+    print::table(
+        ["CONNECTOR", "TYPE", "TASK", "STATE", "RECORDS/S", "LAG", "DEAD LETTERS", "WAITING ON", "LAST PROGRESS"],
+        rows,
+    );
     for connector in items(all) {
         for task in items(&connector["tasks"]).iter().filter(|task| task["bottleneck"].is_string()) {
             let [name, id, stage] = [&connector["name"], &task["id"], &task["bottleneck"]].map(text);

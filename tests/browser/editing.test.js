@@ -154,3 +154,43 @@ scenario('leaving an unsaved config is a question', async (ui) => {
   await ui.agree('Discard');
   await shows(ui.heading, 'Topics');
 });
+
+scenario(
+  'a save neither overwrites a newer config nor brings a deleted connector back',
+  async (ui) => {
+    await put('contested', generator('contested', { count: 0 }));
+    await ui.open('connectors', 'contested', 'edit');
+    await ui.field('topic').fill('mine');
+    await put('contested', generator('theirs', { count: 0 }));
+    await ui.button('Save').click();
+    await shows(ui.notices, 'was changed meanwhile');
+    assert.equal((await configOf('contested')).topic, 'theirs');
+    await rest('DELETE', 'connectors/contested');
+    await ui.notices.getByRole('button', { name: 'Dismiss' }).click();
+    await ui.button('Save').click();
+    await shows(ui.notices, 'not found');
+    assert.ok(!(await read('connectors')).includes('contested'));
+  },
+  { expected: /status of 40[49]/ },
+);
+
+scenario(
+  'a rollback does not undo a change that its dialog did not show',
+  async (ui) => {
+    for (const topic of ['first', 'second']) await put('overtaken', generator(topic, { count: 0 }));
+    await ui.open('connectors', 'overtaken', 'history');
+    await ui.button('Roll back to revision 1').click();
+    await put('overtaken', generator('third', { count: 0 }));
+    await ui.dialog.getByRole('button', { name: 'Roll back' }).click();
+    await shows(ui.dialog.getByRole('alert'), 'was changed meanwhile');
+    assert.equal((await configOf('overtaken')).topic, 'third');
+  },
+  { expected: /status of 409/ },
+);
+
+scenario('a password in a mistyped URL stays off the screen', async (ui) => {
+  await put('mistyped', generator('mistyped', { count: 0, note: 'jdbc:postgresql:/db/shop?password=hunter2' }));
+  await ui.open('connectors', 'mistyped', 'config');
+  await shows(ui.main, '[hidden]');
+  assert.doesNotMatch(await ui.main.innerText(), /hunter2/);
+});

@@ -128,6 +128,24 @@ scenario(
   { expected: /status of 40[09]/ },
 );
 
+scenario(
+  'a skip does not pass a record that its dialog did not show',
+  async (ui) => {
+    await feed('stale', ['{first', '{second']);
+    await put('stale', fileSink('stale', JSON_VALUES));
+    await ui.open('connectors', 'stale');
+    await ui.button('Skip the record').click();
+    await rest('POST', 'ferrule/v1/connectors/stale/skip');
+    const failedOffset = async () =>
+      (await read('ferrule/v1/connectors/stale/progress')).tasks[0].failed_record?.offset;
+    await eventually(async () => assert.equal(await failedOffset(), 1));
+    await ui.dialog.getByRole('button', { name: 'Skip', exact: true }).click();
+    await shows(ui.dialog.getByRole('alert'), 'nothing was skipped');
+    assert.equal(await failedOffset(), 1);
+  },
+  { expected: /status of 409/ },
+);
+
 scenario('a task that restarts by itself says when', async (ui) => {
   await feed('healing', ['{broken']);
   await put('healing', fileSink('healing', { ...JSON_VALUES, 'restart.failed.tasks': true }));

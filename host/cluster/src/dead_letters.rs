@@ -1,22 +1,22 @@
-//! The causes of dead letters and the progress of their replays, in Ferrule's topic.
+//! The causes of dead letters and which of them are handled, in Ferrule's topic.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ferrule_config::Result;
-use ferrule_store::{DeadLetterPartition, NOTED_OFFSETS, Note};
+use ferrule_store::{DeadLetterPartition, HandledLetters, NOTED_OFFSETS, Note};
 
 use crate::log::{ClusterLog, with_request_timeout};
 use crate::record::LogRecord;
 use crate::state::Section;
 use crate::state::ferrule_topic::FerruleKey;
 
-fn replayed_record(
+fn handled_record(
     log: &ClusterLog,
     DeadLetterPartition { connector, topic, partition }: DeadLetterPartition,
-    next_offset: i64,
+    handled: HandledLetters,
 ) -> LogRecord {
-    FerruleKey::Replayed { connector, topic, partition }.record(&log.config, &next_offset)
+    FerruleKey::Replayed { connector, topic, partition }.record(&log.config, &handled)
 }
 
 /// Returns how many old notes were dropped to make room.
@@ -36,9 +36,8 @@ pub async fn add_notes(
         let too_old = index.notes.range(..first_offset - NOTED_OFFSETS);
         records.extend(too_old.map(|(offset, _)| key(*offset).tombstone(&log.config)));
         dropped = records.len();
-        // Offsets go back only if the topic has been made anew.
-        if index.replayed_offset > first_offset {
-            records.push(replayed_record(log, dlq.clone(), 0));
+        if index.handled.reaches(first_offset) {
+            records.push(handled_record(log, dlq.clone(), HandledLetters::default()));
         }
     }
     records.extend(notes.iter().map(|note| key(note.offset).record(&log.config, note)));
@@ -53,11 +52,11 @@ pub async fn notes(log: &ClusterLog, dlq: &DeadLetterPartition, offsets: Range<i
     Ok(index.notes.range(offsets).map(|(offset, note)| (*offset, note.clone())).collect())
 }
 
-pub async fn replayed_offset(log: &ClusterLog, dlq: &DeadLetterPartition) -> Result<i64> {
+pub async fn handled_letters(log: &ClusterLog, dlq: &DeadLetterPartition) -> Result<HandledLetters> {
     with_request_timeout(log.catch_up(&[Section::TaskData])).await?;
-    Ok(log.state.lock().dead_letters.get(dlq).map_or(0, |index| index.replayed_offset))
+    Ok(log.state.lock().dead_letters.get(dlq).map(|index| index.handled.clone()).unwrap_or_default())
 }
 
-pub async fn set_replayed_offset(log: &ClusterLog, dlq: DeadLetterPartition, next_offset: i64) -> Result<()> {
-    with_request_timeout(log.write(&[replayed_record(log, dlq, next_offset)])).await
+pub async fn set_handled_letters(log: &ClusterLog, dlq: DeadLetterPartition, handled: HandledLetters) -> Result<()> {
+    with_request_timeout(log.write(&[handled_record(log, dlq, handled)])).await
 }

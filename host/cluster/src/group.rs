@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ferrule_config::{ClusterConfig, Result, WorkerError};
@@ -23,6 +24,8 @@ pub struct Group {
     pub description: watch::Sender<GroupDescription>,
     /// This is set while the worker is a member.
     pub session: Mutex<Option<Arc<Session>>>,
+    /// This counts the descriptions whose members differed from those of the one before.
+    pub rebalances: AtomicU64,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -145,6 +148,7 @@ impl Group {
                     }
                     let members = BTreeSet::from_iter(members.into_iter().map(|member| member.client_id));
                     self.description.send_modify(|description| {
+                        self.rebalances.fetch_add((description.members != members).into(), Relaxed);
                         let leader = owner.or(description.leader.take()).filter(|leader| members.contains(leader));
                         *description = GroupDescription { members, leader, requested_at: Some(requested_at) };
                     });

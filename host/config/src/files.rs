@@ -58,6 +58,10 @@ impl ConfigFile {
         Ok(Self { path: path.into(), text })
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     fn looks_like_json(&self) -> bool {
         self.text.trim_start().starts_with(['{', '['])
     }

@@ -24,7 +24,7 @@ pub use clients::{OverridePolicy, is_critical_client_key, override_prefix};
 pub use cluster::ClusterConfig;
 pub use converters::{ConverterConfig, converter_key};
 pub use error::{Result, WorkerError};
-pub use files::{ConfigFile, read_connector_file};
+pub use files::{ConfigFile, read_connector_file, read_text};
 pub use input::{ConnectorConfig, CreateRequest, NewConnector, SentConfig, parse_json};
 pub use loggers::{Level, Logger, Loggers, PLUGIN_TARGET, logger_of};
 pub use passwords::SecretKeys;

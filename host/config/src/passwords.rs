@@ -8,14 +8,18 @@ use crate::keys::{self, CLASS, NAME};
 pub struct SecretKeys {
     /// The keys that the connector's plugins define as passwords.
     pub passwords: Vec<String>,
+    /// The keys that they define as something else.
+    pub others: Vec<String>,
     /// A plugin is only on another worker, so any of its keys may be a password.
     pub lacks_definitions: bool,
 }
 
 impl SecretKeys {
     pub fn hides(&self, key: &str, value: &str) -> bool {
+        // A name such as `dimension.key` only looks like that of a secret.
+        let is_plain_key = key.ends_with(".key") && self.others.iter().any(|other| other == key);
         url_holds_secret(value)
-            || keys::looks_secret(key)
+            || (keys::looks_secret(key) && !is_plain_key)
             || self.passwords.iter().any(|password| password == key)
             || self.lacks_definitions && key != NAME && key != CLASS
     }

@@ -62,7 +62,10 @@ impl WorkerConfig {
         let providers = Providers::new(&written).map_err(in_file)?;
         let resolved = providers.resolve(written, Origin::Operator).and_then(Resolved::complete);
         let Resolved { settings, secrets, .. } = resolved.map_err(|problem| in_file(problem.message))?;
-        let secrets = Arc::new(secrets);
+        // Whoever reads the log needs the worker's own address, even if that comes from a provider.
+        let mut private = settings.clone();
+        private.retain(|key, _| !key.ends_with("listeners") && !key.starts_with("rest.advertised."));
+        let secrets = Arc::new(secrets.used_in(&private));
         Self::new(settings, providers, secrets.clone(), config_files)
             .map_err(|error| in_file(secrets.redact(&error.message)))
     }

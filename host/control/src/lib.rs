@@ -26,8 +26,8 @@ pub use crate::connectors::{
 };
 pub use crate::locks::{ConnectorLock, ConnectorLocks};
 pub use crate::membership::{
-    BodyCheck, ClusterReport, Membership, PeerRequest, PeerResponse, SIGNATURE_HEADER, TaskName, WorkerPlugin,
-    WorkerReport,
+    BodyCheck, ClusterReport, GroupSummary, Membership, PeerRequest, PeerResponse, SIGNATURE_HEADER, TaskName,
+    WorkerPlugin, WorkerReport,
 };
 pub use crate::retry::{StartRetry, log_started, report_failure};
 pub use crate::services::Services;

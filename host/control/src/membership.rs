@@ -24,6 +24,12 @@ pub trait Membership: Send + Sync {
     /// Says why this worker cannot do its part, if it cannot.
     fn health_problem(&self) -> Option<String>;
 
+    /// Says why this worker cannot know what runs in its cluster, if it cannot.
+    fn isolation(&self) -> Option<String>;
+
+    /// Returns `None` for a standalone worker.
+    fn group_summary(&self) -> Option<GroupSummary>;
+
     fn cluster_report(&self) -> Result<ClusterReport>;
 
     /// Fails if this worker does not know yet which connectors there are.
@@ -54,6 +60,14 @@ pub trait Membership: Send + Sync {
 
     /// Answers the body of another worker's request to `CALLS_PATH`.
     async fn answer_call(&self, body: &[u8], local: &dyn TaskCallHandler) -> Result<Vec<u8>>;
+}
+
+pub struct GroupSummary {
+    /// This is 0 while the worker is not in its group.
+    pub members: usize,
+    pub is_leader: bool,
+    /// How often this worker has seen the members change.
+    pub rebalances: u64,
 }
 
 pub struct PeerRequest {

@@ -8,7 +8,7 @@ use ferrule_config::{Result, WorkerError};
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::Position;
 use ferrule_sandbox::PositionReader;
-use ferrule_store::{DeadLetterPartition, Note, PositionUpdate};
+use ferrule_store::{DeadLetterPartition, HandledLetters, Note, PositionUpdate};
 use ferrule_task::{OffsetReader, flat_json};
 use serde_json::Value;
 
@@ -23,10 +23,9 @@ pub trait Storage: Send + Sync {
     /// Returns the causes of the dead letters at these offsets.
     async fn dead_letter_notes(&self, dlq: &DeadLetterPartition, offsets: Range<i64>) -> Result<BTreeMap<i64, Note>>;
 
-    /// Returns the offset of the first dead letter that has not been replayed.
-    async fn replayed_offset(&self, dlq: &DeadLetterPartition) -> Result<i64>;
+    async fn handled_letters(&self, dlq: &DeadLetterPartition) -> Result<HandledLetters>;
 
-    async fn set_replayed_offset(&self, dlq: DeadLetterPartition, next_offset: i64) -> Result<()>;
+    async fn set_handled_letters(&self, dlq: DeadLetterPartition, handled: HandledLetters) -> Result<()>;
 
     /// Whether the control plane keeps passwords or signing keys in this topic.
     fn keeps_secrets_in(&self, topic: &str) -> bool;

@@ -149,6 +149,27 @@ impl Deployer {
         }
     }
 
+    /// Checks only what needs no secret, file or server: no placeholder is filled in, and no plugin sees the config.
+    pub async fn validate_offline(&self, sent: &SentConfig, host: &dyn DeployHost) -> Result<Validation> {
+        let mut config = sent.without_nulls()?;
+        // The checks of a client's settings read the key stores that those name.
+        let for_clients = Vec::from_iter(config.extract_if(.., |key, _| {
+            key.contains(".override.") || (keys::is_for_converter(key) && key.contains("ssl."))
+        }));
+        let found = self.plugins.find_connector(&config).await;
+        host.require_plugins_of(&config)?;
+        let plugin = found.map_err(|error| WorkerError::Invalid(self.plugins.explain(&config, error)))?;
+        let mut validation = validation::check_connector(&self.config, &self.plugins, &plugin, &config).await?;
+        validation.report_all(validation::unlisted_aliases(&config));
+        validation.report_all(validation::ineffective_keys(&self.config, &config, &validation));
+        let with_placeholders = config.iter().filter(|(_, value)| value.contains("${")).map(|(key, _)| key);
+        for key in with_placeholders.chain(for_clients.iter().map(|(key, _)| key)) {
+            validation.entry(key).errors.clear();
+        }
+        validation.report_nulls(sent);
+        Ok(validation)
+    }
+
     async fn validate_resolved(
         &self,
         sent: &SentConfig,

@@ -215,8 +215,10 @@ impl Plugins {
         for (prefix, class) in classes {
             let defined = self.keys(class, "", host).await;
             secrets.lacks_definitions |= matches!(defined, Err(WorkerError::Elsewhere(_)));
-            let passwords = defined.unwrap_or_default().into_iter().filter(|key| key.key_type == KeyType::Password);
-            secrets.passwords.extend(passwords.map(|key| format!("{prefix}{}", key.name)));
+            for key in defined.unwrap_or_default() {
+                let list = if key.key_type == KeyType::Password { &mut secrets.passwords } else { &mut secrets.others };
+                list.push(format!("{prefix}{}", key.name));
+            }
         }
         secrets
     }

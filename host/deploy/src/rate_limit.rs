@@ -28,6 +28,11 @@ impl RateLimit {
         ((f64::from(self.per_second) * BATCH_TIME.as_secs_f64()) as u32).max(1)
     }
 
+    /// A task that reads at over half its limit may be held back by it.
+    pub fn is_reached(&self, records_per_second: f64) -> bool {
+        records_per_second * 2.0 > f64::from(self.per_second)
+    }
+
     pub fn charge(&self, records: usize) {
         let mut next_batch_at = self.next_batch_at.lock();
         let start = (*next_batch_at).max(Instant::now() - BATCH_TIME);

@@ -14,7 +14,7 @@ use ferrule_deploy::DeployHost;
 use ferrule_model::config::{Settings, trim};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::PositionReader;
-use ferrule_store::{DeadLetterPartition, DeletedConnector, History, Note, Store, StoredConnector};
+use ferrule_store::{DeadLetterPartition, DeletedConnector, HandledLetters, History, Note, Store, StoredConnector};
 use futures_util::future::join_all;
 
 use crate::java_offsets;
@@ -133,12 +133,12 @@ impl Storage for Standalone {
         Ok(self.registry.store.notes(dlq, offsets).await?)
     }
 
-    async fn replayed_offset(&self, dlq: &DeadLetterPartition) -> Result<i64> {
-        Ok(self.registry.store.replayed(dlq).await?)
+    async fn handled_letters(&self, dlq: &DeadLetterPartition) -> Result<HandledLetters> {
+        Ok(self.registry.store.handled_letters(dlq).await?)
     }
 
-    async fn set_replayed_offset(&self, dlq: DeadLetterPartition, next_offset: i64) -> Result<()> {
-        Ok(self.registry.store.mark_replayed(dlq, next_offset).await?)
+    async fn set_handled_letters(&self, dlq: DeadLetterPartition, handled: HandledLetters) -> Result<()> {
+        Ok(self.registry.store.set_handled_letters(dlq, handled).await?)
     }
 
     fn keeps_secrets_in(&self, _topic: &str) -> bool {

@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use ferrule_config::{Caller, Result, WorkerError};
-use ferrule_control::{BodyCheck, ClusterReport, Membership, PeerRequest, PeerResponse, TaskCall, TaskCallHandler};
+use ferrule_control::{
+    BodyCheck, ClusterReport, GroupSummary, Membership, PeerRequest, PeerResponse, TaskCall, TaskCallHandler,
+};
 use reqwest::Method;
 use serde_json::Value;
 
@@ -19,6 +21,14 @@ impl Membership for Standalone {
     }
 
     fn health_problem(&self) -> Option<String> {
+        None
+    }
+
+    fn isolation(&self) -> Option<String> {
+        None
+    }
+
+    fn group_summary(&self) -> Option<GroupSummary> {
         None
     }
 

@@ -1,9 +1,10 @@
-//! What is known about a connector's dead letters besides their topic: causes, and how far they were replayed.
+//! What is known about a connector's dead letters besides their topic: causes, and which were replayed or discarded.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::handled_letters::HandledLetters;
 use crate::table::{Table, Transaction};
 use crate::{Result, Store};
 
@@ -33,11 +34,6 @@ pub struct Note {
     pub cause: Cause,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Replayed {
-    next_offset: i64,
-}
-
 /// One partition of one connector's dead-letter topic.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DeadLetterPartition {
@@ -54,19 +50,14 @@ impl DeadLetterPartition {
     fn note_key(&self, offset: i64) -> Vec<u8> {
         [&self.key(Table::Notes)[..], &offset.max(0).to_be_bytes()].concat()
     }
-
-    fn put_replayed(&self, next_offset: i64, db: &mut Transaction<'_>) -> Result<()> {
-        db.put(self.key(Table::Replays), &Replayed { next_offset })
-    }
 }
 
 impl Store {
     /// Call this for all new dead letters, the first of which is at `first`. Returns how many old notes were removed.
     pub async fn add_dead_letters(&self, dlq: DeadLetterPartition, first: i64, notes: Vec<Note>) -> Result<usize> {
         let job = move |db: &mut Transaction<'_>| {
-            // A new dead letter before the replayed offset shows that the topic was created again.
-            if db.get::<Replayed>(&dlq.key(Table::Replays))?.is_some_and(|mark| mark.next_offset > first) {
-                dlq.put_replayed(0, db)?;
+            if db.get::<HandledLetters>(&dlq.key(Table::Replays))?.is_some_and(|handled| handled.reaches(first)) {
+                db.delete(dlq.key(Table::Replays));
             }
             let old = db.range::<Note>(dlq.note_key(0)..dlq.note_key(first - NOTED_OFFSETS))?;
             old.iter().for_each(|note| db.delete(dlq.note_key(note.offset)));
@@ -82,13 +73,12 @@ impl Store {
         Ok(notes.into_iter().map(|note| (note.offset, note)).collect())
     }
 
-    /// Gives the offset before which every dead letter was replayed.
-    pub async fn replayed(&self, dlq: &DeadLetterPartition) -> Result<i64> {
+    pub async fn handled_letters(&self, dlq: &DeadLetterPartition) -> Result<HandledLetters> {
         let key = dlq.key(Table::Replays);
-        Ok(self.engine.run(move |db| db.get::<Replayed>(&key)).await?.map_or(0, |mark| mark.next_offset))
+        Ok(self.engine.run(move |db| db.get(&key)).await?.unwrap_or_default())
     }
 
-    pub async fn mark_replayed(&self, dlq: DeadLetterPartition, next_offset: i64) -> Result<()> {
-        self.engine.run(move |db| dlq.put_replayed(next_offset, db)).await
+    pub async fn set_handled_letters(&self, dlq: DeadLetterPartition, handled: HandledLetters) -> Result<()> {
+        self.engine.run(move |db| db.put(dlq.key(Table::Replays), &handled)).await
     }
 }

@@ -8,6 +8,7 @@ mod dead_letters;
 mod deleted_connectors;
 mod engine;
 mod groups;
+mod handled_letters;
 mod history;
 mod identity;
 mod positions;
@@ -22,6 +23,7 @@ pub use dead_letters::{Cause, DeadLetterPartition, NOTED_OFFSETS, Note};
 pub use deleted_connectors::DeletedConnector;
 pub use engine::sync_folder;
 pub use groups::Group;
+pub use handled_letters::{HandledLetters, Handling};
 pub use history::{Author, History, HistoryChange, Revision, Via};
 pub use positions::{MAX_CONNECTOR_BYTES, MAX_STATE_KEY_BYTES, MAX_STATE_VALUE_BYTES, PositionUpdate};
 

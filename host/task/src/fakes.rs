@@ -14,7 +14,7 @@ use ferrule_sandbox::{Catalog, PositionReader};
 use ferrule_store::{DeadLetterPartition, Note};
 use ferrule_topics::{
     Client, Consumer, Event, Extent, LagGauge, NewTopic, OnRejection, Page, Producer, Receipt, Selection, Subscription,
-    Tail, TopicIds, Topics, TopicsError,
+    Tail, TopicIds, Topics, TopicsError, Unread,
 };
 use futures_util::FutureExt;
 use tokio::sync::watch;
@@ -294,8 +294,8 @@ impl Consumer for Fake {
 
 #[async_trait]
 impl LagGauge for Fake {
-    async fn lag(&self, _: OffsetChanges) -> Result<Offsets> {
-        Ok(Offsets::new())
+    async fn unread(&self, _: OffsetChanges) -> Result<Unread> {
+        Ok(Unread::new())
     }
 }
 

@@ -1,12 +1,11 @@
 //! What requests can ask of a running sink: its lag, and that it take dead letters again.
 
-use std::sync::Arc;
-use std::time::SystemTime;
-
-use ferrule_model::plugin::{OffsetChanges, Offsets, TopicPartition};
-use ferrule_topics::{Fetched, LagGauge, Subscription};
+use ferrule_model::plugin::{OffsetChanges, TopicPartition};
+use ferrule_topics::{Fetched, Subscription};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+
+use crate::sink_lag::{LagMeter, SinkLag};
 
 pub struct SinkHandle {
     /// Whether the plugin can tell that a replayed record is older than what it has written.
@@ -14,9 +13,7 @@ pub struct SinkHandle {
     pub(crate) subscription: Subscription,
     /// Each assigned partition has the offset after the last record that was put, once there is one.
     pub(crate) positions: Mutex<OffsetChanges>,
-    /// The timestamp of the last record that was put.
-    pub(crate) last_timestamp: Mutex<Option<i64>>,
-    pub(crate) gauge: Arc<dyn LagGauge>,
+    pub(crate) lag_meter: LagMeter,
     pub(crate) replays: mpsc::Sender<Replay>,
 }
 
@@ -25,13 +22,6 @@ pub struct Replay {
     pub records: Fetched,
     /// This gets the number of records that are dead letters again, once the others are durable.
     pub done: oneshot::Sender<usize>,
-}
-
-pub struct SinkLag {
-    /// How many records each assigned partition has left to read.
-    pub by_partition: Offsets,
-    /// The age of the last record that was put, or 0 if there is nothing left to read.
-    pub ms: Option<u64>,
 }
 
 impl SinkHandle {
@@ -46,12 +36,7 @@ impl SinkHandle {
         if positions.is_empty() {
             return None;
         }
-        let last_timestamp = *self.last_timestamp.lock();
-        let by_partition = self.gauge.lag(positions).await.ok()?;
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let is_behind = by_partition.values().any(|lag| *lag > 0);
-        let ms = if is_behind { last_timestamp.map(|ms| now.saturating_sub(ms as u64)) } else { Some(0) };
-        Some(SinkLag { by_partition, ms })
+        self.lag_meter.measure(positions).await
     }
 
     pub(crate) fn has_waiting_replay(&self) -> bool {

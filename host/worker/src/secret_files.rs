@@ -57,6 +57,10 @@ fn wants_reload(unit: &Reloadable) -> bool {
 }
 
 async fn restart_if_changed(services: &Services, unit: Reloadable) {
+    // The config itself has been edited, which restarts the unit with the latest secrets anyway.
+    if unit.resolved.as_ref().is_some_and(|old| old.written != settings(&unit)) {
+        return;
+    }
     let latest = services.resolve(settings(&unit)).await;
     match (&unit.resolved, latest) {
         (None, Err(_)) => {}

@@ -40,7 +40,7 @@ pub const SOFT_DELETE: &str = "soft.delete";
 
 pub fn keys() -> Vec<Key> {
     let about = "Whether errors quote the embedding endpoint's and Chroma's messages, which may repeat a row.";
-    let others = vec![Placeholder::key(), flag(LOG_ANSWERS, false, about)];
+    let others = vec![Placeholder::key(), flag(LOG_ANSWERS, false, about), text("table.*", "A setting for one table.")];
     [store_keys(), embedding_keys(), policy_keys(), others].concat()
 }
 

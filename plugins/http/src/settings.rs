@@ -25,6 +25,7 @@ pub fn keys() -> Vec<Key> {
         ${value.FIELD} and ${header.NAME}. So may the value of each http.header.NAME.";
     let formats = "A batch as a JSON array or as lines of JSON, or one value as JSON or as its own text or bytes.";
     vec![
+        text("http.header.*", "A header of each request."),
         text(URL, url).required().grants(Grant::Url(Vec::new())),
         choice(METHOD, &["POST", "PUT", "PATCH"], "How values are sent."),
         choice(TOMBSTONES, &["reject", "skip", "delete"], "What becomes of a record whose value is null."),

@@ -10,16 +10,16 @@ use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
 use ferrule_worker::Worker;
 use ferrule_worker::api::configs::{self, Edited};
-use ferrule_worker::api::plan::{self, ConfigPlan};
+use ferrule_worker::api::plan::{self, ConfigPlan, PlanOptions};
 use ferrule_worker::api::preview::{PreviewRequest, PreviewStep, preview};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::error::Result;
-use crate::extract::{Body, Name, Path, Scheme, WorkerState};
+use crate::extract::{Body, Name, Path, Query, Scheme, WorkerState};
 use crate::headers::WARNING_HEADER;
 
 /// Clients limit the size of a response's headers. The log and a plan have all the warnings.
@@ -30,6 +30,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_config, put_config, patch_config))
         .routes(routes!(list_tasks))
         .routes(routes!(plan_config))
+        .routes(routes!(edit_config))
         .routes(routes!(preview_records))
         .routes(routes!(get_grants))
 }
@@ -175,9 +176,40 @@ async fn list_tasks(
 }
 
 /// Says what a config would change and grant, and what is wrong with it. Nothing is stored.
-#[utoipa::path(post, path = "/ferrule/v1/plan", request_body = CreateRequest, responses((status = OK, body = ConfigPlan)))]
-async fn plan_config(State(worker): WorkerState, body: Body) -> Result<Json<ConfigPlan>> {
-    Ok(Json(plan::plan(&worker, NewConnector::from_json(&body.0)?).await?))
+#[utoipa::path(post, path = "/ferrule/v1/plan", request_body = CreateRequest, responses((status = OK, body = ConfigPlan)),
+    params(("validate_unchanged" = Option<bool>, Query, description = "With false, a config that is the stored one is not validated")))]
+async fn plan_config(
+    State(worker): WorkerState,
+    Extension(caller): Extension<Caller>,
+    query: Query,
+    body: Body,
+) -> Result<Json<ConfigPlan>> {
+    let options = PlanOptions { access: caller.access, validates_unchanged: query.flag("validate_unchanged", true) };
+    Ok(Json(plan::plan(&worker, NewConnector::from_json(&body.0)?, options).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct EditRequest {
+    /// The config that the edit began with.
+    #[schema(value_type = BTreeMap<String, String>)]
+    from: ConnectorConfig,
+    to: SentConfig,
+}
+
+/// Replaces a config, unless it was changed or its connector was deleted since it was read.
+#[utoipa::path(post, path = "/ferrule/v1/connectors/{name}/edit", request_body = EditRequest, responses((status = OK, body = ConnectorInfo)))]
+async fn edit_config(
+    State(worker): WorkerState,
+    Extension(scheme): Extension<Scheme>,
+    Extension(caller): Extension<Caller>,
+    Path(name): Name,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let EditRequest { from, to } = body.json()?;
+    let edited = configs::replace(&worker, &name, &from, to, caller.user).await?;
+    Ok(respond(&worker, scheme, &headers, edited))
 }
 
 #[derive(Serialize, ToSchema)]

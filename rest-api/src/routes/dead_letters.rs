@@ -3,7 +3,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use ferrule_worker::api::dead_letters::{self, Listing};
+use ferrule_worker::api::dead_letters::{self, Handling, Listing, Place};
+use ferrule_worker::api::discard::{DiscardRequest, discard};
 use ferrule_worker::api::replay::{ReplayRequest, Replayed, replay};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -15,7 +16,10 @@ use crate::error::Result;
 use crate::extract::{Body, Name, Path, Query, WorkerState};
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(list_dead_letters)).routes(routes!(replay_dead_letters))
+    Routes::default()
+        .routes(routes!(list_dead_letters))
+        .routes(routes!(replay_dead_letters))
+        .routes(routes!(discard_dead_letters))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -40,12 +44,7 @@ struct DeadLetter {
     origin: Origin,
     cause: Cause,
     replayed: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Place {
-    partition: i32,
-    offset: i64,
+    discarded: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -62,14 +61,14 @@ struct DeadLetters {
     ("partition" = Option<i32>, Query, description = "From an earlier response's `next`"),
     ("offset" = Option<i64>, Query, description = "From an earlier response's `next`"),
     ("limit" = Option<u32>, Query, description = "By default 100, and at most 10,000"),
-    ("replayed" = Option<bool>, Query, description = "Includes those that were replayed"),
+    ("replayed" = Option<bool>, Query, description = "Includes those that were replayed or discarded"),
 ))]
 async fn list_dead_letters(State(worker): WorkerState, Path(name): Name, query: Query) -> Result<Json<DeadLetters>> {
     let listing = Listing {
         first_partition: query.number("partition")?.unwrap_or(0),
         first_offset: query.number("offset")?.unwrap_or(0),
         limit: limit(&query)?,
-        include_replayed: query.flag("replayed", false),
+        include_handled: query.flag("replayed", false),
     };
     let listed = dead_letters::list(&worker, &name, listing).await?;
     let records = shown(&listed.records).zip(listed.details).map(|(record, details)| {
@@ -78,7 +77,8 @@ async fn list_dead_letters(State(worker): WorkerState, Path(name): Name, query: 
             record,
             origin: Origin { topic: cause.topic, partition: cause.partition, offset: cause.offset },
             cause: Cause { task: cause.task, stage: cause.stage, class: cause.class, message: cause.message },
-            replayed: details.replayed,
+            replayed: details.handling == Some(Handling::Replayed),
+            discarded: details.handling == Some(Handling::Discarded),
         }
     });
     Ok(Json(DeadLetters {
@@ -99,4 +99,11 @@ async fn replay_dead_letters(
 ) -> Result<(StatusCode, Json<Replayed>)> {
     let replayed = replay(&worker, &name, body.json_or_default()?).await?;
     Ok((if replayed.finished { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(replayed)))
+}
+
+/// Marks dead letters as discarded. Their records stay in the topic.
+#[utoipa::path(post, path = "/ferrule/v1/connectors/{name}/dead-letters/discard", request_body = DiscardRequest, responses((status = NO_CONTENT)))]
+async fn discard_dead_letters(State(worker): WorkerState, Path(name): Name, body: Body) -> Result<StatusCode> {
+    discard(&worker, &name, body.json_or_default()?).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,9 +1,10 @@
-//! `/ferrule/v1/leftovers`: what deleted connectors have left on their servers.
+//! `/ferrule/v1/leftovers`: what deleted connectors have left on their servers, and purges.
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderName;
 use ferrule_worker::api::leftovers::{self, Leftovers};
+use ferrule_worker::api::purge::{self, Purge};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use utoipa_axum::routes;
 
@@ -14,7 +15,10 @@ use crate::extract::{Name, Path, Query, WorkerState};
 use crate::headers::{LEFTOVERS_HEADER, WARNING_HEADER};
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(list_leftovers)).routes(routes!(get_leftovers, remove_leftovers))
+    Routes::default()
+        .routes(routes!(list_leftovers))
+        .routes(routes!(get_leftovers, remove_leftovers))
+        .routes(routes!(plan_purge, purge_connector))
 }
 
 /// The response to a deletion has no body, so headers say what is left.
@@ -46,4 +50,16 @@ async fn remove_leftovers(State(worker): WorkerState, Path(name): Name, query: Q
     // A mistyped value must not be taken for a request to remove.
     let forgets = query.get("forget").is_some_and(|value| !value.eq_ignore_ascii_case("false"));
     Ok(Json(if forgets { leftovers::forget(&worker, &name).await? } else { leftovers::remove(&worker, &name).await? }))
+}
+
+/// What a purge would remove of a connector that exists or was deleted.
+#[utoipa::path(get, path = "/ferrule/v1/connectors/{name}/purge", responses((status = OK, body = Purge)))]
+async fn plan_purge(State(worker): WorkerState, Path(name): Name) -> Result<Json<Purge>> {
+    Ok(Json(purge::plan(&worker, &name).await?))
+}
+
+/// Deletes a connector if it exists, with its offsets, its consumer group and its leftovers.
+#[utoipa::path(post, path = "/ferrule/v1/connectors/{name}/purge", responses((status = OK, body = Purge)))]
+async fn purge_connector(State(worker): WorkerState, Path(name): Name) -> Result<Json<Purge>> {
+    Ok(Json(purge::purge(&worker, &name).await?))
 }

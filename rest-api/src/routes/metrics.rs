@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use ferrule_task::Counter;
+use ferrule_worker::Worker;
 use ferrule_worker::api::progress::{TaskProgress, of_local_tasks};
 use futures_util::future::join_all;
 use prometheus_client::collector::Collector;
@@ -71,9 +72,11 @@ fn task_families(tasks: &[(Labels, TaskProgress)]) -> Vec<Family> {
         labelled(name, kind, help, &|task| value(task).map(|value| (Labels::new(), value)).into_iter().collect())
     };
     let mut families = vec![
-        labelled("state", Gauge, "1 for the task's state.", &|task| vec![(vec![("state", name_of(task.state))], 1.0)]),
         labelled("waiting", Gauge, "1 for what the task waits on.", &|task| {
             task.waiting_on.iter().map(|(wait, _)| (vec![("on", name_of(wait))], 1.0)).collect()
+        }),
+        plain("has_error", Gauge, "1 while an error holds the task up.", &|task| {
+            Some(u8::from(task.waiting_on.as_ref().is_some_and(|(_, cause)| cause.is_some())).into())
         }),
         labelled("plugin_events", Total, "What the task's plugins count.", &|task| {
             task.plugin_counters.iter().map(|(name, total)| (vec![("name", name.clone())], *total as f64)).collect()
@@ -87,8 +90,11 @@ fn task_families(tasks: &[(Labels, TaskProgress)]) -> Vec<Family> {
         plain("plugin_memory_bytes", Gauge, "Memory of the task's plugins.", &|task| {
             Some(task.plugin_memory_bytes as f64)
         }),
-        plain("lag_records", Gauge, "A sink's unread records, or a source's unacknowledged ones.", &|task| {
+        plain("lag_records", Gauge, "The records yet to be delivered, if that is known.", &|task| {
             Some(task.lag_records? as f64)
+        }),
+        plain("unacknowledged_records", Gauge, "A source's records that their topic has not acknowledged.", &|task| {
+            Some(task.unacknowledged? as f64)
         }),
         plain("lag_seconds", Gauge, "How far the task is behind.", &|task| Some(task.lag_ms? as f64 / 1000.0)),
         plain("last_progress_timestamp_seconds", Gauge, "When a batch last went through.", &|task| {
@@ -101,18 +107,62 @@ fn task_families(tasks: &[(Labels, TaskProgress)]) -> Vec<Family> {
     families
 }
 
-/// The metrics of this worker's tasks, for Prometheus.
+fn worker_families(worker: &Worker) -> Vec<Family> {
+    let family = |name: &str, kind, help, labels, value| Family {
+        name: format!("ferrule_{name}"),
+        help,
+        kind,
+        series: vec![(labels, value)],
+    };
+    let gauge = |name, help, value| family(name, MetricType::Gauge, help, Labels::new(), value);
+    let control = &worker.control;
+    let identity = vec![
+        ("version", env!("CARGO_PKG_VERSION").into()),
+        ("mode", control.mode().into()),
+        ("worker_id", worker.services.worker_id.clone()),
+    ];
+    let is_healthy = worker.services.ready.initialized() && control.health_problem().is_none();
+    let mut families = vec![
+        family("worker_info", MetricType::Gauge, "Always 1.", identity, 1.0),
+        gauge("worker_healthy", "1 while /health answers 200.", u8::from(is_healthy).into()),
+    ];
+    if let Some(group) = control.group_summary() {
+        families.extend([
+            gauge("worker_leader", "1 on the cluster's leader.", u8::from(group.is_leader).into()),
+            gauge("cluster_workers", "The workers in the group, or 0 outside it.", group.members as f64),
+            family(
+                "cluster_rebalances",
+                MetricType::Counter,
+                "Changes of the group's members.",
+                Labels::new(),
+                group.rebalances as f64,
+            ),
+        ]);
+    }
+    families
+}
+
+/// The metrics of this worker and its tasks, for Prometheus.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
 async fn get_metrics(State(worker): WorkerState) -> Result<impl IntoResponse> {
     let names = worker.control.names();
     let mut tasks = Vec::new();
     let mut states = Vec::new();
+    let mut task_states = Vec::new();
     let progress = join_all(names.iter().map(|name| of_local_tasks(&*worker.control, name))).await;
     for (name, progress) in names.iter().zip(progress) {
         // A connector that is deleted meanwhile is left out.
         let (Ok(progress), Some(status)) = (progress, worker.control.status(name)) else { continue };
         if status.connector.worker_id.is_none_or(|id| id == worker.services.worker_id) {
             states.push((vec![("connector", name.clone()), ("state", name_of(status.connector.state))], 1.0));
+        }
+        // A task keeps its series while this worker was the last to have it, so that an alert sees it stop.
+        for (id, task) in status.tasks.iter().enumerate() {
+            let local = progress.iter().find(|local| local.id == id);
+            if local.is_some() || task.worker_id.as_ref().is_none_or(|owner| *owner == worker.services.worker_id) {
+                let state = name_of(local.map_or(task.state, |local| local.state));
+                task_states.push((vec![("connector", name.clone()), ("task", id.to_string()), ("state", state)], 1.0));
+            }
         }
         tasks.extend(
             progress.into_iter().map(|task| (vec![("connector", name.clone()), ("task", task.id.to_string())], task)),
@@ -124,9 +174,15 @@ async fn get_metrics(State(worker): WorkerState) -> Result<impl IntoResponse> {
         kind: MetricType::Gauge,
         series: states,
     };
+    let task_states = Family {
+        name: "ferrule_task_state".into(),
+        help: "1 for the task's state.",
+        kind: MetricType::Gauge,
+        series: task_states,
+    };
     let mut registry = Registry::default();
     let mut text = String::new();
-    for family in task_families(&tasks).into_iter().chain([states]) {
+    for family in task_families(&tasks).into_iter().chain([task_states, states]).chain(worker_families(&worker)) {
         registry.register_collector(Box::new(family));
     }
     let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);

@@ -5,7 +5,7 @@ use axum::{Extension, Json};
 use ferrule_config::Caller;
 use ferrule_worker::api::history::{self, RolledBack, ShownRevision};
 use ferrule_worker::api::rewind::{Rewound, rewind};
-use ferrule_worker::api::skip::{Skipped, skip};
+use ferrule_worker::api::skip::{SkipRequest, Skipped, skip};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -26,9 +26,9 @@ pub fn routes() -> Routes {
 }
 
 /// Restarts the tasks that have failed on a record. Each writes its record as a dead letter, and continues.
-#[utoipa::path(post, path = "/ferrule/v1/connectors/{name}/skip", responses((status = OK, body = Skipped)))]
-async fn skip_record(State(worker): WorkerState, Path(name): Name) -> Result<Json<Skipped>> {
-    Ok(Json(skip(&worker, &name).await?))
+#[utoipa::path(post, path = "/ferrule/v1/connectors/{name}/skip", request_body = Option<SkipRequest>, responses((status = OK, body = Skipped)))]
+async fn skip_record(State(worker): WorkerState, Path(name): Name, body: Body) -> Result<Json<Skipped>> {
+    Ok(Json(skip(&worker, &name, body.json_or_default()?).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -75,6 +75,8 @@ async fn get_history(State(worker): WorkerState, Path(name): Name) -> Result<Jso
 struct RollbackRequest {
     /// By default, this is the revision before the current one.
     revision: Option<u64>,
+    /// The rollback is refused unless this is still the newest revision.
+    current_revision: Option<u64>,
 }
 
 /// Gives a connector an earlier config again.
@@ -85,6 +87,6 @@ async fn roll_back(
     Path(name): Name,
     body: Body,
 ) -> Result<Json<RolledBack>> {
-    let RollbackRequest { revision } = body.json_or_default()?;
-    Ok(Json(history::roll_back(&worker, &name, revision, caller.user).await?))
+    let RollbackRequest { revision, current_revision } = body.json_or_default()?;
+    Ok(Json(history::roll_back(&worker, &name, revision, current_revision, caller.user).await?))
 }

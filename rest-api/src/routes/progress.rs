@@ -87,6 +87,8 @@ struct Rates {
 struct Lag {
     records: Option<u64>,
     ms: Option<u64>,
+    /// A source's records that it has sent, and that are not yet acknowledged.
+    unacknowledged: Option<u64>,
     partitions: Vec<PartitionLag>,
 }
 
@@ -140,7 +142,12 @@ impl TaskProgress {
                 records_read: rounded(task.read_per_second),
                 records_written: rounded(task.written_per_second),
             },
-            lag: Lag { records: task.lag_records, ms: task.lag_ms, partitions: partitions.collect() },
+            lag: Lag {
+                records: task.lag_records,
+                ms: task.lag_ms,
+                unacknowledged: task.unacknowledged,
+                partitions: partitions.collect(),
+            },
             counters: task.plugin_counters.into_iter().chain(counters).collect(),
             cpu_ms: task.cpu.as_millis() as u64,
             plugin_cpu_ms: task.plugin_cpu.as_millis() as u64,
@@ -167,11 +174,12 @@ impl ConnectorProgress {
     async fn local(worker: &Worker, name: String) -> Result<Self> {
         let local = progress::of_local_tasks(&*worker.control, &name).await?;
         let status = connectors::status(&*worker.control, &name)?;
+        let isolation = worker.control.isolation();
         let without_metrics = |(id, task): (_, Status)| TaskProgress {
             id,
             worker_id: task.worker_id,
             state: task.state,
-            cause: task.trace,
+            cause: task.trace.or(isolation.clone()),
             metrics: None,
         };
         let mut progress = Self {
@@ -179,7 +187,7 @@ impl ConnectorProgress {
             name,
             kind: kind_name(status.kind).into(),
             state: status.connector.state,
-            cause: status.connector.trace,
+            cause: status.connector.trace.or(isolation.clone().filter(|_| status.tasks.is_empty())),
             tasks: status.tasks.into_iter().enumerate().map(without_metrics).collect(),
         };
         progress.add(local.into_iter().map(|task| TaskProgress::new(worker, task)));

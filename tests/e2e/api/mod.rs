@@ -4,6 +4,8 @@ mod comparison;
 mod connect_client;
 mod console;
 mod dead_letters;
+mod lag;
+mod metrics;
 mod operations;
 mod preview;
 mod progress;

@@ -22,7 +22,7 @@ fn a_file_comes_once_through_kills() {
     for _ in 0..2 {
         let sent = worker.values(&group).len();
         wait_until("more records, and some that are not committed", || {
-            worker.values(&group).len() > sent && worker.progress("f")["lag"]["records"].as_u64() > Some(0)
+            worker.values(&group).len() > sent && worker.progress("f")["lag"]["unacknowledged"].as_u64() > Some(0)
         });
         worker.start();
     }
@@ -48,7 +48,7 @@ fn a_transaction_ends_where_its_boundary_says() {
     let timed =
         create("interval", json!({ "transaction.boundary": "INTERVAL", "transaction.boundary.interval.ms": 300_000 }));
     for (name, in_flight, offsets) in [("poll", 0, vec![6]), ("connector", 1, vec![5]), ("interval", 6, vec![])] {
-        let seen = || (worker.progress(name)["lag"]["records"].take(), worker.offsets(name));
+        let seen = || (worker.progress(name)["lag"]["unacknowledged"].take(), worker.offsets(name));
         wait_eq(seen, (json!(in_flight), offsets.iter().map(|sent| json!({ "sent": sent })).collect()));
     }
     assert_eq!([&polled, &asked, &timed].map(|topic| values(topic).concat()), ["abcdef", "abe", ""]);

@@ -101,7 +101,12 @@ impl Changes for ClusterControlPlane {
         let reloadable = |runner: Arc<Runner>| {
             let stored = self.cluster.log.state.lock().configs.connectors.get(&runner.unit.connector)?.stored.clone();
             let resolved = runner.resolved();
+            // A runner that has not tried to start yet is about to read its secrets.
+            let is_starting = resolved.is_none() && runner.status().trace.is_none();
             let restart = move || {
+                if is_starting {
+                    return;
+                }
                 tracing::info!(connector = runner.unit.connector, "restarting, because a secret file has changed");
                 runner.restart();
             };

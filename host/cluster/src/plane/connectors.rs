@@ -46,7 +46,15 @@ impl Connectors for ClusterControlPlane {
 
     fn status(&self, name: &str) -> Option<ConnectorStatus> {
         let kind = self.kind_of(&self.view(name).ok()?);
+        // Outside its group a worker runs nothing, whatever it has last reported.
+        let absent_worker = (!self.cluster.group.is_member()).then_some(&self.cluster.services.worker_id);
         let state = self.cluster.log.state.lock();
+        let status_of = |task| match unit_status(&state, &self.runners, name, task) {
+            Status { worker_id, version, .. } if worker_id.is_some() && worker_id.as_ref() == absent_worker => {
+                Status { worker_id, version, ..Status::default() }
+            }
+            status => status,
+        };
         let configured_tasks = state.configs.connectors.get(name)?.tasks.configs.len();
         // A task is listed until it has stopped.
         let last_owned_task = state.members.owners_of(name).filter_map(|(unit, _)| unit.task).max();
@@ -54,8 +62,8 @@ impl Connectors for ClusterControlPlane {
         Some(ConnectorStatus {
             name: name.into(),
             kind,
-            connector: unit_status(&state, &self.runners, name, None),
-            tasks: (0..task_count).map(|task| unit_status(&state, &self.runners, name, Some(task))).collect(),
+            connector: status_of(None),
+            tasks: (0..task_count).map(Some).map(status_of).collect(),
         })
     }
 

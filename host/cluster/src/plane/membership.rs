@@ -1,13 +1,14 @@
 //! The cluster's members, and requests between them.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use ferrule_config::{Caller, Result};
 use ferrule_control::{
-    BodyCheck, ClusterReport, Membership, PeerRequest, PeerResponse, TaskCall, TaskCallHandler, TaskName, WorkerReport,
-    malformed_call,
+    BodyCheck, ClusterReport, GroupSummary, Membership, PeerRequest, PeerResponse, TaskCall, TaskCallHandler, TaskName,
+    WorkerReport, malformed_call,
 };
 use reqwest::Method;
 use serde_json::Value;
@@ -28,17 +29,29 @@ impl Membership for ClusterControlPlane {
     }
 
     fn health_problem(&self) -> Option<String> {
-        let Cluster { services, log, group, peers, .. } = &*self.cluster;
+        let Cluster { log, group, peers, .. } = &*self.cluster;
         // A shorter outage may be that of a dead leader which the group has not dropped yet.
         if let Some(outage) = group.leader().and_then(|leader| peers.outage(&leader))
             && outage.since.elapsed() > log.config.session_timeout * 2
         {
             return Some(format!("Worker cannot reach its leader, so it can change nothing. {}.", outage.cause));
         }
-        if services.ready.initialized() && !group.is_member() {
-            return Some("Worker cannot confirm that it is in its cluster, and runs no tasks.".into());
-        }
-        None
+        self.isolation()
+    }
+
+    fn isolation(&self) -> Option<String> {
+        let Cluster { services, group, .. } = &*self.cluster;
+        let is_isolated = services.ready.initialized() && !group.is_member();
+        is_isolated.then(|| {
+            "Worker cannot confirm that it is in its cluster, and runs no tasks. Check that it reaches Kafka.".into()
+        })
+    }
+
+    fn group_summary(&self) -> Option<GroupSummary> {
+        let group = &self.cluster.group;
+        let is_leader = group.leader().is_some_and(|leader| group.is_this_worker(&leader));
+        let members = group.description.borrow().members.len();
+        Some(GroupSummary { members, is_leader, rebalances: group.rebalances.load(Relaxed) })
     }
 
     fn cluster_report(&self) -> Result<ClusterReport> {

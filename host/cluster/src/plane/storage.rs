@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use ferrule_config::Result;
 use ferrule_control::{SourcePositions, Storage};
 use ferrule_model::config::Settings;
-use ferrule_store::{DeadLetterPartition, Note};
+use ferrule_store::{DeadLetterPartition, HandledLetters, Note};
 
 use super::ClusterControlPlane;
 use crate::dead_letters;
@@ -22,12 +22,12 @@ impl Storage for ClusterControlPlane {
         dead_letters::notes(&self.cluster.log, dlq, offsets).await
     }
 
-    async fn replayed_offset(&self, dlq: &DeadLetterPartition) -> Result<i64> {
-        dead_letters::replayed_offset(&self.cluster.log, dlq).await
+    async fn handled_letters(&self, dlq: &DeadLetterPartition) -> Result<HandledLetters> {
+        dead_letters::handled_letters(&self.cluster.log, dlq).await
     }
 
-    async fn set_replayed_offset(&self, dlq: DeadLetterPartition, next_offset: i64) -> Result<()> {
-        dead_letters::set_replayed_offset(&self.cluster.log, dlq, next_offset).await
+    async fn set_handled_letters(&self, dlq: DeadLetterPartition, handled: HandledLetters) -> Result<()> {
+        dead_letters::set_handled_letters(&self.cluster.log, dlq, handled).await
     }
 
     fn keeps_secrets_in(&self, topic: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The records of Ferrule's own topic. Keys and values are JSON, and each value names its format.
 
 use ferrule_config::ClusterConfig;
+use ferrule_store::HandledLetters;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +51,7 @@ pub enum FerruleKey {
         partition: i32,
         offset: i64,
     },
-    /// The offset up to which dead letters have been replayed.
+    /// The dead letters that have been replayed or discarded.
     Replayed {
         connector: String,
         topic: String,
@@ -62,6 +63,23 @@ pub enum FerruleKey {
 struct Versioned<T> {
     format: u32,
     record: T,
+}
+
+/// Ferrule 0.1 stored only an offset.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum StoredHandledLetters {
+    ReplayedUpTo(i64),
+    Marked(HandledLetters),
+}
+
+impl From<StoredHandledLetters> for HandledLetters {
+    fn from(stored: StoredHandledLetters) -> Self {
+        match stored {
+            StoredHandledLetters::ReplayedUpTo(next_offset) => Self::replayed_up_to(next_offset),
+            StoredHandledLetters::Marked(handled) => handled,
+        }
+    }
 }
 
 impl FerruleKey {
@@ -89,4 +107,15 @@ pub fn has_newer_format(value: &[u8]) -> bool {
 /// Returns `None` for a tombstone.
 pub fn decode<T: DeserializeOwned>(value: Option<&[u8]>) -> serde_json::Result<Option<T>> {
     value.map(|value| serde_json::from_slice::<Versioned<T>>(value).map(|value| value.record)).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_replayed_offset_of_0_1_is_read() {
+        let stored: StoredHandledLetters = decode(Some(br#"{"format":1,"record":7}"#)).unwrap().unwrap();
+        assert_eq!(HandledLetters::from(stored), HandledLetters::replayed_up_to(7));
+    }
 }

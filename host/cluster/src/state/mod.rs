@@ -12,11 +12,11 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ferrule_config::ConnectorConfig;
 use ferrule_model::batch::Record;
-use ferrule_store::{DeadLetterPartition, DeletedConnector, History, Note, Revision};
+use ferrule_store::{DeadLetterPartition, DeletedConnector, HandledLetters, History, Note, Revision};
 use serde_json::Value;
 
 use self::configs::{ConfigCommand, Configs};
-use self::ferrule_topic::{FerruleKey, decode};
+use self::ferrule_topic::{FerruleKey, StoredHandledLetters, decode};
 use self::members::Members;
 use self::offsets::OffsetTable;
 use self::plugin_state::PluginStates;
@@ -55,7 +55,7 @@ pub struct ClusterState {
 #[derive(Default)]
 pub struct DeadLetterIndex {
     pub notes: BTreeMap<i64, Note>,
-    pub replayed_offset: i64,
+    pub handled: HandledLetters,
 }
 
 /// Returns null for a tombstone, and `None` for a value that is not JSON.
@@ -125,9 +125,9 @@ impl ClusterState {
                 insert_or_remove(&mut index.notes, offset, decode(value).ok()?);
             }
             FerruleKey::Replayed { connector, topic, partition } => {
-                let replayed_offset = decode(value).ok()?.unwrap_or(0);
+                let handled = decode::<StoredHandledLetters>(value).ok()?.map(Into::into).unwrap_or_default();
                 let index = self.dead_letters.entry(DeadLetterPartition { connector, topic, partition }).or_default();
-                index.replayed_offset = replayed_offset;
+                index.handled = handled;
             }
         }
         Some(())

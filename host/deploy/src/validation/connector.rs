@@ -34,6 +34,7 @@ pub async fn check_connector(
     let mut plugin_keys = plugin.keys().await?.to_vec();
     plugin_keys.retain(|key| !keys::is_hidden_from_plugin(&key.name) && !validation.has_entry(&key.name));
     validation.define("", plugin_keys, config);
+    validation.key_families = plugin.key_families().await?;
     for key in keys::extensions(plugin.kind) {
         if config.contains_key(&key.name) {
             validation.define("", [key], config);

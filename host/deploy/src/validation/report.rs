@@ -40,6 +40,8 @@ pub struct Validation {
     pub grants: Vec<Granted>,
     /// These keys are known, but have no entry because they are not set.
     pub(super) unlisted: Vec<String>,
+    /// The plugin reads every key that has one of these starts.
+    pub(super) key_families: Vec<String>,
 }
 
 impl Validation {
@@ -80,6 +82,24 @@ impl Validation {
             warnings.push(Problem::new("predicates", message));
         }
         warnings
+    }
+
+    /// Lists the keys that nothing defines, other than those that have an error or a warning of their own.
+    pub fn unknown_keys<'a>(&self, config: &'a ConnectorConfig) -> Vec<&'a str> {
+        let typos = self.typos(config.keys());
+        // A list such as `transforms` or `converters` names aliases, and other keys take options after a dot.
+        let aliases = BTreeSet::from_iter(config.get("converters").into_iter().flat_map(|list| split_list(list)));
+        let is_option = |key: &str| {
+            let mut starts = key.match_indices('.').map(|(dot, _)| &key[..dot]);
+            starts.any(|start| self.has_entry(start) || aliases.contains(start) || start == "topic.creation")
+        };
+        let is_known = |key: &str| {
+            self.has_entry(key)
+                || is_option(key)
+                || self.key_families.iter().any(|start| key.starts_with(start))
+                || typos.iter().any(|(typo, _)| *typo == key)
+        };
+        config.keys().map(String::as_str).filter(|key| !is_known(key)).take(MAX_REPORTED).collect()
     }
 
     pub(super) fn defined_keys(&self) -> impl Iterator<Item = &str> {

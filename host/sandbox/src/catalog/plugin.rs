@@ -50,7 +50,10 @@ struct BundledComponent {
 
 struct LoadedComponent {
     linked: Arc<LinkedComponent>,
+    /// They lack the keys that stand for families.
     descriptions: Vec<Description>,
+    /// Each class with the start of one of its families of keys.
+    key_families: Vec<(String, String)>,
 }
 
 impl Plugin {
@@ -84,6 +87,12 @@ impl Plugin {
     pub async fn keys(&self) -> Result<&[Key], Fault> {
         let description = self.loaded().await?.descriptions.iter().find(|description| description.class == self.class);
         Ok(description.map_or(&[], |description| &description.keys))
+    }
+
+    /// A key such as `http.header.*` stands for all that start alike. This returns each such start, with its last dot.
+    pub async fn key_families(&self) -> Result<Vec<String>, Fault> {
+        let own = self.loaded().await?.key_families.iter().filter(|(class, _)| *class == self.class);
+        Ok(own.map(|(_, start)| start.clone()).collect())
     }
 
     /// Returns the name of each interface that the component imports, and whether the worker serves it.
@@ -123,12 +132,18 @@ impl LoadedComponent {
     async fn load(link: impl FnOnce() -> Result<LinkedComponent, String> + Send + 'static) -> Result<Self, String> {
         let compile = tokio::task::spawn_blocking(link);
         let linked = Arc::new(compile.await.map_err(|error| format!("it could not be compiled: {error}"))??);
-        let descriptions = tokio::time::timeout(DESCRIBE_TIMEOUT, describe(&linked))
+        let mut descriptions = tokio::time::timeout(DESCRIBE_TIMEOUT, describe(&linked))
             .await
             .map_err(|_| "it did not describe itself in time")?
             .map_err(|fault| fault.to_string())?;
         check_descriptions(&descriptions)?;
-        Ok(Self { linked, descriptions })
+        let mut key_families = Vec::new();
+        for Description { class, keys, .. } in &mut descriptions {
+            for family in keys.extract_if(.., |key| key.name.ends_with(".*")) {
+                key_families.push((class.clone(), family.name.trim_end_matches('*').into()));
+            }
+        }
+        Ok(Self { linked, descriptions, key_families })
     }
 }
 

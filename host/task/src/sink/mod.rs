@@ -33,6 +33,7 @@ use crate::convert::Conversion;
 use crate::error::{TaskError, retry_reason};
 use crate::monitor::{Counter, Wait, Waiting};
 use crate::sink_handle::{Replay, SinkHandle};
+use crate::sink_lag::LagMeter;
 use crate::status::Command;
 use crate::transforms::TransformChain;
 
@@ -60,12 +61,13 @@ pub async fn run<P: SinkPlugin>(
     }
     let consumer = context.env.topics.consumer(client, &group, subscription.clone()).await?;
     let (replay_sender, replays) = mpsc::channel(1);
+    // This client's errors are not the task's.
+    let lag_client = context.env.config.client(Role::Admin, "ferrule-lag", context.pipeline.config());
     let handle = Arc::new(SinkHandle {
         keeps_positions,
         subscription,
         positions: Mutex::default(),
-        last_timestamp: Mutex::default(),
-        gauge: consumer.lag_gauge(),
+        lag_meter: LagMeter::new(consumer.lag_gauge(), context.env.topics.clone(), lag_client),
         replays: replay_sender,
     });
     *context.sink.lock() = Arc::downgrade(&handle);
@@ -409,7 +411,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
             }
         }
         let last_record = count.checked_sub(1).map(|last| fetched.batch.record(last));
-        *self.handle.last_timestamp.lock() = last_record.and_then(|record| record.timestamp());
+        self.handle.lag_meter.note_put(last_record.and_then(|record| record.timestamp()));
         self.offsets.advance(offsets);
     }
 

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -47,9 +48,12 @@ pub trait Consumer: Send {
     async fn close(self: Box<Self>);
 }
 
+/// The offsets that are yet to be read in each partition.
+pub type Unread = BTreeMap<TopicPartition, Range<i64>>;
+
 /// A gauge works even while the consumer's task is busy or stuck.
 #[async_trait]
 pub trait LagGauge: Send + Sync {
-    /// Counts the records past each position. A partition with no position is counted from the group's offset.
-    async fn lag(&self, positions: OffsetChanges) -> Result<Offsets>;
+    /// Gives the offsets past each position. A partition with no position starts at the group's offset.
+    async fn unread(&self, positions: OffsetChanges) -> Result<Unread>;
 }

@@ -8,7 +8,7 @@ mod tail;
 mod topics;
 
 pub use browse::{Page, Selection};
-pub use consumer::{Consumer, Event, LagGauge};
+pub use consumer::{Consumer, Event, LagGauge, Unread};
 pub use fetched::Fetched;
 pub use producer::{OnRejection, Place, Producer, Receipt};
 pub use tail::{Extent, Tail};

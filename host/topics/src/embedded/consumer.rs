@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use super::broker::Broker;
 use super::files::Cursor;
 use super::groups::Member;
-use crate::api::{Consumer, Event, Fetched, LagGauge};
+use crate::api::{Consumer, Event, Fetched, LagGauge, Unread};
 use crate::blocking::blocking;
 use crate::client::Client;
 use crate::error::{Result, TopicsError, out_of_range};
@@ -190,12 +190,12 @@ struct EmbeddedLag {
 
 #[async_trait]
 impl LagGauge for EmbeddedLag {
-    async fn lag(&self, positions: OffsetChanges) -> Result<Offsets> {
+    async fn unread(&self, positions: OffsetChanges) -> Result<Unread> {
         let committed = self.broker.groups.entries(&self.group);
         let lag = |(at, position): (TopicPartition, Option<i64>)| {
             let bounds = self.broker.partition(&at)?.bounds();
             let next = position.or(committed.get(&at).copied().flatten()).or(self.skips_to_end.then_some(bounds.end));
-            Ok((at, bounds.end - next.unwrap_or(0).clamp(bounds.start, bounds.end)))
+            Ok((at, next.unwrap_or(0).clamp(bounds.start, bounds.end)..bounds.end))
         };
         positions.into_iter().map(lag).collect()
     }

@@ -1,7 +1,7 @@
 //! Creating a connector, and changing its config.
 
 use ferrule_config::keys::NAME;
-use ferrule_config::{ConnectorConfig, NewConnector, Origin, Result, SentConfig};
+use ferrule_config::{ConnectorConfig, NewConnector, Origin, Result, SentConfig, WorkerError};
 use ferrule_control::{ConfigChange, ConnectorInfo, Edit, IfExists, Saved, now_ms};
 use ferrule_store::{Author, TargetState, Via};
 
@@ -39,6 +39,25 @@ pub async fn patch(worker: &Worker, name: &str, patch: SentConfig, user: Option<
         if changes_name { merged.named(name) } else { Ok(merged) }
     };
     update(worker, name, patched, user, Via::Rest).await
+}
+
+/// Fails unless the connector still has the config `from`.
+pub async fn replace(
+    worker: &Worker,
+    name: &str,
+    from: &ConnectorConfig,
+    to: SentConfig,
+    user: Option<String>,
+) -> Result<Edited> {
+    let replaced =
+        |current: ConnectorConfig| if current == *from { to.named(name) } else { Err(changed_meanwhile(name)) };
+    update(worker, name, replaced, user, Via::Rest).await
+}
+
+pub(super) fn changed_meanwhile(name: &str) -> WorkerError {
+    WorkerError::Conflict(format!(
+        "The config of {name} was changed meanwhile. Look at it again, and repeat your change"
+    ))
 }
 
 /// No other change comes between the config that `change` is given and the one that it returns.

@@ -57,10 +57,20 @@ pub async fn list(worker: &Worker, name: &str) -> Result<Vec<ShownRevision>> {
 }
 
 /// Without a `number`, this goes back to the config before the current one. A rollback makes a new revision.
-pub async fn roll_back(worker: &Worker, name: &str, number: Option<u64>, user: Option<String>) -> Result<RolledBack> {
+/// With `current`, it fails unless that is the newest revision.
+pub async fn roll_back(
+    worker: &Worker,
+    name: &str,
+    number: Option<u64>,
+    current: Option<u64>,
+    user: Option<String>,
+) -> Result<RolledBack> {
     let all = revisions(&*worker.control, name).await?;
     let oldest = &all[0];
     let newest = &all[all.len() - 1];
+    if current.is_some_and(|current| current != newest.number) {
+        return Err(configs::changed_meanwhile(name));
+    }
     let wanted = number.unwrap_or(newest.number - 1);
     let Some(Revision { config, .. }) = all.iter().find(|revision| revision.number == wanted) else {
         return Err(WorkerError::Invalid(match number {
@@ -70,7 +80,7 @@ pub async fn roll_back(worker: &Worker, name: &str, number: Option<u64>, user: O
     };
     let restore = |current| {
         if newest.config != current {
-            return Err(WorkerError::Conflict(format!("The config of {name} was changed meanwhile. Ask again")));
+            return Err(configs::changed_meanwhile(name));
         }
         Ok(config.clone().into())
     };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ferrule_config::{ConnectorConfig, NewConnector, Origin, Result, WorkerError};
+use ferrule_config::{Access, ConnectorConfig, NewConnector, Origin, Result, SecretKeys, WorkerError};
 use ferrule_control::ConnectorView;
 use ferrule_deploy::{Granted, Validation};
 use ferrule_store::{StoredConnector, TargetState};
@@ -40,21 +40,67 @@ pub struct ConfigPlan {
     warnings: Vec<Remark>,
     /// This is empty while any value is invalid for its key.
     grants: Vec<Granted>,
+    /// The keys that neither the worker nor a plugin defines, and that resemble none that is defined.
+    unknown_keys: Vec<String>,
+    /// It is false for a read-only user, for whom nothing is checked that needs a secret or a server.
+    secrets_compared: bool,
 }
 
-pub async fn plan(worker: &Worker, NewConnector { name, config: sent, .. }: NewConnector) -> Result<ConfigPlan> {
-    let old = worker.control.view(&name).ok().map(|view| view.stored.config.clone());
+#[derive(Clone, Copy)]
+pub struct PlanOptions {
+    pub access: Access,
+    pub validates_unchanged: bool,
+}
+
+async fn without_secrets(worker: &Worker, mut config: ConnectorConfig) -> ConnectorConfig {
+    worker.secret_keys(&config).await.hide(&mut config);
+    config
+}
+
+pub async fn plan(worker: &Worker, new: NewConnector, options: PlanOptions) -> Result<ConfigPlan> {
+    let NewConnector { name, config: sent, .. } = new;
+    let is_admin = options.access == Access::Admin;
     let config = sent.clone().into_config();
+    let mut old = worker.control.view(&name).ok().map(|view| view.stored.config.clone());
+    let mut compared = config.clone();
+    // To learn whether a password is the stored one would let a read-only user guess it.
+    if !is_admin {
+        compared = without_secrets(worker, compared).await;
+        if let Some(stored) = old {
+            old = Some(without_secrets(worker, stored).await);
+        }
+    }
     let action = match &old {
         None => Action::Create,
-        Some(old) if *old == config => Action::None,
+        Some(old) if *old == compared => Action::None,
         Some(_) => Action::Update,
     };
-    let mut plan =
-        ConfigPlan { action, changes: Vec::new(), errors: Vec::new(), warnings: Vec::new(), grants: Vec::new() };
-    match worker.services.deployer.validate(&sent, Origin::Request, &*worker.control).await {
+    let mut plan = ConfigPlan {
+        action,
+        changes: changes(worker, &old.unwrap_or_default(), &compared).await,
+        errors: Vec::new(),
+        warnings: Vec::new(),
+        grants: Vec::new(),
+        unknown_keys: Vec::new(),
+        secrets_compared: is_admin,
+    };
+    if matches!(action, Action::None) && !options.validates_unchanged {
+        return Ok(plan);
+    }
+    let deployer = &worker.services.deployer;
+    let validated = if is_admin {
+        deployer.validate(&sent, Origin::Request, &*worker.control).await
+    } else {
+        deployer.validate_offline(&sent, &*worker.control).await
+    };
+    match validated {
         Ok(validation) => {
-            plan.warnings = warnings(worker, &name, &config, &validation).await;
+            plan.warnings = if is_admin {
+                warnings(worker, &name, &config, &validation).await
+            } else {
+                key_warnings(&config, &validation)
+            };
+            plan.unknown_keys = validation.unknown_keys(&config).into_iter().map(SecretKeys::shown_key).collect();
             plan.grants = validation.grants;
             for entry in validation.entries {
                 plan.errors
@@ -64,8 +110,12 @@ pub async fn plan(worker: &Worker, NewConnector { name, config: sent, .. }: NewC
         Err(WorkerError::Invalid(message)) => plan.errors.push(Remark { key: None, message }),
         Err(error) => return Err(error),
     }
-    plan.changes = changes(worker, &old.unwrap_or_default(), &config).await;
     Ok(plan)
+}
+
+fn key_warnings(config: &ConnectorConfig, validation: &Validation) -> Vec<Remark> {
+    let problems = validation.warnings(config).into_iter();
+    problems.map(|problem| Remark { key: Some(problem.key), message: problem.message }).collect()
 }
 
 pub(super) async fn warnings(
@@ -74,9 +124,7 @@ pub(super) async fn warnings(
     config: &ConnectorConfig,
     validation: &Validation,
 ) -> Vec<Remark> {
-    let about_keys = validation.warnings(config).into_iter();
-    let mut warnings =
-        Vec::from_iter(about_keys.map(|problem| Remark { key: Some(problem.key), message: problem.message }));
+    let mut warnings = key_warnings(config, validation);
     let is_new = worker.control.view(name).is_err();
     if is_new
         && validation.errors().next().is_none()

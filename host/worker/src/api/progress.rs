@@ -29,10 +29,12 @@ pub struct TaskProgress {
     pub counters: [(Counter, u64); Counter::ALL.len()],
     pub read_per_second: f64,
     pub written_per_second: f64,
-    /// A sink has yet to read this many records. A source has sent this many that are not yet acknowledged.
+    /// The records that the task has yet to deliver. A source knows that only once it has read all there is.
     pub lag_records: Option<u64>,
+    /// A source has sent this many records that are not yet acknowledged.
+    pub unacknowledged: Option<u64>,
     pub lag_by_partition: Offsets,
-    /// For a sink that is behind, this is the age of the last record that it took. A source's plugin reports its own.
+    /// For a sink that is behind, this is the age of its oldest unread record. A source's plugin reports its own.
     pub lag_ms: Option<u64>,
     /// This includes the plugins' time.
     pub cpu: Duration,
@@ -62,10 +64,7 @@ async fn of_task(task: &Task) -> TaskProgress {
     };
     let (lag_records, lag_by_partition, lag_ms) = match sink_lag {
         Some(lag) => (Some(lag.by_partition.values().sum::<i64>() as u64), lag.by_partition, lag.ms),
-        None => {
-            let in_flight = (deployment.plugin.kind == PluginKind::Source).then(|| monitor.in_flight.load(Relaxed));
-            (in_flight, Offsets::new(), reported.as_ref().and_then(|progress| progress.lag_ms))
-        }
+        None => (None, Offsets::new(), None),
     };
     let redacted =
         |part: &Part| Part { name: deployment.redact(&part.name), state: deployment.redact(&part.state), ..*part };
@@ -90,6 +89,7 @@ async fn of_task(task: &Task) -> TaskProgress {
         read_per_second: monitor.per_second(Counter::RecordsRead),
         written_per_second: monitor.per_second(Counter::RecordsWritten),
         lag_records,
+        unacknowledged: None,
         lag_by_partition,
         lag_ms,
         cpu: Duration::from_nanos(monitor.cpu_ns.load(Relaxed) + monitor.usage.readers_cpu_ns.load(Relaxed)),
@@ -99,8 +99,32 @@ async fn of_task(task: &Task) -> TaskProgress {
         reported,
         parts: monitor.usage.parts.lock().values().map(redacted).collect(),
     };
+    if deployment.plugin.kind == PluginKind::Source {
+        add_source_lag(task, &mut progress);
+    }
     progress.bottleneck = bottleneck(task, &progress);
     progress
+}
+
+/// A plugin sees its backlog only while it is polled freely. At any other time the lag is unknown, and not zero.
+fn add_source_lag(task: &Task, progress: &mut TaskProgress) {
+    let unacknowledged = task.monitor().in_flight.load(Relaxed);
+    progress.unacknowledged = Some(unacknowledged);
+    let is_quiet = progress.last_progress.is_none_or(|time| time.elapsed().is_ok_and(|elapsed| elapsed > BEHIND));
+    let rate_limit = task.deployment.pipeline.rate_limit.as_ref();
+    let is_limited = rate_limit.is_some_and(|limit| limit.is_reached(progress.read_per_second));
+    let is_polled_freely = match &progress.waiting_on {
+        Some((_, Some(_)) | (Wait::RateLimit | Wait::Retry, _)) => false,
+        Some((Wait::Source, _)) => true,
+        _ => !is_quiet,
+    };
+    if progress.state != State::Running || is_limited || !is_polled_freely {
+        return;
+    }
+    progress.lag_ms = progress.reported.as_ref().and_then(|reported| reported.lag_ms);
+    let has_work_left = progress.parts.iter().any(|part| matches!(&*part.state, "running" | "waiting" | "paused"));
+    let has_read_all = progress.lag_ms.map_or(is_quiet, |ms| Duration::from_millis(ms) <= BEHIND);
+    progress.lag_records = (has_read_all && !has_work_left).then_some(unacknowledged);
 }
 
 fn bottleneck(task: &Task, progress: &TaskProgress) -> Option<Bottleneck> {

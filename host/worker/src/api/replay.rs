@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_config::{Result, WorkerError};
-use ferrule_control::{ControlPlane, ReplayedRecord, TaskCall, run_detached};
+use ferrule_control::{ConnectorLock, ControlPlane, ReplayedRecord, TaskCall, run_detached};
 use ferrule_model::Datum;
 use ferrule_model::batch::Record;
 use ferrule_model::plugin::PluginKind;
-use ferrule_store::{Cause, TargetState};
+use ferrule_store::{Cause, Handling, TargetState};
 use ferrule_task::State;
 use ferrule_task::dead_letters::checksum;
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::time::Instant;
 
-use super::dead_letters::{DeadLetterTopic, DeadLetters};
+use super::dead_letters::{DeadLetterTopic, DeadLetters, Pick, Place};
 use super::{connectors, task_calls};
 use crate::worker::Worker;
 
@@ -37,6 +37,8 @@ type Origin = (String, i32);
 pub struct ReplayRequest {
     /// Accepts that the sink cannot tell a replayed record from a newer one.
     overwrite_newer: bool,
+    /// By default, all that are waiting are replayed.
+    letters: Option<Vec<Place>>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, utoipa::ToSchema)]
@@ -51,7 +53,7 @@ pub struct Replayed {
     pub finished: bool,
 }
 
-/// Feeds the dead letters that are there now, and were not replayed before, to the tasks that read their partitions.
+/// Feeds the dead letters that are waiting now to the tasks that read their partitions.
 pub async fn replay(worker: &Worker, name: &str, request: ReplayRequest) -> Result<Replayed> {
     let control = &*worker.control;
     let lock = worker.services.lock_for_request(name).await?;
@@ -68,11 +70,10 @@ pub async fn replay(worker: &Worker, name: &str, request: ReplayRequest) -> Resu
     if !find_sink(control, name, None).await?.keeps_positions && !request.overwrite_newer {
         return Err(WorkerError::Invalid(format!(
             "{name} cannot tell that a replayed record is older than what it holds, so newer data may be overwritten. \
-             To accept that, send {{\"overwrite_newer\": true}}"
+             To accept that, agree that old records may overwrite newer ones (overwrite_newer)"
         )));
     }
-    let in_progress = || WorkerError::Conflict(format!("The dead letters of {name} are being replayed already"));
-    let lock = worker.replays.try_lock(name).ok_or_else(in_progress)?;
+    let lock = lock_dead_letters(worker, name)?;
 
     let counts = Arc::new(Mutex::new(Replayed::default()));
     let job = {
@@ -81,7 +82,10 @@ pub async fn replay(worker: &Worker, name: &str, request: ReplayRequest) -> Resu
         let connector = name.to_owned();
         run_detached(async move {
             let topic = DeadLetterTopic::new(&worker, &connector, &resolved.settings);
-            let outcome = replay_all(&*worker.control, &connector, &topic, &counts).await;
+            let outcome = match &request.letters {
+                Some(places) => replay_chosen(&*worker.control, &connector, &topic, places, &counts).await,
+                None => replay_all(&*worker.control, &connector, &topic, &counts).await,
+            };
             let Replayed { replayed, failed_again, .. } = *counts.lock();
             drop(lock);
             let stop = outcome.as_ref().err().map(|error| format!(". It stopped early: {error}")).unwrap_or_default();
@@ -105,26 +109,67 @@ async fn replay_all(
     progress: &Mutex<Replayed>,
 ) -> Result<()> {
     let end_offsets = topic.end_offsets().await?;
-    // After this, every dead letter before those ends has its cause stored.
-    for member in control.task_owners(name) {
-        task_calls::send::<()>(control, &member, TaskCall::AwaitDeadLetters { name: name.into() }).await?;
-    }
+    await_causes(control, name).await?;
     let mut seen = HashSet::new();
     let mut counts = Replayed::default();
     for (partition, end) in end_offsets {
-        let mut offset = control.replayed_offset(&topic.partition(partition)).await?;
-        while offset < end {
+        let mut handled = topic.handled(partition).await?;
+        while handled.next_offset < end {
             let mut page = DeadLetters::default();
-            offset = topic.read_page(partition, offset..end, usize::MAX, &mut page).await?;
-            for (origin, records) in group_by_origin(&page, &mut seen, &mut counts) {
-                counts.replayed += records.len();
-                let sink = find_sink(control, name, Some(&origin)).await?;
-                let call = TaskCall::Replay { name: name.into(), origin, records };
-                counts.failed_again += task_calls::send::<usize>(control, &sink.member, call).await?;
-            }
-            control.set_replayed_offset(topic.partition(partition), offset).await?;
+            let next = topic.read_page(partition, handled.next_offset..end, Pick::Waiting, &mut page).await?;
+            deliver(control, name, group_by_origin(&page, &mut seen, &mut counts), &mut counts).await?;
+            handled.add_all_before(next, Handling::Replayed);
+            topic.set_handled(partition, handled.clone()).await?;
             *progress.lock() = counts;
         }
+    }
+    Ok(())
+}
+
+async fn replay_chosen(
+    control: &dyn ControlPlane,
+    name: &str,
+    topic: &DeadLetterTopic<'_>,
+    places: &[Place],
+    progress: &Mutex<Replayed>,
+) -> Result<()> {
+    await_causes(control, name).await?;
+    let mut seen = HashSet::new();
+    let mut counts = Replayed::default();
+    for (partition, letters) in topic.read_chosen(places).await? {
+        let handled = topic.with_marks(partition, &letters.records.offsets, Handling::Replayed).await?;
+        deliver(control, name, group_by_origin(&letters, &mut seen, &mut counts), &mut counts).await?;
+        topic.set_handled(partition, handled).await?;
+        *progress.lock() = counts;
+    }
+    Ok(())
+}
+
+/// The caller must be the worker that runs the connector, so that no two changes of its letters overlap.
+pub(super) fn lock_dead_letters(worker: &Worker, name: &str) -> Result<ConnectorLock> {
+    let in_progress = || WorkerError::Conflict(format!("The dead letters of {name} are being replayed already"));
+    worker.replays.try_lock(name).ok_or_else(in_progress)
+}
+
+/// Returns once every dead letter that is in the topic by now has its cause stored.
+pub(super) async fn await_causes(control: &dyn ControlPlane, name: &str) -> Result<()> {
+    for member in control.task_owners(name) {
+        task_calls::send::<()>(control, &member, TaskCall::AwaitDeadLetters { name: name.into() }).await?;
+    }
+    Ok(())
+}
+
+async fn deliver(
+    control: &dyn ControlPlane,
+    name: &str,
+    by_origin: BTreeMap<Origin, Vec<ReplayedRecord>>,
+    counts: &mut Replayed,
+) -> Result<()> {
+    for (origin, records) in by_origin {
+        counts.replayed += records.len();
+        let sink = find_sink(control, name, Some(&origin)).await?;
+        let call = TaskCall::Replay { name: name.into(), origin, records };
+        counts.failed_again += task_calls::send::<usize>(control, &sink.member, call).await?;
     }
     Ok(())
 }

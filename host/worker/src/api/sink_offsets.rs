@@ -51,8 +51,12 @@ impl<'a> SinkOffsets<'a> {
         }
         let changes = partitions.into_iter().map(|partition| (partition, None)).collect();
         let is_complete = self.tell_plugin(deployment, &changes).await?;
-        self.topics.delete_group(self.admin.clone(), &self.group).await?;
+        self.delete_group().await?;
         Ok(is_complete)
+    }
+
+    pub async fn delete_group(&self) -> Result<()> {
+        Ok(self.topics.delete_group(self.admin.clone(), &self.group).await?)
     }
 
     async fn tell_plugin(&self, deployment: &Deployment, changes: &OffsetChanges) -> Result<bool> {

@@ -11,7 +11,7 @@ use super::task_calls;
 use crate::worker::Worker;
 
 /// The record that a task has failed on. A source's record has no topic, partition or offset yet.
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FailedRecord {
     task: u32,
     topic: Option<String>,
@@ -34,8 +34,15 @@ pub struct Skipped {
     skipped: Vec<FailedRecord>,
 }
 
+#[derive(Default, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SkipRequest {
+    /// Only these are skipped, as the progress has shown them. By default, whatever the tasks have failed on is.
+    records: Option<Vec<FailedRecord>>,
+}
+
 /// Returns once the tasks are told. Each writes the dead letter when it meets its record again.
-pub async fn skip(worker: &Worker, name: &str) -> Result<Skipped> {
+pub async fn skip(worker: &Worker, name: &str, request: SkipRequest) -> Result<Skipped> {
     let control = &*worker.control;
     let view = control.view(name)?;
     let resolved = view.resolved(&worker.services).await?;
@@ -52,6 +59,14 @@ pub async fn skip(worker: &Worker, name: &str) -> Result<Skipped> {
         let failed: Vec<Cause> =
             task_calls::send(control, member, TaskCall::FailedRecords { name: name.into() }).await?;
         records.extend(failed);
+    }
+    if let Some(named) = &request.records {
+        records.retain(|record| named.contains(&record.clone().into()));
+        if records.len() < named.len() {
+            return Err(WorkerError::Conflict(format!(
+                "{name} is no longer held up by that record, so nothing was skipped. Check its status"
+            )));
+        }
     }
     if records.is_empty() {
         return Err(WorkerError::Conflict(format!(

@@ -55,6 +55,8 @@ impl Rules {
             text("table.include.list", "Regular expressions for the qualified names of the tables to capture.")
                 .importance(Importance::High),
             text("table.exclude.list", "Regular expressions for the qualified names of the tables not to capture."),
+            text("column.mask.*", "Regular expressions for the qualified names of the columns to mask."),
+            text("column.truncate.*", "Regular expressions for the qualified names of the columns to shorten."),
             text("column.include.list", "Regular expressions for the qualified names of the columns to send."),
             text("column.exclude.list", "Regular expressions for the qualified names of the columns not to send."),
             text(KEY_COLUMNS, "Keys other than the primary key, as TABLE:COLUMN,COLUMN;TABLE:COLUMN."),

@@ -91,7 +91,6 @@ impl RowSender {
             return self.update(capture, out, captured, old, new);
         }
         let selected = select_unchanged(capture, captured, None, &new)?;
-        let mut new = new;
         fill_selected(&mut new, &selected);
         captured.decoder.widen_schema_for(capture, &new)?;
         let decoder = decoder_for_available_values(&mut self.partial, capture, &captured.decoder, &new)?;

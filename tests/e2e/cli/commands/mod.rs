@@ -1,5 +1,7 @@
 //! The commands that operate a worker.
 
+mod apply;
+mod daily;
 mod leftovers;
 
 use std::process::Command;

@@ -9,7 +9,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 
 use super::membership::GroupConsumer;
-use crate::api::LagGauge;
+use crate::api::{LagGauge, Unread};
 use crate::blocking::blocking;
 use crate::error::{Result, TopicsError};
 use crate::kafka::client::{offsets_of, partition_list};
@@ -24,7 +24,7 @@ pub struct KafkaLag {
 
 #[async_trait]
 impl LagGauge for KafkaLag {
-    async fn lag(&self, positions: OffsetChanges) -> Result<Offsets> {
+    async fn unread(&self, positions: OffsetChanges) -> Result<Unread> {
         let consumer = self.consumer.clone();
         let start = self.start;
         blocking(move || {
@@ -41,7 +41,10 @@ impl LagGauge for KafkaLag {
                 known.extend(offsets_of(&consumer.offsets_for_times(all_but(&known, start)?, TIMEOUT)?));
             }
             let ends = offsets_of(&consumer.offsets_for_times(all_but(&Offsets::new(), Offset::End)?, TIMEOUT)?);
-            Ok(ends.into_iter().filter_map(|(at, end)| known.get(&at).map(|next| (at, (end - next).max(0)))).collect())
+            Ok(ends
+                .into_iter()
+                .filter_map(|(at, end)| known.get(&at).map(|next| (at, *next..end.max(*next))))
+                .collect())
         })
         .await
     }

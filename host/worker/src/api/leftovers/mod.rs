@@ -12,13 +12,14 @@ use ferrule_config::{ConnectorConfig, Result, WorkerError};
 use ferrule_control::{now_ms, run_detached};
 use ferrule_deploy::{Deployment, within_call_timeout};
 use ferrule_model::ErrorKind;
+use ferrule_model::config::Settings;
 use ferrule_sandbox::{Fault, Leftover};
 use ferrule_store::DeletedConnector;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::report::Leftovers;
-use self::survey::{CONCURRENT_SERVERS, Survey, deploy, server_error, settings, survey};
+use self::survey::{CONCURRENT_SERVERS, Survey, deploy, server_error, settings, survey, survey_among};
 use crate::worker::Worker;
 
 const MAX_DELETED_CONFIGS: usize = 1000;
@@ -158,6 +159,26 @@ fn log_leftovers(report: &Leftovers) {
 /// Asks the servers of the deleted connectors of this name.
 pub async fn of_connector(worker: &Worker, name: &str) -> Result<Leftovers> {
     Ok(report(worker, name, &deleted_configs_named(worker, name).await?, Tasks::MayStillRun).await)
+}
+
+/// Lists what would be left if no connector of this name existed. `config` is that of the one that does, if any.
+pub(super) async fn once_deleted(worker: &Worker, name: &str, config: Option<Settings>) -> Result<Leftovers> {
+    let mut others = worker.control.names();
+    others.retain(|other| other != name);
+    let earlier = deleted_configs_named(worker, name).await?;
+    let mut report = Leftovers::new(name, None);
+    for config in earlier.iter().map(settings).chain(config) {
+        match survey_among(worker, config, others.clone(), SURVEY_TIMEOUT).await {
+            Ok(Survey { deployment, unused, .. }) => report.add(&deployment, &unused),
+            Err(error) => report.error = Some(error.to_string()),
+        }
+    }
+    Ok(report)
+}
+
+/// Returns the last config of a deleted connector, if it is still kept.
+pub(super) async fn last_config(worker: &Worker, name: &str) -> Result<Option<Settings>> {
+    Ok(deleted_configs_named(worker, name).await?.last().map(settings))
 }
 
 /// Lists only the connectors that have left something, or may have.

@@ -36,11 +36,16 @@ pub fn server_error(deployment: &Deployment, fault: Fault) -> WorkerError {
 
 /// The server has `timeout` to answer, and then the servers of the other connectors have as long again.
 pub async fn survey(worker: &Worker, deleted: &DeletedConnector, timeout: Duration) -> Result<Survey> {
-    let deployment = deploy(worker, settings(deleted)).await?;
+    survey_among(worker, settings(deleted), worker.control.names(), timeout).await
+}
+
+/// `others` are the connectors that may use what this config has on its server.
+pub async fn survey_among(worker: &Worker, config: Settings, others: Vec<String>, timeout: Duration) -> Result<Survey> {
+    let deployment = deploy(worker, config).await?;
     let mut unused = find(&deployment, Instant::now() + timeout).await?;
     let mut uncertainty = None;
     let deadline = Instant::now() + timeout;
-    let others = if unused.is_empty() { Vec::new() } else { worker.control.names() };
+    let others = if unused.is_empty() { Vec::new() } else { others };
     for names in others.chunks(CONCURRENT_SERVERS) {
         let answers = join_all(names.iter().map(|name| used_by(worker, name, &deployment, deadline))).await;
         for (name, answer) in names.iter().zip(answers) {
