@@ -13,7 +13,7 @@ fn metrics(worker: &Worker) -> String {
 }
 
 fn promtool(arguments: &[&str]) {
-    output_of(Command::new(tool("prometheus/bin/promtool")).args(arguments));
+    output_of(Command::new(tool("promtool/promtool")).args(arguments));
 }
 
 #[test]

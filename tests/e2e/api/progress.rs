@@ -46,7 +46,7 @@ fn a_source_whose_broker_is_away_says_so() {
     bed.file_source(json!({ "producer.override.bootstrap.servers": format!("127.0.0.1:{}", free_port()) }));
     let task = wait_for("the cause", || Some(bed.progress(&bed.source)).filter(|task| task["cause"].is_string()));
     assert_eq!(
-        (&task["state"], &task["waiting_on"], &task["lag"]["records"]),
+        (&task["state"], &task["waiting_on"], &task["lag"]["unacknowledged"]),
         (&json!("RUNNING"), &json!("topic"), &json!(3))
     );
     assert!(task["cause"].as_str().unwrap().contains("Connection refused"), "{task}");

@@ -66,7 +66,7 @@ fn a_snapshot_is_signalled_and_the_pipeline_is_purged() {
     await_streaming(&worker, "c");
     expect(&worker, "signal c execute-snapshot public.t", 0, &["is stored"]);
     assert_eq!(story(&await_events(&worker, "c", &topic, 2)), "r1 r1");
-    expect(&worker, "signal c dance", 1, &["dance"]);
+    expect(&worker, "signal c dance", 1, &["its type must be"]);
 
     let slots = "SELECT count(*) FROM pg_replication_slots WHERE database = current_database()";
     let listed =
