@@ -114,6 +114,21 @@ pub trait Catalogue {
         column: &Column,
         new_type: &str,
     ) -> SqlResult<String>;
+
+    /// Returns the clause of `ALTER TABLE` that lets a column hold nulls.
+    fn drop_not_null(&self, client: &mut dyn Client, table: &TableName, column: &Column) -> SqlResult<String>;
+
+    /// Returns the clause of `ALTER TABLE` that gives a column another name.
+    fn rename_column(
+        &self,
+        client: &mut dyn Client,
+        table: &TableName,
+        column: &Column,
+        name: &str,
+    ) -> SqlResult<String>;
+
+    /// Whether the server's error says that this column got no value, and needs one.
+    fn is_null_violation(&self, message: &str, column: &Column) -> bool;
 }
 
 /// Chooses column types. A method returns `None` if the database has no type for the field.

@@ -4,6 +4,8 @@ use ferrule_lib_sql::{Client, SqlError, SqlResult};
 use ferrule_sdk::prelude::*;
 
 use super::fields::Field;
+use super::names::NameRegistry;
+use super::renames;
 use super::settings::JdbcSettings;
 use crate::dialect::{DefaultForm, Dialect, FieldType, Renderer, SourceColumn};
 use crate::model::{Flavour, Kind, Limits};
@@ -35,6 +37,8 @@ enum Ddl {
     CreateTable,
     /// The table's existing rows get the column's default.
     AddColumn,
+    /// The table's existing rows get a null, although the field is required.
+    AddNullableColumn,
 }
 
 #[derive(Clone, Copy)]
@@ -46,24 +50,58 @@ pub struct TableCreator<'a> {
 
 impl TableCreator<'_> {
     /// Returns the table's columns, once it has one for each field.
-    pub fn ensure_columns(&self, client: &mut dyn Client, fields: &[Field]) -> SqlResult<Columns> {
+    pub fn ensure_columns(
+        &self,
+        client: &mut dyn Client,
+        names: &mut NameRegistry,
+        fields: &[Field],
+    ) -> SqlResult<Columns> {
         let table = self.table;
         let mut columns = match table.columns(client)? {
             Some(columns) => columns,
             None => self.create(client, fields)?,
         };
-        while let Some(field) = fields.iter().find(|field| columns.get(&self.column_name(field)).is_none()) {
-            let name = self.column_name(field);
-            let missing =
-                |remedy: &str| SqlError::fatal(format!("the table {table} has no column {name}. Add it{remedy}"));
-            if !self.settings.alters_tables {
-                return Err(missing(&format!(", or set {}", self.enabling_setting(Ddl::AddColumn))));
+        let wanted = Vec::from_iter(fields.iter().map(|field| self.column_name(field)));
+        while let Some(index) = wanted.iter().position(|name| columns.get(name).is_none()) {
+            let name = &wanted[index];
+            if let Some(column) = renames::present_column(client, names, table, &columns, &wanted, name)? {
+                columns.add_former_name(name.clone(), column);
+                continue;
             }
-            if field.is_key || (!field.schema.is_optional() && field.schema.default_value() == Value::Null) {
-                return Err(missing(": the rows that are there have no value for it"));
+            let field = &fields[index];
+            let fills_rows =
+                !field.is_key && (field.schema.is_optional() || field.schema.default_value() != Value::Null);
+            let definition = self.column_definition(
+                client,
+                field,
+                if fills_rows { Ddl::AddColumn } else { Ddl::AddNullableColumn },
+            )?;
+            let add = format!("ALTER TABLE {table} ADD COLUMN {definition}");
+            let missing = |remedy: String| SqlError::fatal(format!("the table {table} has no column {name}{remedy}"));
+            let ty = self.column_type(client, field)?;
+            if self.settings.is_strict
+                && let Some(old) = renames::likely_former_column(table, &columns, &wanted, fields, index, &ty)
+            {
+                names.note_rename(client, table, &old.name, name)?;
+                let rename = table.dialect.rename_column(client, &table.name, &old, name)?;
+                return Err(missing(format!(
+                    ", and the record lacks {} in its place.\nIf the column was renamed, run: ALTER TABLE {table} {rename}\nIf it is a new one, run: {add}",
+                    old.name
+                )));
             }
-            let definition = self.column_definition(client, field, Ddl::AddColumn)?;
-            columns = table.add_column(client, &name, &definition)?;
+            if field.is_key {
+                return Err(missing(
+                    ", which is part of the key. Add it with a value for each row, and make it part of the primary key"
+                        .into(),
+                ));
+            } else if !fills_rows {
+                return Err(missing(format!(
+                    ", and its rows have no value for that. To leave it null in them, run: {add}"
+                )));
+            } else if !self.settings.alters_tables {
+                return Err(missing(format!(". Set {}, or run: {add}", self.enabling_setting(Ddl::AddColumn))));
+            }
+            columns = table.add_column(client, name, &definition)?;
         }
         Ok(columns)
     }
@@ -97,7 +135,7 @@ impl TableCreator<'_> {
         match (self.settings.flavour, ddl) {
             (Flavour::Debezium, _) => "schema.evolution=basic",
             (Flavour::Confluent, Ddl::CreateTable) => "auto.create=true",
-            (Flavour::Confluent, Ddl::AddColumn) => "auto.evolve=true",
+            (Flavour::Confluent, _) => "auto.evolve=true",
         }
     }
 
@@ -134,7 +172,9 @@ impl TableCreator<'_> {
         };
         let collation =
             if is_strict { dialect.exact_collation(client, &base_type, field.is_key)? } else { String::new() };
-        let is_nullable = (field.schema.is_optional() && !field.is_key) || (fills_rows && drops_default);
+        let is_nullable = (field.schema.is_optional() && !field.is_key)
+            || (fills_rows && drops_default)
+            || ddl == Ddl::AddNullableColumn;
         let nullability = if is_nullable { "NULL" } else { "NOT NULL" };
         Ok(format!("{} {ty}{collation}{default} {nullability}", dialect.identifier(&self.column_name(field))))
     }

@@ -22,12 +22,12 @@ struct FieldLayout {
     default: Option<String>,
     /// Whether the column may be unable to hold one of the field's values.
     needs_check: bool,
-    /// Why the column could not be widened, once that was tried.
-    widening_failure: Option<String>,
+    /// What the operator is told to do about a value that does not fit, once widening was ruled out.
+    remedy: Option<String>,
 }
 
 pub struct RowLayout {
-    table: Table,
+    pub table: Table,
     targets: Targets,
     /// There is one for each of the target's columns.
     fields: Vec<FieldLayout>,
@@ -88,7 +88,7 @@ impl RowLayout {
         claim_columns(client, creator, names, &written)?;
         // An update without a key has each field twice: as it was, and as it is.
         let distinct = if request.operation == Operation::UpdateOne { &written[key_len..] } else { &written[..] };
-        let columns = creator.ensure_columns(client, distinct)?;
+        let columns = creator.ensure_columns(client, names, distinct)?;
         let mut target = Target {
             table: table.to_string(),
             operation: request.operation,
@@ -114,7 +114,7 @@ impl RowLayout {
                 kind,
                 default: if takes_default { field.default_cell(renderer, &column.cast)? } else { None },
                 needs_check: settings.is_strict && !column.limits.holds_all(kind, &field.schema),
-                widening_failure: None,
+                remedy: None,
                 field,
             });
             target.columns.push(column.clone());
@@ -206,19 +206,22 @@ impl RowLayout {
     ) -> SqlResult<()> {
         let Some(index) = narrow_column else { return Err(error) };
         let layout = &mut self.fields[index];
-        if settings.alters_tables
-            && layout.widening_failure.is_none()
+        let column = &self.targets.base.columns[index];
+        if layout.remedy.is_none()
             && let Some(wanted) = widening_type(self.table.dialect, layout.field.field_type(settings))
+            && let Some(sql) = self.table.widening_statement(client, column, &wanted)?
         {
-            match self.table.widen(client, &self.targets.base.columns[index], &wanted) {
+            let widened = if settings.alters_tables { self.table.widen(client, column, &wanted) } else { Ok(false) };
+            layout.remedy = Some(match widened {
                 Ok(true) => return Ok(()),
-                Ok(false) => {}
-                Err(SqlError { fault: Fault::BadRow, message }) => layout.widening_failure = Some(message),
+                Ok(false) => format!("To widen the column, run: {sql}"),
+                Err(SqlError { fault: Fault::BadRow, message }) => {
+                    format!("{message}. To widen the column, run: {sql}")
+                }
                 Err(outage) => return Err(outage),
-            }
+            });
         }
-        let remedy =
-            layout.widening_failure.as_deref().unwrap_or("Change the column's type, or the value with a transform");
+        let remedy = layout.remedy.as_deref().unwrap_or("Change the column's type, or the value with a transform");
         Err(SqlError::bad_row(format!("{}. {remedy}", error.message)))
     }
 }

@@ -6,6 +6,7 @@ mod debezium;
 mod fields;
 mod layout;
 mod names;
+mod renames;
 mod rows;
 mod settings;
 

@@ -13,6 +13,8 @@ use crate::dialect::{Dialect, InternalTypes};
 use crate::tables::{FORMAT, FORMAT_COLUMN, Table};
 
 const NAMES_TABLE: &str = "names.table";
+/// A row whose column starts with this has the name that the column may have been given since.
+const RENAMED: &str = "renamed from ";
 const MAX_CACHED: usize = 100_000;
 
 /// A quoted table and one of its columns. The table itself has the empty column.
@@ -68,6 +70,27 @@ impl NameRegistry {
             self.table,
             self.condition(&object)
         )))
+    }
+
+    /// Notes that the column `old` is called `new` if it is ever missing.
+    pub fn note_rename(&mut self, client: &mut dyn Client, table: &Table, old: &str, new: &str) -> SqlResult<()> {
+        let object = (table.to_string(), format!("{RENAMED}{old}"));
+        if self.stored_owner(client, &object, new)?.is_some_and(|noted| noted != new) {
+            let name = self.table.dialect.literal(new);
+            client.run(&format!("UPDATE {} SET given_name = {name} WHERE {}", self.table, self.condition(&object)))?;
+        }
+        Ok(())
+    }
+
+    pub fn renamed_to(&mut self, client: &mut dyn Client, table: &Table, old: &str) -> SqlResult<Option<String>> {
+        if self.state == State::Denied || self.table.columns(client)?.is_none() {
+            return Ok(None);
+        }
+        let object = (table.to_string(), format!("{RENAMED}{old}"));
+        match client.value(&format!("SELECT given_name FROM {} WHERE {}", self.table, self.condition(&object))) {
+            Err(SqlError { fault: Fault::Denied, .. }) => Ok(None),
+            name => Ok(Some(name?).filter(|name| !name.is_empty())),
+        }
     }
 
     /// Returns the values of the registry's primary key, as SQL.

@@ -1,5 +1,6 @@
 //! Works out what each record asks for, and in which table.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ferrule_lib_common::values::Members;
@@ -16,8 +17,8 @@ use super::names::NameRegistry;
 use super::settings::{JdbcSettings, KeyMode, Removal};
 use crate::dialect::{Dialect, Renderer};
 use crate::model::{Flavour, Operation, Write};
-use crate::tables::Table;
-use crate::writer::{Action, Mapping};
+use crate::tables::{RequiredColumn, Table};
+use crate::writer::{Action, Change, Mapping};
 
 const MAX_LAYOUTS: usize = 10_000;
 /// A column that someone has narrowed raises no error, so tables are read again after this long.
@@ -278,6 +279,30 @@ impl Mapping for RowMapping {
             self.layouts.clear();
             self.layouts_since = now;
         }
+    }
+
+    fn required_columns(
+        &self,
+        client: &mut dyn Client,
+        changes: &[Change],
+        message: &str,
+    ) -> SqlResult<Vec<RequiredColumn>> {
+        let mut by_table = BTreeMap::<&str, Vec<_>>::new();
+        for row @ (target, _) in changes.iter().filter_map(Change::row) {
+            by_table.entry(&target.table).or_default().push(row);
+        }
+        let mut found = Vec::new();
+        for (name, rows) in by_table {
+            let mut tables = self.layouts.values().map(|(layout, _)| &layout.table);
+            if let Some(table) = tables.find(|table| table.name.quoted == name) {
+                found.extend(table.required_column(client, &rows, message)?);
+            }
+        }
+        Ok(found)
+    }
+
+    fn alters_tables(&self) -> bool {
+        self.settings.alters_tables && self.settings.is_strict
     }
 
     fn forget_tables(&mut self) {

@@ -21,6 +21,9 @@ pub struct Column {
     pub limits: Limits,
     /// This is false where a new type would change more than the limits, as with a domain.
     pub may_widen: bool,
+    pub is_nullable: bool,
+    /// Whether the server gives it a value if an insert has none.
+    pub has_default: bool,
     /// Whether the server computes the value, and takes none.
     pub is_generated: bool,
     /// Whether it is `GENERATED ALWAYS AS IDENTITY`, which an insert may override and an update may not.

@@ -33,7 +33,7 @@ impl Table {
     /// Returns `None` if there is no such table.
     pub fn columns(&self, client: &mut dyn Client) -> SqlResult<Option<Columns>> {
         let all: Vec<_> = self.dialect.columns(client, &self.name)?.into_iter().map(Rc::new).collect();
-        Ok((!all.is_empty()).then_some(Columns { dialect: self.dialect, all }))
+        Ok((!all.is_empty()).then_some(Columns { dialect: self.dialect, all, former_names: Vec::new() }))
     }
 
     pub fn has_column(&self, client: &mut dyn Client, name: &str) -> SqlResult<bool> {
@@ -66,14 +66,22 @@ impl Table {
 
 pub struct Columns {
     dialect: &'static dyn Dialect,
-    all: Vec<Rc<Column>>,
+    /// They are in the table's order.
+    pub all: Vec<Rc<Column>>,
+    former_names: Vec<(String, Rc<Column>)>,
 }
 
 impl Columns {
-    /// Finds the column that the database would find by this name.
+    /// Lets `get` find a column by a name that it had before.
+    pub fn add_former_name(&mut self, name: String, column: Rc<Column>) {
+        self.former_names.push((name, column));
+    }
+
+    /// Finds the column that the database would find by this name, or one that had the name before.
     pub fn get(&self, name: &str) -> Option<&Rc<Column>> {
         let exact = self.all.iter().find(|column| column.name == name);
-        exact.or_else(|| {
+        let former = || self.former_names.iter().find(|(former, _)| former == name).map(|(_, column)| column);
+        exact.or_else(former).or_else(|| {
             let wanted = self.dialect.column_identity(name);
             self.all.iter().find(|column| self.dialect.column_identity(&column.name) == wanted)
         })

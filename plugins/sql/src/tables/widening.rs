@@ -75,15 +75,25 @@ impl Table {
         altered.map_err(|error| SqlError::bad_row(format!("Widening it to {wider} failed: {}", error.message)))
     }
 
+    /// Returns the statement that `widen` would run, if there is one.
+    pub fn widening_statement(
+        &self,
+        client: &mut dyn Client,
+        column: &Column,
+        wanted: &str,
+    ) -> SqlResult<Option<String>> {
+        let Some(wider) = wider_type(self.dialect, column, wanted) else { return Ok(None) };
+        Ok(Some(format!("ALTER TABLE {self} {}", self.dialect.change_type(client, &self.name, column, &wider)?)))
+    }
+
     /// The column is read again under the lock, since another task may have made it wider still.
     fn lock_and_widen(&self, client: &mut dyn Client, known: &Column, wanted: &str) -> SqlResult<bool> {
         client.query(&self.dialect.lock_table(&self.name))?;
         if let Some(columns) = self.columns(client)?
             && let Some(column) = columns.get(&known.name)
-            && let Some(wider) = wider_type(self.dialect, column, wanted)
+            && let Some(sql) = self.widening_statement(client, column, wanted)?
         {
-            let change = self.dialect.change_type(client, &self.name, column, &wider)?;
-            client.run(&format!("ALTER TABLE {self} {change}"))?;
+            client.run(&sql)?;
         }
         let columns = self.columns(client)?;
         let column = columns.as_ref().and_then(|columns| columns.get(&known.name));

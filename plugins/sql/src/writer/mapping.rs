@@ -8,6 +8,7 @@ use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
 
 use crate::model::{Cells, Target, Write};
+use crate::tables::RequiredColumn;
 
 /// Maps records to writes.
 pub trait Mapping {
@@ -29,6 +30,21 @@ pub trait Mapping {
     /// Runs inside the transaction. Returns the writes to make, and how many changes were left out as outdated.
     fn select_writes<'a>(&self, _client: &mut dyn Client, changes: &'a [Change]) -> SqlResult<(Vec<&'a Write>, u64)> {
         Ok((changes.iter().filter_map(Change::write).collect(), 0))
+    }
+
+    /// Finds the `NOT NULL` columns for which the server may have refused these changes, given its `message`.
+    fn required_columns(
+        &self,
+        _client: &mut dyn Client,
+        _changes: &[Change],
+        _message: &str,
+    ) -> SqlResult<Vec<RequiredColumn>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether a table's definition may be changed to fit its records.
+    fn alters_tables(&self) -> bool {
+        false
     }
 
     /// Drops what is cached about tables, since one may have changed.

@@ -16,6 +16,7 @@ use super::rejections;
 use super::statements::{self, Order};
 use crate::dialect::Dialect;
 use crate::model::Write;
+use crate::tables::RequiredColumn;
 
 pub struct Writer {
     endpoint: Endpoint,
@@ -217,26 +218,44 @@ impl Writer {
     /// Commits the whole batch and returns no changes, or commits nothing and returns them with their rejections.
     fn commit_or_find_rejections(&mut self, client: &mut dyn Client, batch: &SinkBatch) -> SqlResult<Vec<Change>> {
         self.mapping.begin_batch();
-        let changes = self.map_batch(client, batch)?;
-        if !changes.iter().any(|change| matches!(change.action, Action::Reject(_))) {
-            match self.commit(client, &changes, Order::ByTable) {
-                Ok(()) => return Ok(Vec::new()),
-                Err(SqlError { fault: Fault::BadRow, .. }) => self.dialect.end_transaction(client, "ROLLBACK")?,
-                Err(error) => return Err(error),
+        // Each further round follows a column that has lost its NOT NULL.
+        loop {
+            let changes = self.map_batch(client, batch)?;
+            if !changes.iter().any(|change| matches!(change.action, Action::Reject(_))) {
+                let refusal = match self.commit(client, &changes, Order::ByTable) {
+                    Ok(()) => return Ok(Vec::new()),
+                    Err(SqlError { fault: Fault::BadRow, message }) => message,
+                    Err(error) => return Err(error),
+                };
+                self.dialect.end_transaction(client, "ROLLBACK")?;
+                let required = self.mapping.required_columns(client, &changes, &refusal)?;
+                if self.allow_nulls(client, &required)? {
+                    continue;
+                }
+            }
+            drop(changes);
+            // The tables are read again, so that no record is rejected for what a table used to be.
+            self.mapping.forget_tables();
+            let mut changes = self.map_batch(client, batch)?;
+            self.begin(client, Order::Total)?;
+            let required = self.mark_rejections(client, &mut changes)?;
+            self.dialect.end_transaction(client, "ROLLBACK")?;
+            if !self.allow_nulls(client, &required)? {
+                return Ok(changes);
             }
         }
-        drop(changes);
-        // The tables are read again, so that no record is rejected for what a table used to be.
+    }
+
+    /// Returns whether the first of the columns was changed to take nulls.
+    fn allow_nulls(&mut self, client: &mut dyn Client, required: &[RequiredColumn]) -> SqlResult<bool> {
+        let Some(column) = required.first().filter(|_| self.mapping.alters_tables()) else { return Ok(false) };
         self.mapping.forget_tables();
-        let mut changes = self.map_batch(client, batch)?;
-        self.begin(client, Order::Total)?;
-        self.mark_rejections(client, &mut changes)?;
-        self.dialect.end_transaction(client, "ROLLBACK")?;
-        Ok(changes)
+        column.allow_nulls(client)
     }
 
     /// Applies the changes, and halves any that fail until the record at fault is found.
-    fn mark_rejections(&self, client: &mut dyn Client, changes: &mut [Change]) -> SqlResult<()> {
+    /// Returns the `NOT NULL` columns that have refused a record.
+    fn mark_rejections(&self, client: &mut dyn Client, changes: &mut [Change]) -> SqlResult<Vec<RequiredColumn>> {
         client.run("SAVEPOINT trial")?;
         let failure = match self.apply(client, changes, Order::Total) {
             Ok(_) => None,
@@ -247,17 +266,22 @@ impl Writer {
             client.run("ROLLBACK TO SAVEPOINT trial")?;
         }
         client.run("RELEASE SAVEPOINT trial")?;
-        let Some(reason) = failure else { return Ok(()) };
-        if let [only] = changes {
-            only.action = Action::Reject(match only.row() {
-                Some((target, cells)) => rejections::explain(client, self.dialect, target, cells, &reason)?,
-                None => reason,
-            });
-            return Ok(());
+        let Some(mut reason) = failure else { return Ok(Vec::new()) };
+        if changes.len() == 1 {
+            let required = self.mapping.required_columns(client, changes, &reason)?;
+            if let Some((target, cells)) = changes[0].row() {
+                reason = rejections::explain(client, self.dialect, target, cells, &reason)?;
+            }
+            if let Some(column) = required.first() {
+                reason = format!("{reason}. To let the column be null, run: {}", column.statement(client)?);
+            }
+            changes[0].action = Action::Reject(reason);
+            return Ok(required);
         }
         let (first, second) = changes.split_at_mut(changes.len() / 2);
-        self.mark_rejections(client, first)?;
-        self.mark_rejections(client, second)
+        let mut required = self.mark_rejections(client, first)?;
+        required.extend(self.mark_rejections(client, second)?);
+        Ok(required)
     }
 
     fn begin(&self, client: &mut dyn Client, order: Order) -> SqlResult<()> {

@@ -1,6 +1,7 @@
 //! The SQL sinks.
 
 mod comparison;
+mod evolution;
 mod failures;
 mod keyless_json;
 mod names;

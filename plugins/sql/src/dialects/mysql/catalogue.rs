@@ -14,18 +14,19 @@ fn columns_query(table: &TableName) -> String {
     let schema = table.schema.as_ref().map_or("DATABASE()".into(), |schema| MySql.literal(schema));
     let named = format!("table_schema = {schema} AND table_name = {}", MySql.literal(&table.unqualified));
     format!(
-        "SELECT column_name, data_type, column_type, column_type, 1, is_nullable = 'YES', \
+        "SELECT column_name, data_type, column_type, column_type, \
+           column_default IS NOT NULL OR extra LIKE '%auto_increment%', is_nullable = 'YES', \
            extra LIKE '%STORED GENERATED%' OR extra LIKE '%VIRTUAL GENERATED%', 0, \
            collation_name NOT LIKE '%0900_bin' AND collation_name NOT LIKE '%nopad_bin' AND data_type NOT IN ('enum', 'set'), \
            EXISTS (SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) \
              WHERE {named} AND transactions = 'NO') \
-         FROM information_schema.columns WHERE {named}"
+         FROM information_schema.columns WHERE {named} ORDER BY ordinal_position"
     )
 }
 
 fn column(table: &TableName, row: Row) -> SqlResult<Column> {
     let [name, cast, declared, _, flags @ ..] = texts::<10>(row)?;
-    let [_, is_nullable, is_generated, _, compares_loosely, lacks_transactions] =
+    let [has_default, is_nullable, is_generated, _, compares_loosely, lacks_transactions] =
         flags.map(|flag| MySql.is_true(&flag));
     if lacks_transactions {
         return Err(SqlError::fatal(format!("{} has no transactions. Change its engine to InnoDB", table.quoted)));
@@ -40,6 +41,8 @@ fn column(table: &TableName, row: Row) -> SqlResult<Column> {
         name,
         cast,
         declared,
+        is_nullable,
+        has_default,
         is_generated,
         is_identity: false,
         compares_loosely,
@@ -88,7 +91,6 @@ impl Catalogue for MySql {
         "UNLOCK TABLES"
     }
 
-    /// MySQL changes a column only by restating all of it, so the rest is taken from the table's own definition.
     fn change_type(
         &self,
         client: &mut dyn Client,
@@ -96,11 +98,38 @@ impl Catalogue for MySql {
         column: &Column,
         new_type: &str,
     ) -> SqlResult<String> {
-        let rows = client.query(&format!("SHOW CREATE TABLE {}", table.quoted))?;
-        let definition = rows.into_iter().flatten().flatten().nth(1).unwrap_or_default();
-        let start = format!("  {} {}", column.quoted, column.declared);
-        let rest = definition.lines().find_map(|line| line.strip_prefix(&start));
-        let rest = rest.ok_or_else(|| SqlError::protocol("the table's definition lacks the column"))?;
-        Ok(format!("MODIFY {} {new_type}{}", column.quoted, rest.trim_end_matches(',')))
+        Ok(format!("MODIFY {} {new_type}{}", column.quoted, attributes(client, table, column)?))
     }
+
+    fn drop_not_null(&self, client: &mut dyn Client, table: &TableName, column: &Column) -> SqlResult<String> {
+        let attributes = attributes(client, table, column)?.replacen(" NOT NULL", " NULL", 1);
+        Ok(format!("MODIFY {} {}{attributes}", column.quoted, column.declared))
+    }
+
+    /// `RENAME COLUMN` would need MySQL 8.
+    fn rename_column(
+        &self,
+        client: &mut dyn Client,
+        table: &TableName,
+        column: &Column,
+        name: &str,
+    ) -> SqlResult<String> {
+        let attributes = attributes(client, table, column)?;
+        Ok(format!("CHANGE {} {} {}{attributes}", column.quoted, self.identifier(name), column.declared))
+    }
+
+    fn is_null_violation(&self, message: &str, column: &Column) -> bool {
+        let has_code = ["(error 1048)", "(error 1364)"].iter().any(|code| message.ends_with(code));
+        has_code && message.contains(&format!("'{}'", column.name))
+    }
+}
+
+/// Returns what follows the type in a column's definition. MySQL changes a column only by restating all of it.
+fn attributes(client: &mut dyn Client, table: &TableName, column: &Column) -> SqlResult<String> {
+    let rows = client.query(&format!("SHOW CREATE TABLE {}", table.quoted))?;
+    let definition = rows.into_iter().flatten().flatten().nth(1).unwrap_or_default();
+    let start = format!("  {} {}", column.quoted, column.declared);
+    let rest = definition.lines().find_map(|line| line.strip_prefix(&start));
+    let rest = rest.ok_or_else(|| SqlError::protocol("the table's definition lacks the column"))?;
+    Ok(rest.trim_end_matches(',').into())
 }

@@ -11,24 +11,25 @@ fn columns_query(table: &TableName) -> String {
     let relation = Postgres.literal(&table.quoted);
     format!(
         "WITH RECURSIVE resolved AS (\
-           SELECT attnum, attname, format_type(atttypid, atttypmod) AS declared, attnotnull, attgenerated, attidentity, \
+           SELECT attnum, attname, format_type(atttypid, atttypmod) AS declared, attnotnull, attgenerated, attidentity, atthasdef, \
              atttypid AS base, atttypmod AS modifier, false AS is_array, 0 AS depth \
            FROM pg_attribute WHERE attrelid = to_regclass({relation}) AND attnum > 0 AND NOT attisdropped \
            UNION ALL \
-           SELECT attnum, attname, declared, attnotnull, attgenerated, attidentity, \
+           SELECT attnum, attname, declared, attnotnull, attgenerated, attidentity, atthasdef, \
              CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END, \
              is_array OR typtype <> 'd', depth + 1 \
            FROM resolved JOIN pg_type ON pg_type.oid = base WHERE typtype = 'd' OR (typinput = 'array_in'::regproc AND NOT is_array)) \
          SELECT DISTINCT ON (attnum) attname, format_type(base, -1) || CASE WHEN is_array THEN '[]' ELSE '' END, declared, \
            CASE base WHEN 'money'::regtype THEN 'numeric(21,' || scale(0::money::numeric) || ')' ELSE format_type(base, modifier) END, \
-           depth = is_array::int AND base <> 'money'::regtype, NOT attnotnull, attgenerated <> '', attidentity = 'a', false, false \
+           depth = is_array::int AND base <> 'money'::regtype, NOT attnotnull, attgenerated <> '', attidentity = 'a', \
+           atthasdef OR attidentity <> '' \
          FROM resolved ORDER BY attnum, depth DESC"
     )
 }
 
 fn column(row: Row) -> SqlResult<Column> {
-    let [name, cast, declared, limiting_type, flags @ ..] = texts::<10>(row)?;
-    let [may_widen, _, is_generated, is_identity, ..] = flags.map(|flag| Postgres.is_true(&flag));
+    let [name, cast, declared, limiting_type, flags @ ..] = texts::<9>(row)?;
+    let [may_widen, is_nullable, is_generated, is_identity, has_default] = flags.map(|flag| Postgres.is_true(&flag));
     Ok(Column {
         quoted: Postgres.identifier(&name),
         name,
@@ -36,6 +37,8 @@ fn column(row: Row) -> SqlResult<Column> {
         declared,
         limits: Postgres.limits(&limiting_type),
         may_widen,
+        is_nullable,
+        has_default,
         is_generated,
         is_identity,
         compares_loosely: false,
@@ -92,5 +95,17 @@ impl Catalogue for Postgres {
             }
             _ => format!("ALTER {name} TYPE {new_type}"),
         })
+    }
+
+    fn drop_not_null(&self, _: &mut dyn Client, _: &TableName, column: &Column) -> SqlResult<String> {
+        Ok(format!("ALTER {} DROP NOT NULL", column.quoted))
+    }
+
+    fn rename_column(&self, _: &mut dyn Client, _: &TableName, column: &Column, name: &str) -> SqlResult<String> {
+        Ok(format!("RENAME {} TO {}", column.quoted, self.identifier(name)))
+    }
+
+    fn is_null_violation(&self, message: &str, column: &Column) -> bool {
+        message.ends_with("(SQLSTATE 23502)") && message.contains(&format!("\"{}\"", column.name))
     }
 }
