@@ -61,7 +61,7 @@ pub fn inserts(server: &Database, rows: u64) -> String {
     (1..=rows).step_by(100).map(insert).collect()
 }
 
-fn fill(server: &Database, rows: u64) {
+pub fn fill(server: &Database, rows: u64) {
     server.sql("shop", &inserts(server, rows));
     std::process::Command::new("sync").status().unwrap();
 }

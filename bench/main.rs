@@ -14,6 +14,7 @@ mod latency;
 mod report;
 mod rounds;
 mod transforms;
+mod verify;
 mod wide;
 
 use std::process::ExitCode;
@@ -30,7 +31,7 @@ const BROKER_JVM: &[&str] = &["-Xms1G", "-Xmx1G"];
 /// With no delay at all, a sink's first task would get every partition, and then wait for a second rebalance.
 const BROKER_SETTINGS: &[(&str, &str)] = &[("group.initial.rebalance.delay.ms", "1000")];
 
-const WORKLOADS: [(&str, Workload); 24] = [
+const WORKLOADS: [(&str, Workload); 25] = [
     ("steady-1ms", |kafka, report| latency::steady(kafka, report, Ms1)),
     ("steady-5ms", |kafka, report| latency::steady(kafka, report, Ms5)),
     ("wide-stream-5ms", |kafka, report| wide::stream(kafka, report, Ms5)),
@@ -50,6 +51,7 @@ const WORKLOADS: [(&str, Workload); 24] = [
     ("postgres-stream", |kafka, report| databases::stream(Engine::Postgres, kafka, report)),
     ("latency", latency::latency),
     ("sql-sink", databases::sql_sink),
+    ("verify", verify::verify),
     ("join", join::join),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),

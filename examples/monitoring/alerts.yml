@@ -48,3 +48,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Workers keep joining and leaving the cluster of {{ $labels.instance }}.
+      - alert: FerruleCopyDiffers
+        expr: ferrule_verification_differences > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The last verification of {{ $labels.connector }} found differences.
+      - alert: FerruleVerificationOverdue
+        expr: time() - ferrule_verification_finished_timestamp_seconds > 3 * 86400
+        labels: {severity: info}
+        annotations:
+          summary: No verification of {{ $labels.connector }} has finished for three days.
+      - alert: FerruleSlotRetainsWal
+        expr: ferrule_task_plugin_gauge{name="retained_wal_bytes"} > 10e9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The slot of {{ $labels.connector }} keeps over 10 GB of WAL on its server.

@@ -43,7 +43,7 @@ macro_rules! mirror_contract {
         const _: () = {
             use $crate::plugin as model;
             use $crate::wire::WireBatch;
-            use $crate::{batch, config, mirror, odbc};
+            use $crate::{batch, config, mirror, odbc, verification};
             use $exports::{plugin, sink, source};
             use $imports::{config as wit_config, positions, records, runtime, types};
 
@@ -96,6 +96,10 @@ macro_rules! mirror_contract {
     mirror!(struct model::Checkpoint, source::Checkpoint { records partition offset boundary [state] });
     mirror!(struct model::TopicPartition, sink::TopicPartition { topic partition });
     mirror!(struct model::Origins, sink::Origins { topics partitions offsets replayed });
+    mirror!(struct verification::Keys, $imports::row_keys::Keys { columns values });
+    mirror!(struct verification::Destination, $exports::row_checker::Destination { table unrepeatable_columns });
+    mirror!(enum verification::Verdict, $exports::row_checker::Verdict { Same Missing Different Extra Absent Refused });
+    mirror!(struct verification::Finding, $exports::row_checker::Finding { index verdict table key details });
 
             impl From<(u32, String)> for records::SchemaDefinition {
                 fn from((id, json): (u32, String)) -> Self {

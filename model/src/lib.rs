@@ -21,6 +21,7 @@ mod schema;
 mod tests;
 pub mod text;
 mod value;
+pub mod verification;
 pub mod wire;
 
 pub use alterations::Alterations;

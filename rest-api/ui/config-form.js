@@ -6,6 +6,7 @@ import { fieldId, formField } from './form-field.js';
 import { MAIN, OTHER, layOut, stepClasses, unusedAlias } from './form-layout.js';
 import { count, matches, plural, simpleName } from './format.js';
 import { secretDetector } from './secrets.js';
+import { followingEdits } from './step-edits.js';
 import { button, empty, errorCallout, muted, searchBox } from './widgets.js';
 
 /** @import {Draft} from './draft.js' */
@@ -54,7 +55,9 @@ export function configForm(draft, plugins) {
         edited.add(key.name);
         // Validation may log in, and a password must not go to a host whose name is half typed.
         const isUnsafe = !isFinished && (key.grant === 'host' || key.grant === 'url');
-        draft.edit({ [key.name]: value }, { validates: !isUnsafe });
+        const following = followingEdits(draft.config, key.name, value);
+        for (const other of Object.keys(following)) pinned.delete(other);
+        draft.edit({ ...following, [key.name]: value }, { validates: !isUnsafe });
       },
     });
 

@@ -30,6 +30,9 @@ export function readConfig(text, realValues) {
     if (name !== (json.config.name ?? name)) throw new Error('The name differs from the one inside the config.');
     // Dropping it would start a connector that was meant to wait.
     if (state !== 'RUNNING') throw new Error('The console cannot set initial_state. Remove it, or use the REST API.');
+    // A connector's own description has `tasks` and `type`, and may be pasted as it is.
+    const beside = Object.keys(json).find((key) => !['name', 'config', 'initial_state', 'tasks', 'type'].includes(key));
+    if (beside) throw new Error(`${beside} stands beside the config, where it has no effect. Move it inside.`);
     flat = { name, ...json.config };
   }
   const entries = Object.entries(flat).filter(([, value]) => value !== null && value !== undefined);

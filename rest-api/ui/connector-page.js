@@ -10,17 +10,21 @@ import { offsetsTab } from './offsets-tab.js';
 import { overviewTab } from './overview-tab.js';
 import { previewTab } from './preview.js';
 import { isAdmin } from './session.js';
+import { signalsTab } from './signals-tab.js';
+import { verificationTab } from './verification-tab.js';
 import { empty, errorCallout, healthBadge, href, pageHeading } from './widgets.js';
 
 /** @typedef {(view: import('./router.js').View, name: string) => Promise<void>} Tab */
 
-/** @type {{id: string, title: string, show: Tab, needsAdmin?: boolean}[]} */
+/** @type {{id: string, title: string, show: Tab, needsAdmin?: boolean, type?: 'source' | 'sink'}[]} */
 const TABS = [
   { id: 'overview', title: 'Overview', show: overviewTab },
   { id: 'config', title: 'Config', show: configTab },
   { id: 'history', title: 'History', show: historyTab },
   { id: 'offsets', title: 'Offsets', show: offsetsTab },
   { id: 'dead-letters', title: 'Dead letters', show: deadLettersTab },
+  { id: 'signals', title: 'Signals', show: signalsTab, needsAdmin: true, type: 'source' },
+  { id: 'verification', title: 'Verification', show: verificationTab, type: 'sink' },
   { id: 'preview', title: 'Preview', show: previewTab, needsAdmin: true },
 ];
 
@@ -40,7 +44,8 @@ const heading = (connector) => [
 export async function connectorPage({ root, signal }, name, tabId) {
   await firstUpdate(signal);
   if (!live.connectors.has(name)) await refresh();
-  const tabs = TABS.filter((tab) => !tab.needsAdmin || isAdmin());
+  const type = live.connectors.get(name)?.type;
+  const tabs = TABS.filter((tab) => (!tab.needsAdmin || isAdmin()) && (!tab.type || tab.type === type));
   const current = tabs.find((tab) => tab.id === tabId) ?? tabs[0];
   const links = tabs.map((tab) =>
     h('a', { href: href('connectors', name, tab.id), 'aria-current': tab === current && 'page' }, tab.title),

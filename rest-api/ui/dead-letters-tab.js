@@ -16,9 +16,10 @@ import { button, card, checkbox, empty, enabledIf, errorCallout, href, muted, ta
 const PAGE_SIZE = 50;
 
 /** @param {DeadLetter} letter */
-const note = ({ cause, origin, replayed, discarded }) => [
+const note = ({ cause, origin, replayed, discarded, inherited }) => [
   replayed && tag('replayed'),
   discarded && tag('discarded'),
+  inherited && tag('of a deleted connector'),
   h('span', { class: 'cause' }, shorten(cause.message ?? '', 1000)),
   muted(`${describeFailure(cause)} · ${describeOrigin(origin)}`),
 ];
@@ -82,11 +83,13 @@ export async function deadLettersTab({ root, signal }, name) {
       canReplay &&
         button('Replay all', replay, {
           class: 'primary',
-          ...enabledIf(from || next || letters.some((letter) => !letter.replayed && !letter.discarded)),
+          ...enabledIf(
+            from || next || letters.some((letter) => !letter.replayed && !letter.discarded && !letter.inherited),
+          ),
         }),
     );
     list.replaceChildren(
-      letters.length ? recordList(letters, note) : empty('No dead letters are waiting.'),
+      letters.length ? recordList(letters, { note }) : empty('No dead letters are waiting.'),
       h(
         'footer',
         {},

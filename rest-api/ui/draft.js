@@ -26,6 +26,25 @@ function withoutNullErrors(plan) {
   return { ...plan, errors };
 }
 
+/**
+ * @param {ConfigPlan} plan
+ * @returns {ConfigPlan}
+ */
+function withUnknownKeys(plan) {
+  const unknown = plan.unknown_keys.map((key) => ({
+    key,
+    message: 'Neither the worker nor the plugin knows this key.',
+  }));
+  return { ...plan, warnings: [...plan.warnings, ...unknown] };
+}
+
+/** @param {string | undefined} name */
+function nameProblem(name) {
+  if (!name) return 'The connector needs a name.';
+  if (name !== name.trim()) return 'The name must not begin or end with a space.';
+  return name === '.' || name === '..' ? 'A URL cannot address a connector of this name.' : null;
+}
+
 export class Draft {
   /** @type {KeysByPrefix} */
   keys = new Map();
@@ -108,13 +127,13 @@ export class Draft {
   /** Returns the plan, or null if there is none or the config has changed meanwhile. */
   async validate() {
     const signal = this.#cancelValidation('checking');
-    const name = this.config.name ?? NO_NAME;
+    const name = nameProblem(this.config.name) ? NO_NAME : this.config.name;
     /** @type {ConfigPlan | Error} */
     const answer = await send('POST', 'ferrule/v1/plan', { name, config: { ...this.config, name } }, { signal }).catch(
       (error) => error,
     );
     if (signal.aborted) return null;
-    this.plan = answer instanceof Error ? null : this.#withNameChecked(withoutNullErrors(answer));
+    this.plan = answer instanceof Error ? null : this.#withNameChecked(withUnknownKeys(withoutNullErrors(answer)));
     this.failure = answer instanceof Error ? answer : null;
     this.status = 'checked';
     this.onChange();
@@ -122,13 +141,13 @@ export class Draft {
   }
 
   /**
-   * Adds an error if the name is missing, or is taken. The worker would plan to update the connector that has it.
+   * Adds an error if the name will not do, or is taken. The worker would plan to update the connector that has it.
    * @param {ConfigPlan} plan
    * @returns {ConfigPlan}
    */
   #withNameChecked(plan) {
     const isTaken = this.isNew && plan.action !== 'create';
-    const message = this.config.name ? isTaken && 'A connector of this name exists.' : 'The connector needs a name.';
+    const message = nameProblem(this.config.name) ?? (isTaken && 'A connector of this name exists.');
     return message ? { ...plan, errors: [{ key: 'name', message }, ...plan.errors] } : plan;
   }
 

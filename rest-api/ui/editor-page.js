@@ -67,6 +67,7 @@ async function editor({ root, signal }, config, fixedName) {
   let realValues = config;
   /** @type {Error | null} */
   let textError = null;
+  const preview = previewPanel(currentConfig);
 
   function readText() {
     try {
@@ -160,6 +161,7 @@ async function editor({ root, signal }, config, fixedName) {
     patch(status, validationBadge(draft));
     patch(findings, review(draft, form?.focus ?? null));
     form?.render();
+    preview.update();
   }
 
   const cancel = h(
@@ -178,7 +180,7 @@ async function editor({ root, signal }, config, fixedName) {
   else showJson();
   root.replaceChildren(
     pageHeading(title, h('div', { class: 'actions' }, checkbox('Show secrets', showSecrets), modes)),
-    h('div', { class: 'editor' }, body, aside, previewPanel(currentConfig)),
+    h('div', { class: 'editor' }, body, aside, preview.element),
   );
   draft.onChange = render;
   guardUnsavedWork(() => draft.isChanged || Boolean(textError && text.value.trim()));

@@ -7,7 +7,7 @@ const SHOWN_MS = 8000;
 
 /**
  * @param {string} text
- * @param {'good' | 'bad'} [tone] A bad notice stays until it is dismissed.
+ * @param {'good' | 'bad'} [tone] A bad notice stays until it is dismissed, or the user goes on to something else.
  */
 export function notify(text, tone = 'good') {
   const notice = h('div', { class: `notice ${tone}` });
@@ -18,4 +18,8 @@ export function notify(text, tone = 'good') {
   notices.append(notice);
   if (notices.childElementCount > MAX_NOTICES) notices.firstElementChild?.remove();
   if (tone === 'good') setTimeout(dismiss, SHOWN_MS);
+}
+
+export function dismissFailures() {
+  for (const notice of staticElement('#notices').querySelectorAll('.bad')) notice.remove();
 }

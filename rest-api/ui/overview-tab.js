@@ -5,6 +5,7 @@ import { chart } from './charts.js';
 import { restartTask, skipFailedRecords } from './connector-actions.js';
 import { h, patch } from './dom.js';
 import { NOTHING, ago, compact, compareNaturally, count, duration, firstLine, mebibytes, messageOf } from './format.js';
+import { groupLag } from './group-lag.js';
 import { isTrouble } from './health.js';
 import { live, watch } from './live.js';
 import { poll } from './poll.js';
@@ -15,10 +16,16 @@ import { button, card, definitionList, empty, healthBadge, href, inlineList, mut
 
 /** @import {Child} from './dom.js' */
 /** @import {Connector, LiveTask} from './live.js' */
+/** @import {PartitionLag} from './types.js' */
 
 const MAX_TROUBLES = 5;
 const MAX_PARTITIONS = 10;
 const TOPICS_PAUSE_MS = 5000;
+/** A standalone worker does not store which topics a connector has used. */
+const NO_TOPICS = {
+  standalone: 'It has used no topic since the worker started.',
+  cluster: 'It has used no topic yet.',
+};
 
 /**
  * Shows the first line of the reason, with the whole trace folded away.
@@ -150,8 +157,30 @@ function counters({ tasks }) {
 }
 
 /** @param {Connector} connector */
-function laggingPartitions({ tasks }) {
-  const behind = tasks.flatMap((task) => task.lag?.partitions ?? []).filter((lag) => lag.records > 0);
+function gauges({ tasks }) {
+  const all = tasks.flatMap(({ id, gauges = [] }) => gauges.map((gauge) => ({ ...gauge, id })));
+  /** @param {typeof all[number]} gauge */
+  function value({ name, value }) {
+    if (name.endsWith('_bytes')) return mebibytes(value);
+    return name.endsWith('_seconds') ? duration(1000 * value) : count(value);
+  }
+  return (
+    all.length > 0 &&
+    card(
+      'Measurements',
+      table(all, ({ id, name, subject }) => `${id} ${name} ${subject}`, [
+        { title: 'Name', cell: ({ name }) => name.replace(/_(bytes|seconds)$/, '').replaceAll('_', ' ') },
+        { title: 'Of', cell: ({ subject }) => subject },
+        tasks.length > 1 && { title: 'Task', class: 'narrow', cell: ({ id }) => id },
+        { title: 'Value', class: 'number', cell: value },
+      ]),
+    )
+  );
+}
+
+/** @type {(connector: Connector, ofGroup: PartitionLag[]) => Child} */
+function laggingPartitions({ tasks }, ofGroup) {
+  const behind = [...tasks.flatMap((task) => task.lag?.partitions ?? []), ...ofGroup].filter((lag) => lag.records > 0);
   if (!behind.length) return null;
   return table(
     behind.sort((a, b) => b.records - a.records),
@@ -169,6 +198,8 @@ function laggingPartitions({ tasks }) {
 export async function overviewTab({ root, signal }, name) {
   /** @type {Child} */
   let topics = empty('Loading…');
+  /** @type {PartitionLag[]} */
+  let waitingRecords = [];
 
   function render() {
     const connector = live.connectors.get(name);
@@ -179,13 +210,21 @@ export async function overviewTab({ root, signal }, name) {
       charts(connector),
       snapshotCard(connector),
       card('Tasks', taskTable(connector)),
+      gauges(connector),
       h(
         'div',
         { class: 'columns' },
         card('Counters', counters(connector), muted('since each task started')),
-        card('Topics', [h('div', {}, topics), laggingPartitions(connector)]),
+        card('Topics', [h('div', {}, topics), laggingPartitions(connector, waitingRecords)]),
       ),
     );
+  }
+
+  /** Only a task that has partitions measures its lag. */
+  async function loadWaitingRecords() {
+    const connector = live.connectors.get(name);
+    const isUnmeasured = connector?.type === 'sink' && connector.latest.lag === null;
+    waitingRecords = isUnmeasured ? await groupLag(name, signal) : [];
   }
 
   async function loadTopics() {
@@ -194,7 +233,8 @@ export async function overviewTab({ root, signal }, name) {
       /** @type {string[]} */
       const names = (await get(path`connectors/${name}/topics`, { signal }))[name].topics;
       const links = names.sort(compareNaturally).map((topic) => h('a', { href: href('topics', topic) }, topic));
-      topics = links.length ? inlineList(links) : empty('It has used no topic yet.');
+      topics = links.length ? inlineList(links) : empty(NO_TOPICS[session.mode]);
+      await loadWaitingRecords();
     } catch (error) {
       topics = empty(messageOf(error));
     }

@@ -2,6 +2,7 @@
 
 import { confirmAction } from './dialog.js';
 import { h, patch, staticElement } from './dom.js';
+import { dismissFailures } from './notices.js';
 import { button, empty, errorCallout, pageHeading } from './widgets.js';
 
 /**
@@ -55,6 +56,7 @@ async function show(routes) {
   const isFirst = !main.querySelector('.stack');
 
   document.querySelector('dialog')?.close();
+  dismissFailures();
   document.title = [...segments.toReversed(), 'Ferrule'].join(' · ');
   const links = [...staticElement('#top nav').querySelectorAll('a')];
   const section = links.find((link) => link.hash === `#/${segments[0]}`) ?? links[0];

@@ -3,23 +3,22 @@
 import { get, path } from './api.js';
 import { h, patch } from './dom.js';
 import { plural } from './format.js';
-import { digits } from './json.js';
 import { recordList } from './records.js';
+import { isAdmin } from './session.js';
+import { MAX_PARTITIONS, PAGE_SIZE, decode, fetchPage, toBigInt } from './topic-records.js';
 import { button, empty, enabledIf, errorCallout, muted, pageHeading } from './widgets.js';
 
-/** @import {Int64, TopicPage} from './types.js' */
+/** @import {TopicPage} from './types.js' */
 
-const PAGE_SIZE = 50;
-const MAX_RECORDS = 1000;
-
-/** @param {Int64} offset */
-const toBigInt = (offset) => BigInt(digits(offset));
+/** In the choice of a format, this comes before the name of a connector whose converters decode the records. */
+const DECODED = 'as ';
 
 /** @type {import('./router.js').Page} */
 export async function topicPage({ root, signal }, topic) {
-  const route = path`ferrule/v1/topics/${topic}/records`;
   /** @type {TopicPage} */
-  const { partitions } = await get(`${route}?offset=-1&limit=1`, { signal });
+  const { partitions } = await get(path`ferrule/v1/topics/${topic}/records?limit=0`, { signal });
+  /** @type {string[]} */
+  const connectors = isAdmin() ? await get('connectors', { signal }) : [];
   const options = partitions.map(({ partition }) => h('option', {}, partition));
   const partition = h(
     'select',
@@ -28,6 +27,14 @@ export async function topicPage({ root, signal }, topic) {
     options,
   );
   const offset = h('input', { inputmode: 'numeric', pattern: '[0-9]{1,19}', placeholder: 'latest', size: 14 });
+  const format = h(
+    'select',
+    { onchange: () => load() },
+    h('option', { value: 'auto' }, 'Text or hex'),
+    h('option', { value: 'text' }, 'Text'),
+    h('option', { value: 'hex' }, 'Hex'),
+    connectors.sort().map((name) => h('option', { value: DECODED + name }, `Decoded by ${name}`)),
+  );
   const pager = h('div', { class: 'actions' });
   const list = h('div');
   let latestRequest = 0;
@@ -38,18 +45,18 @@ export async function topicPage({ root, signal }, topic) {
     return load();
   }
 
-  function query() {
-    if (partition.value) return `partition=${partition.value}&offset=${offset.value || -PAGE_SIZE}&limit=${PAGE_SIZE}`;
-    if (offset.value) return `offset=${offset.value}&limit=${PAGE_SIZE}`;
-    // The worker reads one partition after another, so each gets a share of the page.
-    const share = Math.ceil(PAGE_SIZE / partitions.length);
-    return `offset=${-share}&limit=${Math.min(share * partitions.length, MAX_RECORDS)}`;
+  async function fetchChosen() {
+    const chosen = partition.value ? [Number(partition.value)] : partitions.map((one) => one.partition);
+    const page = await fetchPage(topic, chosen, offset.value, signal);
+    if (!format.value.startsWith(DECODED)) return page;
+    return { ...page, records: await decode(topic, page.records, format.value.slice(DECODED.length)) };
   }
 
   /** @param {TopicPage} page */
   function showPager({ partitions: all, records }) {
     const bounds = all.find((one) => String(one.partition) === partition.value);
-    if (!bounds) return patch(pager, muted('Choose a partition to page through it.'));
+    const some = partitions.length > MAX_PARTITIONS && `These are from the first ${MAX_PARTITIONS} partitions. `;
+    if (!bounds) return patch(pager, muted(some, 'Choose a partition to page through it.'));
     const start = toBigInt(bounds.start_offset);
     const end = toBigInt(bounds.end_offset);
     const first = records.length ? toBigInt(records[0].offset) : end;
@@ -70,13 +77,16 @@ export async function topicPage({ root, signal }, topic) {
   async function load() {
     const request = ++latestRequest;
     /** @type {TopicPage | Error} */
-    const page = await get(`${route}?${query()}`, { signal }).catch((error) => error);
+    const page = await fetchChosen().catch((error) => error);
     if (request !== latestRequest) return;
     if (page instanceof Error) return list.replaceChildren(errorCallout(page));
     showPager(page);
     const records = page.records.toReversed();
     if (!partition.value) records.sort((a, b) => (b.timestamp ?? 0) - (a.timestamp ?? 0));
-    list.replaceChildren(records.length ? recordList(records) : empty('There are no records here.'));
+    const shownAs = format.value === 'text' || format.value === 'hex' ? format.value : 'auto';
+    list.replaceChildren(
+      records.length ? recordList(records, { format: shownAs }) : empty('There are no records here.'),
+    );
   }
 
   /** @param {Event} event */
@@ -92,6 +102,7 @@ export async function topicPage({ root, signal }, topic) {
     h('label', {}, 'Partition ', partition),
     h('label', {}, 'From offset ', offset),
     h('button', {}, 'Show'),
+    h('label', {}, 'Format ', format),
   );
   root.replaceChildren(
     pageHeading(topic, muted(plural(partitions.length, 'partition'))),

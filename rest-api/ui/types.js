@@ -27,6 +27,7 @@
  * @property {{records_read: number, records_written: number}} [rates]
  * @property {{records: number | null, ms: number | null, partitions: PartitionLag[]}} [lag]
  * @property {Record<string, number>} [counters]
+ * @property {{name: string, subject: string, value: number}[]} [gauges]
  * @property {number} [cpu_ms]
  * @property {number} [plugin_memory_bytes]
  * @property {{phase: string, done: number | null, total: number | null} | null} [reported]
@@ -69,6 +70,7 @@
  * @property {Finding[]} errors
  * @property {Finding[]} warnings
  * @property {Grant[]} grants
+ * @property {string[]} unknown_keys
  *
  * @typedef {object} Revision
  * @property {number} revision
@@ -89,12 +91,33 @@
  * @typedef {{name: string, partitions: number}} Topic
  * @typedef {{partition: number, start_offset: Int64, end_offset: Int64}} Bounds
  * @typedef {{partitions: Bounds[], records: TopicRecord[]}} TopicPage
- * @typedef {TopicRecord & {origin: Origin, cause: Failure, replayed: boolean, discarded: boolean}} DeadLetter
+ * @typedef {{replayed: boolean, discarded: boolean, inherited: boolean}} Handling
+ * @typedef {TopicRecord & Handling & {origin: Origin, cause: Failure}} DeadLetter
  * @typedef {{partition: number, offset: Int64}} Position
  * @typedef {{topic: string, dead_letters: DeadLetter[], unattributed: number, next: Position | null}} DeadLetterPage
  * @typedef {{partition: Record<string, unknown>, offset: Record<string, unknown> | null}} OffsetEntry
  * @typedef {{topic: string, key: unknown, value: unknown, headers: unknown[]}} PreviewRecord
  * @typedef {{step: string, records: PreviewRecord[], error?: string}} PreviewStep
+ *
+ * @typedef {object} Difference
+ * @property {string} kind
+ * @property {string} table
+ * @property {Record<string, string>} key
+ * @property {string[]} details
+ * @property {boolean} repaired
+ *
+ * @typedef {object} Verification
+ * @property {string} source
+ * @property {boolean} repair
+ * @property {'running' | 'finished' | 'failed' | 'cancelled'} state
+ * @property {number} started_at
+ * @property {number | null} ended_at
+ * @property {string | null} cause
+ * @property {string | null} current_table
+ * @property {number} estimated_rows
+ * @property {Record<string, number>} counts
+ * @property {Difference[]} differences
+ * @property {{table: string, message: string}[]} notes
  *
  * @typedef {object} Worker
  * @property {string} worker_id

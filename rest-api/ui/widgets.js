@@ -2,7 +2,7 @@
 
 import { h, inputOf } from './dom.js';
 import { NOTHING, count, localTime, messageOf } from './format.js';
-import { notify } from './notices.js';
+import { dismissFailures, notify } from './notices.js';
 
 /** @import {Child, Props} from './dom.js' */
 
@@ -21,6 +21,7 @@ export function button(label, action, props = {}) {
     const element = /** @type {HTMLElement} */ (event.currentTarget);
     if (element.ariaBusy || element.ariaDisabled) return;
     element.ariaBusy = 'true';
+    dismissFailures();
     try {
       await action();
     } catch (error) {

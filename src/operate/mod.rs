@@ -18,6 +18,7 @@ mod signal;
 mod skip;
 mod status;
 mod tail;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -50,6 +51,10 @@ pub enum Command {
     Offsets(WithSession<offsets::Offsets>),
     /// Sends a source a signal, such as to take a snapshot.
     Signal(WithSession<signal::Signal>),
+    /// Compares a source's tables with their copies in a SQL sink, while both connectors run.
+    ///
+    /// Exits with 3 if differences are left, and otherwise with 5 if a table could not be verified in full.
+    Verify(WithSession<verify::Verify>),
     /// Lists, shows, replays or discards a connector's dead letters.
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
@@ -88,6 +93,7 @@ impl Command {
             Self::Restart(arguments) => arguments.run(lifecycle::restart),
             Self::Offsets(arguments) => arguments.run(offsets::run),
             Self::Signal(arguments) => arguments.run(signal::run),
+            Self::Verify(arguments) => arguments.run(verify::run),
             Self::DeadLetters(command) => command.run(),
             Self::Delete(arguments) => arguments.run(delete::delete),
             Self::Leftovers(arguments) => arguments.run(delete::leftovers),

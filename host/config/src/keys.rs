@@ -17,11 +17,15 @@ pub const RATE_LIMIT: &str = "rate.limit.records.per.second";
 pub const RESTART: &str = "restart.failed.tasks";
 pub const RESTART_DELAY: &str = "restart.failed.delay.ms";
 pub const RESTART_MAX_DELAY: &str = "restart.failed.delay.max.ms";
+pub const VERIFY_SOURCE: &str = "verify.source";
+pub const VERIFY_INTERVAL: &str = "verify.interval.ms";
+pub const VERIFY_RATE: &str = "verify.rows.per.second";
 pub const EXACTLY_ONCE: &str = "exactly.once.support";
 pub const BOUNDARY: &str = "transaction.boundary";
 pub const OFFSETS_TOPIC: &str = "offsets.storage.topic";
 
 pub const MAX_TASKS: i64 = 10_000;
+pub const DEFAULT_VERIFY_INTERVAL_MS: i64 = 86_400_000;
 pub const DEFAULT_RESTART_DELAY_MS: u64 = 10_000;
 pub const DEFAULT_RESTART_MAX_DELAY_MS: u64 = 300_000;
 
@@ -221,8 +225,20 @@ pub fn extensions(kind: PluginKind) -> Vec<Key> {
     if kind == PluginKind::Source {
         // Connect has dead letters only for sinks.
         keys.extend(dead_letters());
+    } else {
+        keys.extend(verification());
     }
     keys
+}
+
+fn verification() -> [Key; 3] {
+    [
+        Key::new(VERIFY_SOURCE, Text, "A source connector, with whose tables the sink's are compared on a schedule."),
+        Key::new(VERIFY_INTERVAL, Long, "The time from the end of one such verification to the start of the next.")
+            .default(DEFAULT_VERIFY_INTERVAL_MS)
+            .at_least(1000),
+        Key::new(VERIFY_RATE, Int, "The most rows that such a verification reads in a second.").at_least(1),
+    ]
 }
 
 /// Gives a key's trimmed value, unless that is missing or empty.

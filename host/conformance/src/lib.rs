@@ -8,6 +8,7 @@ mod sink;
 mod source;
 mod transform;
 mod verdict;
+mod verification;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -58,15 +59,24 @@ pub async fn check(
                 continue;
             }
         };
+        if plugin.kind != PluginKind::Transform {
+            report("warnings", with_check_timeout(tested.gives_warnings()).await);
+        }
         let earlier_leftovers = with_check_timeout(leftovers::find(&tested)).await;
         match plugin.kind {
             PluginKind::Source => {
                 report("resume", with_check_timeout(source::resumes(&tested)).await);
                 report("stop", with_check_timeout(source::stops(&tested)).await);
+                if let Some(outcome) = with_check_timeout(verification::reads_rows(&tested)).await.transpose() {
+                    report("verification", outcome);
+                }
             }
             PluginKind::Sink => {
                 report("redelivery", with_check_timeout(sink::survives_redelivery(&tested, &batch)).await);
                 report("stop", with_check_timeout(sink::stops(&tested, &batch)).await);
+                if let Some(outcome) = with_check_timeout(verification::finds_rows(&tested, &batch)).await.transpose() {
+                    report("verification", outcome);
+                }
                 let imports = plugin.imports().await.map_err(|fault| fault.to_string())?;
                 if imports.iter().any(|(name, _)| name.starts_with("ferrule:plugin/subscription")) {
                     report("new topic", with_check_timeout(sink::starts_a_new_topic_afresh(&tested, &batch)).await);

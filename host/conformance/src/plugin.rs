@@ -8,7 +8,7 @@ use ferrule_model::config::{Config, Key, Settings};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::{Environment, Fault, Grants, Instance, Limits, Plugin, Policy, PositionReader};
 
-use crate::verdict::Verdict;
+use crate::verdict::{Outcome, Verdict};
 
 /// These are a worker's defaults.
 const LIMITS: Limits = Limits { memory_bytes: 256 << 20, call_time: Duration::from_secs(10) };
@@ -43,6 +43,11 @@ impl TestedPlugin {
             [tested.task_config] = configs.try_into().map_err(not_one)?;
         }
         Ok(tested)
+    }
+
+    pub async fn gives_warnings(&self) -> Outcome {
+        let warnings = self.instantiate(None).await?.warnings(&self.connector_config).await?;
+        Ok(format!("it has {} for this config", warnings.len()))
     }
 
     pub async fn instantiate(&self, positions: Option<Arc<dyn PositionReader>>) -> Result<Instance, Fault> {

@@ -55,6 +55,20 @@ impl MemoryPositions {
     }
 }
 
+/// Runs a task until it has nothing new, and returns what it would have stored.
+pub async fn stored_positions(tested: &TestedPlugin) -> Result<Arc<dyn PositionReader>, Verdict> {
+    let mut run = Run::start(tested, MemoryPositions::default()).await?;
+    while run.checkpoints.len() < MAX_CHECKPOINTS && run.read(IDLE_TIMEOUT).await? {}
+    let mut positions = MemoryPositions::default();
+    run.checkpoints.iter().for_each(|checkpoint| positions.store(checkpoint));
+    Ok(Arc::new(positions))
+}
+
+/// Has no positions.
+pub fn no_positions() -> Arc<dyn PositionReader> {
+    Arc::new(MemoryPositions::default())
+}
+
 /// One instance. Only checkpoints before its first record become durable, or it might release what a later run needs.
 struct Run {
     guest: SourceGuest,

@@ -38,6 +38,11 @@ pub enum TaskCall {
         name: String,
         records: Vec<Cause>,
     },
+    /// The answer has each partition that the sink's tasks read, and the offset up to which they have written it.
+    /// It comes once those records are durable.
+    Flush {
+        name: String,
+    },
     /// The answer says how many of the records are dead letters again.
     Replay {
         name: String,

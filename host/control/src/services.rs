@@ -31,6 +31,8 @@ pub struct Services {
     pub stopping: CancellationToken,
     /// This is notified when a secret file may have changed, or a connector that may use one has started.
     pub secrets_changed: Arc<Notify>,
+    /// This is notified when a verification may be due, as when a connector starts on this worker.
+    pub verification_due: Notify,
     /// This is marked when a source has stored offsets, on any worker of the cluster.
     pub offsets_stored: watch::Sender<()>,
 }
@@ -70,6 +72,7 @@ impl Services {
 
     /// Fills in the placeholders of a connector that is starting, and has its secret files watched.
     pub async fn resolve_to_start(&self, config: Settings) -> Result<Arc<Resolved>, StartFailure> {
+        self.verification_due.notify_one();
         if self.config.providers.is_used_by(&config) {
             self.secrets_changed.notify_one();
         }

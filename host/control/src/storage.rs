@@ -1,4 +1,4 @@
-//! What tasks store: sources' offsets and state, and the causes of dead letters.
+//! What tasks store: sources' offsets and state, the causes of dead letters, and sinks' verifications.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -26,6 +26,12 @@ pub trait Storage: Send + Sync {
     async fn handled_letters(&self, dlq: &DeadLetterPartition) -> Result<HandledLetters>;
 
     async fn set_handled_letters(&self, dlq: DeadLetterPartition, handled: HandledLetters) -> Result<()>;
+
+    /// Returns the JSON of the sink's last verification.
+    async fn verification(&self, sink: &str) -> Result<Option<String>>;
+
+    /// `None` forgets it.
+    async fn set_verification(&self, sink: &str, json: Option<String>) -> Result<()>;
 
     /// Whether the control plane keeps passwords or signing keys in this topic.
     fn keeps_secrets_in(&self, topic: &str) -> bool;

@@ -208,6 +208,9 @@ impl Deployer {
                     let problems = within_call_timeout(self.ask_plugins(&deployment))
                         .await
                         .map_err(|fault| WorkerError::from(fault).map_message(|message| deployment.redact(message)))?;
+                    if problems.is_empty() {
+                        validation.advice.extend(deployment.plugin_warnings().await);
+                    }
                     validation.report_all(problems);
                 }
                 Err(problem) => validation.report(problem),

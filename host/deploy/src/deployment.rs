@@ -17,6 +17,7 @@ use crate::pipeline::{Pipeline, Transform};
 use crate::transforms::TransformKind;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const ADVICE_TIMEOUT: Duration = Duration::from_secs(10);
 const TASK_CLASS: &str = "task.class";
 
 /// Limits a call outside any task, which may wait on a network while a request waits for it.
@@ -138,6 +139,13 @@ impl Deployment {
             }
         }
         Ok(problems)
+    }
+
+    /// Advice is not worth failing a request for, so a plugin that crashes or is slow gives none.
+    pub(crate) async fn plugin_warnings(&self) -> Vec<Problem> {
+        let ask = async { self.instantiate().await?.warnings(&self.guest_config).await };
+        let warnings = tokio::time::timeout(ADVICE_TIMEOUT, ask).await.ok().and_then(Result::ok).unwrap_or_default();
+        warnings.into_iter().map(|Problem { key, message }| Problem::new(key, self.redact(&message))).collect()
     }
 
     /// Asks a source whether it supports the transactions that its config requires.

@@ -83,6 +83,7 @@ impl HostState {
         }
         link!(console => console: Console);
         link!(files => files: Files);
+        link!(gauges => reports: Reports);
         link!(http => http: Http);
         link!(odbc => odbc: Odbc);
         link!(positions => positions: Positions);

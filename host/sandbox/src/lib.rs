@@ -28,7 +28,10 @@ pub use environment::{Environment, Limits, Log, PositionReader};
 pub use fault::Fault;
 pub use ferrule_odbc::Drivers as OdbcDrivers;
 pub use grants::{Grants, HostPattern, Policy};
-pub use guests::{Instance, Leftover, Polled, SinkGuest, SourceGuest, TransformGuest, Transformed};
+pub use guests::{
+    Instance, Leftover, Polled, RowCheckerGuest, RowReaderGuest, RowSample, SinkGuest, SourceGuest, TransformGuest,
+    Transformed,
+};
 pub use imports::subscription::Subscription;
 pub use interrupt::Interrupt;
 pub use limits::thread_cpu_time;

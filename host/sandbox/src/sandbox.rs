@@ -90,10 +90,13 @@ macro_rules! interfaces {
 }
 
 interfaces! {
+    advice = "advice",
     handover = "handover",
     leftovers = "leftovers",
     plugin = "plugin",
     reader = "reader",
+    row_checker = "row-checker",
+    row_reader = "row-reader",
     side_input = "side-input",
     signals = "signals",
     sink = "sink",

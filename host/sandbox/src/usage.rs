@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 const MAX_COUNTERS: usize = 100;
 const MAX_NAME_BYTES: usize = 100;
+const MAX_GAUGES: usize = 10_000;
 const MAX_PARTS: usize = 10_000;
 const MAX_PART_TEXT_BYTES: usize = 600;
 
@@ -22,6 +23,8 @@ pub struct Usage {
     /// This counts only the instances that are alive.
     pub memory_bytes: AtomicU64,
     pub counters: Mutex<BTreeMap<String, u64>>,
+    /// The key is a gauge's name and its subject.
+    pub gauges: Mutex<IndexMap<(String, String), f64>>,
     pub progress: Mutex<Option<Progress>>,
     pub parts: Mutex<IndexMap<String, Part>>,
     /// The delay that a sink has asked for, which replaces the next back-off.
@@ -39,6 +42,19 @@ impl Usage {
         parts.insert(part.name.clone(), part);
         if parts.len() > MAX_PARTS {
             parts.shift_remove_index(0);
+        }
+    }
+
+    /// Past the limit, the oldest gauge is forgotten. JSON has only finite numbers, so others are left out.
+    pub fn set_gauge(&self, name: &str, subject: &str, value: f64) {
+        if !value.is_finite() {
+            return;
+        }
+        let cut = |text: &str, max| text[..text.floor_char_boundary(max)].to_owned();
+        let mut gauges = self.gauges.lock();
+        gauges.insert((cut(name, MAX_NAME_BYTES), cut(subject, MAX_PART_TEXT_BYTES)), value);
+        if gauges.len() > MAX_GAUGES {
+            gauges.shift_remove_index(0);
         }
     }
 

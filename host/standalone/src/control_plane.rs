@@ -141,6 +141,14 @@ impl Storage for Standalone {
         Ok(self.registry.store.set_handled_letters(dlq, handled).await?)
     }
 
+    async fn verification(&self, sink: &str) -> Result<Option<String>> {
+        Ok(self.registry.store.verification(sink).await?)
+    }
+
+    async fn set_verification(&self, sink: &str, json: Option<String>) -> Result<()> {
+        Ok(self.registry.store.set_verification(sink, json).await?)
+    }
+
     fn keeps_secrets_in(&self, _topic: &str) -> bool {
         false
     }

@@ -12,6 +12,8 @@ const MAX_MARKS: usize = 5000;
 pub enum Handling {
     Replayed,
     Discarded,
+    /// It was waiting when its connector was deleted. A new one of that name gets it only if it is named.
+    Inherited,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,8 +47,15 @@ impl HandledLetters {
         self.next_offset > offset || self.marks.iter().any(|mark| mark.offsets.end > offset)
     }
 
-    /// Marks one waiting letter. Returns false, and marks nothing, if there are too many marks.
+    /// Marks one letter that is waiting or inherited. Returns false, and marks nothing, if there are too many marks.
     pub fn add_one(&mut self, offset: i64, handling: Handling) -> bool {
+        if self.handling(offset) == Some(Handling::Inherited) {
+            let has_room = self.marks.len() < MAX_MARKS;
+            if has_room {
+                self.marks.insert(0, Mark { offsets: offset..offset + 1, handling });
+            }
+            return has_room;
+        }
         let is_extended = |last: &&mut Mark| last.handling == handling && last.offsets.end == offset;
         if let Some(last) = self.marks.last_mut().filter(is_extended) {
             last.offsets.end += 1;
@@ -67,7 +76,7 @@ impl HandledLetters {
             return;
         }
         self.next_offset = end;
-        if handling == Handling::Discarded {
+        if handling != Handling::Replayed {
             self.make_room();
             self.marks.push(Mark { offsets, handling });
         }

@@ -15,6 +15,7 @@ mod positions;
 mod table;
 #[cfg(test)]
 mod tests;
+mod verifications;
 
 use std::path::Path;
 

@@ -21,6 +21,7 @@ pub enum Table {
     Groups = b'g',
     Notes = b'n',
     Replays = b'r',
+    Verifications = b'v',
 }
 
 impl Table {

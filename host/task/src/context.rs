@@ -37,6 +37,8 @@ pub struct Context {
     pub skips: Skips,
     /// A sink's handle lives as long as the run that made it.
     pub sink: Mutex<Weak<SinkHandle>>,
+    /// A sink that fails on a record leaves its consumer here, for the supervisor to keep in the group.
+    pub failed_consumer: Mutex<Option<Box<dyn ferrule_topics::Consumer>>>,
     /// This leads to a source's latest run.
     pub signals: Mutex<Option<SignalSender>>,
     /// A read lock is held from writing a dead letter until its cause is stored.
@@ -55,6 +57,7 @@ impl Context {
             monitor: Arc::default(),
             skips: Skips::default(),
             sink: Mutex::default(),
+            failed_consumer: Mutex::default(),
             signals: Mutex::default(),
             writing_dead_letters: RwLock::default(),
             fail_point: FailPoint::from_environment(),

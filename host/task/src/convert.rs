@@ -37,6 +37,11 @@ impl Conversion {
         })
     }
 
+    /// This converts as a task does, so that a record gets the same bytes.
+    pub fn for_verification(worker: &WorkerConfig, connector: &Settings) -> Result<Self, TaskError> {
+        Self::new(worker, connector, Arc::default())
+    }
+
     /// A preview registers no schema, and writes the id 0 instead.
     pub fn for_preview(worker: &WorkerConfig, connector: &Settings) -> Result<Self, TaskError> {
         Ok(Self { is_preview: true, ..Self::new(worker, connector, Arc::default())? })

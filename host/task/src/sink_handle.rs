@@ -39,6 +39,14 @@ impl SinkHandle {
         self.lag_meter.measure(positions).await
     }
 
+    /// Returns the positions once the records before them are durable, or `None` if the task did not get that far.
+    pub async fn flush(&self) -> Option<OffsetChanges> {
+        let positions = self.positions.lock().clone();
+        // Every replay ends with a flush, even one of no records.
+        self.replay(Fetched::default()).await?;
+        Some(positions)
+    }
+
     pub(crate) fn has_waiting_replay(&self) -> bool {
         self.replays.capacity() < self.replays.max_capacity()
     }

@@ -131,12 +131,23 @@ impl Supervisor {
         }
         let restart_due = context.skips.fail(record, delay);
         context.report(State::Failed, Some(trace));
+        let mut consumer = context.failed_consumer.lock().take();
+        let hold_partitions = async {
+            if let Some(consumer) = &mut consumer {
+                let _ = sink::held_partitions::hold(&mut **consumer).await;
+            }
+            std::future::pending().await
+        };
         tokio::select! {
+            never = hold_partitions => never,
             () = restart_due => {
                 context.monitor.count(Counter::Retries, 1);
                 context.report(State::Restarting, None);
             }
             () = context.stop_requested() => {}
+        }
+        if let Some(consumer) = consumer {
+            let _ = tokio::time::timeout(context.env.config.stop_timeout, consumer.close()).await;
         }
     }
 }

@@ -40,8 +40,8 @@ impl TransformChain {
         Ok(chain)
     }
 
-    /// `transforms` are some of the pipeline's.
-    pub async fn for_preview(pipeline: &Pipeline, transforms: &[Transform]) -> Result<Self, TaskError> {
+    /// `transforms` are some of the pipeline's. None of them may have a side input.
+    pub async fn outside_task(pipeline: &Pipeline, transforms: &[Transform]) -> Result<Self, TaskError> {
         Self::start(pipeline, transforms, None).await
     }
 
@@ -162,7 +162,9 @@ impl PluginStep {
             (None, _) => Guest::Plain(guest.into()),
             (Some(request), Some(task)) => Guest::WithSideInput(SideInput::start(task, spec, &class, guest, request)?),
             (Some(_), None) => {
-                let reason = format!("{class} reads a topic, which a preview never does. Leave it out of 'transforms'");
+                let reason = format!(
+                    "{class} reads a topic, which a preview never does, nor a verification. Leave it out of 'transforms'"
+                );
                 return Err(TaskError::Fatal(reason));
             }
         };

@@ -4,6 +4,7 @@ pub mod api;
 mod log_output;
 mod secret_files;
 mod startup;
+pub mod verification;
 mod worker;
 
 pub use ferrule_sandbox::Bundled;

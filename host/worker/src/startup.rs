@@ -15,7 +15,7 @@ use ferrule_task::Backoff;
 use ferrule_topics::{Embedded, Kafka, Topics, TopicsError};
 
 use crate::worker::Worker;
-use crate::{api, secret_files};
+use crate::{api, secret_files, verification};
 
 /// This stands for the Kafka cluster's id when the topics are embedded.
 const EMBEDDED_CLUSTER_ID: &str = "embedded";
@@ -79,6 +79,7 @@ pub async fn open(
         ready: Default::default(),
         stopping: Default::default(),
         secrets_changed: Default::default(),
+        verification_due: Default::default(),
         offsets_stored: Default::default(),
     });
     let control: Arc<dyn ControlPlane> = match (config.cluster.clone(), store) {
@@ -88,7 +89,13 @@ pub async fn open(
         (None, Some(store)) => Arc::new(Standalone::new(services.clone(), store, connectors)),
         (None, None) => return Err(cannot_start("a standalone worker needs its data.dir")),
     };
-    Ok(Worker { services, control, kafka: config.embedded.is_none().then_some(kafka), replays: Default::default() })
+    Ok(Worker {
+        services,
+        control,
+        kafka: config.embedded.is_none().then_some(kafka),
+        replays: Default::default(),
+        verifications: Default::default(),
+    })
 }
 
 /// Waits for Kafka, starts the connectors, and then returns only if the worker cannot continue.
@@ -117,6 +124,7 @@ async fn start(worker: &Worker, connector_files: Vec<NewConnector>) -> Result<()
     }
     let _ = worker.services.ready.set(());
     tokio::spawn(secret_files::keep_watching(worker.services.clone(), worker.control.clone()));
+    tokio::spawn(verification::keep_schedule(worker.clone()));
     tokio::task::spawn_blocking(ferrule_sandbox::release_free_memory);
     tokio::spawn(ferrule_sandbox::release_after_bursts());
     tracing::info!("ready at {}, {}", worker.services.url(), worker.control.describe());

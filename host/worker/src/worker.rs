@@ -7,6 +7,8 @@ use ferrule_control::{ConnectorLocks, ConnectorView, ControlPlane, Services};
 use ferrule_deploy::Deployment;
 use ferrule_topics::Kafka;
 
+use crate::verification::Verifications;
+
 #[derive(Clone)]
 pub struct Worker {
     pub services: Arc<Services>,
@@ -15,6 +17,7 @@ pub struct Worker {
     pub(crate) kafka: Option<Arc<Kafka>>,
     /// A connector is locked here while its dead letters are being replayed.
     pub(crate) replays: ConnectorLocks,
+    pub(crate) verifications: Arc<Verifications>,
 }
 
 impl Worker {

@@ -10,4 +10,7 @@ mod snapshots;
 
 pub use driver::{CaptureSource, Connector, Database, Phase, SnapshotStep, StreamStep};
 pub use settings::{FailureHandling, Filter, NEW_SNAPSHOT, Patterns, SnapshotMode, TopicNaming, keys, split_patterns};
-pub use snapshots::{ChunkRead, ChunkSent, Chunks, FilterCheck, Job, SnapshotQueue, SnapshotRequest, unquoted};
+pub use snapshots::{
+    ChunkRead, ChunkSent, Chunks, FilterCheck, Job, ResendRequest, SnapshotQueue, SnapshotRequest, catch_up_signal,
+    unquoted,
+};

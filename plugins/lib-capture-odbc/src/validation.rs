@@ -1,6 +1,6 @@
 //! Validates a config against its database.
 
-use ferrule_lib_capture_sql::HOST;
+use ferrule_lib_capture_sql::{HOST, connection_problem};
 use ferrule_sdk::odbc::Session;
 use ferrule_sdk::prelude::*;
 
@@ -18,7 +18,7 @@ pub fn validate(
 ) -> Result<(), Problem> {
     let settings = PollingSettings::new(dialect, config)?;
     let connected = Connection::new(settings.clone()).open_session();
-    let mut session = connected.map_err(|error| Problem::new(HOST, format!("Unable to connect: {error}")))?;
+    let mut session = connected.map_err(|error| connection_problem(&error))?;
     probe(&mut session).map_err(|error| Problem::new(HOST, error.message))?;
     if !settings.rules.hides_columns() {
         return Ok(());

@@ -5,6 +5,7 @@ use ferrule_lib_capture_relational::{Chunk, Events};
 use ferrule_lib_sql::Client;
 use ferrule_sdk::prelude::*;
 
+use crate::key_lookup::KeyLookup;
 use crate::key_ranges::{KeyRanges, KeyedTable};
 
 /// What a connector supplies for incremental snapshots, while it streams.
@@ -69,6 +70,12 @@ impl<Q: ChunkQueries> Chunks for SqlChunks<Q> {
 
     fn read(&mut self, job: &mut Job) -> Result<ChunkRead> {
         let Some(table) = self.0.describe(&job.collection)? else { return Ok(ChunkRead::Gone) };
+        if !job.only_keys.is_empty() {
+            return Ok(match KeyLookup::new(&table)?.read(&mut self.0, &job.only_keys)? {
+                Some(chunk) => self.0.events().hold_chunk(&job.collection, chunk, Vec::new()),
+                None => ChunkRead::TooEarly,
+            });
+        }
         let ranges = KeyRanges::new(&table, job)?;
         if job.key_fields != ranges.key_names() {
             // A read of no rows shows whether the search for the last key would see all that the stream has sent.

@@ -2,7 +2,7 @@
 
 use ferrule_lib_capture_driver::keys;
 use ferrule_lib_common::settings::{ConfigExt, millis, text};
-use ferrule_lib_sql::{Endpoint, Protocol, Timeouts, Tls, is_security_or_session_parameter};
+use ferrule_lib_sql::{Endpoint, Protocol, RefusedLogin, Timeouts, Tls, is_security_or_session_parameter};
 use ferrule_sdk::prelude::*;
 
 use crate::dialect::Dialect;
@@ -19,6 +19,17 @@ const QUERY_TIMEOUT: &str = "database.query.timeout.ms";
 pub struct Connection {
     pub endpoint: Endpoint,
     pub initial_statements: Vec<String>,
+}
+
+/// Reports an error of validation under the key that is most likely at fault.
+pub fn connection_problem(error: &Error) -> Problem {
+    let key = match RefusedLogin::of(&error.message) {
+        Some(RefusedLogin::User) => USER,
+        Some(RefusedLogin::Password) => PASSWORD,
+        Some(RefusedLogin::Database) => "database.dbname",
+        None => HOST,
+    };
+    Problem::new(key, format!("Unable to connect: {error}"))
 }
 
 /// The value of a parameter that Debezium would hand to its JDBC driver.

@@ -1,6 +1,9 @@
 //! The SQL that cuts a table into ranges of its key, for an incremental snapshot.
 
+use std::rc::Rc;
+
 use ferrule_lib_capture_driver::Job;
+use ferrule_lib_capture_relational::Table;
 use ferrule_lib_sql::Client;
 use ferrule_sdk::prelude::*;
 
@@ -33,11 +36,13 @@ pub struct KeyedTable {
     pub relation: String,
     pub columns: Vec<KeyColumn>,
     pub key: Vec<String>,
+    /// The topic and the schemas of its events.
+    pub events: Rc<Table>,
     pub estimated_rows: Option<u64>,
 }
 
 impl KeyedTable {
-    fn column(&self, name: &str) -> Result<&KeyColumn> {
+    pub(crate) fn column(&self, name: &str) -> Result<&KeyColumn> {
         let unquoted = name.trim_matches(['"', '`']);
         let exact = self.columns.iter().find(|column| column.name == unquoted);
         let in_any_case = || self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(unquoted));

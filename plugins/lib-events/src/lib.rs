@@ -1,6 +1,7 @@
 //! What the writers and the readers of Debezium's change events share: capture connectors, sinks and transforms.
 
 mod change;
+pub mod former_names;
 pub mod names;
 pub mod offsets;
 mod placeholder;

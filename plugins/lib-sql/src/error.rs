@@ -75,3 +75,28 @@ impl From<SqlError> for Error {
         if fault == Fault::Outage { Self::retriable(message) } else { Self::fatal(message) }
     }
 }
+
+/// The part of a login that a server has refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusedLogin {
+    User,
+    /// A server does not say whether it was the password or the user, and the password is the likelier mistake.
+    Password,
+    Database,
+}
+
+impl RefusedLogin {
+    /// Reads the code at the end of an error's message.
+    pub fn of(message: &str) -> Option<Self> {
+        let has_code = |codes: &[&str]| codes.iter().any(|code| message.contains(&format!("({code})")));
+        if has_code(&["SQLSTATE 28P01", "error 1045"]) {
+            Some(Self::Password)
+        } else if has_code(&["SQLSTATE 28000", "error 1130", "error 1698", "error 3118", "error 4151"]) {
+            Some(Self::User)
+        } else if has_code(&["SQLSTATE 3D000", "error 1044", "error 1049"]) {
+            Some(Self::Database)
+        } else {
+            None
+        }
+    }
+}

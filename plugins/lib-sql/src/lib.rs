@@ -13,7 +13,7 @@ mod watch;
 
 pub use client::{Client, Row, Statement};
 pub use endpoint::{Endpoint, Protocol, Timeouts, is_security_or_session_parameter, url_grant};
-pub use error::{Fault, SqlError, SqlResult};
+pub use error::{Fault, RefusedLogin, SqlError, SqlResult};
 pub use mysql::MySqlClient;
 pub use postgres::PostgresClient;
 pub use quoting::{MySqlQuoting, PostgresQuoting, Quoting, StandardQuoting};

@@ -4,20 +4,22 @@ use std::marker::PhantomData;
 
 use ferrule_lib_capture_driver::Connector;
 use ferrule_lib_capture_relational::parallel;
-use ferrule_lib_capture_sql::HOST;
+use ferrule_lib_capture_sql::{SqlRowReader, connection_problem, keyless_warning};
 use ferrule_sdk::Reader;
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
+use ferrule_sdk::verification::RowReader;
 
 use crate::capture::Capture;
 use crate::catalogue::cascades::Cascades;
-use crate::catalogue::{Catalogue, binlog_filters};
+use crate::catalogue::{Catalogue, binlog_filters, tables_without_primary_key};
 use crate::handover;
 use crate::offset::Offset;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshot::reader::SnapshotReader;
 use crate::task::Task;
+use crate::verification::Tables;
 
 /// What differs between the classes. Either works with either kind of server.
 pub trait Flavour: 'static {
@@ -55,10 +57,13 @@ impl<F: Flavour> Plugin for BinlogConnector<F> {
 
     fn validate(config: &Config) -> Vec<Problem> {
         match Settings::new(F::CONNECTOR, config) {
-            Ok(settings) => validate_on_server(settings)
-                .unwrap_or_else(|error| vec![Problem::new(HOST, format!("Unable to connect: {error}"))]),
+            Ok(settings) => validate_on_server(settings).unwrap_or_else(|error| vec![connection_problem(&error)]),
             Err(problem) => vec![problem],
         }
+    }
+
+    fn warnings(config: &Config) -> Vec<Problem> {
+        Settings::new(F::CONNECTOR, config).ok().and_then(|settings| warnings(settings).ok()).unwrap_or_default()
     }
 
     fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
@@ -84,6 +89,30 @@ impl<F: Flavour> Connector for BinlogConnector<F> {
     fn start_reader(config: &Config) -> Result<Box<dyn Reader>> {
         SnapshotReader::connect(Settings::new(F::CONNECTOR, config)?).map(parallel::reader)
     }
+
+    fn start_row_reader(config: &Config) -> Result<Option<Box<dyn RowReader>>> {
+        Ok(Some(SqlRowReader::boxed(Tables::open(Settings::new(F::CONNECTOR, config)?)?)))
+    }
+}
+
+fn warnings(settings: Settings) -> Result<Vec<Problem>> {
+    let mut warnings = Vec::new();
+    if settings.snapshot.mode.streams {
+        warnings.extend(Cascades::read(&settings)?.warnings(&settings));
+    }
+    let mut server = Server::connect(&settings)?;
+    let without_primary_key = tables_without_primary_key(&mut server)?;
+    let is_candidate = |id: &_| settings.captures(id) && without_primary_key.contains(id);
+    let catalogue = Catalogue::read(&mut server, is_candidate)?;
+    let capture = Capture::new(settings);
+    let mut keyless = Vec::new();
+    for (id, definition) in catalogue.definitions() {
+        if capture.table(id, definition)?.key_names().is_empty() {
+            keyless.push(id.to_string());
+        }
+    }
+    warnings.extend(keyless_warning(&keyless));
+    Ok(warnings)
 }
 
 fn validate_on_server(settings: Settings) -> Result<Vec<Problem>> {
@@ -94,9 +123,6 @@ fn validate_on_server(settings: Settings) -> Result<Vec<Problem>> {
     }
     if let Some(problem) = binlog_filters::check(&mut server, &settings)? {
         return Ok(vec![problem]);
-    }
-    if settings.snapshot.mode.streams && settings.stops_at_unlogged {
-        Cascades::read(&settings)?.warn();
     }
     if settings.rules.hides_columns() {
         // Building a table refuses a mask or a column filter that cannot be applied.

@@ -5,7 +5,9 @@
 mod connector;
 mod handover;
 mod task;
+mod verification;
 
+mod backlog;
 mod recovery;
 mod resume;
 mod snapshot;

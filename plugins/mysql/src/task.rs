@@ -12,7 +12,6 @@ use crate::catalogue::binlog_filters;
 use crate::columns::definition::TableId;
 use crate::offset::{Offset, TransactionProgress};
 use crate::recovery::Recovery;
-use crate::resume;
 use crate::resume::Resumption;
 use crate::server::Server;
 use crate::settings::Settings;
@@ -20,9 +19,12 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::chunks::{ChunkReader, ChunkState};
 use crate::state::SchemaHistory;
 use crate::stream::{Stream, StreamStatus};
+use crate::{backlog, resume};
 
 /// How often the stream checks that the binlog still has all captured databases.
 const FILTER_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+/// The binlog's times are whole seconds, so a stream that keeps up can seem this far behind.
+const MAX_LAG_MS_IN_STEP: u64 = 2000;
 /// The end of the message with which the server gives up sending its log.
 const LOG_REFUSED: &str = "(error 1236)";
 
@@ -32,6 +34,10 @@ pub struct Task {
     session: Option<Server>,
     /// It is `None` if the server's settings filter nothing out of the binlog.
     next_filter_check: Option<Duration>,
+    /// The backlog is measured again once the monotonic clock shows this.
+    next_measurement: Duration,
+    /// The backlog has not been reported as zero since the stream was last behind.
+    has_backlog: bool,
 }
 
 /// The driver polls a schema recovery as it does a snapshot.
@@ -61,7 +67,13 @@ impl Task {
             capture.has_history = history.is_some();
             capture.history = history.unwrap_or_default();
         }
-        Ok(Self { capture, session: None, next_filter_check: None })
+        Ok(Self {
+            capture,
+            session: None,
+            next_filter_check: None,
+            next_measurement: Duration::ZERO,
+            has_backlog: true,
+        })
     }
 
     fn session(&mut self) -> SqlResult<&mut Server> {
@@ -69,6 +81,20 @@ impl Task {
             Some(server) => Ok(server),
             empty => Ok(empty.insert(Server::connect(&self.capture.settings)?)),
         }
+    }
+
+    /// A measurement that fails must not end the stream, which notices an outage by itself.
+    fn measure_backlog_if_due(&mut self) {
+        let is_due = runtime::monotonic() >= self.next_measurement;
+        let Some(at) = self.capture.offset.as_ref().filter(|_| is_due).map(|offset| offset.coordinates.clone()) else {
+            return;
+        };
+        match self.session().and_then(|server| backlog::bytes_after(server, &at)) {
+            Ok(Some(bytes)) => backlog::report(bytes),
+            Ok(None) => {}
+            Err(_) => self.session = None,
+        }
+        self.next_measurement = runtime::monotonic() + backlog::MEASURING_INTERVAL;
     }
 
     /// Checks the server's settings, and notes which server the task's other connections must reach.
@@ -83,10 +109,7 @@ impl Task {
         }
         let has_filters = binlog_filters::has_any(&mut server)?;
         self.next_filter_check = has_filters.then_some(runtime::monotonic() + FILTER_CHECK_INTERVAL);
-        capture.server = server.id.clone();
-        capture.is_mariadb = server.is_mariadb;
-        capture.folds_names = server.folds_names();
-        capture.charsets.read_collations(&mut server)?;
+        capture.identify(&mut server)?;
         Ok(server)
     }
 
@@ -180,8 +203,16 @@ impl Database for Task {
         out: &mut SourceBatch,
         max_wait: Duration,
     ) -> Result<StreamStep> {
-        Ok(match streaming.stream.poll(&mut self.capture, out, max_wait)? {
-            StreamStatus::Continue => StreamStep::Continue { lag_ms: streaming.stream.lag_ms() },
+        let status = streaming.stream.poll(&mut self.capture, out, max_wait)?;
+        let lag_ms = streaming.stream.lag_ms();
+        if lag_ms > MAX_LAG_MS_IN_STEP {
+            self.has_backlog = true;
+            self.measure_backlog_if_due();
+        } else if std::mem::take(&mut self.has_backlog) {
+            backlog::report(0);
+        }
+        Ok(match status {
+            StreamStatus::Continue => StreamStep::Continue { lag_ms },
             StreamStatus::ReachedGoal | StreamStatus::Reopen => StreamStep::Replan,
         })
     }
@@ -231,6 +262,11 @@ impl Database for Task {
         Ok(())
     }
 
+    fn keep_alive(&mut self, _: &mut Phase<Self>) {
+        self.has_backlog = true;
+        self.measure_backlog_if_due();
+    }
+
     fn snapshot_queue(&mut self) -> Option<&mut SnapshotQueue> {
         Some(&mut self.capture.events.queue)
     }
@@ -243,6 +279,7 @@ impl Database for Task {
         Some(Box::new(SqlChunks(ChunkReader {
             capture: &mut self.capture,
             offset: stream.offset(),
+            has_stream: true,
             state: chunk_state,
         })))
     }

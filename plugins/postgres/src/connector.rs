@@ -2,9 +2,10 @@
 
 use ferrule_lib_capture_driver::Connector;
 use ferrule_lib_capture_relational::parallel;
-use ferrule_lib_capture_sql::HOST;
+use ferrule_lib_capture_sql::{SqlRowReader, connection_problem, keyless_warning};
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
+use ferrule_sdk::verification::RowReader;
 use ferrule_sdk::{Leftover, Reader};
 
 use crate::capture::Capture;
@@ -17,6 +18,7 @@ use crate::server::Server;
 use crate::settings::{AutocreateMode, Settings};
 use crate::snapshot::reader::SnapshotReader;
 use crate::task::Task;
+use crate::verification::Tables;
 use crate::{handover, leftovers};
 
 pub struct PostgresConnector;
@@ -31,10 +33,13 @@ impl Plugin for PostgresConnector {
 
     fn validate(config: &Config) -> Vec<Problem> {
         match Settings::new(config) {
-            Ok(settings) => validate_on_server(settings)
-                .unwrap_or_else(|error| vec![Problem::new(HOST, format!("Unable to connect: {error}"))]),
+            Ok(settings) => validate_on_server(settings).unwrap_or_else(|error| vec![connection_problem(&error)]),
             Err(problem) => vec![problem],
         }
+    }
+
+    fn warnings(config: &Config) -> Vec<Problem> {
+        Settings::new(config).ok().and_then(|settings| warnings(settings).ok()).unwrap_or_default()
     }
 
     fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
@@ -68,6 +73,22 @@ impl Connector for PostgresConnector {
     fn start_reader(config: &Config) -> Result<Box<dyn Reader>> {
         SnapshotReader::connect(Settings::new(config)?).map(parallel::reader)
     }
+
+    fn start_row_reader(config: &Config) -> Result<Option<Box<dyn RowReader>>> {
+        Ok(Some(SqlRowReader::boxed(Tables::open(Settings::new(config)?)?)))
+    }
+}
+
+fn warnings(settings: Settings) -> Result<Vec<Problem>> {
+    let mut server = Server::connect(&settings)?;
+    let capture = Capture::new(settings);
+    let mut keyless = Vec::new();
+    for table in captured_tables(&mut server, &capture.settings)?.iter().filter(|table| table.key.is_empty()) {
+        if Decoder::new(&capture, define_table(&mut server, table)?)?.key_columns().next().is_none() {
+            keyless.push(table.name());
+        }
+    }
+    Ok(Vec::from_iter(keyless_warning(&keyless)))
 }
 
 fn validate_on_server(settings: Settings) -> Result<Vec<Problem>> {

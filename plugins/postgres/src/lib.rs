@@ -6,6 +6,7 @@ mod connector;
 mod handover;
 mod leftovers;
 mod task;
+mod verification;
 
 mod resume;
 mod snapshot;

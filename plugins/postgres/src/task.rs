@@ -11,6 +11,7 @@ use crate::capture::Capture;
 use crate::capture::publication_sync::{SyncTrigger, sync_publication, sync_publication_if_due};
 use crate::offset::{Lsn, Offset};
 use crate::resume;
+use crate::server::backlog::{MEASURING_INTERVAL, report_backlog};
 use crate::server::slot::{Slot, SlotKind};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -21,6 +22,8 @@ use crate::stream::{MAX_WAIT, Stream};
 
 pub struct Task {
     capture: Capture,
+    /// The slot is measured again once the monotonic clock shows this.
+    next_measurement: Duration,
 }
 
 pub struct Streaming {
@@ -32,7 +35,7 @@ impl Task {
     pub fn start(settings: Settings) -> Result<Self> {
         let stored = position(&settings.rules.partition())?;
         let mut capture = Capture::new(settings);
-        let Some(stored) = stored else { return Ok(Self { capture }) };
+        let Some(stored) = stored else { return Ok(Self { capture, next_measurement: Duration::ZERO }) };
         let mut offset = Offset::parse(&stored.offset)?;
         // Another writer may count the changes at one LSN differently. Sending them all loses nothing.
         if let Some(sent) = &mut offset.sent
@@ -48,7 +51,19 @@ impl Task {
         capture.offset = Some(offset);
         capture.durable = offset.resume;
         capture.is_offset_from_operator = stored.stale;
-        Ok(Self { capture })
+        Ok(Self { capture, next_measurement: Duration::ZERO })
+    }
+
+    /// A measurement that fails must not end a snapshot or a stream, which notice an outage by themselves.
+    fn measure_slot_if_due(&mut self) {
+        if runtime::monotonic() < self.next_measurement || !self.capture.settings.snapshot.mode.streams {
+            return;
+        }
+        let settings = self.capture.settings.clone();
+        if self.capture.server().and_then(|server| report_backlog(server, &settings.slot)).is_err() {
+            self.capture.session = None;
+        }
+        self.next_measurement = runtime::monotonic() + MEASURING_INTERVAL;
     }
 
     fn prepare_publication(&mut self, trigger: SyncTrigger) -> Result<()> {
@@ -146,11 +161,13 @@ impl Database for Task {
     }
 
     fn poll_snapshot(&mut self, snapshot: &mut Box<Snapshot>, out: &mut SourceBatch) -> Result<SnapshotStep> {
+        self.measure_slot_if_due();
         snapshot.poll(&mut self.capture, out)
     }
 
     fn needs_new_plan(&mut self, _: &mut Box<Streaming>) -> Result<bool> {
         sync_publication_if_due(&mut self.capture)?;
+        self.measure_slot_if_due();
         Ok(!self.capture.followed_tables.backfills().is_empty())
     }
 
@@ -204,6 +221,7 @@ impl Database for Task {
 
     fn keep_alive(&mut self, phase: &mut Phase<Self>) {
         self.send_status(phase, Stream::keep_alive);
+        self.measure_slot_if_due();
     }
 
     fn stop(self) {
@@ -221,6 +239,8 @@ impl Database for Task {
 
     fn chunks<'a>(&'a mut self, streaming: &'a mut Box<Streaming>) -> Option<Box<dyn Chunks<LogPosition = Lsn> + 'a>> {
         let Streaming { stream, chunk_state } = &mut **streaming;
-        Some(Box::new(SqlChunks(ChunkReader { capture: &mut self.capture, stream, state: chunk_state })))
+        let capture = &mut self.capture;
+        let reader = ChunkReader { capture, offset: stream.offset, reached: stream.reached, state: chunk_state };
+        Some(Box::new(SqlChunks(reader)))
     }
 }

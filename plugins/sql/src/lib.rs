@@ -6,12 +6,14 @@
 //! |---|---|
 //! | `jdbc`, `projection` | The connector classes, each of which maps records to writes |
 //! | `task`, `settings` | What the classes share: the sink's lifecycle and the connection's keys |
+//! | `checker` | Comparing records with their rows, for a verification |
 //! | `writer` | Transactions, stored positions and the search for bad records |
 //! | `tables` | Reading, creating and widening tables |
 //! | `dialects` | One folder for each database |
 //! | `dialect` | The trait for all that differs by database |
 //! | `model` | Columns, cells and writes, as plain data |
 
+mod checker;
 mod dialect;
 mod dialects;
 mod jdbc;

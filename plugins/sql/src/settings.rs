@@ -2,7 +2,7 @@
 
 use ferrule_lib_common::settings::text;
 use ferrule_lib_events::Placeholder;
-use ferrule_lib_sql::{Endpoint, url_grant};
+use ferrule_lib_sql::{Endpoint, RefusedLogin, SqlError, url_grant};
 use ferrule_sdk::prelude::*;
 
 pub const POSITIONS_TABLE: &str = "positions.table";
@@ -31,4 +31,14 @@ pub fn keys(user_key: &str, own: Vec<Key>) -> Vec<Key> {
 pub fn endpoint(config: &Config, user_key: &str) -> Result<Endpoint, Problem> {
     Endpoint::from_url(config.text(URL).unwrap_or_default(), config.text(user_key), config.text(PASSWORD))
         .map_err(|reason| Problem::new(URL, format!("{URL}: {reason}")))
+}
+
+/// Returns the problem under the key at fault, if the error says that the server has refused the login.
+pub fn refused_login(error: &SqlError, user_key: &str) -> Option<Problem> {
+    let key = match RefusedLogin::of(&error.message)? {
+        RefusedLogin::User => user_key,
+        RefusedLogin::Password => PASSWORD,
+        RefusedLogin::Database => URL,
+    };
+    Some(Problem::new(key, format!("The server refuses the login, so the task will fail. {}", error.message)))
 }

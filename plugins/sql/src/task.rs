@@ -7,7 +7,9 @@ use ferrule_lib_sql::Endpoint;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 use ferrule_sdk::subscription;
+use ferrule_sdk::verification::RowChecker;
 
+use crate::checker::Checker;
 use crate::dialect::Dialect;
 use crate::dialects;
 use crate::settings::{self, POSITIONS_TABLE};
@@ -59,6 +61,12 @@ impl<C: Class> Plugin for SqlSink<C> {
         Vec::from_iter(endpoint.and_then(|endpoint| C::mapping(config, dialects::of(&endpoint), "")).err())
     }
 
+    /// A database that is down does not keep a sink from being created, so a refused login is only a warning.
+    fn warnings(config: &Config) -> Vec<Problem> {
+        let error = settings::endpoint(config, C::USER_KEY).ok().and_then(|mut endpoint| endpoint.connect().err());
+        Vec::from_iter(error.and_then(|error| settings::refused_login(&error, C::USER_KEY)))
+    }
+
     fn differences(config: &Config, _: Option<&str>) -> Result<Vec<String>> {
         Ok(C::differences(config))
     }
@@ -95,6 +103,16 @@ impl<C: Class> Sink for SqlSink<C> {
     fn close(&mut self, partitions: &[TopicPartition]) -> Result<()> {
         self.writer.close(partitions);
         Ok(())
+    }
+
+    fn start_row_checker(config: &Config) -> Result<Option<Box<dyn RowChecker>>> {
+        let endpoint = settings::endpoint(config, C::USER_KEY)?;
+        let dialect = dialects::of(&endpoint);
+        let mut mapping = C::mapping(config, dialect, "")?;
+        if !mapping.make_read_only() {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(Checker::new(endpoint, dialect, mapping, config.is_strict()))))
     }
 
     fn alter_offsets(config: &Config, changes: &OffsetChanges) -> Result<bool> {

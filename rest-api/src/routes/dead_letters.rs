@@ -45,6 +45,8 @@ struct DeadLetter {
     cause: Cause,
     replayed: bool,
     discarded: bool,
+    /// It is of a deleted connector that had this name, and is replayed only if a request names it.
+    inherited: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -61,7 +63,7 @@ struct DeadLetters {
     ("partition" = Option<i32>, Query, description = "From an earlier response's `next`"),
     ("offset" = Option<i64>, Query, description = "From an earlier response's `next`"),
     ("limit" = Option<u32>, Query, description = "By default 100, and at most 10,000"),
-    ("replayed" = Option<bool>, Query, description = "Includes those that were replayed or discarded"),
+    ("replayed" = Option<bool>, Query, description = "Includes those that were replayed, discarded or inherited"),
 ))]
 async fn list_dead_letters(State(worker): WorkerState, Path(name): Name, query: Query) -> Result<Json<DeadLetters>> {
     let listing = Listing {
@@ -79,6 +81,7 @@ async fn list_dead_letters(State(worker): WorkerState, Path(name): Name, query: 
             cause: Cause { task: cause.task, stage: cause.stage, class: cause.class, message: cause.message },
             replayed: details.handling == Some(Handling::Replayed),
             discarded: details.handling == Some(Handling::Discarded),
+            inherited: details.handling == Some(Handling::Inherited),
         }
     });
     Ok(Json(DeadLetters {

@@ -9,6 +9,7 @@ use axum::response::IntoResponse;
 use ferrule_task::Counter;
 use ferrule_worker::Worker;
 use ferrule_worker::api::progress::{TaskProgress, of_local_tasks};
+use ferrule_worker::verification::{Summary, last_summaries};
 use futures_util::future::join_all;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
@@ -81,6 +82,10 @@ fn task_families(tasks: &[(Labels, TaskProgress)]) -> Vec<Family> {
         labelled("plugin_events", Total, "What the task's plugins count.", &|task| {
             task.plugin_counters.iter().map(|(name, total)| (vec![("name", name.clone())], *total as f64)).collect()
         }),
+        labelled("plugin_gauge", Gauge, "What the task's plugins measure.", &|task| {
+            let labels = |name: &String, subject: &String| vec![("name", name.clone()), ("subject", subject.clone())];
+            task.gauges.iter().map(|(name, subject, value)| (labels(name, subject), *value)).collect()
+        }),
         plain("cpu_seconds", Total, "CPU time of the task, its plugins' included.", &|task| {
             Some(task.cpu.as_secs_f64())
         }),
@@ -105,6 +110,23 @@ fn task_families(tasks: &[(Labels, TaskProgress)]) -> Vec<Family> {
         plain(&name_of(counter), Total, help(counter), &|task| Some(task.counters[counter as usize].1 as f64))
     }));
     families
+}
+
+/// `sinks` are those that run on this worker.
+fn verification_families(worker: &Worker, sinks: &[&String]) -> [Family; 3] {
+    let summaries = last_summaries(worker);
+    let family = |name: &str, help, value: fn(&Summary) -> f64| {
+        let series = |sink: &&String| Some((vec![("connector", String::clone(sink))], value(summaries.get(*sink)?)));
+        let series = sinks.iter().filter_map(series).collect();
+        Family { name: format!("ferrule_verification_{name}"), help, kind: MetricType::Gauge, series }
+    };
+    [
+        family("differences", "The differences that the last finished verification left.", |last| {
+            last.differences as f64
+        }),
+        family("unverified", "The tables that it could not verify in full.", |last| last.unverified as f64),
+        family("finished_timestamp_seconds", "When it finished.", |last| last.ended_at as f64 / 1000.0),
+    ]
 }
 
 fn worker_families(worker: &Worker) -> Vec<Family> {
@@ -149,11 +171,13 @@ async fn get_metrics(State(worker): WorkerState) -> Result<impl IntoResponse> {
     let mut tasks = Vec::new();
     let mut states = Vec::new();
     let mut task_states = Vec::new();
+    let mut local_connectors = Vec::new();
     let progress = join_all(names.iter().map(|name| of_local_tasks(&*worker.control, name))).await;
     for (name, progress) in names.iter().zip(progress) {
         // A connector that is deleted meanwhile is left out.
         let (Ok(progress), Some(status)) = (progress, worker.control.status(name)) else { continue };
         if status.connector.worker_id.is_none_or(|id| id == worker.services.worker_id) {
+            local_connectors.push(name);
             states.push((vec![("connector", name.clone()), ("state", name_of(status.connector.state))], 1.0));
         }
         // A task keeps its series while this worker was the last to have it, so that an alert sees it stop.
@@ -182,7 +206,11 @@ async fn get_metrics(State(worker): WorkerState) -> Result<impl IntoResponse> {
     };
     let mut registry = Registry::default();
     let mut text = String::new();
-    for family in task_families(&tasks).into_iter().chain([task_states, states]).chain(worker_families(&worker)) {
+    let mut families = task_families(&tasks);
+    families.extend([task_states, states]);
+    families.extend(verification_families(&worker, &local_connectors));
+    families.extend(worker_families(&worker));
+    for family in families {
         registry.register_collector(Box::new(family));
     }
     let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);

@@ -17,6 +17,7 @@ mod root;
 mod signals;
 mod state;
 mod topics;
+mod verification;
 mod workers;
 
 use axum::middleware;
@@ -44,6 +45,7 @@ pub fn main_routes(worker: &Worker) -> Routes {
         signals::routes(),
         migration::routes(),
         topics::routes(),
+        verification::routes(),
     ]);
     let forwardable = forwardable.route_layer(middleware::from_fn_with_state(worker.clone(), peers::answer_or_forward));
     let json = merged([root::routes(), openapi::routes(), state::routes(), workers::call_route(), forwardable]);

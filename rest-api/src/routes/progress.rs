@@ -69,11 +69,22 @@ struct TaskMetrics {
     rates: Rates,
     lag: Lag,
     counters: BTreeMap<String, u64>,
+    #[serde(default)]
+    gauges: Vec<Gauge>,
     cpu_ms: u64,
     plugin_cpu_ms: u64,
     plugin_memory_bytes: u64,
     reported: Option<Reported>,
     parts: Vec<WorkPart>,
+}
+
+/// Something that the plugin measures, such as the WAL that its slot retains.
+#[derive(Serialize, Deserialize, ToSchema)]
+struct Gauge {
+    name: String,
+    /// What was measured, such as a table. It may be empty.
+    subject: String,
+    value: f64,
 }
 
 /// Records per second, over the last ten seconds.
@@ -149,6 +160,7 @@ impl TaskProgress {
                 partitions: partitions.collect(),
             },
             counters: task.plugin_counters.into_iter().chain(counters).collect(),
+            gauges: task.gauges.into_iter().map(|(name, subject, value)| Gauge { name, subject, value }).collect(),
             cpu_ms: task.cpu.as_millis() as u64,
             plugin_cpu_ms: task.plugin_cpu.as_millis() as u64,
             plugin_memory_bytes: task.plugin_memory_bytes,

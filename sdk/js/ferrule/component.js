@@ -29,7 +29,12 @@ let byName = new Map();
 /** @type {Find} */
 const find = (name) => byName.get(name);
 
-/** The project's `exports.js` adds this to what `plugin.js` exports. */
+/** The project's `exports.js` adds this and `leftovers` to what `plugin.js` exports. */
+export const advice = exportCalls({
+  /** @type {(name: string, config: Pairs) => unknown} */
+  warnings: (name, config) => find(name).warnings(readConfig(find(name).keys, config)),
+});
+
 export const leftovers = exportCalls({
   /** @type {(name: string, config: Pairs) => unknown} */
   find: (name, config) => find(name).leftovers(readConfig(find(name).keys, config)),

@@ -26,6 +26,15 @@ export class Plugin {
   }
 
   /**
+   * Lists what the operator should know before a connector runs. The config has passed `validate`.
+   * @param {Config} _config
+   * @returns {Problem[]}
+   */
+  static warnings(_config) {
+    return [];
+  }
+
+  /**
    * Lists what the connector has created on a server that is useless without it. It must change nothing.
    * @param {Config} _config
    * @returns {Leftover[]}

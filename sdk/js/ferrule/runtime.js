@@ -1,5 +1,6 @@
 // Logs, counters and waiting. `console.log` and `Date.now` work too.
 
+import * as gauges from 'ferrule:plugin/gauges@0.1.0';
 import * as host from 'ferrule:plugin/runtime@0.1.0';
 
 const MAX_MS = 2 ** 31 - 1;
@@ -20,6 +21,16 @@ export function log(level, message) {
  */
 export function count(name, amount = 1) {
   host.count(name, BigInt(amount));
+}
+
+/**
+ * Replaces a gauge's value.
+ * @param {string} name It should end in its unit.
+ * @param {number} value
+ * @param {string} subject What was measured, such as a table.
+ */
+export function setGauge(name, value, subject = '') {
+  gauges.set(name, subject, value);
 }
 
 /**

@@ -9,6 +9,10 @@ declare module 'ferrule:plugin/runtime@0.1.0' {
   export function isStopping(): boolean;
 }
 
+declare module 'ferrule:plugin/gauges@0.1.0' {
+  export function set(name: string, subject: string, value: number): void;
+}
+
 declare module 'ferrule:plugin/files@0.1.0' {
   export interface FileStatus {
     size: bigint;

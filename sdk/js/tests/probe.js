@@ -61,6 +61,7 @@ class Counter extends Source {
     out.checkpoint(PARTITION, { next: this.next, wide: 2n ** 63n - 1n }, { state: { note: 'its state', gone: null } });
     runtime.report('counting', { done: this.next, total: this.count });
     runtime.count('polls');
+    runtime.setGauge('next_number', this.next, 'main');
     if (this.next === this.count) throw new Retriable('an error after the last record');
   }
 
@@ -92,6 +93,11 @@ class Relay extends Sink {
     { name: 'port', type: 'int', documentation: 'Its port.' },
     { name: 'lease', type: 'string', documentation: 'Something that it claims to have left.' },
   ];
+
+  /** @param {Config} config */
+  static warnings(config) {
+    return config.lease ? [{ key: 'lease', message: 'a lease costs money' }] : [];
+  }
 
   /** @param {Config} config */
   static leftovers(config) {

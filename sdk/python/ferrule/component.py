@@ -83,6 +83,15 @@ class Plugin(exports.Plugin):
         return [list(settings.items()) for settings in found.task_configs(dict(config), max_tasks)]
 
 
+class Advice(exports.Advice):
+    @_export_call
+    def warnings(self, class_: str, config: Pairs) -> list[Problem]:
+        try:
+            return plugin.exported[class_].warnings(_config(class_, config))
+        except PluginError:
+            return []
+
+
 class Leftovers(exports.Leftovers):
     @_export_call
     def find(self, class_: str, config: Pairs) -> list[wit_leftovers.Leftover]:

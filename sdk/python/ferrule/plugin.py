@@ -29,6 +29,11 @@ class Plugin(ABC):  # noqa: B024 (its three subclasses have the abstract methods
         return []
 
     @classmethod
+    def warnings(cls, config: Config) -> list[Problem]:
+        """Lists what the operator should know before a connector runs. The config has passed `validate`."""
+        return []
+
+    @classmethod
     def leftovers(cls, config: Config) -> list[Leftover]:
         """Lists what the connector has created on a server that is useless without it. It must change nothing."""
         return []

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from wit_world.imports import gauges
 from wit_world.imports import runtime as host
 
 _MAX_MS = 2**32 - 1
@@ -16,6 +17,11 @@ def log(level: Literal["error", "warn", "info", "debug", "trace"], message: str)
 def count(name: str, amount: int = 1) -> None:
     """Adds to one of the task's counters."""
     host.count(name, amount)
+
+
+def set_gauge(name: str, value: float, subject: str = "") -> None:
+    """Replaces a gauge's value for the subject, which names what was measured. The name should end in its unit."""
+    gauges.set(name, subject, float(value))
 
 
 def report(phase: str, *, done: int | None = None, total: int | None = None, lag_ms: int | None = None) -> None:

@@ -72,6 +72,7 @@ class Counter(Source):
         out.checkpoint(PARTITION, {"next": self.next, "wide": 2**63 - 1}, state={"note": b"its state", "gone": None})
         runtime.report("counting", done=self.next, total=self.count)
         runtime.count("polls")
+        runtime.set_gauge("next_number", self.next, "main")
         if self.next == self.count:
             raise Retriable("an error after the last record")
 
@@ -95,6 +96,10 @@ class Relay(Sink):
         Key("port", "int", "Its port."),
         Key("lease", "string", "Something that it claims to have left."),
     )
+
+    @classmethod
+    def warnings(cls, config: Config) -> list[Problem]:
+        return [Problem("lease", "a lease costs money")] if config["lease"] else []
 
     @classmethod
     def leftovers(cls, config: Config) -> list[Leftover]:

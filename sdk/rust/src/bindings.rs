@@ -11,11 +11,14 @@ pub mod common {
             package ferrule:sdk;
             world common {
                 include ferrule:plugin/host@0.1.0;
+                import ferrule:plugin/gauges@0.1.0;
                 import ferrule:plugin/positions@0.1.0;
                 import ferrule:plugin/readers@0.1.0;
                 import ferrule:plugin/records@0.1.0;
+                import ferrule:plugin/row-keys@0.1.0;
                 import ferrule:plugin/subscription@0.1.0;
                 export ferrule:plugin/plugin@0.1.0;
+                export ferrule:plugin/advice@0.1.0;
                 export ferrule:plugin/handover@0.1.0;
                 export ferrule:plugin/leftovers@0.1.0;
             }",
@@ -28,7 +31,7 @@ pub mod common {
 }
 
 macro_rules! world_of_kind {
-    ($module:ident, $world:literal, $wit:literal) => {
+    ($module:ident, $world:literal, $wit:literal $(, $($shared:tt)+)?) => {
         pub mod $module {
             wit_bindgen::generate!({
                 path: "../../wit",
@@ -37,6 +40,7 @@ macro_rules! world_of_kind {
                 with: {
                     "ferrule:plugin/types@0.1.0": crate::bindings::imports::types,
                     "ferrule:plugin/records@0.1.0": crate::bindings::imports::records,
+                    $($($shared)+)?
                 },
                 generate_all,
                 pub_export_macro: true,
@@ -53,9 +57,11 @@ world_of_kind!(
     world sources {
         export ferrule:plugin/source@0.1.0;
         export ferrule:plugin/reader@0.1.0;
+        export ferrule:plugin/row-reader@0.1.0;
         export ferrule:plugin/signals@0.1.0;
         export ferrule:plugin/transactions@0.1.0;
-    }"
+    }",
+    "ferrule:plugin/row-keys@0.1.0": crate::bindings::imports::row_keys
 );
 
 world_of_kind!(
@@ -64,7 +70,9 @@ world_of_kind!(
     "package ferrule:sdk;
     world sinks {
         export ferrule:plugin/sink@0.1.0;
-    }"
+        export ferrule:plugin/row-checker@0.1.0;
+    }",
+    "ferrule:plugin/row-keys@0.1.0": crate::bindings::imports::row_keys
 );
 
 world_of_kind!(

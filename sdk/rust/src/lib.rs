@@ -65,6 +65,7 @@ mod source;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod transform;
+pub mod verification;
 
 pub use ferrule_model as model;
 pub use host::{Answer, IoError, IoErrorKind, console, files, http, odbc, runtime, subscription, tcp};

@@ -19,6 +19,11 @@ pub trait Plugin {
         Vec::new()
     }
 
+    /// Lists what the operator should know before a connector runs. The config has passed `validate`.
+    fn warnings(_config: &Config) -> Vec<Problem> {
+        Vec::new()
+    }
+
     /// If the plugin replaces a Java class, this lists what consumers may see change when it takes over from `version`.
     fn differences(_config: &Config, _version: Option<&str>) -> Result<Vec<String>> {
         Ok(Vec::new())

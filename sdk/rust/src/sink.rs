@@ -8,6 +8,7 @@ use ferrule_model::batch::Record;
 use ferrule_model::config::{Config, Settings};
 use ferrule_model::plugin::{OffsetChanges, Offsets, Origins, Rejection, TopicPartition};
 
+use crate::verification::RowChecker;
 use crate::{Plugin, Result};
 
 /// Writes to an outside system. Each task is one value of the type.
@@ -49,6 +50,11 @@ pub trait Sink: Plugin + Sized + 'static {
 
     fn stop(self) {}
 
+    /// This is called on an instance that runs no task. `None` says that the sink cannot be verified.
+    fn start_row_checker(_config: &Config) -> Result<Option<Box<dyn RowChecker>>> {
+        Ok(None)
+    }
+
     /// An error refuses the operator's change. Return true if no offsets are kept elsewhere, or those were changed too.
     fn alter_offsets(_config: &Config, _changes: &OffsetChanges) -> Result<bool> {
         Ok(false)
@@ -63,8 +69,12 @@ pub struct SinkBatch {
 }
 
 impl SinkBatch {
+    pub(crate) fn new(batch: Batch, origins: Origins) -> Self {
+        Self { batch, origins, rejections: RefCell::default() }
+    }
+
     pub(crate) fn put_into(sink: &mut impl Sink, batch: Batch, origins: Origins) -> Result<Vec<Rejection>> {
-        let batch = Self { batch, origins, rejections: RefCell::default() };
+        let batch = Self::new(batch, origins);
         sink.put(&batch)?;
         Ok(batch.rejections.into_inner())
     }

@@ -10,6 +10,7 @@ use ferrule_model::{Batch, Error};
 use serde_json::Value as Json;
 
 use crate::host::{backend, parse_json};
+use crate::verification::RowReader;
 use crate::{CommonHeaders, IntoDatum, NewRecord, Plugin, Reader, Result};
 
 /// Reads an outside system. Each task is one value of the type.
@@ -46,6 +47,11 @@ pub trait Source: Plugin + Sized + 'static {
     /// This is called in each instance that [`Readers::open`](crate::Readers::open) starts, with the task's config.
     fn start_reader(_config: &Config) -> Result<Box<dyn Reader>> {
         Err(Error::fatal("this source has no readers"))
+    }
+
+    /// This is called on an instance that runs no task. `None` says that the source cannot be verified.
+    fn start_row_reader(_config: &Config) -> Result<Option<Box<dyn RowReader>>> {
+        Ok(None)
     }
 
     /// The worker asks this when a config requires exactly-once, or lets the connector end its transactions.

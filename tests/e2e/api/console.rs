@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::cluster::{member, new_group};
-use crate::support::databases::Schema;
+use crate::support::databases::*;
 use crate::support::*;
 
 fn node(file: &str) -> Command {
@@ -47,6 +47,23 @@ fn operates_connectors() {
     let worker = with_probe(ferrule(&[]));
     worker.append("plugins/page.wasm", "<html>");
     browse("operating", &worker.started(), json!({}));
+}
+
+#[test]
+fn verifies_a_copy_and_sends_signals() {
+    let source = Schema::shared(Engine::MySql, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
+    let target = Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (7)");
+    let worker = ferrule(&[("bootstrap.servers", &Kafka::shared().address)]).started();
+    worker.create("source", source.source(json_converters(true)));
+    worker.create("sink", target.sink(JDBC_SINK, &source.topic("t"), upserting(json!({ "table.name.format": "t" }))));
+    let given = json!({ "table": source.table("t"), "topic": source.topic("t"), "mysql": source.source(json!({})) });
+    browse("copying", &worker, given);
+    assert_eq!(target.sql("SELECT count(*) FROM t"), "2");
+}
+
+#[test]
+fn guards_against_mistakes_and_shows_any_record() {
+    browse("mistakes", &ferrule(&[("embedded.partitions", "2")]).started(), json!({}));
 }
 
 #[test]

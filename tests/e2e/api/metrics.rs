@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::cluster::{member, new_group};
+use crate::support::databases::*;
 use crate::support::*;
 
 const FOLDER: &str = "examples/monitoring";
@@ -39,8 +40,10 @@ fn promtool_accepts_the_rules_and_the_dashboards_queries() {
 fn a_cluster_has_every_series_that_the_rules_and_the_dashboard_use() {
     let group = new_group();
     let first = member(&group, &[]).started();
-    Kafka::shared().create_topic(&group, 1);
-    first.create("out", json!({ "connector.class": "FileStreamSink", "topics": group, "file": "out" }));
+    let source = Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let target = Schema::shared(Engine::Postgres, "");
+    first.create("in", source.source(merged(json_converters(true), json!({ "slot.drop.on.stop": true }))));
+    first.create("out", target.sink(JDBC_SINK, &source.topic("t"), upserting(json!({ "verify.source": "in" }))));
     let used =
         ["alerts.yml", "dashboard.json"].map(|file| fs::read_to_string(format!("{FOLDER}/{file}")).unwrap()).concat();
     let words = used.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');

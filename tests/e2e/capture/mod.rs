@@ -1,7 +1,10 @@
 //! What the capture connectors share, tested on each database.
 
+mod advice;
+mod gauges;
 mod incremental;
 mod masks;
 mod parallel;
 mod round_trip;
 mod snapshots;
+mod verification;

@@ -20,12 +20,23 @@ fn validation_warns_of_each_key_that_may_cascade_into_a_captured_table(engine: E
     );
     let worker = ferrule(&[]).started();
     let config = db.source(json!({ "table.include.list": db.table("t") }));
-    assert_eq!(objections(&worker, merged(config.clone(), json!({ KEY: "skip" }))), "");
-    assert_eq!(objections(&worker, config), "");
-    worker.await_log("the foreign key indirect");
-    let log = worker.log();
-    let warnings = |name: &str| {
-        log.lines().filter(|line| line.contains(&format!("the foreign key {name} ")) && line.contains(KEY)).count()
-    };
-    assert_eq!(["deleting", "nulling", "indirect", "harmless", "elsewhere"].map(warnings), [1, 1, 1, 0, 0], "{log}");
+    for (mode, outcome) in [("fail", "the task will stop"), ("skip", "get no events")] {
+        let plan = json!({ "name": "n", "config": merged(config.clone(), json!({ KEY: mode })) });
+        let plan = worker.send("POST", "/ferrule/v1/plan", plan).expect(200);
+        assert_eq!(plan["errors"], json!([]));
+        let warnings = |name: &str| {
+            let is_about = |warning: &&Value| {
+                let message = warning["message"].as_str().unwrap();
+                warning["key"] == KEY
+                    && message.contains(&format!("the foreign key {name} "))
+                    && message.contains(outcome)
+            };
+            plan["warnings"].as_array().unwrap().iter().filter(is_about).count()
+        };
+        assert_eq!(
+            ["deleting", "nulling", "indirect", "harmless", "elsewhere"].map(warnings),
+            [1, 1, 1, 0, 0],
+            "{plan}"
+        );
+    }
 }

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod files;
+mod ownership;
 pub mod sink_loop;
 mod source_loop;
 mod sync_order;

@@ -11,6 +11,9 @@ use ferrule_store::{DeadLetterPartition, HandledLetters, Note};
 
 use super::ClusterControlPlane;
 use crate::dead_letters;
+use crate::log::with_request_timeout;
+use crate::state::Section;
+use crate::state::ferrule_topic::FerruleKey;
 
 #[async_trait]
 impl Storage for ClusterControlPlane {
@@ -28,6 +31,19 @@ impl Storage for ClusterControlPlane {
 
     async fn set_handled_letters(&self, dlq: DeadLetterPartition, handled: HandledLetters) -> Result<()> {
         dead_letters::set_handled_letters(&self.cluster.log, dlq, handled).await
+    }
+
+    async fn verification(&self, sink: &str) -> Result<Option<String>> {
+        let log = &self.cluster.log;
+        with_request_timeout(log.catch_up(&[Section::TaskData])).await?;
+        Ok(log.state.lock().verifications.get(sink).cloned())
+    }
+
+    async fn set_verification(&self, sink: &str, json: Option<String>) -> Result<()> {
+        let log = &self.cluster.log;
+        let key = FerruleKey::Verification { connector: sink.into() };
+        let record = json.map_or_else(|| key.tombstone(&log.config), |json| key.record(&log.config, &json));
+        with_request_timeout(log.write(&[record])).await
     }
 
     fn keeps_secrets_in(&self, topic: &str) -> bool {

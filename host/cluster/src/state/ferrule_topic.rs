@@ -57,6 +57,10 @@ pub enum FerruleKey {
         topic: String,
         partition: i32,
     },
+    /// A sink's last verification.
+    Verification {
+        connector: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,9 +92,11 @@ impl FerruleKey {
             Self::MemberInfo { .. } | Self::Assignment { .. } | Self::Revision { .. } | Self::DeletedConfig { .. } => {
                 CONTROL_PARTITION
             }
-            Self::State { .. } | Self::StateOffset { .. } | Self::DeadLetterNote { .. } | Self::Replayed { .. } => {
-                TASK_DATA_PARTITION
-            }
+            Self::State { .. }
+            | Self::StateOffset { .. }
+            | Self::DeadLetterNote { .. }
+            | Self::Replayed { .. }
+            | Self::Verification { .. } => TASK_DATA_PARTITION,
         };
         LogRecord { partition: Some(partition), ..LogRecord::tombstone(&config.own_topic.name, to_json(self)) }
     }

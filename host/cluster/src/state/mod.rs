@@ -30,7 +30,7 @@ pub enum Section {
     Statuses,
     /// This partition has members, assignments, revisions and deleted configs.
     Control,
-    /// This partition has plugin state, and the causes of dead letters.
+    /// This partition has plugin state, the causes of dead letters, and verifications.
     TaskData,
 }
 
@@ -47,6 +47,8 @@ pub struct ClusterState {
     /// The key is the connector and the time of its deletion.
     pub deleted_configs: BTreeMap<(String, i64), DeletedConnector>,
     pub dead_letters: BTreeMap<DeadLetterPartition, DeadLetterIndex>,
+    /// Each sink has the JSON of its last verification.
+    pub verifications: BTreeMap<String, String>,
     /// This is set once the records that were there at the start have been read.
     pub is_live: bool,
     pub unreadable_records: u64,
@@ -128,6 +130,9 @@ impl ClusterState {
                 let handled = decode::<StoredHandledLetters>(value).ok()?.map(Into::into).unwrap_or_default();
                 let index = self.dead_letters.entry(DeadLetterPartition { connector, topic, partition }).or_default();
                 index.handled = handled;
+            }
+            FerruleKey::Verification { connector } => {
+                insert_or_remove(&mut self.verifications, connector, decode(value).ok()?);
             }
         }
         Some(())

@@ -54,7 +54,16 @@ pub async fn check_connector(
     let problems =
         if plugin.kind == PluginKind::Sink { sink_problems(config) } else { source_problems(worker, config) };
     validation.report_all(problems);
+    validation.report_all(topic_problem(plugin, config));
     Ok(validation)
+}
+
+/// The `topic` of a bundled source is a Kafka topic, unless a transform routes its records elsewhere.
+fn topic_problem(plugin: &Plugin, config: &Settings) -> Option<Problem> {
+    let is_kafka_topic =
+        plugin.kind == PluginKind::Source && plugin.file.is_none() && keys::non_blank(config, "transforms").is_none();
+    let topic = keys::non_blank(config, "topic").filter(|_| is_kafka_topic)?;
+    check_topic_name(topic).err().map(|reason| Problem::invalid("topic", topic, reason))
 }
 
 /// As in Connect, only the common keys are checked if the plugin is not there in the version that was asked for.
@@ -127,8 +136,13 @@ fn check_overrides(worker: &WorkerConfig, role: Role, config: &Settings, validat
         }
     }
     // The worker's settings are reviewed with the overrides, since a login may be put together from both.
-    for Problem { key, message } in worker.client(role, "ferrule", config).review().problems {
+    let review = worker.client(role, "ferrule", config).review();
+    for Problem { key, message } in review.problems {
         validation.report(Problem::new(format!("{prefix}{key}"), message));
+    }
+    for name in review.ignored.iter().filter(|name| overrides.contains_key(*name)) {
+        let message = format!("'{prefix}{name:.200}' has no effect on Ferrule's Kafka client. Check its spelling");
+        validation.advice.push(Problem::new(format!("{prefix}{name}"), message));
     }
 }
 

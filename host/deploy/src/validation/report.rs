@@ -38,6 +38,8 @@ pub struct Validation {
     pub entries: Vec<ValidationEntry>,
     /// This is empty unless the config has passed the checks that need no running plugin.
     pub grants: Vec<Granted>,
+    /// What the plugin and the Kafka clients have to say of a config that they accept.
+    pub(crate) advice: Vec<Problem>,
     /// These keys are known, but have no entry because they are not set.
     pub(super) unlisted: Vec<String>,
     /// The plugin reads every key that has one of these starts.
@@ -67,7 +69,7 @@ impl Validation {
         )))
     }
 
-    /// Lists what is allowed but looks like a mistake: misspelt keys, and predicates that no transform names.
+    /// Lists what is allowed but looks like a mistake: misspelt keys, unused predicates, and the plugin's advice.
     pub fn warnings(&self, config: &ConnectorConfig) -> Vec<Problem> {
         let has_error = |key: &str| self.entries.iter().any(|entry| entry.name == key && !entry.errors.is_empty());
         let typos = self.typos(config.keys()).into_iter().filter(|(key, _)| !has_error(key));
@@ -81,6 +83,7 @@ impl Validation {
             let message = format!("No transform names the predicate '{alias:.200}'. Set transforms.ALIAS.predicate");
             warnings.push(Problem::new("predicates", message));
         }
+        warnings.extend(self.advice.iter().take(MAX_REPORTED).cloned());
         warnings
     }
 

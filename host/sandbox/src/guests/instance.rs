@@ -5,7 +5,8 @@ use ferrule_model::plugin::{Description, HandBackPlan, TransactionSupport};
 
 use super::convert::pairs;
 use crate::bindings::convert_all;
-use crate::bindings::guest::{handover, leftovers, plugin, transactions};
+use crate::bindings::guest::{advice, handover, leftovers, plugin, transactions};
+use crate::bindings::host::config;
 use crate::fault::{Fault, truncate_message};
 use crate::sandbox::{Sandbox, SandboxSpec};
 
@@ -31,6 +32,15 @@ pub struct Leftover {
 
 ferrule_model::mirror!(struct Leftover, leftovers::Leftover { kind name server });
 
+fn receive_problems(mut problems: Vec<config::Problem>) -> Vec<Problem> {
+    problems.truncate(MAX_PROBLEMS);
+    for problem in &mut problems {
+        truncate_message(&mut problem.key);
+        truncate_message(&mut problem.message);
+    }
+    convert_all(problems)
+}
+
 impl Instance {
     pub(crate) async fn new(spec: SandboxSpec) -> Result<Self, Fault> {
         Ok(Self { sandbox: Sandbox::new(spec).await? })
@@ -45,13 +55,13 @@ impl Instance {
     pub async fn validate(&mut self, config: &Settings) -> Result<Vec<Problem>, Fault> {
         let exports: plugin::Guest = self.sandbox.exports()?;
         let Sandbox { store, caller, spec, .. } = &mut self.sandbox;
-        let mut problems = caller.call("validate", exports.call_validate(store, &spec.class, &pairs(config))).await?;
-        problems.truncate(MAX_PROBLEMS);
-        for problem in &mut problems {
-            truncate_message(&mut problem.key);
-            truncate_message(&mut problem.message);
-        }
-        Ok(convert_all(problems))
+        Ok(receive_problems(caller.call("validate", exports.call_validate(store, &spec.class, &pairs(config))).await?))
+    }
+
+    pub async fn warnings(&mut self, config: &Settings) -> Result<Vec<Problem>, Fault> {
+        let Some(exports) = self.sandbox.optional_exports::<advice::Guest>()? else { return Ok(Vec::new()) };
+        let Sandbox { store, caller, spec, .. } = &mut self.sandbox;
+        Ok(receive_problems(caller.call("warnings", exports.call_warnings(store, &spec.class, &pairs(config))).await?))
     }
 
     pub async fn task_configs(&mut self, config: &Settings, max_tasks: u32) -> Result<Vec<Settings>, Fault> {

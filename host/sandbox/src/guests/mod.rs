@@ -3,11 +3,15 @@
 mod convert;
 mod instance;
 mod reader;
+mod row_checker;
+mod row_reader;
 mod sink;
 mod source;
 mod transform;
 
 pub use instance::{Instance, Leftover};
+pub use row_checker::RowCheckerGuest;
+pub use row_reader::{RowReaderGuest, RowSample};
 pub use sink::SinkGuest;
 pub use source::{Polled, SourceGuest};
 pub use transform::{TransformGuest, Transformed};

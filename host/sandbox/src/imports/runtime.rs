@@ -1,10 +1,11 @@
-//! The `runtime` import: logs, counters, progress, clocks and waiting.
+//! The `runtime` and `gauges` imports: logs, counters, progress, clocks and waiting.
 
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::guest_log::GuestLog;
 use super::view::View;
+use crate::bindings::host::gauges;
 use crate::bindings::host::runtime::{Host, Level, Part, Progress};
 use crate::usage::Usage;
 
@@ -75,6 +76,12 @@ impl Host for View<'_, Reports> {
     }
 }
 
+impl gauges::Host for View<'_, Reports> {
+    fn set(&mut self, name: String, subject: String, value: f64) {
+        self.state.usage.set_gauge(&name, &subject, value);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -89,6 +96,12 @@ mod tests {
             runtime.count(number.to_string(), 1);
         }
         assert_eq!(usage.counters.lock()["other"], 3);
+        for number in 0..10_003 {
+            gauges::Host::set(&mut runtime, "bytes".into(), number.to_string(), 1.0);
+        }
+        gauges::Host::set(&mut runtime, "bytes".into(), "no number".into(), f64::NAN);
+        assert_eq!(usage.gauges.lock().len(), 10_000);
+        assert_eq!(usage.gauges.lock().last().unwrap().0.1, "10002");
         runtime.report(Progress { phase: "é".repeat(500), done: None, total: None, lag_ms: None });
         assert_eq!(usage.progress.lock().as_ref().unwrap().phase.len(), MAX_PHASE_BYTES);
     }

@@ -1,5 +1,6 @@
 //! The sink loop: read, convert, transform, put, and commit what the plugin reports as durable.
 
+pub mod held_partitions;
 mod offsets;
 mod plugin;
 mod prepare;
@@ -451,7 +452,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
         Ok(self.plugin.close(&assigned).await?)
     }
 
-    /// Commits what was put before the run ended, unless the plugin has trapped, and leaves the group.
+    /// Commits what was put before the run ended, unless the plugin has trapped. Only a bad record keeps it in its group.
     async fn finish(mut self, result: Result<(), TaskError>) -> Result<(), TaskError> {
         let limit = self.context.env.config.stop_timeout;
         if !matches!(result, Err(TaskError::Trap(_))) {
@@ -464,7 +465,11 @@ impl<P: SinkPlugin> Sink<'_, P> {
                 tracing::warn!("while stopping: {}", error.into_trace());
             }
         }
-        let _ = timeout(limit, self.consumer.close()).await;
+        if matches!(result, Err(TaskError::BadRecord(..))) {
+            *self.context.failed_consumer.lock() = Some(self.consumer);
+        } else {
+            let _ = timeout(limit, self.consumer.close()).await;
+        }
         result
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use ferrule_config::{Result, WorkerError, keys};
-use ferrule_control::Storage;
+use ferrule_control::{Connectors, Storage};
 use ferrule_model::config::Settings;
 pub use ferrule_store::Handling;
 use ferrule_store::{Cause, DeadLetterPartition, HandledLetters};
@@ -79,6 +79,7 @@ pub(super) enum Pick {
 pub(super) struct DeadLetterTopic<'a> {
     topics: &'a dyn Topics,
     storage: &'a dyn Storage,
+    connectors: &'a dyn Connectors,
     connector: &'a str,
     topic: String,
     admin: Client,
@@ -89,6 +90,7 @@ impl<'a> DeadLetterTopic<'a> {
         Self {
             topics: &*worker.services.topics,
             storage: &*worker.control,
+            connectors: &*worker.control,
             connector,
             topic: keys::dead_letter_topic(connector, config),
             admin: admin_client(&worker.services.config, connector, config),
@@ -116,6 +118,38 @@ impl<'a> DeadLetterTopic<'a> {
         self.storage.set_handled_letters(self.partition(partition), handled).await
     }
 
+    /// Marks every letter that is waiting now.
+    pub async fn mark_all(&self, handling: Handling) -> Result<()> {
+        self.mark_all_before(self.end_offsets().await?, handling).await
+    }
+
+    pub async fn mark_all_before(&self, end_offsets: Vec<(i32, i64)>, handling: Handling) -> Result<()> {
+        for (partition, end) in end_offsets {
+            let mut handled = self.handled(partition).await?;
+            handled.add_all_before(end, handling);
+            self.set_handled(partition, handled).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn has_waiting(&self) -> Result<bool> {
+        let first = Listing { first_partition: 0, first_offset: 0, limit: 1, include_handled: false };
+        Ok(!self.list(first).await?.details.is_empty())
+    }
+
+    /// Returns the offsets at which other connectors that share the topic have their letters.
+    async fn offsets_of_others(&self, partition: i32, offsets: Range<i64>) -> Result<BTreeSet<i64>> {
+        let mut found = BTreeSet::new();
+        for connector in self.connectors.names().into_iter().filter(|other| other != self.connector) {
+            let Ok(view) = self.connectors.view(&connector) else { continue };
+            if keys::dead_letter_topic(&connector, &view.settings()) == self.topic {
+                let theirs = DeadLetterPartition { connector, ..self.partition(partition) };
+                found.extend(self.storage.dead_letter_notes(&theirs, offsets.clone()).await?.into_keys());
+            }
+        }
+        Ok(found)
+    }
+
     /// Reads the letters at these places, by partition. It fails unless each is this connector's, and is waiting.
     pub async fn read_chosen(&self, places: &[Place]) -> Result<BTreeMap<i32, DeadLetters>> {
         if places.is_empty() || places.len() > MAX_CHOSEN {
@@ -139,7 +173,7 @@ impl<'a> DeadLetterTopic<'a> {
             let Ok(index) = page.records.offsets.binary_search(&offset) else {
                 return Err(WorkerError::NotFound(format!("{connector} has no dead letter {partition}:{offset}")));
             };
-            if page.details[index].handling.is_some() {
+            if page.details[index].handling.is_some_and(|handling| handling != Handling::Inherited) {
                 return Err(WorkerError::Conflict(format!(
                     "The dead letter {partition}:{offset} of {connector} was replayed or discarded already"
                 )));
@@ -181,6 +215,7 @@ impl<'a> DeadLetterTopic<'a> {
         let page = self.topics.browse(self.admin.clone(), &self.topic, selection).await?.records;
         let Some((&first, &last)) = page.offsets.first().zip(page.offsets.last()) else { return Ok(offsets.end) };
         let mut notes = self.storage.dead_letter_notes(&self.partition(partition), first..last + 1).await?;
+        let of_others = self.offsets_of_others(partition, first..last + 1).await?;
         let handled = self.handled(partition).await?;
         let (limit, include_handled) = match pick {
             Pick::All => (usize::MAX, true),
@@ -203,7 +238,7 @@ impl<'a> DeadLetterTopic<'a> {
                 }
                 (None, Some(_)) => continue,
                 (None, None) => {
-                    found.unattributed += 1;
+                    found.unattributed += usize::from(!of_others.contains(&offset));
                     continue;
                 }
             };

@@ -45,11 +45,7 @@ async fn discard_chosen(worker: &Worker, name: &str, topic: &DeadLetterTopic<'_>
 async fn discard_all(worker: &Worker, name: &str, topic: &DeadLetterTopic<'_>) -> Result<()> {
     let end_offsets = topic.end_offsets().await?;
     await_causes(&*worker.control, name).await?;
-    for (partition, end) in end_offsets {
-        let mut handled = topic.handled(partition).await?;
-        handled.add_all_before(end, Handling::Discarded);
-        topic.set_handled(partition, handled).await?;
-    }
+    topic.mark_all_before(end_offsets, Handling::Discarded).await?;
     tracing::info!(connector = name, "all waiting dead letters are discarded");
     Ok(())
 }

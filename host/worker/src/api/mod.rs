@@ -20,7 +20,7 @@ pub mod purge;
 pub mod replay;
 pub mod rewind;
 pub mod signals;
-mod sink_offsets;
+pub(crate) mod sink_offsets;
 pub mod skip;
 pub mod state;
 mod stopped;

@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use ferrule_config::{Access, ConnectorConfig, NewConnector, Origin, Result, SecretKeys, WorkerError};
+use ferrule_config::{Access, ConnectorConfig, NewConnector, Origin, Result, SecretKeys, WorkerError, keys};
 use ferrule_control::ConnectorView;
 use ferrule_deploy::{Granted, Validation};
+use ferrule_model::config::Settings;
 use ferrule_store::{StoredConnector, TargetState};
 use serde::Serialize;
 
+use super::dead_letters::DeadLetterTopic;
 use super::diff::{Change, changes};
-use super::offsets;
+use super::{leftovers, offsets};
 use crate::worker::Worker;
 
-/// An outage of Kafka holds up a new config for no longer than this.
-const OLD_OFFSETS_TIMEOUT: Duration = Duration::from_secs(3);
+/// A server that is asked for the sake of a warning holds up a config for no longer than this.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -125,14 +127,37 @@ pub(super) async fn warnings(
     validation: &Validation,
 ) -> Vec<Remark> {
     let mut warnings = key_warnings(config, validation);
-    let is_new = worker.control.view(name).is_err();
-    if is_new
-        && validation.errors().next().is_none()
-        && let Some(message) = old_offsets_warning(worker, name, config).await
-    {
-        warnings.push(Remark { key: None, message: message.into() });
+    if validation.errors().next().is_some() {
+        return warnings;
     }
+    let settings = Settings::from_iter(config.clone());
+    match worker.control.view(name) {
+        Ok(old) => warnings.extend(dead_letters_warning(worker, &old, &settings).await),
+        Err(_) => {
+            let message = old_offsets_warning(worker, name, config).await;
+            warnings.extend(message.map(|message| Remark { key: None, message: message.into() }));
+        }
+    }
+    let shared = leftovers::shared_with_others(worker, name, settings, LOOKUP_TIMEOUT).await;
+    warnings.extend(shared.into_iter().map(|message| Remark { key: None, message }));
     warnings
+}
+
+/// Only the topic that a config names is listed and replayed.
+async fn dead_letters_warning(worker: &Worker, old: &ConnectorView, new: &Settings) -> Option<Remark> {
+    let name = &old.stored.name;
+    let old_topic = keys::dead_letter_topic(name, &old.settings());
+    if old_topic == keys::dead_letter_topic(name, new) {
+        return None;
+    }
+    let resolved = old.resolved(&worker.services).await.ok()?;
+    let topic = DeadLetterTopic::new(worker, name, &resolved.settings);
+    let has_waiting = tokio::time::timeout(LOOKUP_TIMEOUT, topic.has_waiting()).await.ok()?.ok()?;
+    let message = format!(
+        "Dead letters are waiting in {old_topic}, and are not listed while the connector has another topic. Replay or \
+         discard them first, or go back to that topic to do so"
+    );
+    has_waiting.then(|| Remark { key: Some(keys::DEAD_LETTER_TOPIC.into()), message })
 }
 
 async fn old_offsets_warning(worker: &Worker, name: &str, config: &ConnectorConfig) -> Option<&'static str> {
@@ -141,7 +166,7 @@ async fn old_offsets_warning(worker: &Worker, name: &str, config: &ConnectorConf
         config: config.clone(),
         target: TargetState::Stopped,
     });
-    match tokio::time::timeout(OLD_OFFSETS_TIMEOUT, offsets::read(worker, &view)).await {
+    match tokio::time::timeout(LOOKUP_TIMEOUT, offsets::read(worker, &view)).await {
         Ok(Ok(offsets)) if offsets.is_empty() => None,
         Ok(Ok(_)) => Some(
             "Offsets are already stored for this name, and the connector goes on from them. To start afresh, use \

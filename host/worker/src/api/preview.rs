@@ -129,7 +129,7 @@ async fn run(
         log.add("input", &mut flow, samples::show_typed)?;
     }
     for transform in pipeline.transforms.chunks(1) {
-        let mut chain = TransformChain::for_preview(pipeline, transform).await.map_err(invalid)?;
+        let mut chain = TransformChain::outside_task(pipeline, transform).await.map_err(invalid)?;
         chain.apply(&mut flow, &offsets).await.map_err(invalid)?;
         log.add(transform[0].spec.prefix.trim_end_matches('.'), &mut flow, samples::show_typed)?;
     }

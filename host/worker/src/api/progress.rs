@@ -41,6 +41,8 @@ pub struct TaskProgress {
     pub plugin_cpu: Duration,
     pub plugin_memory_bytes: u64,
     pub plugin_counters: BTreeMap<String, u64>,
+    /// Each has a name, a subject and a value. A task that does not run measures nothing.
+    pub gauges: Vec<(String, String, f64)>,
     pub reported: Option<Progress>,
     pub parts: Vec<Part>,
 }
@@ -77,6 +79,12 @@ async fn of_task(task: &Task) -> TaskProgress {
         // `Wait::Start` lasts as long as an instance does, so it means nothing once the task runs.
         _ => monitor.waiting_on().filter(|(wait, _)| *wait != Wait::Start || status.state != State::Running),
     };
+    let mut gauges = Vec::new();
+    if matches!(status.state, State::Running | State::Paused) {
+        let shown =
+            |((name, subject), value): (&(String, String), &f64)| (name.clone(), deployment.redact(subject), *value);
+        gauges.extend(monitor.usage.gauges.lock().iter().map(shown));
+    }
     let mut progress = TaskProgress {
         id: task.id,
         state: status.state,
@@ -96,6 +104,7 @@ async fn of_task(task: &Task) -> TaskProgress {
         plugin_cpu: Duration::from_nanos(monitor.usage.cpu_ns.load(Relaxed)),
         plugin_memory_bytes: monitor.usage.memory_bytes.load(Relaxed),
         plugin_counters: monitor.usage.counters.lock().clone(),
+        gauges,
         reported,
         parts: monitor.usage.parts.lock().values().map(redacted).collect(),
     };

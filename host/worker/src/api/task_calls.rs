@@ -10,7 +10,7 @@ use ferrule_model::plugin::TopicPartition;
 use ferrule_model::{Batch, ErrorKind};
 use ferrule_task::{Signal, SinkHandle, State, Task};
 use ferrule_topics::Fetched;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
@@ -18,10 +18,11 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 const SIGNAL_ACCEPTED_TIMEOUT: Duration = Duration::from_secs(30);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const SIGNAL_STORED_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// `member` may be this worker.
-pub(super) async fn send<T: DeserializeOwned>(control: &dyn ControlPlane, member: &str, call: TaskCall) -> Result<T> {
+pub(crate) async fn send<T: DeserializeOwned>(control: &dyn ControlPlane, member: &str, call: TaskCall) -> Result<T> {
     let answer = control.call(member, call, &LocalTasks(control)).await?;
     serde_json::from_value(answer).map_err(malformed_call)
 }
@@ -44,6 +45,7 @@ impl TaskCallHandler for LocalTasks<'_> {
             TaskCall::Signal { name, json } => Ok(self.signal(&name, &json).await?.into()),
             TaskCall::FindSink { name, origin } => Ok(json!(self.sink(&name, origin).map(|sink| sink.keeps_positions))),
             TaskCall::Replay { name, origin, records } => Ok(self.replay(&name, origin, &records).await?.into()),
+            TaskCall::Flush { name } => Ok(json!(self.flush(&name).await?)),
             TaskCall::AwaitDeadLetters { name } => {
                 for task in self.tasks(&name)? {
                     task.await_dead_letters().await;
@@ -76,6 +78,14 @@ impl LocalTasks<'_> {
         }
         let stored = try_join_all(tasks.iter().map(|task| signal_task(task, json))).await?;
         Ok(!stored.contains(&false))
+    }
+
+    /// A task that does not flush in time is left out.
+    async fn flush(&self, name: &str) -> Result<Vec<(String, i32, Option<i64>)>> {
+        let sinks = Vec::from_iter(self.tasks(name)?.iter().filter_map(|task| task.sink()));
+        let flushed = join_all(sinks.iter().map(|sink| timeout(FLUSH_TIMEOUT, sink.flush()))).await;
+        let positions = flushed.into_iter().flatten().flatten().flatten();
+        Ok(positions.map(|(at, offset)| (at.topic, at.partition, offset)).collect())
     }
 
     /// Finds the running task that reads the partition. Any task will do if the sink no longer reads that topic.

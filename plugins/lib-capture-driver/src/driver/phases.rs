@@ -10,7 +10,7 @@ use super::database::{Database, Phase, SnapshotStep, StreamStep};
 use super::heartbeat::Heartbeat;
 use crate::settings::keys::{HEARTBEAT_INTERVAL, MAX_RETRIES, SNAPSHOT_DELAY, SNAPSHOT_MODE, STREAMING_DELAY};
 use crate::settings::{SnapshotMode, TopicNaming};
-use crate::snapshots::IncrementalSnapshots;
+use crate::snapshots::{CatchUps, IncrementalSnapshots, catch_up_id};
 
 /// The longest that one poll waits when there is nothing to do.
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -22,6 +22,7 @@ pub struct Driver<D: Database> {
     /// The offset of the last checkpoint, as the database gave it.
     checkpointed: Option<Json>,
     incremental: IncrementalSnapshots<D::LogPosition>,
+    catch_ups: CatchUps<D::LogPosition>,
     heartbeat: Option<Heartbeat>,
     mode: SnapshotMode,
     /// The mode asks for a snapshot at each start, and this start has not completed one.
@@ -47,6 +48,7 @@ impl<D: Database> Driver<D> {
             partition: TopicNaming::partition(&naming.prefix),
             checkpointed: offset,
             incremental: IncrementalSnapshots::new(),
+            catch_ups: CatchUps::new(),
             heartbeat: Heartbeat::new(&naming, config.duration(HEARTBEAT_INTERVAL)),
             mode,
             repeats_snapshot: mode.is_repeated,
@@ -87,7 +89,20 @@ impl<D: Database> Driver<D> {
         if !self.mode.streams {
             return Err(Error::bad_config(format!("signals need a {SNAPSHOT_MODE} that streams")));
         }
-        queue.signal(signal)
+        match catch_up_id(signal) {
+            Some(id) => self.catch_up(id),
+            None => queue.signal(signal),
+        }
+    }
+
+    fn catch_up(&mut self, id: &str) -> Result<()> {
+        let chunks = match &mut self.phase {
+            Phase::Streaming(stream) => self.database.chunks(stream),
+            Phase::Snapshot(_) => return Err(Error::retriable("it has a snapshot to finish")),
+            Phase::Planning | Phase::Finished(_) => None,
+        };
+        let mut chunks = chunks.ok_or_else(|| Error::retriable("it is not streaming"))?;
+        self.catch_ups.check(id, &mut *chunks)
     }
 
     pub fn stop(self) {
@@ -119,6 +134,8 @@ impl<D: Database> Driver<D> {
             queue.interrupt_blocking();
         }
         self.incremental = IncrementalSnapshots::new();
+        // After a failover, the positions may be those of another log.
+        self.catch_ups = CatchUps::new();
         let phase = self.database.plan(self.repeats_snapshot)?;
         if let Phase::Finished(name) = phase {
             runtime::report(Progress { phase: name.into(), ..Progress::default() });
@@ -150,7 +167,9 @@ impl<D: Database> Driver<D> {
         };
         let mut idle_pause = None;
         if let Some(wait) = allowed_wait {
-            let max_wait = self.until_heartbeat(wait.min(MAX_WAIT));
+            // Whoever has sent a signal waits for the checkpoint that follows this poll.
+            let is_checkpoint_due = self.database.snapshot_queue().is_some_and(|queue| queue.has_changes());
+            let max_wait = if is_checkpoint_due { Duration::ZERO } else { self.until_heartbeat(wait.min(MAX_WAIT)) };
             let lag_ms = match self.database.poll_stream(&mut stream, out, max_wait)? {
                 StreamStep::Continue { lag_ms } => lag_ms,
                 StreamStep::Idle { pause } => {

@@ -2,6 +2,7 @@
 
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
+use ferrule_sdk::verification::RowReader;
 use ferrule_sdk::{Leftover, Reader};
 
 use super::database::Database;
@@ -23,6 +24,11 @@ pub trait Connector: Plugin + 'static {
     fn start_reader(_config: &Config) -> Result<Box<dyn Reader>> {
         Err(Error::fatal("this source has no readers"))
     }
+
+    /// See [`Source::start_row_reader`]. The connector must take signals too.
+    fn start_row_reader(_config: &Config) -> Result<Option<Box<dyn RowReader>>> {
+        Ok(None)
+    }
 }
 
 /// The type to export: `export!(source CaptureSource<MyConnector>)`.
@@ -38,6 +44,10 @@ impl<C: Connector> Plugin for CaptureSource<C> {
 
     fn validate(config: &Config) -> Vec<Problem> {
         C::validate(config)
+    }
+
+    fn warnings(config: &Config) -> Vec<Problem> {
+        C::warnings(config)
     }
 
     fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
@@ -85,6 +95,10 @@ impl<C: Connector> Source for CaptureSource<C> {
 
     fn start_reader(config: &Config) -> Result<Box<dyn Reader>> {
         C::start_reader(config)
+    }
+
+    fn start_row_reader(config: &Config) -> Result<Option<Box<dyn RowReader>>> {
+        C::start_row_reader(config)
     }
 
     fn transaction_support(_config: &Config) -> TransactionSupport {

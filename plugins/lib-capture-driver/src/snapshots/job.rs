@@ -38,6 +38,9 @@ pub struct Job {
     pub collection: String,
     pub filter: Option<String>,
     pub surrogate_key: Option<String>,
+    /// If there are any, only the rows with these keys of events are sent, and a delete for each key that has no row.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub only_keys: Vec<Vec<String>>,
     /// The config asks for this snapshot, so the task fails if it cannot be taken.
     pub(super) is_required: bool,
     /// The fields by which the collection is cut into chunks. It is empty until the job begins.

@@ -114,13 +114,14 @@ impl SnapshotQueue {
 
     /// Lists the jobs in the offset, so that a connector that is given only the offset still runs them.
     pub(crate) fn list_jobs_in(&self, offset: &mut Json) {
-        if self.jobs.is_empty() {
+        let snapshots = || self.jobs.values().filter(|job| job.only_keys.is_empty());
+        if snapshots().next().is_none() {
             return;
         }
-        let entries = self.jobs.values().take(MAX_LIST_BYTES / MIN_ENTRY_BYTES).map(Job::to_offset_entry);
+        let entries = snapshots().take(MAX_LIST_BYTES / MIN_ENTRY_BYTES).map(Job::to_offset_entry);
         let list = Json::from_iter(entries).to_string();
         if list.len() > MAX_LIST_BYTES {
-            offset[TABLES_LEFT_COUNT] = self.jobs.len().into();
+            offset[TABLES_LEFT_COUNT] = snapshots().count().into();
         } else {
             offset[TABLES_LEFT] = list.into();
         }
@@ -181,13 +182,21 @@ impl SnapshotQueue {
                 self.report_all();
             }
             Signal::Log(message) => {
-                // The worker takes a signal as handled once a checkpoint follows it.
-                self.changed.insert(HEADER_KEY.into());
+                self.request_checkpoint();
                 runtime::log(Level::Info, format!("a signal says: {message}"));
+            }
+            Signal::Resend(_) if self.jobs.len() >= MAX_JOBS => return Err(refused("too many tables are waiting")),
+            Signal::Resend(request) => {
+                self.add(Job { collection: request.data_collection, only_keys: request.keys, ..Job::default() });
             }
         }
         runtime::count("signals", 1);
         Ok(())
+    }
+
+    /// The worker takes a signal as handled once a checkpoint follows it.
+    pub(crate) fn request_checkpoint(&mut self) {
+        self.changed.insert(HEADER_KEY.into());
     }
 
     fn has_room_for(&self, request: &SnapshotRequest) -> bool {
@@ -261,7 +270,7 @@ impl SnapshotQueue {
     }
 
     pub fn has_job_for(&self, collection: &str) -> bool {
-        self.jobs.values().any(|job| job.collection == collection)
+        self.jobs.values().any(|job| job.collection == collection && job.only_keys.is_empty())
     }
 
     fn add(&mut self, job: Job) {

@@ -7,6 +7,8 @@ use crate::settings::Patterns;
 
 const TYPES: &str = "execute-snapshot, stop-snapshot, pause-snapshot, resume-snapshot or log";
 const COLLECTIONS: &str = "data-collections";
+const RESEND: &str = "resend-rows";
+const CATCH_UP: &str = "catch-up";
 
 /// Refuses a signal's filter, with the reason, if it is not fit for the database's query language.
 pub type FilterCheck = fn(&str) -> Result<(), String>;
@@ -18,6 +20,7 @@ pub enum Signal {
     Pause,
     Resume,
     Log(String),
+    Resend(ResendRequest),
     /// An incremental snapshot, Debezium's or ours, has written this to mark a position in the log.
     Watermark,
 }
@@ -40,6 +43,35 @@ pub struct SnapshotRequest {
 struct Condition {
     data_collection: String,
     filter: String,
+}
+
+/// The rows that a verification repairs.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ResendRequest {
+    pub data_collection: String,
+    pub keys: Vec<Vec<String>>,
+}
+
+impl ResendRequest {
+    pub fn to_signal(&self) -> Json {
+        json!({ "type": RESEND, "data": self })
+    }
+
+    fn parse(data: Json) -> Result<Self, String> {
+        let request: Self = serde_json::from_value(data).map_err(|_| "its data must have a collection and keys")?;
+        if request.keys.is_empty() { Err("its data must have keys".into()) } else { Ok(request) }
+    }
+}
+
+/// Makes the signal with which a verification waits for the task. `id` tells such signals apart.
+pub fn catch_up_signal(id: &str) -> Json {
+    json!({ "type": CATCH_UP, "id": id })
+}
+
+/// Returns the id if this is a signal from [`catch_up_signal`].
+pub fn catch_up_id(signal: &Json) -> Option<&str> {
+    signal["id"].as_str().filter(|_| signal["type"] == CATCH_UP)
 }
 
 /// A collection's name without the quotes that Debezium allows in it.
@@ -121,6 +153,7 @@ impl Signal {
                 Ok(Self::Execute(request))
             }
             "stop-snapshot" => SnapshotRequest::parse(data, check_filter).map(Self::Stop),
+            RESEND => ResendRequest::parse(data).map(Self::Resend),
             "pause-snapshot" => Ok(Self::Pause),
             "resume-snapshot" => Ok(Self::Resume),
             "log" => Ok(Self::Log(data["message"].as_str().ok_or("its data must have a message")?.into())),

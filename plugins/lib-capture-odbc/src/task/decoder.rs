@@ -23,6 +23,7 @@ pub struct Decoder {
 fn event_column(column: &ColumnDefinition, kind: Option<Kind>) -> Column {
     Column {
         name: column.name.clone(),
+        former_names: Vec::new(),
         kind: kind.unwrap_or(Kind::Bytes),
         is_optional: column.is_optional,
         default: Cell::Null,

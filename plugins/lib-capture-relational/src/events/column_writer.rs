@@ -1,5 +1,6 @@
 //! One column's schemas, and what the column filters and the masks do to it.
 
+use ferrule_lib_events::former_names;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
@@ -26,6 +27,9 @@ fn schema(column: &Column, rules: &Rules) -> Schema {
     if let Some(comment) = sent_comment(column, rules) {
         schema = schema.with_doc(comment);
     }
+    if rules.is_strict {
+        schema = former_names::add(schema, &column.former_names);
+    }
     let mut packed = Vec::new();
     // Connect allows a struct no default.
     if schema.fields().is_empty() && column.kind.pack_default(rules.modes, &column.default, &mut packed).is_ok() {
@@ -39,6 +43,7 @@ fn schema(column: &Column, rules: &Rules) -> Schema {
 fn masked_schema(column: &Column, rules: &Rules, mask: &Mask) -> Schema {
     let masked = Column {
         name: column.name.clone(),
+        former_names: column.former_names.clone(),
         kind: if column.kind == Kind::Bytes { Kind::Bytes } else { Kind::Text },
         default: Cell::Null,
         comment: column.comment.clone(),

@@ -1,5 +1,6 @@
 //! Turns rows and their changes into records.
 
+mod absent_rows;
 mod column_writer;
 mod held_chunk;
 pub mod schema_changes;

@@ -19,6 +19,9 @@ use super::topics::Topics;
 use super::transactions::Transactions;
 use crate::rules::Rules;
 
+/// It differs from the present in every part of a date.
+const ANOTHER_TIME_MS: i64 = 981_173_106_007;
+
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
     /// A snapshot has read the row.
@@ -239,11 +242,36 @@ impl Events {
             let Some(entry) = held.rows.pop() else { return Ok(ChunkSent { rows, is_complete: true }) };
             rows += 1;
             if let Some((table, row)) = entry {
-                self.send(out, &table, Change::Read(&row), &[source])?;
+                self.send_chunk_row(out, &table, &row, source)?;
             }
         }
         self.held_chunk = Some(held);
         Ok(ChunkSent { rows, is_complete: false })
+    }
+
+    /// Sends a row as a snapshot does, or a delete if the row is absent.
+    pub fn send_chunk_row(&mut self, out: &mut SourceBatch, table: &Table, row: &Row, source: &[u8]) -> Result<()> {
+        if !row.is_absent {
+            return self.send(out, table, Change::Read(row), &[source]);
+        }
+        // The delete is no part of the transaction that the stream has open.
+        let transactions = self.transactions.take();
+        let sent = self.send(out, table, Change::Delete(row), &[source]);
+        self.transactions = transactions;
+        sent
+    }
+
+    /// Sends the row as if a transaction had changed it long ago, at another position in the log.
+    pub fn send_as_changed(&mut self, out: &mut SourceBatch, table: &Table, row: &Row, source: &[u8]) -> Result<()> {
+        self.set_clock(ANOTHER_TIME_MS);
+        if let Some(transactions) = &mut self.transactions {
+            transactions.begin(ANOTHER_TIME_MS.to_string());
+        }
+        let change = if row.is_absent { Change::Delete(row) } else { Change::Update { before: row, after: row } };
+        let source = self.source.at_another_position(source, ANOTHER_TIME_MS)?;
+        let sent = self.send_event(out, table, change, &[&source], None);
+        self.forget_transaction();
+        sent
     }
 }
 
@@ -251,7 +279,10 @@ impl Events {
 impl Events {
     /// Sets the time of processing for the events that follow. Call it after each wait.
     pub fn read_clock(&mut self) {
-        let now = runtime::now_ms();
+        self.set_clock(runtime::now_ms());
+    }
+
+    fn set_clock(&mut self, now: i64) {
         self.packed_times.clear();
         for time in [now, now * 1000, now * 1_000_000] {
             put(&mut self.packed_times, Item::Int64(time));

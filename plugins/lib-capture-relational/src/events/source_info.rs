@@ -1,5 +1,6 @@
 //! The `source` block of an event. Its first fields are the same for all databases, and each connector adds its own.
 
+use ferrule_lib_common::values::{Members, item};
 use ferrule_lib_events::{logical, optional, put, put_struct};
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
@@ -60,6 +61,24 @@ impl SourceInfo {
         // Debezium leaves it null, for a converter to put the default in its place.
         let no_marker = if rules.is_strict { Item::String("false") } else { Item::Null };
         Self { schema: schema.into(), start, no_marker }
+    }
+
+    /// Returns the block with another value in each field that can differ between two events of one table.
+    pub(super) fn at_another_position(&self, block: &[u8], time_ms: i64) -> Result<Vec<u8>> {
+        const FIXED: [&str; 5] = ["connector", "name", "db", "schema", "table"];
+        let members = Members::of(Datum::msgpack(block).with_schema(&self.schema))?;
+        let mut other = Vec::new();
+        put_struct(&mut other, members.0.len());
+        for (name, value) in members.0 {
+            let changed = match value.schema().map(Schema::ty) {
+                _ if FIXED.contains(&name) => item(value)?,
+                Some(Type::Int64) => Item::Int64(time_ms),
+                Some(Type::Int32) => Item::Int32(1),
+                _ => Item::String("false"),
+            };
+            put(&mut other, changed);
+        }
+        Ok(other)
     }
 
     /// Replaces `block` with the shared fields, after which the connector must put its own. Returns where `sequence` ends.

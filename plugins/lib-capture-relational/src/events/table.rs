@@ -28,9 +28,9 @@ pub struct Table {
     /// Whether the events' key includes the table's own key, and so tells its rows apart.
     pub has_unique_key: bool,
     pub(super) is_signal_table: bool,
-    writers: Vec<ColumnWriter>,
+    pub(super) writers: Vec<ColumnWriter>,
     sent_columns: usize,
-    rules: Rc<Rules>,
+    pub(super) rules: Rc<Rules>,
 }
 
 /// What a task needs of a table to send rows that one of its readers has packed.
@@ -48,6 +48,9 @@ pub struct Row {
     #[serde(with = "serde_bytes")]
     pub(super) value: Vec<u8>,
     pub(super) key: Vec<Vec<u8>>,
+    /// The table has no row with this key, so a chunk sends a delete for it.
+    #[serde(skip)]
+    pub(super) is_absent: bool,
 }
 
 impl Row {

@@ -5,6 +5,8 @@ use super::kind::Kind;
 
 pub struct Column {
     pub name: String,
+    /// The names that the log has shown it to have before, the oldest first.
+    pub former_names: Vec<String>,
     pub kind: Kind,
     pub is_optional: bool,
     /// It is [`Cell::Null`] if the column has no default.

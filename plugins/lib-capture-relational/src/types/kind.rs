@@ -163,8 +163,9 @@ impl Kind {
     pub(crate) fn zero(&self) -> Cell<'static> {
         match self {
             Self::Float32 | Self::Float64 => Cell::Float(0.0),
-            Self::Decimal { .. } => Cell::Decimal("0".into()),
-            Self::Text | Self::Enum(_) | Self::Set(_) => Cell::Text("".into()),
+            Self::Decimal { .. } | Self::VariableDecimal => Cell::Decimal("0".into()),
+            Self::Text | Self::Enum(_) | Self::Set(_) | Self::Fixed(_) => Cell::Text("".into()),
+            Self::Array { .. } => Cell::Array(Vec::new()),
             Self::Json => Cell::Text("{}".into()),
             Self::Bytes => Cell::Bytes(Vec::new().into()),
             Self::Temporal(Temporal::Time(_)) => Cell::Micros(0),

@@ -3,6 +3,7 @@
 mod cell;
 mod column;
 pub mod fast_path;
+mod key_text;
 mod kind;
 pub mod temporal;
 

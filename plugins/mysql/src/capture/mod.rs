@@ -15,6 +15,7 @@ use ferrule_sdk::prelude::*;
 use crate::catalogue::charsets::Charsets;
 use crate::columns::definition::{Definition, TableId};
 use crate::offset::Offset;
+use crate::server::Server;
 use crate::settings::Settings;
 use crate::state::SchemaHistory;
 
@@ -57,6 +58,15 @@ impl Capture {
             is_mariadb: false,
             folds_names: false,
         }
+    }
+
+    /// Notes which server all further connections must reach, and how it spells names and text.
+    pub fn identify(&mut self, server: &mut Server) -> Result<()> {
+        self.server = server.id.clone();
+        self.is_mariadb = server.is_mariadb;
+        self.folds_names = server.folds_names();
+        self.charsets.read_collations(server)?;
+        Ok(())
     }
 
     pub fn captured_tables(&self) -> Vec<String> {

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ferrule_lib_sql::{Client, Fault, MySqlQuoting, Quoting};
 use ferrule_sdk::prelude::*;
-use ferrule_sdk::runtime::Level;
 
 use crate::columns::definition::{Definition, TableId};
 use crate::ddl;
@@ -79,16 +78,23 @@ impl Cascades {
         Ok(Self { keys, ..cascades })
     }
 
-    /// Logs each foreign key that would stop the stream. A plugin's validation can return only errors.
-    pub fn warn(&self) {
-        for (child, ForeignKey { name, parent, .. }) in &self.keys {
-            let warning = format!(
-                "the foreign key {name} of {child} can change rows of a captured table, which the binlog does not show. \
-                 So the task will stop at the first change of {parent} that may cascade. \
-                 To go on without those rows' events, set {ON_UNLOGGED}=skip"
+    /// Describes each foreign key that can change a captured table, and what the task then does.
+    pub fn warnings(&self, settings: &Settings) -> Vec<Problem> {
+        let warning = |(child, ForeignKey { name, parent, .. }): &(TableId, ForeignKey)| {
+            let outcome = if settings.stops_at_unlogged {
+                format!(
+                    "So the task will stop at the first change of {parent} that may cascade. \
+                     To go on without those rows' events, set {ON_UNLOGGED}=skip"
+                )
+            } else {
+                "So those rows get no events. 'ferrule verify --repair' mends their copies".into()
+            };
+            let message = format!(
+                "the foreign key {name} of {child} can change rows of a captured table, which the binlog does not show. {outcome}"
             );
-            runtime::log(Level::Warn, warning);
-        }
+            Problem::new(ON_UNLOGGED, message)
+        };
+        self.keys.iter().map(warning).collect()
     }
 
     /// Returns how a delete from the key's parent, and an update of it, reach a captured table.

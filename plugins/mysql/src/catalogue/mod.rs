@@ -5,7 +5,7 @@ pub mod cascades;
 pub mod charsets;
 pub mod labels;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use ferrule_lib_sql::{Client, Fault, SqlError, SqlResult};
@@ -54,6 +54,16 @@ pub fn list_tables(server: &mut Server) -> SqlResult<BTreeMap<TableId, u64>> {
             )
         })
         .collect())
+}
+
+pub fn tables_without_primary_key(server: &mut Server) -> SqlResult<BTreeSet<TableId>> {
+    let mut tables = BTreeSet::from_iter(list_tables(server)?.into_keys());
+    let sql =
+        "SELECT DISTINCT table_schema, table_name FROM information_schema.statistics WHERE index_name = 'PRIMARY'";
+    for [database, table] in server.client.rows(sql)? {
+        tables.remove(&TableId { database: server.fold_name(database), table: server.fold_name(table) });
+    }
+    Ok(tables)
 }
 
 impl Catalogue {

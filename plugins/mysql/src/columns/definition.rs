@@ -101,6 +101,9 @@ pub struct Column {
     /// The qualified name under which it was last masked or excluded when DDL touched its table.
     #[serde(skip_serializing_if = "is_default")]
     pub hidden_as: Option<String>,
+    /// The last few names that it had before, the oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former_names: Vec<String>,
 }
 
 /// A column's default.
@@ -131,6 +134,15 @@ impl Definition {
 }
 
 impl Column {
+    /// Call it when DDL has made this column of `old`.
+    pub fn follow(&mut self, old: &Self) {
+        const MAX_FORMER_NAMES: usize = 8;
+        self.hidden_as.clone_from(&old.hidden_as);
+        let earlier = old.former_names.iter().chain([&old.name]).filter(|name| !is_same_name(name, &self.name));
+        self.former_names = earlier.cloned().collect();
+        self.former_names.drain(..self.former_names.len().saturating_sub(MAX_FORMER_NAMES));
+    }
+
     pub fn may_hold_emoji(&self) -> bool {
         matches!(self.charset.as_deref(), Some("utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030" | "binary"))
     }

@@ -136,6 +136,7 @@ impl TypeMapping {
         let literal = column.default.as_ref().filter(|literal| !(is_exact_date && is_no_date(literal)));
         EventColumn {
             name: column.name.clone(),
+            former_names: column.former_names.clone(),
             kind: self.kind(id, column),
             is_optional: !column.is_required || is_exact_date,
             default: literal.and_then(|literal| defaults::to_cell(self, column, literal)).unwrap_or(Cell::Null),

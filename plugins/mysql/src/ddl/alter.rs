@@ -105,6 +105,7 @@ impl Alteration<'_> {
             "RENAME" => {
                 at.eat("TO");
                 column.name = at.name()?;
+                column.follow(&self.old.columns[index]);
             }
             "ALTER" if at.eat("SET DEFAULT") || at.eat("DROP DEFAULT") => {
                 column = Column {
@@ -116,7 +117,7 @@ impl Alteration<'_> {
             _ => {
                 let mut declared =
                     column::parse(if verb == "MODIFY" { with_name } else { at }, &self.charset, self.session)?;
-                declared.column.hidden_as = column.hidden_as;
+                declared.column.follow(&column);
                 self.keys.extend(UniqueKey::of(&declared));
                 self.placed.extend(declared.placement.map(|placement| (declared.column.clone(), Some(placement))));
                 column = declared.column;

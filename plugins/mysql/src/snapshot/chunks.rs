@@ -33,6 +33,8 @@ pub struct ChunkReader<'a> {
     pub state: &'a mut ChunkState,
     /// The stream's offset.
     pub offset: &'a Offset,
+    /// Without a stream, no read can be too early.
+    pub has_stream: bool,
 }
 
 fn key_column(column: &Column) -> KeyColumn {
@@ -63,9 +65,12 @@ impl ChunkReader<'_> {
     /// A transaction is in the log a moment before queries see it. This returns the clause with which a query sees all
     /// that the stream has sent, or `None` if it is too early for that.
     fn ensure_visibility(&mut self) -> Result<Option<&'static str>> {
-        let offset = self.offset;
+        let Self { offset, has_stream, .. } = *self;
         let rules = self.capture.settings.rules.clone();
         let server = self.server()?;
+        if !has_stream {
+            return Ok(Some(""));
+        }
         let visible = if server.is_mariadb {
             server.client.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")?;
             let visible = server.snapshot_offset()?;
@@ -149,11 +154,12 @@ impl ChunkQueries for ChunkReader<'_> {
             let table = self.capture.table(&id, &definition)?.into();
             self.state.current = Some(CurrentTable { id, definition, table, estimated_rows });
         }
-        Ok(self.state.current.as_ref().map(|CurrentTable { id, definition, estimated_rows, .. }| KeyedTable {
+        Ok(self.state.current.as_ref().map(|CurrentTable { id, definition, table, estimated_rows }| KeyedTable {
             dialect: &MySqlDialect,
             relation: id.quoted(),
             columns: definition.columns.iter().map(key_column).collect(),
             key: definition.key.clone(),
+            events: table.clone(),
             estimated_rows: *estimated_rows,
         }))
     }
@@ -177,7 +183,8 @@ impl ChunkQueries for ChunkReader<'_> {
 
     fn end_of_log(&mut self) -> Result<Offset> {
         // Only the coordinates count, since the GTIDs of sources that are filtered out would never be reached.
-        Ok(Offset { gtids: None, ..self.server()?.end_of_log()? })
+        let end = self.server()?.end_of_log().inspect_err(|_| self.state.session = None)?;
+        Ok(Offset { gtids: None, ..end })
     }
 
     fn has_passed(&mut self, position: &Offset) -> Result<bool> {

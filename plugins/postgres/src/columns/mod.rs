@@ -177,6 +177,7 @@ impl TypeMapping {
         let (type_name, length, scale) = declaration::describe(attribute, shadows_standard_type);
         let column = Column {
             name: attribute.name.clone(),
+            former_names: Vec::new(),
             kind,
             is_optional: !attribute.is_required,
             default,

@@ -1,5 +1,6 @@
 //! A connection to the server, and what it is asked about itself.
 
+pub mod backlog;
 pub mod slot;
 pub mod timeline;
 

@@ -10,8 +10,7 @@ use crate::capture::Capture;
 use crate::capture::decoder::Decoder;
 use crate::capture::source_block::SourceInfo;
 use crate::catalogue::{TableInfo, define_table, list_tables};
-use crate::offset::Lsn;
-use crate::stream::Stream;
+use crate::offset::{Lsn, Offset};
 
 /// What is kept from one chunk to the next, so that their schemas are made once.
 #[derive(Default)]
@@ -21,7 +20,9 @@ pub struct ChunkState {
 
 pub struct ChunkReader<'a> {
     pub capture: &'a mut Capture,
-    pub stream: &'a Stream,
+    /// The stream's offset, and the position up to which it has read.
+    pub offset: Offset,
+    pub reached: Lsn,
     pub state: &'a mut ChunkState,
 }
 
@@ -77,23 +78,25 @@ impl ChunkQueries for ChunkReader<'_> {
         let Some(known) = self.capture.routing.tables.get(&current.oid) else { return Ok(None) };
         let info = TableInfo { selection: known.selection.clone(), parents: known.parents.clone(), ..current };
         let definition = define_table(self.capture.server()?, &info)?;
+        let decoder = match self.state.decoder.take().filter(|decoder| decoder.definition == definition) {
+            Some(decoder) => decoder,
+            None => Decoder::new(self.capture, definition)?,
+        };
+        let Decoder { definition, table, .. } = self.state.decoder.insert(decoder);
         let columns = definition.attributes.iter().map(|attribute| KeyColumn {
             name: attribute.name.clone(),
             form: KeyForm::Text,
             is_optional: !attribute.is_required,
         });
         let estimated_rows = Some(info.estimated_rows).filter(|rows| *rows > 0);
-        let target = KeyedTable {
+        Ok(Some(KeyedTable {
             dialect: &PostgresDialect,
             relation: definition.selected_rows(),
             columns: columns.collect(),
             key: info.key,
+            events: table.clone(),
             estimated_rows,
-        };
-        if self.state.decoder.as_ref().is_none_or(|decoder| decoder.definition != definition) {
-            self.state.decoder = Some(Decoder::new(self.capture, definition)?);
-        }
-        Ok(Some(target))
+        }))
     }
 
     fn client(&mut self) -> Result<&mut dyn Client> {
@@ -120,11 +123,11 @@ impl ChunkQueries for ChunkReader<'_> {
     }
 
     fn has_passed(&mut self, position: &Lsn) -> Result<bool> {
-        Ok(self.stream.reached >= *position)
+        Ok(self.reached >= *position)
     }
 
     fn source(&mut self, _: &str) -> Vec<u8> {
-        let offset = self.stream.offset;
+        let offset = self.offset;
         let micros = runtime::now_ms() * 1000;
         let source = SourceInfo {
             micros,

@@ -1,9 +1,10 @@
 //! The trait, with one supertrait for each subject.
 
-use ferrule_lib_sql::{Client, Quoting, Row, SqlError, SqlResult, Statement};
+use ferrule_lib_sql::{Client, Endpoint, Quoting, Row, SqlError, SqlResult, Statement};
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
+use super::comparisons::Comparisons;
 use super::renderer::Renderer;
 use super::type_names::FieldType;
 use crate::model::{Cells, Column, Kind, Limits, Operation, TableName, Target};
@@ -12,7 +13,7 @@ use crate::model::{Cells, Column, Kind, Limits, Operation, TableName, Target};
 /// that takes over cannot know which session to end, so the server is told to end a transaction that is idle this long.
 pub const MAX_IDLE_TRANSACTION_SECONDS: u32 = 20;
 
-pub trait Dialect: Quoting + Catalogue + Types + Values + Statements {
+pub trait Dialect: Quoting + Catalogue + Types + Values + Statements + Comparisons {
     /// Cuts a name to the longest that the database takes.
     fn truncate_name<'a>(&self, name: &'a str) -> &'a str;
 
@@ -252,6 +253,14 @@ pub trait Statements {
 }
 
 impl dyn Dialect {
+    pub fn connect(&self, endpoint: &mut Endpoint, is_strict: bool) -> SqlResult<Box<dyn Client>> {
+        let mut client = endpoint.connect()?;
+        if let Some(sql) = self.session_setup(is_strict) {
+            client.run(&sql)?;
+        }
+        Ok(client)
+    }
+
     /// Makes a cell of text.
     pub fn text_cell(&self, text: &str) -> String {
         if self.binds_values() { text.into() } else { self.literal(text) }

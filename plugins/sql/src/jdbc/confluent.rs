@@ -74,6 +74,7 @@ impl Class for Confluent {
             truncates: Removal::Skipped,
             creates_tables: config.is_on("auto.create"),
             alters_tables: config.is_on("auto.evolve"),
+            is_read_only: false,
             table_format: config.text("table.name.format").unwrap_or_default().into(),
             quotes_names: config.is("quote.sql.identifiers", "always"),
             filter: FieldFilter { include: config.list("fields.whitelist"), exclude: Vec::new() },

@@ -8,7 +8,7 @@ use super::names::NameRegistry;
 use super::renames;
 use super::settings::JdbcSettings;
 use crate::dialect::{DefaultForm, Dialect, FieldType, Renderer, SourceColumn};
-use crate::model::{Flavour, Kind, Limits};
+use crate::model::{Column, Flavour, Kind, Limits};
 use crate::tables::{Columns, Table};
 
 const NUMERIC_TYPES: [&str; 6] = ["smallint", "integer", "bigint", "real", "double precision", "decimal"];
@@ -69,6 +69,13 @@ impl TableCreator<'_> {
                 continue;
             }
             let field = &fields[index];
+            if self.settings.is_read_only {
+                return Err(SqlError::fatal(format!("the table {table} has no column {name}")));
+            }
+            if let Some(old) = renames::logged_former_column(self.settings, table, &columns, field) {
+                columns = self.rename(client, names, &old, name, renames::is_among(&columns, &wanted, &old))?;
+                continue;
+            }
             let fills_rows =
                 !field.is_key && (field.schema.is_optional() || field.schema.default_value() != Value::Null);
             let definition = self.column_definition(
@@ -106,8 +113,32 @@ impl TableCreator<'_> {
         Ok(columns)
     }
 
+    /// If the record has a new column under the old name, older records would be taken for that one's.
+    fn rename(
+        &self,
+        client: &mut dyn Client,
+        names: &mut NameRegistry,
+        old: &Column,
+        name: &str,
+        is_name_reused: bool,
+    ) -> SqlResult<Columns> {
+        let table = self.table;
+        names.note_rename(client, table, &old.name, name)?;
+        let sql = format!("ALTER TABLE {table} {}", table.dialect.rename_column(client, &table.name, old, name)?);
+        if self.settings.alters_tables && !is_name_reused {
+            return table.run_ddl(client, &sql, Some(name));
+        }
+        Err(SqlError::fatal(format!(
+            "the table {table} has no column {name}, which the source has renamed from {}. To follow that, run: {sql}",
+            old.name
+        )))
+    }
+
     fn create(&self, client: &mut dyn Client, fields: &[Field]) -> SqlResult<Columns> {
         let Self { table, settings, .. } = self;
+        if settings.is_read_only {
+            return Err(SqlError::fatal(format!("the table {table} does not exist")));
+        }
         if !settings.creates_tables {
             let setting = self.enabling_setting(Ddl::CreateTable);
             return Err(SqlError::fatal(format!("the table {table} does not exist. Create it, or set {setting}")));

@@ -101,6 +101,7 @@ impl Class for Debezium {
             truncates: Removal::read(config, "truncate.enabled"),
             creates_tables: creates,
             alters_tables: creates,
+            is_read_only: false,
             table_format: new_or_old("collection.name.format", "table.name.format").unwrap_or("${topic}").into(),
             quotes_names: config.is_on("quote.identifiers"),
             filter: FieldFilter {

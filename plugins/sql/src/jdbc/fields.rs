@@ -49,10 +49,14 @@ impl Field {
 
     /// Its column's name, before that is cut to the database's limit.
     pub fn full_column_name(&self, settings: &JdbcSettings, dialect: &dyn Dialect) -> String {
-        let (name, keeps_case) = match settings.flavour {
-            Flavour::Debezium => (self.schema.parameter("__debezium.source.column.name").unwrap_or(&self.name), false),
-            Flavour::Confluent => (self.name.as_str(), !dialect.lowercases_unquoted_names()),
-        };
+        let in_source = self.schema.parameter("__debezium.source.column.name");
+        let name = in_source.filter(|_| settings.flavour == Flavour::Debezium).unwrap_or(&self.name);
+        Self::column_name_for(name, settings, dialect)
+    }
+
+    /// The name of the column for a field of this name, before that is cut to the database's limit.
+    pub fn column_name_for(name: &str, settings: &JdbcSettings, dialect: &dyn Dialect) -> String {
+        let keeps_case = settings.flavour == Flavour::Confluent && !dialect.lowercases_unquoted_names();
         if keeps_case || settings.quotes_names { name.into() } else { name.to_lowercase() }
     }
 

@@ -24,7 +24,7 @@ type Object = (String, String);
 enum State {
     Unprepared,
     Ready,
-    /// The user may not create or write the registry's table.
+    /// The user may not create or write the registry's table, or a verification must not.
     Denied,
 }
 
@@ -44,6 +44,11 @@ impl NameRegistry {
     pub fn new(config: &Config, dialect: &'static dyn Dialect) -> Self {
         let table = Table::new(dialect, config.text(NAMES_TABLE).unwrap_or_default());
         Self { table, state: State::Unprepared, owners: HashMap::new() }
+    }
+
+    /// From now on, only the names that this instance meets are kept apart.
+    pub fn make_read_only(&mut self) {
+        self.state = State::Denied;
     }
 
     /// Makes `name` the owner of a column, or of the table if `column` is empty. Fails if another name owns it.

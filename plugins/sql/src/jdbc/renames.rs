@@ -1,15 +1,17 @@
 //! Tells a renamed column from a new one. To add it as new would leave it empty in every row that is already there.
 //!
-//! A record does not say which it is, so the operator decides. The sink notes the possible rename before it stops,
-//! because it then reads again records that have the old name.
+//! Unless the field's schema has its former names, the operator decides. The sink notes each possible rename, because
+//! it may yet read records that have the old name.
 
 use std::mem::discriminant;
 use std::rc::Rc;
 
+use ferrule_lib_events::former_names;
 use ferrule_lib_sql::{Client, SqlResult};
 
 use super::fields::Field;
 use super::names::NameRegistry;
+use super::settings::JdbcSettings;
 use crate::dialect::is_text_type;
 use crate::model::Column;
 use crate::tables::{Columns, Table};
@@ -17,8 +19,19 @@ use crate::tables::{Columns, Table};
 /// A record may be older than this many renames of its column.
 const MAX_RENAMES: usize = 8;
 
-fn is_among(columns: &Columns, names: &[String], column: &Rc<Column>) -> bool {
+pub fn is_among(columns: &Columns, names: &[String], column: &Rc<Column>) -> bool {
     names.iter().any(|name| columns.get(name).is_some_and(|found| Rc::ptr_eq(found, column)))
+}
+
+/// Finds the column under a name that the field had before, as the source's log has shown.
+pub fn logged_former_column(
+    settings: &JdbcSettings,
+    table: &Table,
+    columns: &Columns,
+    field: &Field,
+) -> Option<Rc<Column>> {
+    let column_named = |name: &String| columns.get(&Field::column_name_for(name, settings, table.dialect));
+    former_names::read(&field.schema).iter().rev().find_map(column_named).cloned()
 }
 
 /// Finds the column that used to be called `name`, unless the record has a field for it. `wanted` are its columns.

@@ -305,6 +305,13 @@ impl Mapping for RowMapping {
         self.settings.alters_tables && self.settings.is_strict
     }
 
+    fn make_read_only(&mut self) -> bool {
+        self.settings.is_read_only = true;
+        self.settings.alters_tables = false;
+        self.names.make_read_only();
+        true
+    }
+
     fn forget_tables(&mut self) {
         self.layouts.clear();
     }

@@ -117,6 +117,8 @@ pub struct JdbcSettings {
     pub creates_tables: bool,
     /// Whether missing columns are added and narrow ones widened.
     pub alters_tables: bool,
+    /// A verification creates no table, whatever the config allows.
+    pub is_read_only: bool,
     pub table_format: String,
     pub quotes_names: bool,
     pub filter: FieldFilter,

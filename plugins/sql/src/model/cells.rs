@@ -3,6 +3,7 @@
 use ferrule_lib_sql::SqlResult;
 
 /// The cells share one buffer, since a guest's allocations are slow.
+#[derive(Clone)]
 pub struct Cells {
     text: String,
     /// Where each cell ends, and whether it has a value rather than a null.
@@ -28,6 +29,12 @@ impl Cells {
             ends.push((text.len(), has_value));
         }
         Ok(Self { text: String::from_utf8(text).expect("cells are written as text"), ends })
+    }
+
+    /// Adds a cell at the end.
+    pub fn push(&mut self, cell: &str) {
+        self.text.push_str(cell);
+        self.ends.push((self.text.len(), true));
     }
 
     fn start(&self, index: usize) -> usize {

@@ -11,6 +11,7 @@ pub struct TableName {
     pub quoted: String,
 }
 
+#[derive(Clone)]
 pub struct Column {
     pub name: String,
     pub quoted: String,

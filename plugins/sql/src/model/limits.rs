@@ -6,7 +6,7 @@ use super::kind::Kind;
 use super::numbers::{self, Magnitude};
 
 /// For an array, these are the limits of each item.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Limits {
     /// The database itself refuses whatever does not fit.
     CheckedByServer,

@@ -51,7 +51,7 @@ impl Table {
     }
 
     /// Another task may be doing the same, so a failure counts only if the table or its new column is still missing.
-    fn run_ddl(&self, client: &mut dyn Client, sql: &str, new_column: Option<&str>) -> SqlResult<Columns> {
+    pub fn run_ddl(&self, client: &mut dyn Client, sql: &str, new_column: Option<&str>) -> SqlResult<Columns> {
         let failure = match client.query(sql) {
             Err(outage @ SqlError { fault: Fault::Outage, .. }) => return Err(outage),
             Err(failure) => failure,

@@ -47,6 +47,11 @@ pub trait Mapping {
         false
     }
 
+    /// Makes the mapping fail where it would create or change a table. Returns false if its rows cannot be verified.
+    fn make_read_only(&mut self) -> bool {
+        false
+    }
+
     /// Drops what is cached about tables, since one may have changed.
     fn forget_tables(&mut self) {}
 

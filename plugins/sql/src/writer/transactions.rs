@@ -12,8 +12,8 @@ use ferrule_sdk::runtime::Level;
 
 use super::mapping::{Action, Change, Mapping, relax_superseded};
 use super::positions::Positions;
-use super::rejections;
 use super::statements::{self, Order};
+use super::{commit_lag, rejections};
 use crate::dialect::Dialect;
 use crate::model::Write;
 use crate::tables::RequiredColumn;
@@ -120,17 +120,10 @@ impl Writer {
         })
     }
 
-    fn connect(&mut self) -> SqlResult<Box<dyn Client>> {
-        let mut client = self.endpoint.connect()?;
-        if let Some(sql) = self.dialect.session_setup(self.is_strict) {
-            client.run(&sql)?;
-        }
-        Ok(client)
-    }
-
     /// After any error the connection is dropped, and with it its transaction.
     fn with_client<T>(&mut self, work: impl FnOnce(&mut Self, &mut dyn Client) -> SqlResult<T>) -> Result<T> {
-        let mut client = self.client.take().map_or_else(|| self.connect(), Ok)?;
+        let mut client =
+            self.client.take().map_or_else(|| self.dialect.connect(&mut self.endpoint, self.is_strict), Ok)?;
         match work(self, &mut *client) {
             Ok(value) => {
                 self.client = Some(client);
@@ -223,7 +216,10 @@ impl Writer {
             let changes = self.map_batch(client, batch)?;
             if !changes.iter().any(|change| matches!(change.action, Action::Reject(_))) {
                 let refusal = match self.commit(client, &changes, Order::ByTable) {
-                    Ok(()) => return Ok(Vec::new()),
+                    Ok(()) => {
+                        commit_lag::report(batch, &changes);
+                        return Ok(Vec::new());
+                    }
                     Err(SqlError { fault: Fault::BadRow, message }) => message,
                     Err(error) => return Err(error),
                 };

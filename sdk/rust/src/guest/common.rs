@@ -5,7 +5,7 @@ use ferrule_model::plugin::{Description, PluginKind};
 
 use super::convert::{Pairs, WitResult, convert_all};
 use super::registry::{Component, Kind, Plugins, unknown_class};
-use crate::bindings::exports::{handover, leftovers, plugin};
+use crate::bindings::exports::{advice, handover, leftovers, plugin};
 use crate::bindings::imports::config;
 use crate::{Leftover, Result};
 
@@ -35,6 +35,13 @@ impl<P: Plugins> plugin::Guest for Component<P> {
             return Err(unknown_class(&class).into());
         };
         Ok(task_configs(config.into_iter().collect(), max_tasks)?.into_iter().map(Vec::from_iter).collect())
+    }
+}
+
+impl<P: Plugins> advice::Guest for Component<P> {
+    fn warnings(class: String, config: Pairs) -> Vec<config::Problem> {
+        let warnings: Result<_> = Self::entry(&class).and_then(|entry| Ok((entry.warnings)(&entry.config(config)?)));
+        convert_all(warnings.unwrap_or_default())
     }
 }
 

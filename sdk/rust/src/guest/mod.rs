@@ -7,5 +7,6 @@ mod sinks;
 mod sources;
 mod tasks;
 mod transforms;
+mod verification;
 
 pub use registry::{Component, Entry, Plugins, sink, source, transform};

@@ -10,6 +10,7 @@ use super::convert::Pairs;
 use super::tasks::{SinkTask, SourceTask, TransformTask};
 use crate::bindings::imports::runtime;
 use crate::source::RunningSource;
+use crate::verification::{RowChecker, RowReader};
 use crate::{Leftover, OffsetChange, Plugin, Reader, Result, Sink, Source, Transform};
 
 pub trait Plugins {
@@ -37,6 +38,7 @@ pub struct Entry {
     pub(super) version: &'static str,
     pub(super) keys: fn() -> Vec<Key>,
     pub(super) validate: fn(&Config) -> Vec<Problem>,
+    pub(super) warnings: fn(&Config) -> Vec<Problem>,
     pub(super) differences: Differences,
     pub(super) hand_back: fn(&Config) -> Result<HandBackPlan>,
     pub(super) leftovers: fn(&Config) -> Result<Vec<Leftover>>,
@@ -46,6 +48,7 @@ pub struct Entry {
 
 type Differences = fn(&Config, Option<&str>) -> Result<Vec<String>>;
 type TaskConfigs = fn(Settings, u32) -> Result<Vec<Settings>>;
+type StartIfSupported<T> = fn(&Config) -> Result<Option<Box<T>>>;
 type StartSink = fn(&Config, &str) -> Result<Box<dyn SinkTask>>;
 
 pub(super) enum Kind {
@@ -53,12 +56,14 @@ pub(super) enum Kind {
         task_configs: TaskConfigs,
         start: fn(Settings) -> Result<Box<dyn SourceTask>>,
         start_reader: fn(&Config) -> Result<Box<dyn Reader>>,
+        start_row_reader: StartIfSupported<dyn RowReader>,
         alter_offsets: fn(&Config, &[OffsetChange]) -> Result<bool>,
         transaction_support: fn(&Config) -> TransactionSupport,
     },
     Sink {
         task_configs: TaskConfigs,
         start: StartSink,
+        start_row_checker: StartIfSupported<dyn RowChecker>,
         alter_offsets: fn(&Config, &OffsetChanges) -> Result<bool>,
     },
     Transform {
@@ -73,6 +78,7 @@ impl Entry {
             version: P::VERSION,
             keys: P::keys,
             validate: P::validate,
+            warnings: P::warnings,
             differences: P::differences,
             hand_back: P::hand_back,
             leftovers: P::leftovers,
@@ -91,6 +97,7 @@ pub const fn source<S: Source>() -> Entry {
         task_configs: S::task_configs,
         start: |settings| Ok(Box::new(RunningSource::<S>::start(settings)?)),
         start_reader: S::start_reader,
+        start_row_reader: S::start_row_reader,
         alter_offsets: S::alter_offsets,
         transaction_support: S::transaction_support,
     })
@@ -100,6 +107,7 @@ pub const fn sink<S: Sink>() -> Entry {
     Entry::new::<S>(Kind::Sink {
         task_configs: S::task_configs,
         start: |config, group| Ok(Box::new(S::start(config, group)?)),
+        start_row_checker: S::start_row_checker,
         alter_offsets: S::alter_offsets,
     })
 }

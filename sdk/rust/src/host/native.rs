@@ -71,6 +71,10 @@ pub(crate) fn count(name: &str, amount: u64) {
     FAKE_HOST.with_borrow_mut(|host| *host.counters.entry(name.into()).or_default() += amount);
 }
 
+pub(crate) fn set_gauge(name: &str, subject: &str, value: f64) {
+    eprintln!("{name} of {subject}: {value}");
+}
+
 pub(crate) fn report_part(part: Part) {
     eprintln!("{part:?}");
 }

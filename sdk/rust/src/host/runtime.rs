@@ -26,6 +26,11 @@ pub fn count(name: &str, amount: u64) {
     backend::count(name, amount);
 }
 
+/// Replaces a gauge's value for `subject`, which names what was measured or is empty. `name` should end in its unit.
+pub fn set_gauge(name: &str, subject: &str, value: f64) {
+    backend::set_gauge(name, subject, value);
+}
+
 /// Replaces the progress that the task last reported.
 pub fn report(progress: Progress) {
     backend::report(progress);

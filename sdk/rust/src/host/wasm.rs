@@ -8,6 +8,7 @@ use crate::bindings::imports as wit;
 
 pub(crate) use wit::console;
 pub(crate) use wit::files::{File, status, wait_for_change};
+pub(crate) use wit::gauges::set as set_gauge;
 pub(crate) use wit::http::send;
 pub(crate) use wit::odbc::Session;
 pub(crate) use wit::readers;

@@ -6,6 +6,7 @@ mod tables;
 use fastrand::Rng;
 
 use self::tables::{LAST_KEY, MYSQL_SESSION, POSTGRES_TYPES, Table};
+use super::verification::verify;
 use crate::support::databases::*;
 use crate::support::*;
 
@@ -62,6 +63,11 @@ impl<'a> Copying<'a> {
     fn trace(&self, target: &Schema<'_>) -> Option<String> {
         let trace = |name| Some(self.worker.status(name)["tasks"][0]["trace"].as_str()?.to_owned());
         trace(&self.source.name).or_else(|| trace(&target.name))
+    }
+
+    /// The databases have found the copy right, so a verification must too.
+    fn verify(&self, target: &Schema<'_>) {
+        verify(self.worker, &format!("{} {}", self.source.name, target.name), 0);
     }
 
     /// Waits for the last row of the source's only table, and compares the table with its copy.
@@ -127,6 +133,8 @@ fn random_tables_and_changes_arrive_unchanged(engine: Engine) {
                         target.server.engine,
                         table.definition()
                     ));
+                } else if table.has_key {
+                    copying.verify(target);
                 }
             }
         }

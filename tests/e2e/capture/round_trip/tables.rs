@@ -60,7 +60,7 @@ pub struct Table {
     engine: Engine,
     pub name: String,
     key_type: &'static str,
-    has_key: bool,
+    pub has_key: bool,
     columns: Vec<Column>,
     unused_keys: Vec<String>,
     keys: Vec<String>,

@@ -26,6 +26,7 @@ pub fn source_resumes(worker: &Worker, language: &str) {
     worker.send("POST", &format!("/ferrule/v1/connectors/{name}/signals"), json!({ "more": 1 })).expect(202);
     wait_eq(|| worker.values(name), numbers(2503));
     assert_eq!(worker.progress(name)["reported"]["done"], 2503);
+    assert_eq!(worker.progress(name)["gauges"], json!([{ "name": "next_number", "subject": "main", "value": 2503.0 }]));
 
     worker.order(name, "stop");
     let wrong = json!({ "offsets": [{ "partition": { "counter": "main" }, "offset": { "other": 1 } }] });
@@ -89,6 +90,7 @@ pub fn sink_knows_its_group_and_leftovers(worker: &Worker, language: &str) {
     worker.create(&name, json!({ "connector.class": format!("{language}.Relay"), "topics": name, "lease": language }));
     worker.await_log(&format!("in connect-{name} with no identity"));
     worker.await_log("an unread topic has no partitions");
+    worker.await_log("a lease costs money");
     let warnings = worker.on("DELETE", &name, "", NONE).warnings;
     assert!(warnings.concat().contains(&format!("the lease {language} on nowhere")), "{warnings:?}");
     worker.send("DELETE", &format!("/ferrule/v1/leftovers/{name}"), NONE).expect(200);

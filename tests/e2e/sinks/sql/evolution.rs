@@ -5,6 +5,7 @@ use crate::support::*;
 
 on_engines!([on_postgres Postgres, on_mysql MySql, on_mariadb MariaDb] [
     a_dropped_not_null_and_a_dropped_column_are_followed,
+    a_rename_that_the_log_shows_is_followed,
     a_renamed_column_stops_the_sink_until_the_statement_is_run,
     without_evolution_each_stop_has_the_statement_that_recovers,
 ]);
@@ -21,10 +22,14 @@ struct Copy {
 
 impl Copy {
     fn start(engine: Engine, target_script: &str, more: Value) -> Self {
+        Self::with_source(engine, json!({}), target_script, more)
+    }
+
+    fn with_source(engine: Engine, of_source: Value, target_script: &str, more: Value) -> Self {
         let source = Schema::shared(Engine::MySql, &format!("{TABLE}; INSERT INTO t VALUES (1, 'a', 1, 'x')"));
         let target = Schema::shared(engine, target_script);
         let worker = ferrule(&[]).started();
-        worker.create("source", source.source(json_converters(true)));
+        worker.create("source", source.source(merged(json_converters(true), of_source)));
         let settings = upserting(merged(json!({ "table.name.format": "t" }), more));
         worker.create("sink", target.sink(JDBC_SINK, &source.topic("t"), settings));
         wait_eq(|| worker.progress("sink")["counters"]["records_written"].take(), 1);
@@ -53,8 +58,25 @@ fn a_dropped_not_null_and_a_dropped_column_are_followed(engine: Engine) {
     );
 }
 
-fn a_renamed_column_stops_the_sink_until_the_statement_is_run(engine: Engine) {
+fn a_rename_that_the_log_shows_is_followed(engine: Engine) {
     let copy = Copy::start(engine, "", json!({}));
+    stop(&copy.worker, "sink");
+    copy.source.sql("INSERT INTO t VALUES (2, 'b', 2, 'y'); ALTER TABLE t CHANGE name label VARCHAR(9) NOT NULL");
+    copy.source.sql("ALTER TABLE t RENAME COLUMN label TO title; INSERT INTO t VALUES (3, 'c', 3, 'z')");
+    copy.source.sql("ALTER TABLE t CHANGE id k INT; DELETE FROM t WHERE k = 2; INSERT INTO t VALUES (4, 'd', 4, 'w')");
+    await_events(&copy.worker, "source", &copy.source.topic("t"), 6);
+    copy.worker.order("sink", "resume");
+    copy.target.await_rows("SELECT k, title, n, note FROM t ORDER BY k", "1|a|1|x;3|c|3|z;4|d|4|w");
+
+    copy.source
+        .sql("ALTER TABLE t RENAME COLUMN note TO old, ADD note TEXT; INSERT INTO t VALUES (5, 'e', 5, 'v', 'u')");
+    copy.follow_advice("To follow that, run: ");
+    copy.target.await_rows("SELECT old, coalesce(note, '-') FROM t WHERE k > 3 ORDER BY k", "w|-;v|u");
+}
+
+fn a_renamed_column_stops_the_sink_until_the_statement_is_run(engine: Engine) {
+    // This source's events do not tell of a rename, just as Debezium's and those from PostgreSQL do not.
+    let copy = Copy::with_source(engine, json!({ "errors.strict": false }), "", json!({}));
     stop(&copy.worker, "sink");
     copy.source.sql("INSERT INTO t VALUES (2, 'b', 2, 'y'); ALTER TABLE t CHANGE name title VARCHAR(9) NULL");
     copy.source.sql("INSERT INTO t VALUES (3, 'c', 3, 'z'); ALTER TABLE t CHANGE id k INT; DELETE FROM t WHERE k = 2");
@@ -78,6 +100,7 @@ fn without_evolution_each_stop_has_the_statement_that_recovers(engine: Engine) {
         ("MODIFY name VARCHAR(9) NULL", "NULL, 3, 'z'", "To let the column be null, run: "),
         ("ADD more INT", "'d', 4, 'w', 4", ", or run: "),
         ("ADD most INT NOT NULL", "'e', 5, 'v', 5, 5", "To leave it null in them, run: "),
+        ("RENAME COLUMN more TO extra", "'e', 5, 'v', 0, 0", "To follow that, run: "),
         ("DROP note", "'f', 6, 6, 6", "To let the column be null, run: "),
     ];
     for (id, (change, values, words)) in (2..).zip(changes) {
@@ -86,5 +109,5 @@ fn without_evolution_each_stop_has_the_statement_that_recovers(engine: Engine) {
         copy.target.await_rows("SELECT count(*) FROM t", &id.to_string());
     }
     copy.target
-        .await_rows("SELECT max(n), count(name), count(note), sum(more), sum(most) FROM t", "5000000000|5|5|15|11");
+        .await_rows("SELECT max(n), count(name), count(note), sum(extra), sum(most) FROM t", "5000000000|6|6|15|11");
 }

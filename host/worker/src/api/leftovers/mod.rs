@@ -19,6 +19,7 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::report::Leftovers;
+pub(super) use self::survey::shared_with_others;
 use self::survey::{CONCURRENT_SERVERS, Survey, deploy, server_error, settings, survey, survey_among};
 use crate::worker::Worker;
 

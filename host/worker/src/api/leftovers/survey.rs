@@ -60,6 +60,33 @@ pub async fn survey_among(worker: &Worker, config: Settings, others: Vec<String>
     Ok(Survey { deployment, unused, uncertainty })
 }
 
+/// Describes what a config would share with other connectors on its server, such as a replication slot.
+pub async fn shared_with_others(worker: &Worker, name: &str, config: Settings, timeout: Duration) -> Vec<String> {
+    let mut others = worker.control.names();
+    others.retain(|other| other != name);
+    let mut warnings = Vec::new();
+    if others.is_empty() {
+        return warnings;
+    }
+    let deadline = Instant::now() + timeout;
+    let Ok(deployment) = deploy(worker, config).await else { return warnings };
+    let own = find(&deployment, deadline).await.unwrap_or_default();
+    for names in others.chunks(CONCURRENT_SERVERS).take_while(|_| !own.is_empty()) {
+        let answers = join_all(names.iter().map(|other| used_by(worker, other, &deployment, deadline))).await;
+        for (other, used) in names.iter().zip(answers) {
+            let used = used.unwrap_or_default();
+            if let Some(Leftover { kind, name, .. }) = own.iter().find(|leftover| used.contains(leftover)) {
+                let warning = format!(
+                    "The connector {other} uses the {kind} {name} too. While both run, they may stall or take each \
+                     other's changes. Give each its own"
+                );
+                warnings.push(deployment.redact(&warning));
+            }
+        }
+    }
+    warnings
+}
+
 pub async fn deploy(worker: &Worker, config: Settings) -> Result<Deployment> {
     let resolved = worker.services.resolve(config).await?;
     worker.services.deployer.deploy_for_request(&resolved, &*worker.control).await

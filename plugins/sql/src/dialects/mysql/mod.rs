@@ -1,6 +1,7 @@
 //! MySQL and MariaDB.
 
 mod catalogue;
+mod comparisons;
 mod json_text;
 mod statements;
 mod types;

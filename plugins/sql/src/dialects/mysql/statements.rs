@@ -20,7 +20,7 @@ fn cell(row: &Cells, at: usize) -> &str {
 }
 
 /// A form of `value` that equals only the very same value, whatever the column's collation is.
-fn exact_form(column: &Column, value: &str) -> String {
+pub fn exact_form(column: &Column, value: &str) -> String {
     match column.cast.as_str() {
         "json" => format!("CAST({value} AS JSON)"),
         _ if !column.compares_loosely => value.into(),

@@ -1,6 +1,7 @@
 //! PostgreSQL.
 
 mod catalogue;
+mod comparisons;
 mod statements;
 mod types;
 mod values;

@@ -1,0 +1,52 @@
+//! Makes a row of nothing but a key, for the delete of a row that only a copy has.
+
+use ferrule_sdk::prelude::*;
+
+use super::table::{Row, Table};
+use crate::types::{Cell, Column, Kind};
+
+impl Table {
+    fn key_columns(&self) -> Vec<&Column> {
+        let mut key = Vec::from_iter(self.writers.iter().filter(|writer| writer.place_in_key.is_some()));
+        key.sort_by_key(|writer| writer.place_in_key);
+        key.into_iter().map(|writer| &writer.column).collect()
+    }
+
+    /// The names of the columns of the events' key, in its order.
+    pub fn key_names(&self) -> Vec<String> {
+        self.key_columns().into_iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// `key` has the text of each of [`Self::key_names`].
+    pub fn absent_row(&self, key: &[String]) -> Result<Row> {
+        let mut cells = Vec::new();
+        for (place, column) in self.key_columns().into_iter().enumerate() {
+            // A rounded key would not find its row, and the row's copy would then be taken for an extra one.
+            let is_roundable = matches!(column.kind, Kind::Temporal(_) | Kind::Decimal { .. } | Kind::VariableDecimal);
+            let text = key.get(place).filter(|_| self.rules.is_strict || !is_roundable);
+            let Some(cell) = text.and_then(|text| column.kind.parse_key(text)) else {
+                return Err(Error::bad_record(format!("the copy's key does not give the value of {}", column.name)));
+            };
+            cells.push(cell);
+        }
+        self.row_with_key(cells)
+    }
+
+    /// Makes a row with a key of zeros, which shows where a table's deletes go while it is empty.
+    pub fn any_absent_row(&self) -> Result<Row> {
+        self.row_with_key(self.key_columns().into_iter().map(|column| column.kind.zero()).collect())
+    }
+
+    /// The other columns are null if they may be, and otherwise have their default or a zero.
+    fn row_with_key(&self, key: Vec<Cell<'_>>) -> Result<Row> {
+        let mut row = Row { is_absent: true, ..Row::default() };
+        self.begin_row(&mut row);
+        for (at, writer) in self.writers.iter().enumerate().filter(|(at, _)| self.needs(*at)) {
+            let cell = writer.place_in_key.map_or(Cell::Absent, |place| key[place].clone());
+            self.add_cell(&mut row, at, Ok(cell)).map_err(|_| {
+                Error::bad_record(format!("no delete can be made without a value for {}", writer.column.name))
+            })?;
+        }
+        Ok(row)
+    }
+}
