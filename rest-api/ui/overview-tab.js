@@ -123,7 +123,7 @@ function taskTable({ name, tasks }) {
     { title: 'Lag', class: 'number', cell: (task) => count(task.lag?.records) },
     {
       title: 'Last progress',
-      class: 'number',
+      class: 'number optional',
       cell: (task) => (task.last_progress ? ago(task.last_progress) : NOTHING),
     },
     {

@@ -65,8 +65,8 @@ function reportView(report) {
       verdict(report),
       muted(`It began at ${localTime(report.started_at)}.`),
       notes.map((note) => h('p', { class: 'warning' }, code(note.table), ` ${note.message}.`)),
+      definitionList(names.map((name) => [name.replaceAll('_', ' '), count(counts[name])])),
     ),
-    definitionList(names.map((name) => [name.replaceAll('_', ' '), count(counts[name])])),
     differences.length > 0 && differenceTable(differences),
   ];
 }

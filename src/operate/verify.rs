@@ -66,11 +66,13 @@ pub async fn run(session: &Session, verify: Verify) -> Result<ExitCode> {
     }
     let report = follow(session, &path).await?;
     session.show(&report, show);
-    let outcome = &report["last_finished"];
     match report["state"].as_str() {
-        Some("finished") if outcome["differences"] != 0 => Ok(UNHEALTHY.into()),
-        Some("finished") if outcome["unverified"] != 0 => Ok(INCOMPLETE.into()),
+        Some("finished") if differences_found(&report) > count(&report, "repaired") => Ok(UNHEALTHY.into()),
+        Some("finished") if count(&report, "unverified") > 0 => Ok(INCOMPLETE.into()),
         Some("finished") => Ok(ExitCode::SUCCESS),
+        Some("failed") if count(&report, "rows") == 0 => {
+            Err(format!("the verification has failed: {}", text(&report["cause"])))
+        }
         Some("failed") => {
             Err(format!("the verification has failed: {}. --resume goes on with it", text(&report["cause"])))
         }
@@ -112,6 +114,10 @@ fn count(report: &Value, name: &str) -> u64 {
     report["counts"][name].as_u64().unwrap_or(0)
 }
 
+fn differences_found(report: &Value) -> u64 {
+    ["missing", "extra", "different", "refused"].iter().map(|kind| count(report, kind)).sum()
+}
+
 /// Each row is read once in the source and once in the copy. Their number is only an estimate.
 fn progress_bar(report: &Value) -> String {
     let rows = count(report, "rows");
@@ -139,6 +145,9 @@ fn row(difference: &Value) -> [String; 5] {
 }
 
 fn show(report: &Value) {
+    if report["state"] != "finished" && count(report, "rows") == 0 {
+        return;
+    }
     let listed = items(&report["differences"]);
     if !listed.is_empty() {
         print::table(["TABLE", "KEY", "DIFFERENCE", "DETAILS", "REPAIRED"], listed.iter().map(row));
@@ -146,7 +155,7 @@ fn show(report: &Value) {
     let [rows, missing, extra, different, refused, repaired, changed] =
         ["rows", "missing", "extra", "different", "refused", "repaired", "changed_meanwhile"]
             .map(|name| count(report, name));
-    if missing + extra + different + refused > listed.len() as u64 {
+    if differences_found(report) > listed.len() as u64 {
         print::line(format_args!("These are the first {}.", listed.len()));
     }
     for note in items(&report["notes"]) {

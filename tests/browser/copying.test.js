@@ -38,6 +38,8 @@ scenario(
 
 scenario("records are decoded by a connector's converters", async (ui) => {
   await ui.open('topics', given.topic);
+  await ui.page.getByLabel('Format').selectOption('Hex');
+  await shows(ui.page.locator('summary').last(), 'hex ');
   await ui.page.getByLabel('Format').selectOption('Decoded by sink');
   await shows(ui.page.locator('summary').last(), '{"id":1}');
   await ui.page.locator('summary').last().click();

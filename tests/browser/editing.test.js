@@ -122,6 +122,8 @@ scenario('secrets are hidden until asked for, and survive an edit as JSON', asyn
   assert.doesNotMatch(text, /hunter2/);
   await ui.field('Config as JSON').fill(text.replace('"t"', '"other"'));
   await ui.button('Save').click();
+  // That plugin does not declare the key.
+  await ui.agree('Save');
   await shows(ui.notices, 'Saved secret');
   assert.deepEqual(await configOf('secret'), {
     'connector.class': 'test.Rogue',

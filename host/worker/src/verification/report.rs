@@ -77,7 +77,13 @@ pub struct Counts {
     pub unverified: u64,
 }
 
-/// The outcome of a verification that has finished.
+impl Counts {
+    pub(super) fn differences_left(&self) -> u64 {
+        self.missing + self.extra + self.different + self.refused - self.repaired
+    }
+}
+
+/// The outcome of a verification of all tables that has finished.
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[schema(as = VerificationSummary)]
 pub struct Summary {
@@ -110,7 +116,7 @@ pub struct Report {
     /// This has the first 1,000 at most.
     pub differences: Vec<Difference>,
     pub notes: Vec<Note>,
-    /// This is of the last verification that has finished, which may be this one.
+    /// This is of the last verification of all tables that has finished, which may be this one.
     pub last_finished: Option<Summary>,
     /// The JSON of the two lists takes about this many bytes.
     #[serde(skip)]
@@ -179,10 +185,10 @@ impl Report {
         self.cause = cause.as_deref().map(shortened);
         self.ended_at = Some(ended_at);
         self.current_table = None;
-        if state == State::Finished {
-            let Counts { missing, extra, different, refused, repaired, unverified, .. } = self.counts;
-            let differences = missing + extra + different + refused - repaired;
-            self.last_finished = Some(Summary { ended_at, differences, unverified });
+        // A look at some tables must not clear an alert about the others.
+        if state == State::Finished && self.tables.is_empty() {
+            let differences = self.counts.differences_left();
+            self.last_finished = Some(Summary { ended_at, differences, unverified: self.counts.unverified });
         }
     }
 }

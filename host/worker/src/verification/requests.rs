@@ -212,14 +212,12 @@ async fn store_ending(
     }
     progress.report.end(state, cause);
     progress.store(&*worker.control, sink).await?;
-    let Report { last_finished, cause, .. } = progress.report;
+    let Report { last_finished, cause, counts, .. } = progress.report;
     worker.verifications.remember(sink, last_finished);
-    match (cause, last_finished) {
-        (Some(cause), _) => tracing::warn!("the verification has failed: {cause}"),
-        (None, Some(Summary { differences, .. })) if state == State::Finished => {
-            tracing::info!("the verification has finished, and {differences} differences are left");
-        }
-        _ => {}
+    if let Some(cause) = cause {
+        tracing::warn!("the verification has failed: {cause}");
+    } else if state == State::Finished {
+        tracing::info!("the verification has finished, and {} differences are left", counts.differences_left());
     }
     Ok(())
 }

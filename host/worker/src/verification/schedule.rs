@@ -10,7 +10,7 @@ use ferrule_model::plugin::PluginKind;
 use ferrule_store::TargetState;
 use tokio::time::{sleep, timeout};
 
-use super::report::{Progress, State};
+use super::report::{Progress, Report, State};
 use super::requests::{VerificationRequest, first_progress, spawn};
 use crate::worker::Worker;
 
@@ -35,6 +35,15 @@ pub async fn keep_schedule(worker: Worker) {
             });
         }
     }
+}
+
+/// A verification of only some tables does not put off the next one of all.
+fn next_start(last: &Report, interval: i64) -> Option<i64> {
+    if !last.tables.is_empty() {
+        return Some(last.last_finished?.ended_at.saturating_add(interval));
+    }
+    let wait = if last.state == State::Failed { interval.min(FAILED_INTERVAL_MS) } else { interval };
+    Some(last.ended_at?.saturating_add(wait))
 }
 
 /// Returns how long it is until the sink's next verification. The end of any verification leads to another look.
@@ -65,10 +74,7 @@ async fn start_if_due(worker: &Worker, name: &str) -> Result<Duration> {
     };
     let interval = keys::non_blank(config, VERIFY_INTERVAL).and_then(|ms| ms.parse().ok());
     let interval: i64 = interval.unwrap_or(DEFAULT_VERIFY_INTERVAL_MS);
-    let due_at = last.as_ref().map_or(0, |Progress { report, .. }| {
-        let wait = if report.state == State::Failed { interval.min(FAILED_INTERVAL_MS) } else { interval };
-        report.ended_at.unwrap_or(0).saturating_add(wait)
-    });
+    let due_at = last.as_ref().and_then(|last| next_start(&last.report, interval)).unwrap_or(0);
     if let Ok(millis @ 1..) = u64::try_from(due_at - now_ms()) {
         return Ok(Duration::from_millis(millis));
     }

@@ -70,3 +70,14 @@ fn a_schedule_keeps_a_metric_and_repairs_nothing() {
     wait_eq(metric, Some(2.0));
     assert_eq!(copy.target.sql("SELECT count(*) FROM orders"), "1");
 }
+
+#[test]
+fn a_verification_of_one_table_keeps_the_outcome_for_all() {
+    let script = orders(3) + "CREATE TABLE notes (id int PRIMARY KEY); INSERT INTO notes VALUES (1);";
+    let copy = Copy::plain(&script, json!({}), json!({}));
+    copy.verify("", 0);
+    copy.target.sql("DELETE FROM orders WHERE id = 1");
+    copy.verify("", 3);
+    let report = copy.verify(&format!("{}.notes", copy.source.name), 0);
+    assert_eq!(report["last_finished"]["differences"], 1);
+}
