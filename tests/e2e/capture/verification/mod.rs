@@ -171,8 +171,9 @@ fn rows_with_any_kind_of_key_are_found_and_repaired(engine: Engine) {
 #[test]
 fn the_orphans_of_a_cascade_are_deleted() {
     let script = "CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1), (2);
-        CREATE TABLE child (id int PRIMARY KEY, parent int NOT NULL, FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE);
-        INSERT INTO child VALUES (10, 1), (11, 1), (20, 2)";
+        CREATE TABLE child (id int PRIMARY KEY, parent int NOT NULL, place point NOT NULL,
+            FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE);
+        INSERT INTO child VALUES (10, 1, POINT(1, 1)), (11, 1, POINT(1, 2)), (20, 2, POINT(1, 3))";
     let copy = Copy::plain(script, json!({ "unlogged.changes.handling.mode": "skip" }), json!({}));
     copy.source.sql("DELETE FROM parent WHERE id = 1");
     assert_eq!(differences(&copy.verify("", 3)), set(["extra 10", "extra 11"]));
