@@ -130,6 +130,10 @@ fn planted_differences_are_found_under_writes_and_repaired(engine: Engine) {
                 }
             };
             copy.source.sql(&String::from_iter((0..100).map(change)));
+            // On a busy machine the writes could outrun the sink, and each wait for it would be longer than the last.
+            let has_small_lag =
+                || copy.worker.progress("sink")["lag"]["records"].as_u64().is_some_and(|lag| lag < 1000);
+            wait_until("the sink's lag to shrink", has_small_lag);
         }
     };
     let [found, repaired] = std::thread::scope(|scope| {
