@@ -118,7 +118,11 @@ function taskTable({ name, tasks }) {
       class: 'health',
       cell: (task) => h('div', {}, healthBadge(task.health), h('span', { class: 'reason' }, doing(task))),
     },
-    session.mode === 'cluster' && { title: 'Worker', class: 'narrow', cell: (task) => task.worker_id ?? NOTHING },
+    session.mode === 'cluster' && {
+      title: 'Worker',
+      class: 'narrow optional',
+      cell: (task) => task.worker_id ?? NOTHING,
+    },
     { title: 'Records/s', class: 'number', cell: (task) => compact(task.rates?.records_written) },
     { title: 'Lag', class: 'number', cell: (task) => count(task.lag?.records) },
     {

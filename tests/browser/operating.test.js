@@ -176,7 +176,7 @@ scenario("a topic's records are paged, and keep their digits", async (ui) => {
 scenario('plugins show their files, keys and grants', async (ui) => {
   await put('granted', fileSink('granted'));
   await ui.open('plugins');
-  await shows(ui.region('Files'), /page\.wasm\s+failed\s+it is not WebAssembly/);
+  await shows(ui.region('Files'), /page\.wasm\s+(127\.0\.0\.1:\d+\s+)?failed\s+it is not WebAssembly/);
   await ui.screenshot('plugins');
   await ui.link('FileStreamSinkConnector').click();
   await shows(ui.region('What it can be granted'), 'Write the path in file');

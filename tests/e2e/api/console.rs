@@ -23,6 +23,16 @@ fn browse(file: &str, worker: &Worker, more: Value) {
     print!("{}", output_of(node(file).env("FERRULE_BROWSER_TEST", merged(given, more).to_string())));
 }
 
+/// The full run uses a cluster. It has a broker of its own, because the scenarios' topics have fixed names.
+fn worker_with_partitions(partitions: &str) -> (Option<Kafka>, Worker) {
+    if !is_full_run() {
+        return (None, ferrule(&[("embedded.partitions", partitions)]));
+    }
+    let kafka = Kafka::start(QUICK_JVM, &[("num.partitions", partitions)]);
+    let worker = ferrule(&[]).in_cluster(&kafka, &new_group());
+    (Some(kafka), worker)
+}
+
 #[test]
 fn judges_the_health_of_tasks() {
     output_of(&mut node("health"));
@@ -39,12 +49,14 @@ fn shows_what_connectors_are_doing() {
 
 #[test]
 fn creates_and_edits_connectors() {
-    browse("editing", &with_probe(ferrule(&[])).started(), json!({}));
+    let (_kafka, worker) = worker_with_partitions("1");
+    browse("editing", &with_probe(worker).started(), json!({}));
 }
 
 #[test]
 fn operates_connectors() {
-    let worker = with_probe(ferrule(&[]));
+    let (_kafka, worker) = worker_with_partitions("1");
+    let worker = with_probe(worker);
     worker.append("plugins/page.wasm", "<html>");
     browse("operating", &worker.started(), json!({}));
 }
@@ -63,7 +75,8 @@ fn verifies_a_copy_and_sends_signals() {
 
 #[test]
 fn guards_against_mistakes_and_shows_any_record() {
-    browse("mistakes", &ferrule(&[("embedded.partitions", "2")]).started(), json!({}));
+    let (_kafka, worker) = worker_with_partitions("2");
+    browse("mistakes", &worker.started(), json!({}));
 }
 
 #[test]
