@@ -84,7 +84,7 @@ test-units: setup
 
 # The downloads and the build run side by side.
 test-setup: setup
-	@scripts/setup-servers kafka databases python vectors odbc strace promtool node chromium & \
+	@scripts/setup-servers kafka databases registry logins python vectors odbc strace promtool node chromium & \
 		$(BLACK_BOX) --no-run; status=$$?; wait $$! && exit $$status
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
@@ -99,7 +99,7 @@ endif
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
 test-full:
-	@scripts/setup-servers kafka connect debezium jdk python vectors model
+	@scripts/setup-servers kafka connect debezium apicurio-converters jdk python vectors model
 	FERRULE_TEST_FULL=1 $(MAKE) test
 	$(if $(AREA),,$(MAKE) test-versions test-install)
 
@@ -140,7 +140,7 @@ fuzz:
 	@fuzz/run $(SECONDS) $(WORKLOADS)
 
 bench: setup
-	@scripts/setup-servers kafka databases $(if $(BASELINE)$(ALONE),,connect debezium jdk)
+	@scripts/setup-servers kafka databases registry $(if $(BASELINE)$(ALONE),,connect debezium jdk)
 	FERRULE_BENCH_BASELINE=$(abspath $(BASELINE)) FERRULE_BENCH_ALONE=$(ALONE) \
 		cargo bench --locked --workspace --bench beside-connect -- $(WORKLOADS)
 

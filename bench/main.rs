@@ -8,6 +8,7 @@ mod distance;
 mod failover;
 mod files;
 mod footprint;
+mod formats;
 mod growth;
 mod join;
 mod latency;
@@ -31,7 +32,7 @@ const BROKER_JVM: &[&str] = &["-Xms1G", "-Xmx1G"];
 /// With no delay at all, a sink's first task would get every partition, and then wait for a second rebalance.
 const BROKER_SETTINGS: &[(&str, &str)] = &[("group.initial.rebalance.delay.ms", "1000")];
 
-const WORKLOADS: [(&str, Workload); 25] = [
+const WORKLOADS: [(&str, Workload); 27] = [
     ("steady-1ms", |kafka, report| latency::steady(kafka, report, Ms1)),
     ("steady-5ms", |kafka, report| latency::steady(kafka, report, Ms5)),
     ("wide-stream-5ms", |kafka, report| wide::stream(kafka, report, Ms5)),
@@ -49,6 +50,8 @@ const WORKLOADS: [(&str, Workload); 25] = [
     ("mysql-stream", |kafka, report| databases::stream(Engine::MySql, kafka, report)),
     ("postgres-snapshot", |kafka, report| databases::snapshot(Engine::Postgres, kafka, report)),
     ("postgres-stream", |kafka, report| databases::stream(Engine::Postgres, kafka, report)),
+    ("formats", formats::formats),
+    ("filter", formats::filter),
     ("latency", latency::latency),
     ("sql-sink", databases::sql_sink),
     ("verify", verify::verify),

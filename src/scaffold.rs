@@ -23,7 +23,8 @@ pub struct Arguments {
     /// The language to write it in.
     #[arg(long, value_enum)]
     lang: Language,
-    /// A source reads an outside system, a sink writes one, and a transform changes records on their way.
+    /// A source reads an outside system, a sink writes one, a transform changes records on their way, and a
+    /// converter turns keys and values into the bytes of a topic.
     #[arg(long, value_enum)]
     kind: Kind,
 }
@@ -41,6 +42,7 @@ enum Kind {
     Source,
     Sink,
     Transform,
+    Converter,
 }
 
 /// The text of each file, by its path in the project.
@@ -89,6 +91,7 @@ fn class(name: &str, kind: Kind) -> String {
         Kind::Source => connector("Source"),
         Kind::Sink => connector("Sink"),
         Kind::Transform => format!("example.{stem}"),
+        Kind::Converter => format!("example.{}Converter", stem.strip_suffix("Converter").unwrap_or(&stem)),
     }
 }
 
@@ -108,6 +111,7 @@ fn project(name: &str, language: Language, kind: Kind) -> Project {
         Kind::Source => ("source", "connector.properties"),
         Kind::Sink => ("sink", "connector.properties feed.properties"),
         Kind::Transform => ("transform", "connector.properties"),
+        Kind::Converter => ("converter", "connector.properties"),
     };
     let (language_name, extension, main_file, needs) = match language {
         Language::Rust => ("rust", "rs", "src/lib.rs", "Rust, installed by rustup"),

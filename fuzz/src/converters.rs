@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 fn configure(class: &str, part: RecordPart, settings: &[(&str, &str)]) -> ConfiguredConverter {
-    let class = CLASSES.iter().find(|known| known.name.ends_with(class)).unwrap();
+    let class = CLASSES.iter().rfind(|known| known.name.ends_with(class)).unwrap();
     let settings = settings.iter().map(|&(key, value)| (key.into(), value.into()));
     class.configure(part, settings.collect(), false).unwrap()
 }
@@ -50,7 +50,8 @@ pub fn messages(values: &[&[u8]]) -> Batch {
 pub fn convert(converters: &mut Converters, direction: Direction, batch: &Batch, schemas: &[&[u8]]) -> StageOutput {
     let registered = |id: usize| {
         let text = schemas.get(id.wrapping_sub(1)).ok_or("not found")?;
-        Ok(json!({ "id": id, "schema": String::from_utf8_lossy(text) }))
+        let format = if text.starts_with(b"syntax") { "PROTOBUF" } else { "AVRO" };
+        Ok(json!({ "id": id, "schemaType": format, "schema": String::from_utf8_lossy(text) }))
     };
     let mut mapped = StageOutput::default();
     while let Some((part, request)) = converters.convert_until_request(direction, batch, &mut mapped) {

@@ -5,12 +5,15 @@ mod batch;
 mod capture;
 mod converters;
 mod embedded;
+mod expression;
 mod heap;
 mod journal;
 mod json;
+mod json_schema;
 mod log;
 mod mysql;
 mod postgres;
+mod protobuf;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -25,10 +28,13 @@ pub static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_T
     Ok("batch") => batch::run,
     Ok("binlog") => mysql::binlog,
     Ok("ddl") => mysql::ddl,
+    Ok("expression") => expression::run,
     Ok("journal") => journal::run,
     Ok("json") => json::run,
+    Ok("json-schema") => json_schema::run,
     Ok("log") => log::run,
     Ok("pgoutput") => postgres::run,
+    Ok("protobuf") => protobuf::run,
     _ => panic!("set FUZZ_TARGET to the name of a folder in fuzz/seeds"),
 });
 

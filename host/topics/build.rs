@@ -1,4 +1,4 @@
-//! Compiles two of librdkafka's files again, with the changes to its producer that are in `librdkafka/`.
+//! Compiles some of librdkafka's files again, with the changes to its producer and its logins that are in `librdkafka/`.
 //!
 //! The linker takes these objects first, and so never takes the ones in librdkafka's archive.
 
@@ -31,17 +31,36 @@ const PARTITION_EDITS: &[Edit] = &[
     ("rd_kafka_q_yield(wakeup_q);", 1, "ferrule_wake(wakeup_q);"),
 ];
 
+const SASL_INCLUDES: &str = r#"#include "rdkafka_queue.h"
+#include "logins.h""#;
+const SELECT_PROVIDER: &str = "const struct rd_kafka_sasl_provider *provider = NULL;
+if (ferrule_provides(rk->rk_conf.sasl.mechanisms)) provider = &ferrule_provider; else";
+const SASL_EDITS: &[Edit] = &[
+    (r#"#include "rdkafka_queue.h""#, 1, SASL_INCLUDES),
+    ("const struct rd_kafka_sasl_provider *provider = NULL;", 1, SELECT_PROVIDER),
+];
+
+/// Each connection gets the certificates that are on disk at that time.
+const SET_CERTIFICATES: &str = "int ferrule_set_certificates(SSL *, const char *, char *, size_t);
+const char *settings = rkb->rkb_rk->rk_conf.sasl.oauthbearer_config;
+if (ferrule_set_certificates(rktrans->rktrans_ssl, settings, errstr, errstr_size) == -1) return -1;
+if (!SSL_set_fd(";
+const SSL_EDITS: &[Edit] = &[("if (!SSL_set_fd(", 1, SET_CERTIFICATES)];
+
 fn main() {
     println!("cargo::rerun-if-changed={HEADERS}");
     let sources = folder("DEP_RDKAFKA_ROOT").join("src");
     cc::Build::new()
         .file(edited(&sources, "rdkafka_broker.c", BROKER_EDITS))
         .file(edited(&sources, "rdkafka_partition.c", PARTITION_EDITS))
+        .file(edited(&sources, "rdkafka_sasl.c", SASL_EDITS))
+        .file(edited(&sources, "rdkafka_ssl.c", SSL_EDITS))
+        .includes(env::var_os("DEP_OPENSSL_INCLUDE"))
         .include(sources)
         .include(HEADERS)
         .warnings(false)
         .link_lib_modifier("+whole-archive")
-        .compile("rdkafka_producer");
+        .compile("rdkafka_changes");
 }
 
 fn folder(variable: &str) -> PathBuf {

@@ -44,7 +44,7 @@ macro_rules! mirror_contract {
             use $crate::plugin as model;
             use $crate::wire::WireBatch;
             use $crate::{batch, config, mirror, odbc, verification};
-            use $exports::{plugin, sink, source};
+            use $exports::{sink, source};
             use $imports::{config as wit_config, positions, records, runtime, types};
 
     mirror!(enum $crate::ErrorKind, types::ErrorKind { Retriable BadRecord BadConfig Fatal });
@@ -73,8 +73,9 @@ macro_rules! mirror_contract {
             });
     mirror!(struct config::Problem, wit_config::Problem { key message });
 
-    mirror!(enum model::PluginKind, plugin::PluginKind { Source Sink Transform });
-    mirror!(struct model::Description, plugin::Description { class kind version [keys] });
+    mirror!(struct model::RegisteredSchema, $imports::schema_registry::RegisteredSchema {
+        id version format text references
+    });
     mirror!(struct model::Progress, runtime::Progress { phase done total lag_ms });
     mirror!(struct model::Part, runtime::Part { name state done total });
     mirror!(struct model::HandBackPlan, $exports::handover::HandBackPlan { settings first_start started_topic });

@@ -11,15 +11,32 @@ pub enum PluginKind {
     Sink,
     Source,
     Transform,
+    Converter,
 }
 
 impl PluginKind {
+    pub const ALL: [Self; 4] = [Self::Sink, Self::Source, Self::Transform, Self::Converter];
+
+    pub const fn is_connector(self) -> bool {
+        matches!(self, Self::Sink | Self::Source)
+    }
+
+    /// Returns the end of a class name that a config may leave out.
+    pub const fn class_suffix(self) -> &'static str {
+        match self {
+            Self::Sink | Self::Source => "Connector",
+            Self::Transform => "Transformation",
+            Self::Converter => "Converter",
+        }
+    }
+
     /// Returns the name that Connect's REST API uses.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Sink => "sink",
             Self::Source => "source",
             Self::Transform => "transformation",
+            Self::Converter => "converter",
         }
     }
 }
@@ -30,6 +47,21 @@ pub struct Description {
     pub kind: PluginKind,
     pub version: String,
     pub keys: Vec<Key>,
+    /// Only a converter can use Schema Registry.
+    pub uses_registry: bool,
+}
+
+/// A schema as Schema Registry holds it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RegisteredSchema {
+    pub id: i64,
+    /// The version under its subject, where that was asked for.
+    pub version: Option<i32>,
+    /// The registry's name for the schema's type, such as `AVRO`.
+    pub format: String,
+    pub text: String,
+    /// The name and the text of each schema that it refers to. Each follows those that it refers to itself.
+    pub references: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

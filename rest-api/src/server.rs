@@ -9,6 +9,9 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::{Extension, Router, middleware};
 use ferrule_config::{Listener, RestConfig};
+use ferrule_credentials::Renewing;
+use ferrule_credentials::tls::ClientAuth;
+use ferrule_model::config::Settings;
 use ferrule_worker::Worker;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -31,7 +34,7 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Socket {
     listener: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Renewing<TlsAcceptor>>>,
     is_admin: bool,
 }
 
@@ -39,6 +42,10 @@ struct Socket {
 pub struct Sockets {
     sockets: Vec<Socket>,
     headers: ResponseHeaders,
+}
+
+fn acceptor(settings: &Settings, client_auth: ClientAuth) -> Result<Renewing<TlsAcceptor>, String> {
+    Renewing::new(settings, move |certificates| Ok(Arc::new(certificates.server_config(client_auth)?).into()))
 }
 
 impl Sockets {
@@ -52,9 +59,8 @@ impl Sockets {
             let advice =
                 |error| format!("cannot listen on {host}:{port}: {error}. Change 'listeners', or free the port");
             let listener = TcpListener::bind((host, *port)).await.map_err(advice)?;
-            let tls =
-                tls.as_ref().map(|(certificates, client_auth)| certificates.server_config(*client_auth)).transpose()?;
-            sockets.push(Socket { listener, tls: tls.map(|config| Arc::new(config).into()), is_admin });
+            let tls = tls.as_ref().map(|(settings, client_auth)| acceptor(settings, *client_auth)).transpose()?;
+            sockets.push(Socket { listener, tls: tls.map(Arc::new), is_admin });
         }
         Ok(Self { sockets, headers })
     }
@@ -109,7 +115,7 @@ impl Socket {
             tokio::spawn(async move {
                 let _permit = permit;
                 let Some(tls) = tls else { return serve_connection(stream, router).await };
-                let handshake = tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await;
+                let handshake = tokio::time::timeout(HEADER_TIMEOUT, tls.current().accept(stream)).await;
                 match handshake.map_err(io::Error::from).flatten() {
                     Ok(stream) => serve_connection(stream, router).await,
                     Err(error) => tracing::debug!("no TLS with {peer}: {error}"),

@@ -30,7 +30,7 @@ export async function topicPage({ root, signal }, topic) {
   const format = h(
     'select',
     { onchange: () => load() },
-    h('option', { value: 'auto' }, 'Text or hex'),
+    h('option', { value: 'auto' }, 'Automatic'),
     h('option', { value: 'text' }, 'Text'),
     h('option', { value: 'hex' }, 'Hex'),
     connectors.sort().map((name) => h('option', { value: DECODED + name }, `Decoded by ${name}`)),
@@ -47,7 +47,7 @@ export async function topicPage({ root, signal }, topic) {
 
   async function fetchChosen() {
     const chosen = partition.value ? [Number(partition.value)] : partitions.map((one) => one.partition);
-    const page = await fetchPage(topic, chosen, offset.value, signal);
+    const page = await fetchPage({ topic, from: offset.value, decodes: format.value === 'auto', signal }, chosen);
     if (!format.value.startsWith(DECODED)) return page;
     return { ...page, records: await decode(topic, page.records, format.value.slice(DECODED.length)) };
   }
@@ -85,6 +85,7 @@ export async function topicPage({ root, signal }, topic) {
     if (!partition.value) records.sort((a, b) => (b.timestamp ?? 0) - (a.timestamp ?? 0));
     const shownAs = format.value === 'text' || format.value === 'hex' ? format.value : 'auto';
     list.replaceChildren(
+      page.decode_error ? h('p', { class: 'callout' }, `Some records are not decoded: ${page.decode_error}`) : '',
       records.length ? recordList(records, { format: shownAs }) : empty('There are no records here.'),
     );
   }

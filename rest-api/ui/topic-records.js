@@ -13,13 +13,18 @@ export const MAX_PARTITIONS = 64;
 export const toBigInt = (offset) => BigInt(digits(offset));
 
 /**
- * A page ends early if its records are large. So for the latest, this reads on until it has reached the end.
- * @type {(topic: string, partition: number, from: string, limit: number, signal: AbortSignal) => Promise<TopicPage>}
+ * With no `from`, a page has the latest records. With `decodes`, the worker asks its registries for their schemas.
+ * @typedef {{topic: string, from: string, decodes: boolean, signal: AbortSignal}} PageRequest
  */
-async function fetchPartition(topic, partition, from, limit, signal) {
+
+/**
+ * A page ends early if its records are large. So for the latest, this reads on until it has reached the end.
+ * @type {(request: PageRequest, partition: number, limit: number) => Promise<TopicPage>}
+ */
+async function fetchPartition({ topic, from, decodes, signal }, partition, limit) {
   /** @type {(offset: string | number | bigint) => Promise<TopicPage>} */
   const fetchFrom = (offset) =>
-    get(path`ferrule/v1/topics/${topic}/records?partition=${partition}&offset=${String(offset)}&limit=${limit}`, {
+    get(path`ferrule/v1/topics/${topic}/records?partition=${partition}&offset=${String(offset)}&limit=${limit}&decode=${String(decodes)}`, {
       signal,
     });
   const page = await fetchFrom(from || -limit);
@@ -34,19 +39,19 @@ async function fetchPartition(topic, partition, from, limit, signal) {
 }
 
 /**
- * Each of the partitions gets a share of the page. With no `from`, it has their latest records.
- * @type {(topic: string, partitions: number[], from: string, signal: AbortSignal) => Promise<TopicPage>}
+ * Each of the partitions gets a share of the page.
+ * @type {(request: PageRequest, partitions: number[]) => Promise<TopicPage>}
  */
-export async function fetchPage(topic, partitions, from, signal) {
+export async function fetchPage(request, partitions) {
   const share = Math.ceil(PAGE_SIZE / partitions.length);
   const pages = await Promise.all(
-    partitions.slice(0, MAX_PARTITIONS).map((partition) => fetchPartition(topic, partition, from, share, signal)),
+    partitions.slice(0, MAX_PARTITIONS).map((partition) => fetchPartition(request, partition, share)),
   );
-  return { partitions: pages.flatMap((page) => page.partitions), records: pages.flatMap((page) => page.records) };
+  return { partitions: pages.flatMap((page) => page.partitions), records: pages.flatMap((page) => page.records), decode_error: pages.find((page) => page.decode_error)?.decode_error };
 }
 
 /**
- * Replaces each key and value with the JSON of what a connector's converters read in it, as for Avro.
+ * Replaces each key and value with the JSON of what a connector's converters read in it, as for a converter plugin.
  * @type {(topic: string, records: TopicRecord[], connector: string) => Promise<TopicRecord[]>}
  */
 export async function decode(topic, records, connector) {

@@ -90,7 +90,7 @@
  *
  * @typedef {{name: string, partitions: number}} Topic
  * @typedef {{partition: number, start_offset: Int64, end_offset: Int64}} Bounds
- * @typedef {{partitions: Bounds[], records: TopicRecord[]}} TopicPage
+ * @typedef {{partitions: Bounds[], records: TopicRecord[], decode_error?: string}} TopicPage
  * @typedef {{replayed: boolean, discarded: boolean, inherited: boolean}} Handling
  * @typedef {TopicRecord & Handling & {origin: Origin, cause: Failure}} DeadLetter
  * @typedef {{partition: number, offset: Int64}} Position

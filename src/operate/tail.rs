@@ -32,6 +32,9 @@ pub struct Arguments {
     /// By default, all.
     #[arg(short, long)]
     partition: Option<u32>,
+    /// Leaves Avro, Protobuf and JSON Schema as the topic holds them.
+    #[arg(long)]
+    raw: bool,
 }
 
 #[derive(Clone, Copy, serde::Deserialize)]
@@ -44,6 +47,7 @@ struct Bounds {
 struct Reader<'a> {
     session: &'a Session,
     path: String,
+    decodes: bool,
 }
 
 impl Reader<'_> {
@@ -57,10 +61,11 @@ impl Reader<'_> {
     async fn read(&self, partition: i64, offsets: std::ops::Range<i64>, mut take: impl FnMut(&Value)) -> Result<i64> {
         let mut next = offsets.start;
         while next < offsets.end {
-            let page = self
-                .session
-                .get(&format!("{}?partition={partition}&offset={next}&limit={PAGE_RECORDS}", self.path))
-                .await?;
+            let query = format!("partition={partition}&offset={next}&limit={PAGE_RECORDS}&decode={}", self.decodes);
+            let page = self.session.get(&format!("{}?{query}", self.path)).await?;
+            if let Some(reason) = page["decode_error"].as_str() {
+                eprintln!("Some records are not decoded: {}", print::escape_controls(reason));
+            }
             let offset = |record: &Value| record["offset"].as_i64().unwrap_or(i64::MAX);
             let records = items(&page["records"]);
             let records = &records[..records.partition_point(|record| offset(record) < offsets.end)];
@@ -109,7 +114,8 @@ fn merge(mut left: VecDeque<Value>, mut right: VecDeque<Value>, count: usize) ->
 }
 
 pub async fn run(session: &Session, arguments: Arguments) -> Result<ExitCode> {
-    let reader = Reader { session, path: format!("/ferrule/v1/topics/{}/records", escaped(&arguments.topic)) };
+    let path = format!("/ferrule/v1/topics/{}/records", escaped(&arguments.topic));
+    let reader = Reader { session, path, decodes: !arguments.raw };
     // For each partition, this has the next offset and the end that was last seen.
     let mut positions = BTreeMap::new();
     let mut last = VecDeque::new();

@@ -6,6 +6,7 @@ mod cli;
 mod cluster;
 mod data;
 mod docs;
+mod formats;
 mod mysql;
 mod plugins;
 mod polling;

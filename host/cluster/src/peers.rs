@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use ferrule_config::{Access, Caller, RestConfig, Result, WorkerError};
 use ferrule_control::{CALLS_PATH, PeerRequest, PeerResponse, SIGNATURE_HEADER, malformed_call};
-use ferrule_credentials::tls::Verification;
+use ferrule_credentials::http::{self, read_body, root_cause};
+use ferrule_credentials::{Renewing, verification};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
@@ -28,7 +29,7 @@ const PROBE_RETRY_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Peers {
     log: Arc<ClusterLog>,
-    http: reqwest::Client,
+    http: Renewing<reqwest::Client>,
     /// This has the members that the last request did not reach.
     outages: Mutex<BTreeMap<String, Outage>>,
     outage_began: Notify,
@@ -47,25 +48,16 @@ fn unreachable(url: &str, cause: &str) -> WorkerError {
     ))
 }
 
-fn root_cause(error: reqwest::Error) -> String {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
-}
-
 impl Peers {
     /// As in Connect, a worker presents and trusts the same certificates as its listeners.
     pub fn new(log: Arc<ClusterLog>, rest: &RestConfig) -> Result<Self, String> {
         let listener_tls = rest.listeners.iter().find_map(|listener| listener.tls.as_ref());
-        let certificates = listener_tls.map(|(certificates, _)| certificates.clone()).unwrap_or_default();
-        let verification = if rest.checks_host_name { Verification::Full } else { Verification::Chain };
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .pool_max_idle_per_host(0)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .tls_backend_preconfigured(certificates.client_config(verification)?)
-            .build()
-            .map_err(|error| error.to_string())?;
+        let settings = listener_tls.map(|(settings, _)| settings.clone()).unwrap_or_default();
+        let verification = verification(&settings, "https:");
+        let http = Renewing::new(&settings, move |certificates| {
+            let client = http::client(certificates.client_config(verification)?);
+            client.pool_max_idle_per_host(0).connect_timeout(CONNECT_TIMEOUT).build().map_err(root_cause)
+        })?;
         Ok(Self { log, http, outages: Mutex::default(), outage_began: Notify::new() })
     }
 
@@ -117,6 +109,7 @@ impl Peers {
         let signature = sign(&to.key, &request);
         let sent = self
             .http
+            .current()
             .request(request.method, format!("{}{}", to.url, request.path))
             .headers(request.headers)
             .header(SIGNATURE_HEADER, signature)
@@ -125,13 +118,8 @@ impl Peers {
         let mut response = sent.await.map_err(root_cause)?;
         let status = response.status();
         let headers = response.headers().clone();
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(root_cause)? {
-            body.extend(chunk);
-            if body.len() > MAX_RESPONSE_BYTES {
-                return Err(format!("its answer has over {MAX_RESPONSE_BYTES} bytes"));
-            }
-        }
+        let body = read_body(&mut response, MAX_RESPONSE_BYTES).await.map_err(root_cause)?;
+        let body = body.ok_or_else(|| format!("its answer has over {MAX_RESPONSE_BYTES} bytes"))?;
         if status == StatusCode::UNAUTHORIZED {
             return Err(format!(
                 "the signature is refused, so another worker answers there, or the clocks differ by over {} s",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use ferrule_config::keys::{CLASS, PLUGIN_VERSION};
+use ferrule_config::keys::CLASS;
 use ferrule_control::{Restart, Services};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -113,7 +113,7 @@ impl Runners {
 fn compile_plugins(services: &Services, configs: &Configs, compiled_classes: &mut HashSet<String>) {
     for config in configs.connectors.values().map(|connector| &connector.stored.config) {
         if let Some(class) = config.get(CLASS).filter(|class| !compiled_classes.contains(*class))
-            && let Some(plugin) = services.deployer.plugins.loaded_connector(Some(class), config.get(PLUGIN_VERSION))
+            && let Some(plugin) = services.deployer.plugins.loaded_connector(|key| config.get(key))
         {
             compiled_classes.insert(class.clone());
             tokio::spawn(async move { plugin.keys().await.map(drop) });

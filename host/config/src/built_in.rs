@@ -3,8 +3,10 @@
 use ferrule_data::KAFKA_VERSION;
 use ferrule_data::converters::{self, ConverterClass, RecordPart};
 use ferrule_data::transforms::{PREDICATES, PredicateClass, TRANSFORMS, TransformClass};
-use ferrule_model::config::{Problem, trim};
+use ferrule_model::config::{Settings, trim};
 use ferrule_sandbox::{Version, VersionRange};
+
+use crate::class_names;
 
 /// Finds the class that `name` stands for. Each of `classes` is a full name, and a suffix that may be left out.
 ///
@@ -29,8 +31,14 @@ pub fn find_converter(name: &str, part: Option<RecordPart>) -> Option<&'static C
     classes.copied().find(|class| class.name == name)
 }
 
-pub fn find_transform(name: &str) -> Option<&'static TransformClass> {
-    let name = resolve_alias(trim(name), TRANSFORMS.iter().map(|class| (class.name.as_str(), "Transformation")))?;
+pub fn converter_names(part: RecordPart) -> Vec<String> {
+    converters::CLASSES.iter().filter(|class| class.serves(part)).map(|class| class.name.into()).collect()
+}
+
+/// `options` are the transform's, and tell which class a short name means.
+pub fn find_transform(name: &str, options: &Settings) -> Option<&'static TransformClass> {
+    let name = class_names::intended(trim(name), |key| options.contains_key(key));
+    let name = resolve_alias(name, TRANSFORMS.iter().map(|class| (class.name.as_str(), "Transformation")))?;
     TRANSFORMS.iter().find(|class| class.name == name)
 }
 
@@ -46,10 +54,6 @@ pub fn check_version(class: &str, range: &str) -> Result<(), String> {
         return Err(no_such_version(class, &range, &[KAFKA_VERSION.into()]));
     }
     Ok(())
-}
-
-pub fn no_such_class(key: &str, class: &str) -> Problem {
-    Problem::invalid(key, class, format!("Class {} could not be found.", trim(class)))
 }
 
 pub fn no_such_version(class: &str, range: &VersionRange, versions: &[String]) -> String {

@@ -6,6 +6,8 @@ use ferrule_model::config::{Key, Settings, Width, split_list, trim};
 use ferrule_model::plugin::PluginKind;
 use ferrule_topics::{Subscription, whole_name_regex};
 
+use crate::{class_names, signals};
+
 pub const NAME: &str = "name";
 pub const CLASS: &str = "connector.class";
 pub const PLUGIN_VERSION: &str = "connector.plugin.version";
@@ -20,6 +22,9 @@ pub const RESTART_MAX_DELAY: &str = "restart.failed.delay.max.ms";
 pub const VERIFY_SOURCE: &str = "verify.source";
 pub const VERIFY_INTERVAL: &str = "verify.interval.ms";
 pub const VERIFY_RATE: &str = "verify.rows.per.second";
+pub const SIGNAL_BROKERS: &str = "signal.kafka.bootstrap.servers";
+pub const SIGNAL_CONSUMER: &str = "signal.consumer";
+pub const SIGNAL_FILE: &str = "signal.file";
 pub const EXACTLY_ONCE: &str = "exactly.once.support";
 pub const BOUNDARY: &str = "transaction.boundary";
 pub const OFFSETS_TOPIC: &str = "offsets.storage.topic";
@@ -225,6 +230,7 @@ pub fn extensions(kind: PluginKind) -> Vec<Key> {
     if kind == PluginKind::Source {
         // Connect has dead letters only for sinks.
         keys.extend(dead_letters());
+        keys.extend(signals::keys());
     } else {
         keys.extend(verification());
     }
@@ -246,6 +252,11 @@ pub fn non_blank<'a>(settings: &'a Settings, key: &str) -> Option<&'a str> {
     settings.get(key).map(|value| trim(value)).filter(|value| !value.is_empty())
 }
 
+/// Gives the connector's class as it was written, unless its keys show which class a short name means.
+pub fn connector_class(config: &Settings) -> Option<&str> {
+    Some(class_names::intended(trim(config.get(CLASS)?), |key| config.contains_key(key)))
+}
+
 /// Gives the items of a key whose value is a list. A missing key has none.
 pub fn list<'a>(settings: &'a Settings, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     split_list(settings.get(key).map_or("", String::as_str))
@@ -258,8 +269,15 @@ pub(crate) fn is_under(key: &str, root: &str) -> bool {
 
 /// Whether the key configures a client, a converter, a transform or the sandbox. A connector's plugin sees none of those.
 pub fn is_hidden_from_plugin(key: &str) -> bool {
-    const ROOTS: [&str; 6] =
-        ["producer.override", "consumer.override", "admin.override", "transforms", "predicates", "sandbox"];
+    const ROOTS: [&str; 7] = [
+        "producer.override",
+        "consumer.override",
+        "admin.override",
+        SIGNAL_CONSUMER,
+        "transforms",
+        "predicates",
+        "sandbox",
+    ];
     is_for_converter(key) || ROOTS.iter().any(|root| is_under(key, root))
 }
 

@@ -1,6 +1,7 @@
 //! Worker and connector configs: their keys, how they are read, and the secrets in them.
 
 pub mod built_in;
+pub mod class_names;
 mod clients;
 mod cluster;
 mod converters;
@@ -15,6 +16,7 @@ mod providers;
 mod registry;
 mod rest;
 mod secrets;
+mod signals;
 pub mod spelling;
 mod topic_creation;
 mod worker;
@@ -32,6 +34,7 @@ pub use providers::{Origin, Providers, Resolved};
 pub use registry::{RegistryConfig, RegistryServer};
 pub use rest::{Access, Caller, Listener, RestConfig, User};
 pub use secrets::Secrets;
+pub use signals::{SignalChannels, SignalTopic};
 pub use topic_creation::TopicRules;
 pub use worker::WorkerConfig;
 pub use worker_keys::worker_keys;

@@ -35,8 +35,6 @@ pub struct RestConfig {
     pub advertised_port: Option<u16>,
     /// Whether the worker advertises its first HTTPS listener, or its first HTTP one.
     pub advertises_https: Option<bool>,
-    /// Whether another worker's certificate must name its host.
-    pub checks_host_name: bool,
 }
 
 pub struct Listener {
@@ -44,7 +42,8 @@ pub struct Listener {
     pub host: String,
     pub port: u16,
     pub is_loopback: bool,
-    pub tls: Option<(Certificates, ClientAuth)>,
+    /// An HTTPS listener has its `ssl.*` settings here.
+    pub tls: Option<(Settings, ClientAuth)>,
 }
 
 impl Listener {
@@ -160,7 +159,6 @@ impl RestConfig {
             response_headers: config.get("response.http.headers.config")?,
             advertised_host: non_empty("rest.advertised.host.name").map(Into::into),
             advertised_port: config.optional("rest.advertised.port")?,
-            checks_host_name: ferrule_credentials::checks_host_name(&tls_settings(config, "listeners")),
             advertises_https: non_empty("rest.advertised.listener").map(|scheme| scheme.eq_ignore_ascii_case("https")),
         };
         rest.check_logins(config)?;
@@ -286,7 +284,7 @@ fn tls_settings(config: &Config, listeners: &str) -> Settings {
     if prefixed.is_empty() { config.settings().clone() } else { prefixed }
 }
 
-fn tls(config: &Config, listeners: &str) -> Result<(Certificates, ClientAuth), Error> {
+fn tls(config: &Config, listeners: &str) -> Result<(Settings, ClientAuth), Error> {
     let settings = &tls_settings(config, listeners);
     let invalid = |reason: &str| Error::bad_config(format!("HTTPS on {listeners}: {reason}"));
     let client_auth =
@@ -298,7 +296,7 @@ fn tls(config: &Config, listeners: &str) -> Result<(Certificates, ClientAuth), E
         };
     let certificates = Certificates::load(settings).map_err(|problem| invalid(&problem.message))?;
     certificates.server_config(client_auth).map_err(|reason| invalid(&reason))?;
-    Ok((certificates, client_auth))
+    Ok((settings.clone(), client_auth))
 }
 
 #[cfg(test)]

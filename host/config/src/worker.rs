@@ -124,10 +124,8 @@ impl WorkerConfig {
             policy: sandbox_policy(&config, &settings, protected_paths)?,
             settings,
         };
-        let no_connector = Settings::new();
-        worker.converters(&no_connector)?;
         for part in RecordPart::ALL {
-            worker.converter(part, &no_connector)?.registry()?;
+            worker.converter(part, &Settings::new())?.check()?;
         }
         for role in Role::ALL {
             worker.check_client(role).map_err(Error::bad_config)?;
@@ -239,6 +237,7 @@ impl WorkerConfig {
         ConverterConfig::new(part, if names_its_own { connector } else { &self.settings })
     }
 
+    /// The part that a plugin converts is left null.
     pub fn converters(&self, connector: &Settings) -> Result<Converters, Error> {
         let build = |part| self.converter(part, connector)?.build(connector);
         Ok(Converters {

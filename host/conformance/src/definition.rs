@@ -18,6 +18,7 @@ fn problem(kind: PluginKind, key: &Key, all: &[Key]) -> Option<String> {
     let is_number = matches!(key.key_type, KeyType::Short | KeyType::Int | KeyType::Long | KeyType::Double);
     let is_reserved = match kind {
         PluginKind::Transform => matches!(key.name.as_str(), "type" | "predicate" | "negate" | "plugin.version"),
+        PluginKind::Converter => key.name == "plugin.version" || key.name.starts_with("sandbox."),
         _ => keys::is_hidden_from_plugin(&key.name),
     };
     Some(match (&key.rule, &key.grant) {

@@ -20,7 +20,8 @@ pub fn configs_by_plugin(plugins: &[Arc<Plugin>], files: &[PathBuf]) -> Result<V
     for file in files {
         let config = read_connector_file(file)?.config.without_nulls().map_err(|error| error.to_string())?;
         let name = config.get(keys::CLASS).map_or("", |name| trim(name));
-        let class = resolve_alias(name, plugins.iter().map(|plugin| (plugin.class.as_str(), "Connector")));
+        let class =
+            resolve_alias(name, plugins.iter().map(|plugin| (plugin.class.as_str(), plugin.kind.class_suffix())));
         let index = plugins.iter().position(|plugin| Some(plugin.class.as_str()) == class);
         let index = index.ok_or_else(|| format!("{}: its connector.class is not in the component", file.display()))?;
         configs[index] = Some(config);

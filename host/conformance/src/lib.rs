@@ -1,5 +1,6 @@
 //! `ferrule plugin check`: runs a component's plugins against the contract, with no broker.
 
+mod converter;
 mod definition;
 mod inputs;
 mod leftovers;
@@ -27,7 +28,7 @@ pub struct Finding {
     pub verdict: Verdict,
 }
 
-/// `configs` are connector files, and a transform's names it as its `connector.class`. `records` has a JSON array of
+/// `configs` are connector files, and a transform's or a converter's names it as its `connector.class`. `records` has a JSON array of
 /// samples.
 pub async fn check(
     file: &Path,
@@ -59,7 +60,7 @@ pub async fn check(
                 continue;
             }
         };
-        if plugin.kind != PluginKind::Transform {
+        if plugin.kind.is_connector() {
             report("warnings", with_check_timeout(tested.gives_warnings()).await);
         }
         let earlier_leftovers = with_check_timeout(leftovers::find(&tested)).await;
@@ -85,8 +86,12 @@ pub async fn check(
             PluginKind::Transform => {
                 report("redelivery", with_check_timeout(transform::survives_redelivery(&tested, &batch)).await);
             }
+            PluginKind::Converter => {
+                report("round trip", with_check_timeout(converter::reads_what_it_wrote(&tested, &batch)).await);
+                report("bad bytes", with_check_timeout(converter::survives_bad_bytes(&tested)).await);
+            }
         }
-        if plugin.kind != PluginKind::Transform {
+        if plugin.kind.is_connector() {
             let removal = async { leftovers::are_removed(&tested, &earlier_leftovers?).await };
             report("leftovers", with_check_timeout(removal).await);
         }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use ferrule_config::keys;
 use ferrule_model::config::{Config, Key, Settings};
-use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::{Environment, Fault, Grants, Instance, Limits, Plugin, Policy, PositionReader};
 
 use crate::verdict::{Outcome, Verdict};
@@ -17,7 +16,7 @@ pub struct TestedPlugin {
     pub connector_config: Settings,
     /// The config of the connector's one task, or that of the transform.
     pub task_config: Settings,
-    plugin: Arc<Plugin>,
+    pub plugin: Arc<Plugin>,
     grants: Arc<Grants>,
 }
 
@@ -37,7 +36,7 @@ impl TestedPlugin {
         if let Some(problem) = tested.instantiate(None).await?.validate(&tested.connector_config).await?.first() {
             return Err(unusable(&format!("The plugin objects to {}: {}.", problem.key, problem.message)));
         }
-        if tested.plugin.kind != PluginKind::Transform {
+        if tested.plugin.kind.is_connector() {
             let configs = tested.instantiate(None).await?.task_configs(&tested.connector_config, 1).await?;
             let not_one = |all: Vec<_>| Verdict::Failed(format!("with tasks.max=1 it asks for {} tasks", all.len()));
             [tested.task_config] = configs.try_into().map_err(not_one)?;

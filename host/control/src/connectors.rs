@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ferrule_config::keys::{CLASS, PLUGIN_VERSION};
 use ferrule_config::{ConnectorConfig, Resolved, Result, WorkerError};
 use ferrule_deploy::Deployment;
 use ferrule_model::config::Settings;
@@ -68,7 +67,7 @@ impl ConnectorView {
         let config = &self.stored.config;
         match &self.deployment {
             Some(deployment) => Some(deployment.plugin.clone()),
-            None => services.deployer.plugins.loaded_connector(config.get(CLASS), config.get(PLUGIN_VERSION)),
+            None => services.deployer.plugins.loaded_connector(|key| config.get(key)),
         }
     }
 

@@ -1,7 +1,14 @@
-//! Parses the user name and password out of `sasl.jaas.config`.
+//! Parses `sasl.jaas.config`.
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
+
+use ferrule_model::config::Settings;
+
+pub struct Jaas {
+    /// The login module's class, without its package.
+    pub module: String,
+    pub options: Settings,
+}
 
 pub struct Login {
     pub username: String,
@@ -50,27 +57,43 @@ fn read_quoted(chars: &mut impl Iterator<Item = char>, quote: char) -> Option<St
     }
 }
 
+impl Jaas {
+    /// Returns `None` unless the line has one module, its flag, its options and a semicolon.
+    pub fn parse(line: &str) -> Option<Self> {
+        use Token::{Equals, Semicolon, Text};
+        let tokens = tokenize(line)?;
+        let [Text(module), Text(_flag), option_tokens @ .., Semicolon] = &tokens[..] else { return None };
+        let mut options = Settings::new();
+        for option in option_tokens.chunks(3) {
+            let [Text(name), Equals, Text(value)] = option else { return None };
+            options.insert(name.clone(), value.clone());
+        }
+        Some(Self { module: module.rsplit('.').next()?.into(), options })
+    }
+
+    pub fn get(&self, option: &str) -> Option<&str> {
+        self.options.get(option).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn is_true(&self, option: &str) -> bool {
+        self.get(option).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+}
+
 impl FromStr for Login {
     type Err = &'static str;
 
     fn from_str(line: &str) -> Result<Self, Self::Err> {
-        use Token::{Equals, Semicolon, Text};
         const USAGE: &str = "write it as: ...ScramLoginModule required username=\"NAME\" password=\"SECRET\";";
-        let tokens = tokenize(line).ok_or(USAGE)?;
-        let [Text(module), Text(_flag), option_tokens @ .., Semicolon] = &tokens[..] else { return Err(USAGE) };
-        let mut options = BTreeMap::new();
-        for option in option_tokens.chunks(3) {
-            let [Text(name), Equals, Text(value)] = option else { return Err(USAGE) };
-            options.insert(name.as_str(), value.clone());
+        let mut jaas = Jaas::parse(line).ok_or(USAGE)?;
+        if !matches!(jaas.module.as_str(), "PlainLoginModule" | "ScramLoginModule") {
+            return Err("a login with a password needs Kafka's PlainLoginModule or ScramLoginModule");
         }
-        if !module.ends_with(".PlainLoginModule") && !module.ends_with(".ScramLoginModule") {
-            return Err("only Kafka's PlainLoginModule and ScramLoginModule are supported");
-        }
-        if options.get("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        if jaas.is_true("tokenauth") {
             return Err("delegation tokens are not supported. Use a user's name and password");
         }
-        let username = options.remove("username").ok_or(USAGE)?;
-        let password = options.remove("password").ok_or(USAGE)?;
+        let username = jaas.options.remove("username").ok_or(USAGE)?;
+        let password = jaas.options.remove("password").ok_or(USAGE)?;
         Ok(Self { username, password })
     }
 }

@@ -2,14 +2,21 @@
 //!
 //! Errors name settings and files, and never quote a password or a key.
 
+#![deny(unsafe_code)]
+
+pub mod http;
 mod jaas;
 mod jks;
 mod key_store;
+mod logins;
+mod renewing;
 mod settings;
 mod store_formats;
 pub mod tls;
 
 pub use jaas::Login;
 pub use key_store::{Certificates, Identity};
-pub use settings::checks_host_name;
+pub use logins::{Exchange, KafkaLogin, LoginError, Reach, TokenClient, TokenSource};
+pub use renewing::Renewing;
+pub use settings::{checks_host_name, verification};
 pub use store_formats::{identity_as_pem, roots_as_pem};

@@ -4,9 +4,27 @@ use ferrule_model::config::{Problem, Settings, split_list, trim};
 
 use crate::key_store::{Certificates, Identity, KeyStore};
 use crate::store_formats::{parse_java, parse_pem, read_file};
+use crate::tls::Verification;
 
 const TRUSTSTORE_LOCATION: &str = "ssl.truststore.location";
 const KEYSTORE_LOCATION: &str = "ssl.keystore.location";
+
+/// Lists the key stores that the settings name.
+pub(crate) fn store_files(settings: &Settings) -> impl Iterator<Item = &str> {
+    [TRUSTSTORE_LOCATION, KEYSTORE_LOCATION].into_iter().filter_map(|key| non_empty(settings, key))
+}
+
+/// Says how much of the certificate of the server at `url` is to be checked.
+pub fn verification(settings: &Settings, url: &str) -> Verification {
+    if url.starts_with("http:") {
+        // Plain HTTP needs no root certificates, and the system's take a while to read.
+        Verification::Nothing
+    } else if checks_host_name(settings) {
+        Verification::Full
+    } else {
+        Verification::Chain
+    }
+}
 
 /// Java checks the server's name unless this setting is empty.
 pub fn checks_host_name(settings: &Settings) -> bool {
@@ -25,11 +43,11 @@ impl Certificates {
     }
 }
 
-fn non_empty<'a>(settings: &'a Settings, key: &str) -> Option<&'a str> {
+pub(crate) fn non_empty<'a>(settings: &'a Settings, key: &str) -> Option<&'a str> {
     settings.get(key).map(|value| trim(value)).filter(|value| !value.is_empty())
 }
 
-fn problem(key: &str, reason: impl std::fmt::Display) -> Problem {
+pub(crate) fn problem(key: &str, reason: impl std::fmt::Display) -> Problem {
     Problem::new(key, format!("{key}: {reason}"))
 }
 

@@ -2,6 +2,7 @@
 //! Registry.
 
 pub mod converters;
+mod expressions;
 mod fast_paths;
 mod java;
 mod stage;

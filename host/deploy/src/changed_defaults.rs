@@ -1,7 +1,8 @@
 //! The worker's defaults that differ from Kafka Connect's, each with the key that restores it.
 
 use ferrule_config::{ConverterConfig, WorkerConfig, converter_key};
-use ferrule_data::converters::{AVRO, JSON, RecordPart};
+use ferrule_data::converters::{APICURIO_AVRO, AVRO, CLOUD_EVENTS, ConverterClass, JSON, PROTOBUF, RecordPart};
+use ferrule_model::config::Settings;
 use ferrule_model::plugin::PluginKind;
 use ferrule_topics::Role;
 
@@ -11,6 +12,27 @@ use crate::transforms::TransformKind;
 
 const NULL_KEY: &str = "replace.null.with.default";
 const AVRO_NULL_KEY: &str = "ignore.default.for.nullables";
+
+/// Gives each changed default of a converter that its options leave alone, with the setting that restores it.
+fn converter_changes(class: &ConverterClass, options: &Settings) -> Vec<(&'static str, &'static str)> {
+    const NULLS: &str = "A null stays null, where Java's converter puts its field's default. To get the default";
+    let sets_any = |keys: &[&str]| keys.iter().any(|key| options.contains_key(*key));
+    let mut changes = Vec::new();
+    match class.name {
+        _ if sets_any(&[NULL_KEY, AVRO_NULL_KEY]) => {}
+        name if name == JSON.name => changes.push((NULLS, "replace.null.with.default=true")),
+        name if [AVRO, APICURIO_AVRO, PROTOBUF].iter().any(|class| class.name == name) => {
+            changes.push((NULLS, "ignore.default.for.nullables=false"));
+        }
+        _ => {}
+    }
+    if class.name == PROTOBUF.name && !sets_any(&["optional.for.nullables", "wrapper.for.nullables"]) {
+        let text =
+            "A field that may be null is declared optional, where Java's converter writes a null as zero. To get that";
+        changes.push((text, "optional.for.nullables=false"));
+    }
+    changes
+}
 
 /// Lists the changed defaults that affect the connector, leaving out those that it or the worker sets explicitly.
 pub fn changed_defaults(worker: &WorkerConfig, deployment: &Deployment) -> Vec<String> {
@@ -24,18 +46,20 @@ pub fn changed_defaults(worker: &WorkerConfig, deployment: &Deployment) -> Vec<S
         );
     }
     for part in RecordPart::ALL {
-        let Ok(ConverterConfig { class, options, .. }) = worker.converter(part, config) else { continue };
-        let setting = match class.name {
-            _ if options.contains_key(NULL_KEY) => continue,
-            name if name == JSON.name => format!("{NULL_KEY}=true"),
-            name if name == AVRO.name && !options.contains_key(AVRO_NULL_KEY) => format!("{AVRO_NULL_KEY}=false"),
-            _ => continue,
-        };
-        let converter = converter_key(part);
-        let beside = if config.contains_key(&converter) { String::new() } else { format!(" beside {converter}") };
-        notes.push(format!(
-            "A null stays null, where Java's converter puts its field's default. To get the default, set {converter}.{setting}{beside}"
-        ));
+        if let Ok(ConverterConfig { built_in: Some(class), options, .. }) = worker.converter(part, config) {
+            let converter = converter_key(part);
+            let beside = if config.contains_key(&converter) { String::new() } else { format!(" beside {converter}") };
+            let changes = converter_changes(class, &options).into_iter();
+            notes.extend(changes.map(|(text, setting)| format!("{text}, set {converter}.{setting}{beside}")));
+        }
+    }
+    let value_converter = worker.converter(RecordPart::Value, config).ok().and_then(|converter| converter.built_in);
+    if value_converter.is_some_and(|class| class.name == CLOUD_EVENTS.name) && !config.contains_key("errors.strict") {
+        notes.push(
+            "The id of a CloudEvent ends in a hash of its row, so that the rows of one snapshot differ, and a record \
+             that is no change event keeps its value. To get Debezium's, set errors.strict=false"
+                .into(),
+        );
     }
     for Transform { spec, .. } in &deployment.transforms {
         let TransformKind::Standard(class) = spec.kind else { continue };

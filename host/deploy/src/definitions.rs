@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use ferrule_config::{Result, keys};
 use ferrule_model::config::{HIDDEN, Key, KeyType, Rule};
-use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::{Catalog, Fault, Plugin};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::converters::with_registry_keys;
 use crate::host::DeployHost;
 use crate::plugins::{AnyPlugin, PluginInfo, Plugins};
 
@@ -104,7 +104,7 @@ impl Definition {
         Ok(Self {
             plugin: plugin.into(),
             file: plugin.file.as_ref().map(|file| file.display().to_string()),
-            keys: plugin.keys().await?.iter().cloned().map(ShownKey::of_plugin).collect(),
+            keys: with_registry_keys(plugin).await?.into_iter().map(ShownKey::of_plugin).collect(),
             imports: imports.map(|(name, served)| Import { name, served }).collect(),
         })
     }
@@ -120,7 +120,7 @@ pub async fn definition(plugins: &Plugins, name: &str, range: &str, host: &dyn D
         }
     };
     let mut definition = Definition::of(&plugin).await?;
-    if plugin.kind != PluginKind::Transform {
+    if plugin.kind.is_connector() {
         let mut worker_keys = keys::common(Some(plugin.kind), &plugin.version.to_string());
         worker_keys.extend(keys::extensions(plugin.kind));
         // As in validation, a plugin cannot redefine the worker's keys.

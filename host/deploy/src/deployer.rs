@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use ferrule_config::keys::{self, CLASS};
 use ferrule_config::{Loggers, Origin, Resolved, Result, Secrets, SentConfig, WorkerConfig, WorkerError};
+use ferrule_data::converters::RecordPart;
 use ferrule_model::config::{Problem, Settings};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::{Catalog, Fault, Plugin, Policy};
 
 use crate::changed_defaults::changed_defaults;
+use crate::converters::ConverterSpec;
 use crate::deployment::{Deployment, StartFailure, within_call_timeout};
 use crate::grants::grants_and_passwords;
 use crate::host::DeployHost;
 use crate::pipeline::Pipeline;
 use crate::plugins::{LookupError, Plugins};
-use crate::transforms::TransformSpec;
 use crate::validation::{self, Validation};
 
 pub struct Deployer {
@@ -27,6 +28,17 @@ pub struct Deployer {
 impl Deployer {
     pub fn new(config: Arc<WorkerConfig>, catalog: Arc<Catalog>, policy: Arc<Policy>, loggers: Arc<Loggers>) -> Self {
         Self { config, plugins: Plugins::new(catalog), policy, loggers }
+    }
+
+    /// Checks those of the worker's own converters that are plugins, which waits until their files are loaded.
+    pub async fn check_default_converters(&self) -> Result<(), String> {
+        for part in RecordPart::ALL {
+            let found = ConverterSpec::find(&self.config, &self.plugins, part, &Settings::new()).await;
+            if let Some(spec) = found.map_err(|problem| problem.message)? {
+                spec.check().map_err(|error| error.message)?;
+            }
+        }
+        Ok(())
     }
 
     /// Fills in the placeholders of a trusted config: one that is stored, or has passed validation.
@@ -56,8 +68,7 @@ impl Deployer {
     }
 
     async fn pipeline(&self, resolved: &Arc<Resolved>, passwords: &Secrets) -> Result<Pipeline, Problem> {
-        let specs = TransformSpec::all(&self.plugins, &resolved.settings).await?;
-        Pipeline::new(&self.config, &self.policy, &self.loggers, resolved.clone(), specs, passwords).await
+        Pipeline::new(&self.config, &self.policy, &self.loggers, &self.plugins, resolved.clone(), passwords).await
     }
 
     /// The config must be valid. With a `task_count`, the deployment has only one task's part of the rate limit.
@@ -242,6 +253,13 @@ impl Deployer {
         let of_plugins = within_call_timeout(deployment.plugin_differences(java_version)).await;
         differences.extend(of_plugins.map_err(|fault| deployment.plugin_error(fault))?);
         Ok(differences)
+    }
+
+    /// The config has only converters, with options from a stored config or from the worker's.
+    pub async fn pipeline_for_decoding(&self, written: Settings) -> Result<Pipeline> {
+        let resolved = self.resolve(written).await?;
+        let pipeline = self.pipeline(&resolved, &Secrets::default()).await;
+        pipeline.map_err(|problem| WorkerError::Invalid(resolved.secrets.redact(&problem.message)))
     }
 
     /// Checks only the converters and transforms, so the connector's own keys may be missing. Without a

@@ -12,6 +12,7 @@ use ferrule_model::{Error, ErrorKind};
 use ferrule_sandbox::{Environment, Fault, Grants, Instance, Plugin, PositionReader, Usage};
 use tracing::Span;
 
+use crate::converters::ConverterPlugin;
 use crate::grants::Granted;
 use crate::pipeline::{Pipeline, Transform};
 use crate::transforms::TransformKind;
@@ -61,27 +62,42 @@ impl Deref for Deployment {
     }
 }
 
-/// An instance of the connector's plugin or of a transform's, with the settings that it may see.
-struct ConfiguredInstance<'a> {
+/// The connector's plugin, a transform's or a converter's, with the settings that it may see.
+struct ConfiguredPlugin<'a> {
     /// The prefix of its keys in the connector's config. The connector's own plugin has none.
-    prefix: &'a str,
-    instance: Instance,
+    prefix: String,
+    plugin: &'a Plugin,
+    grants: &'a Arc<Grants>,
     settings: Settings,
 }
 
 impl Deployment {
-    fn plugin_transforms(&self) -> impl Iterator<Item = (&Arc<Plugin>, &Transform)> {
-        self.transforms.iter().filter_map(|transform| match &transform.spec.kind {
-            TransformKind::Plugin(plugin) => Some((plugin, transform)),
-            TransformKind::Standard(_) => None,
-        })
+    /// The connector's own plugin comes first.
+    fn all_plugins(&self) -> Vec<ConfiguredPlugin<'_>> {
+        let settings = self.guest_config.clone();
+        let mut all =
+            vec![ConfiguredPlugin { prefix: String::new(), plugin: &self.plugin, grants: &self.grants, settings }];
+        for Transform { spec, grants } in &self.transforms {
+            if let TransformKind::Plugin(plugin) = &spec.kind {
+                all.push(ConfiguredPlugin {
+                    prefix: spec.prefix.clone(),
+                    plugin,
+                    grants,
+                    settings: spec.guest_settings(),
+                });
+            }
+        }
+        for ConverterPlugin { spec, grants, guest_settings, .. } in &self.converter_plugins {
+            let settings = guest_settings.clone();
+            all.push(ConfiguredPlugin { prefix: spec.prefix(), plugin: &spec.plugin, grants, settings });
+        }
+        all
     }
 
-    /// Lists what the connector's plugin and its transforms may reach.
+    /// Lists what the connector's plugin, its transforms and its converters may reach.
     pub fn granted(&self) -> Vec<Granted> {
-        let transforms = self.plugin_transforms().map(|(plugin, transform)| (plugin, &transform.grants));
         let mut granted = Vec::new();
-        for (plugin, grants) in [(&self.plugin, &self.grants)].into_iter().chain(transforms) {
+        for ConfiguredPlugin { plugin, grants, .. } in self.all_plugins() {
             for (kind, target) in grants.list() {
                 let target = target.map(|target| self.redact(&target));
                 granted.push(Granted { plugin: plugin.class.clone(), kind, target });
@@ -112,14 +128,14 @@ impl Deployment {
         self.plugin.instantiate(environment).await
     }
 
-    async fn instantiate_all(&self) -> Result<Vec<ConfiguredInstance<'_>>, Fault> {
-        let instance = self.instantiate().await?;
-        let mut all = vec![ConfiguredInstance { prefix: "", instance, settings: self.guest_config.clone() }];
-        for (plugin, Transform { spec, grants }) in Vec::from_iter(self.plugin_transforms()) {
-            let instance = plugin.instantiate(self.environment(plugin, grants, Arc::default(), self.span())).await?;
-            all.push(ConfiguredInstance { prefix: &spec.prefix, instance, settings: spec.guest_settings() });
+    async fn instantiate_one(
+        &self,
+        ConfiguredPlugin { plugin, grants, .. }: &ConfiguredPlugin<'_>,
+    ) -> Result<Instance, Fault> {
+        if plugin.kind.is_connector() {
+            return self.instantiate().await;
         }
-        Ok(all)
+        plugin.instantiate(self.environment(plugin, grants, Arc::default(), self.span())).await
     }
 
     /// Turns a failed call into a request's error. An error that the plugin itself returned blames the request.
@@ -133,19 +149,26 @@ impl Deployment {
     /// Asks each plugin what is wrong with its settings.
     pub(crate) async fn validate_with_plugins(&self) -> Result<Vec<Problem>, Fault> {
         let mut problems = Vec::new();
-        for ConfiguredInstance { prefix, mut instance, settings } in self.instantiate_all().await? {
-            for Problem { key, message } in instance.validate(&settings).await? {
-                problems.push(Problem::new(format!("{prefix}{key}"), self.redact(&message)));
-            }
+        for one in self.all_plugins() {
+            let found = self.instantiate_one(&one).await?.validate(&one.settings).await?;
+            problems.extend(found.into_iter().map(|problem| self.under_prefix(&one.prefix, problem)));
         }
         Ok(problems)
     }
 
+    fn under_prefix(&self, prefix: &str, Problem { key, message }: Problem) -> Problem {
+        Problem::new(format!("{prefix}{key}"), self.redact(&message))
+    }
+
     /// Advice is not worth failing a request for, so a plugin that crashes or is slow gives none.
     pub(crate) async fn plugin_warnings(&self) -> Vec<Problem> {
-        let ask = async { self.instantiate().await?.warnings(&self.guest_config).await };
-        let warnings = tokio::time::timeout(ADVICE_TIMEOUT, ask).await.ok().and_then(Result::ok).unwrap_or_default();
-        warnings.into_iter().map(|Problem { key, message }| Problem::new(key, self.redact(&message))).collect()
+        let mut warnings = Vec::new();
+        for one in self.all_plugins() {
+            let ask = async { self.instantiate_one(&one).await?.warnings(&one.settings).await };
+            let found = tokio::time::timeout(ADVICE_TIMEOUT, ask).await.ok().and_then(Result::ok).unwrap_or_default();
+            warnings.extend(found.into_iter().map(|warning| self.under_prefix(&one.prefix, warning)));
+        }
+        warnings
     }
 
     /// Asks a source whether it supports the transactions that its config requires.
@@ -171,9 +194,10 @@ impl Deployment {
     /// Asks each plugin how it differs from its Java class in that version.
     pub(crate) async fn plugin_differences(&self, java_version: Option<&str>) -> Result<Vec<String>, Fault> {
         let mut differences = Vec::new();
-        for ConfiguredInstance { prefix, mut instance, settings } in self.instantiate_all().await? {
+        for one in self.all_plugins() {
+            let prefix = &one.prefix;
             let label = if prefix.is_empty() { String::new() } else { format!("{}: ", prefix.trim_end_matches('.')) };
-            for difference in instance.differences(&settings, java_version).await? {
+            for difference in self.instantiate_one(&one).await?.differences(&one.settings, java_version).await? {
                 differences.push(format!("{label}{}", self.redact(&difference)));
             }
         }

@@ -1,6 +1,7 @@
 //! Validates a connector's config, and turns it into a [`Deployment`] that tasks can run.
 
 mod changed_defaults;
+mod converters;
 mod definitions;
 mod deployer;
 mod deployment;
@@ -12,6 +13,7 @@ mod rate_limit;
 mod transforms;
 mod validation;
 
+pub use converters::{ConverterPlugin, ConverterSpec};
 pub use definitions::{Definition, KeyInfo, ShownKey, definition, inspect, load_file};
 pub use deployer::Deployer;
 pub use deployment::{Deployment, StartFailure, within_call_timeout};

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_config::{Loggers, PLUGIN_TARGET, Resolved, Secrets, WorkerConfig, keys};
+use ferrule_data::converters::RecordPart;
 use ferrule_model::config::{Problem, Settings, trim};
 use ferrule_sandbox::{Environment, Grants, Limits, Log, Plugin, Policy, Usage};
 use tracing::{Level, Span};
 
+use crate::converters::{ConverterPlugin, ConverterSpec};
 use crate::grants::grants_and_passwords;
+use crate::plugins::Plugins;
 use crate::rate_limit::RateLimit;
 use crate::transforms::{TransformKind, TransformSpec};
 
@@ -23,11 +26,30 @@ pub struct Pipeline {
     pub name: String,
     pub resolved: Arc<Resolved>,
     pub transforms: Vec<Transform>,
+    /// Those of its converters that are not built in.
+    pub converter_plugins: Vec<ConverterPlugin>,
     pub rate_limit: Option<RateLimit>,
     /// The values that providers supplied, and those of password keys.
     secrets: Arc<Secrets>,
     limits: Limits,
     loggers: Arc<Loggers>,
+    plugins: Plugins,
+    policy: Arc<Policy>,
+}
+
+async fn converter_plugins(
+    worker: &WorkerConfig,
+    plugins: &Plugins,
+    policy: &Arc<Policy>,
+    config: &Settings,
+) -> Result<Vec<ConverterPlugin>, Problem> {
+    let mut granted = Vec::new();
+    for part in RecordPart::ALL {
+        if let Some(spec) = ConverterSpec::find(worker, plugins, part, config).await? {
+            granted.push(spec.grant(policy, config).await?);
+        }
+    }
+    Ok(granted)
 }
 
 impl Pipeline {
@@ -36,8 +58,8 @@ impl Pipeline {
         worker: &WorkerConfig,
         policy: &Arc<Policy>,
         loggers: &Arc<Loggers>,
+        plugins: &Plugins,
         resolved: Arc<Resolved>,
-        specs: Vec<TransformSpec>,
         passwords: &Secrets,
     ) -> Result<Self, Problem> {
         let config = &resolved.settings;
@@ -45,7 +67,7 @@ impl Pipeline {
         secrets.add_all(passwords);
         secrets.add_all(&worker.secrets);
         let mut transforms = Vec::new();
-        for spec in specs {
+        for spec in TransformSpec::all(plugins, config).await? {
             let (grants, passwords) = match &spec.kind {
                 TransformKind::Standard(_) => (Grants::none(policy.clone()), Secrets::default()),
                 TransformKind::Plugin(plugin) => grants_and_passwords(policy, plugin, spec.settings.clone())
@@ -55,12 +77,36 @@ impl Pipeline {
             secrets.add_all(&passwords);
             transforms.push(Transform { spec, grants: grants.into() });
         }
+        let converter_plugins = converter_plugins(worker, plugins, policy, config).await?;
+        for converter in &converter_plugins {
+            secrets.add_all(&converter.passwords);
+        }
         let limits = limits(worker, config)?;
         let rate_limit = config.get(keys::RATE_LIMIT).and_then(|rate| trim(rate).parse().ok()).map(RateLimit::new);
         let name = config.get(keys::NAME).cloned().unwrap_or_default();
         let secrets = Arc::new(secrets);
         loggers.add_secrets(Some(&name), &secrets);
-        Ok(Self { name, resolved, transforms, rate_limit, secrets, limits, loggers: loggers.clone() })
+        Ok(Self {
+            name,
+            resolved,
+            transforms,
+            converter_plugins,
+            rate_limit,
+            secrets,
+            limits,
+            loggers: loggers.clone(),
+            plugins: plugins.clone(),
+            policy: policy.clone(),
+        })
+    }
+
+    /// Finds the plugins among the converters of another config, such as that of a side input.
+    pub async fn other_converter_plugins(
+        &self,
+        worker: &WorkerConfig,
+        config: &Settings,
+    ) -> Result<Vec<ConverterPlugin>, Problem> {
+        converter_plugins(worker, &self.plugins, &self.policy, config).await
     }
 
     pub fn config(&self) -> &Settings {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferrule_config::built_in::{self, find_converter, find_predicate, find_transform, resolve_alias};
 use ferrule_config::keys::{self, CLASS, PLUGIN_VERSION};
-use ferrule_config::{ConnectorConfig, Result, SecretKeys, WorkerError};
+use ferrule_config::{ConnectorConfig, Result, SecretKeys, WorkerError, class_names};
 use ferrule_data::KAFKA_VERSION;
 use ferrule_data::converters::{self, RecordPart};
 use ferrule_data::transforms::{PREDICATES, TRANSFORMS};
@@ -13,6 +13,7 @@ use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::{Catalog, Plugin, VersionRange};
 use tokio::sync::OnceCell;
 
+use crate::converters::with_registry_keys;
 use crate::host::DeployHost;
 
 #[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema, serde::Deserialize)]
@@ -50,30 +51,28 @@ pub enum LookupError {
     BadVersionRange(String),
 }
 
-fn is_connector(kind: PluginKind) -> bool {
-    kind != PluginKind::Transform
-}
-
 fn find_built_in(name: &str) -> Option<(PluginInfo, Vec<Key>)> {
+    let name = class_names::intended(trim(name), |_| false);
     if let Some(class) = find_converter(name, None) {
         let kind = if class.for_records { "converter" } else { "header_converter" };
         return Some((PluginInfo::built_in(class.name, kind), (class.keys)()));
     }
-    if let Some(class) = find_transform(name) {
+    if let Some(class) = find_transform(name, &Settings::new()) {
         return Some((PluginInfo::built_in(&class.name, PluginKind::Transform.name()), (class.keys)()));
     }
     let class = find_predicate(name)?;
     Some((PluginInfo::built_in(&class.name, "predicate"), (class.keys)()))
 }
 
+#[derive(Clone)]
 pub struct Plugins {
     pub catalog: Arc<Catalog>,
-    first_files_loaded: OnceCell<()>,
+    first_files_loaded: Arc<OnceCell<()>>,
 }
 
 impl Plugins {
     pub(crate) fn new(catalog: Arc<Catalog>) -> Self {
-        Self { catalog, first_files_loaded: OnceCell::new() }
+        Self { catalog, first_files_loaded: Arc::default() }
     }
 
     fn components(&self, wanted: fn(PluginKind) -> bool) -> Vec<PluginInfo> {
@@ -84,7 +83,7 @@ impl Plugins {
     }
 
     pub fn connectors(&self) -> Vec<PluginInfo> {
-        self.components(is_connector)
+        self.components(PluginKind::is_connector)
     }
 
     /// Lists connectors, converters, transforms and predicates.
@@ -97,6 +96,20 @@ impl Plugins {
         all.extend(TRANSFORMS.iter().map(|class| PluginInfo::built_in(&class.name, PluginKind::Transform.name())));
         all.extend(PREDICATES.iter().map(|class| PluginInfo::built_in(&class.name, "predicate")));
         all
+    }
+
+    pub(crate) fn transform_names(&self) -> Vec<String> {
+        let transforms = self.all().into_iter().filter(|plugin| plugin.kind == PluginKind::Transform.name());
+        transforms.map(|plugin| plugin.class).collect()
+    }
+
+    pub(crate) fn converter_names(&self, part: RecordPart) -> Vec<String> {
+        let mut names = built_in::converter_names(part);
+        if part != RecordPart::Header {
+            names.extend(self.components(|kind| kind == PluginKind::Converter).into_iter().map(|plugin| plugin.class));
+        }
+        names.dedup();
+        names
     }
 
     pub(crate) fn versions(&self, class: &str) -> Vec<String> {
@@ -112,8 +125,7 @@ impl Plugins {
     fn find_loaded(&self, name: &str, range: &str, wanted: fn(PluginKind) -> bool) -> Result<Arc<Plugin>, LookupError> {
         let mut plugins = self.catalog.plugins();
         plugins.retain(|plugin| wanted(plugin.kind));
-        let suffix = |kind| if is_connector(kind) { "Connector" } else { "Transformation" };
-        let aliases = plugins.iter().map(|plugin| (plugin.class.as_str(), suffix(plugin.kind)));
+        let aliases = plugins.iter().map(|plugin| (plugin.class.as_str(), plugin.kind.class_suffix()));
         let class = resolve_alias(trim(name), aliases).ok_or(LookupError::NoSuchClass)?;
         let newest_first = Vec::from_iter(plugins.iter().rev().filter(|plugin| plugin.class == class));
         let range: VersionRange = range.parse().map_err(LookupError::BadVersionRange)?;
@@ -143,20 +155,21 @@ impl Plugins {
     }
 
     /// Unlike `find_connector`, this does not wait for files that are still being compiled.
-    pub fn loaded_connector(&self, class: Option<&String>, range: Option<&String>) -> Option<Arc<Plugin>> {
-        self.find_loaded(class?, range.map_or("", String::as_str), is_connector).ok()
+    pub fn loaded_connector<'a>(&self, setting: impl Fn(&str) -> Option<&'a String>) -> Option<Arc<Plugin>> {
+        let class = class_names::intended(trim(setting(CLASS)?), |key| setting(key).is_some());
+        self.find_loaded(class, setting(PLUGIN_VERSION).map_or("", String::as_str), PluginKind::is_connector).ok()
     }
 
     pub async fn find_connector(&self, config: &Settings) -> Result<Arc<Plugin>, LookupError> {
-        let class = config.get(CLASS).ok_or(LookupError::NoSuchClass)?;
-        self.find(class, config.get(PLUGIN_VERSION).map_or("", String::as_str), is_connector).await
+        let class = keys::connector_class(config).ok_or(LookupError::NoSuchClass)?;
+        self.find(class, config.get(PLUGIN_VERSION).map_or("", String::as_str), PluginKind::is_connector).await
     }
 
     /// Words an error of `find_connector` for the operator.
     pub fn explain(&self, config: &Settings, error: LookupError) -> String {
         let class = match error {
             LookupError::NoSuchVersion { message, .. } | LookupError::BadVersionRange(message) => return message,
-            LookupError::NoSuchClass => config.get(CLASS),
+            LookupError::NoSuchClass => keys::connector_class(config),
         };
         let Some(class) = class else {
             return "Connector config contains no connector type. Set connector.class".into();
@@ -167,6 +180,11 @@ impl Plugins {
              are: {}",
             known.join(", ")
         );
+        let mut classes = Vec::from_iter(self.connectors().into_iter().map(|known| known.class));
+        classes.dedup();
+        if let Some(hint) = class_names::nearest(class, &classes) {
+            message += &format!("\n{hint}");
+        }
         for (path, file) in self.catalog.files() {
             if let Some(error) = file.error {
                 message += &format!("\n{} is not loaded: {error}", path.display());
@@ -196,8 +214,8 @@ impl Plugins {
             AnyPlugin::BuiltIn(_, keys) => return Ok(keys),
             AnyPlugin::Component(plugin) => plugin,
         };
-        let mut keys = plugin.keys().await?.to_vec();
-        if is_connector(plugin.kind) {
+        let mut keys = with_registry_keys(&plugin).await?;
+        if plugin.kind.is_connector() {
             let mut common = keys::common(Some(plugin.kind), &plugin.version.to_string());
             common.retain(|key| keys.iter().all(|own| own.name != key.name));
             keys.extend(common);
@@ -205,14 +223,21 @@ impl Plugins {
         Ok(keys)
     }
 
-    /// Finds the keys that the connector's plugin and its transforms define as passwords.
+    /// Finds the keys that the connector's plugin, its transforms and its converters define as passwords.
     pub async fn secret_keys(&self, config: &ConnectorConfig, host: &dyn DeployHost) -> SecretKeys {
-        let mut classes = Vec::from_iter(config.get(CLASS).map(|class| ("", class)));
-        for (key, class) in config.iter().filter(|(key, _)| key.starts_with("transforms.")) {
-            classes.extend(key.strip_suffix("type").map(|prefix| (prefix, class)));
+        let mut classes = Vec::new();
+        for (key, class) in config.iter() {
+            let prefix = match key.strip_suffix("type") {
+                Some(prefix) if key.starts_with("transforms.") => prefix.into(),
+                _ if key == CLASS => String::new(),
+                _ if key.ends_with("key.converter") || key.ends_with("value.converter") => format!("{key}."),
+                _ => continue,
+            };
+            classes.push((prefix, class));
         }
         let mut secrets = SecretKeys::default();
         for (prefix, class) in classes {
+            let class = class_names::intended(trim(class), |key| config.get(&format!("{prefix}{key}")).is_some());
             let defined = self.keys(class, "", host).await;
             secrets.lacks_definitions |= matches!(defined, Err(WorkerError::Elsewhere(_)));
             for key in defined.unwrap_or_default() {

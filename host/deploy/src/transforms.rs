@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferrule_config::built_in::{self, find_predicate, find_transform};
-use ferrule_config::keys;
+use ferrule_config::{class_names, keys};
 use ferrule_data::transforms::{Condition, PredicateClass, TransformClass};
 use ferrule_model::Error;
 use ferrule_model::config::{Problem, Settings, trim, with_prefix};
@@ -43,13 +43,15 @@ impl Alias<'_> {
     pub async fn find_transform(&self, plugins: &Plugins) -> Result<TransformKind, Problem> {
         let class = self.settings.get("type").map_or("", String::as_str);
         let wrong_version = |message| Problem::new(self.key("plugin.version"), message);
-        if let Some(standard) = find_transform(class) {
+        if let Some(standard) = find_transform(class, &self.settings) {
             built_in::check_version(&standard.name, self.version_range()).map_err(wrong_version)?;
             return Ok(TransformKind::Standard(standard));
         }
         match plugins.find(class, self.version_range(), |kind| kind == PluginKind::Transform).await {
             Ok(plugin) => Ok(TransformKind::Plugin(plugin)),
-            Err(LookupError::NoSuchClass) => Err(built_in::no_such_class(&self.key("type"), class)),
+            Err(LookupError::NoSuchClass) => {
+                Err(class_names::no_such_class(&self.key("type"), class, plugins.transform_names()))
+            }
             Err(LookupError::NoSuchVersion { message, .. } | LookupError::BadVersionRange(message)) => {
                 Err(wrong_version(message))
             }

@@ -11,6 +11,7 @@ wasmtime::component::bindgen!({
         "ferrule:plugin/http": async,
         "ferrule:plugin/odbc": async | trappable,
         "ferrule:plugin/positions": async,
+        "ferrule:plugin/schema-registry": async,
         "ferrule:plugin/readers.take": async | trappable,
         "ferrule:plugin/readers.close": async,
     },

@@ -17,6 +17,7 @@ use crate::imports::odbc::Odbc;
 use crate::imports::positions::Positions;
 use crate::imports::readers::Readers;
 use crate::imports::runtime::Reports;
+use crate::imports::schema_registry::RegistryAccess;
 use crate::imports::subscription::Subscription;
 use crate::imports::tcp::Tcp;
 use crate::imports::view::{HasView, View};
@@ -39,6 +40,7 @@ pub struct HostState {
     positions: Positions,
     pub readers: Readers,
     reports: Reports,
+    pub schema_registry: RegistryAccess,
     pub subscription: Subscription,
     tcp: Tcp,
     wasi: WasiCtx,
@@ -65,6 +67,7 @@ impl HostState {
             positions: Positions { reader: environment.positions.clone() },
             readers: Readers::default(),
             reports: Reports { log: log.clone(), usage: environment.usage.clone() },
+            schema_registry: RegistryAccess::default(),
             subscription: Subscription::default(),
             tcp: Tcp { grants: grants.clone() },
             wasi: wasi::context(grants, log)?,
@@ -89,6 +92,7 @@ impl HostState {
         link!(positions => positions: Positions);
         link!(readers => readers: Readers);
         link!(runtime => reports: Reports);
+        link!(schema_registry => schema_registry: RegistryAccess);
         link!(subscription => subscription: Subscription);
         link!(tcp => tcp: Tcp);
         wasmtime_wasi::p2::add_to_linker_async(linker)

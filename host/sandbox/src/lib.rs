@@ -29,9 +29,10 @@ pub use fault::Fault;
 pub use ferrule_odbc::Drivers as OdbcDrivers;
 pub use grants::{Grants, HostPattern, Policy};
 pub use guests::{
-    Instance, Leftover, Polled, RowCheckerGuest, RowReaderGuest, RowSample, SinkGuest, SourceGuest, TransformGuest,
-    Transformed,
+    Converted, ConverterGuest, Instance, Leftover, Polled, RowCheckerGuest, RowReaderGuest, RowSample, SinkGuest,
+    SourceGuest, TransformGuest, Transformed,
 };
+pub use imports::schema_registry::{SchemaQuery, SchemaRegistry};
 pub use imports::subscription::Subscription;
 pub use interrupt::Interrupt;
 pub use limits::thread_cpu_time;

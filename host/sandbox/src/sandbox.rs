@@ -91,6 +91,7 @@ macro_rules! interfaces {
 
 interfaces! {
     advice = "advice",
+    converter = "converter",
     handover = "handover",
     leftovers = "leftovers",
     plugin = "plugin",

@@ -72,3 +72,16 @@ pub fn retry_reason(fault: Fault) -> Result<String, TaskError> {
         other => Err(other),
     }
 }
+
+/// Why a whole batch was not converted. Neither error says anything about a record.
+pub enum ConvertError {
+    /// A registry, or whatever else a converter needs, is down. The same batch can be converted later.
+    Outage(String),
+    Task(TaskError),
+}
+
+impl From<TaskError> for ConvertError {
+    fn from(error: TaskError) -> Self {
+        Self::Task(error)
+    }
+}

@@ -7,6 +7,7 @@ mod bottleneck;
 pub mod checkpoints;
 mod context;
 mod convert;
+mod converter_plugin;
 pub mod dead_letters;
 mod error;
 mod failpoints;
@@ -19,6 +20,7 @@ mod monitor;
 mod registry;
 pub mod samples;
 mod side_input;
+mod signal_channels;
 mod signals;
 mod sink;
 mod sink_handle;
@@ -33,16 +35,15 @@ pub use backoff::{Backoff, sleep_until};
 pub use bottleneck::Bottleneck;
 pub use checkpoints::PositionUpdates;
 pub use convert::Conversion;
-pub use error::TaskError;
+pub use error::{ConvertError, TaskError};
 pub use handle::Task;
 pub use host::{
     Environment, OffsetReader, OffsetStore, OffsetWriter, OtherConnector, TRANSACTION_TIMEOUT, TaskHost,
     TransactionStarter, Transactions,
 };
 pub use monitor::{Counter, Monitor, Wait};
-pub use registry::RegistryError;
 pub use side_input::sweep_side_inputs;
-pub use signals::Signal;
+pub use signals::{MAX_SIGNAL_BYTES, Signal};
 pub use sink_handle::SinkHandle;
 pub use sink_lag::SinkLag;
 pub use skips::Failure;

@@ -1,101 +1,165 @@
-//! The client for Schema Registry. It keeps a refusal of one schema apart from an outage.
+//! The client for a schema registry. It keeps a refusal of one schema apart from an outage.
 
-use std::error::Error;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_config::{RegistryConfig, RegistryServer};
-use ferrule_data::converters::{RegistryRequest, RegistryResponse};
-use reqwest::StatusCode;
+use ferrule_credentials::http::{self, read_body, root_cause};
+use ferrule_credentials::{LoginError, Renewing, TokenSource, verification};
+use ferrule_data::converters::registry::{Api, RegistryRequest, RegistryResponse, SchemaRegistry, apicurio, confluent};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use serde_json::Value as Json;
+use reqwest::{RequestBuilder, StatusCode};
+use serde_json::{Value as Json, json};
 
-const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::error::{ConvertError, TaskError};
+use crate::monitor::{Monitor, Wait};
+
+const CONFLUENT_JSON: &str = "application/vnd.schemaregistry.v1+json";
+const PLAIN_JSON: &str = "application/json";
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
 
-/// Neither error says anything about a record, so neither makes it a bad record.
-pub enum RegistryError {
-    Outage(String),
-    Misconfigured(String),
+pub struct RegistryClient {
+    http: Renewing<reqwest::Client>,
+    /// Among its servers, the one that answered last comes first.
+    config: RegistryConfig,
+    monitor: Arc<Monitor>,
+    unregistered: Option<UnregisteredSchemas>,
 }
 
-pub struct Registry {
-    client: reqwest::Client,
-    /// The server that answered last comes first.
-    servers: Vec<RegistryServer>,
+/// A preview registers no schema. The first gets the id 0, and others get ids that no registry has reached.
+#[derive(Default)]
+struct UnregisteredSchemas(BTreeMap<i64, Json>);
+
+impl UnregisteredSchemas {
+    fn answer(&mut self, request: &RegistryRequest) -> Option<Json> {
+        if request.registers {
+            let id = if self.0.is_empty() { 0 } else { i64::from(i32::MAX) - self.0.len() as i64 };
+            self.0.insert(id, serde_json::from_str(request.body.as_deref().unwrap_or_default()).unwrap_or_default());
+            return Some(json!({ "id": id, "globalId": id, "contentId": id }));
+        }
+        let (_, from_id) = request.path.split_once("/ids/")?;
+        // Both kinds of registry answer with what was sent to them.
+        let sent = self.0.get(&from_id.split('/').find_map(|segment| segment.parse().ok())?)?;
+        Some(if request.path.ends_with("/references") { json!([]) } else { sent.clone() })
+    }
 }
 
-impl Registry {
-    pub fn new(RegistryConfig { servers, tls }: RegistryConfig) -> reqwest::Result<Self> {
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(TIMEOUT)
-            .tls_backend_preconfigured(tls)
-            .build()?;
-        Ok(Self { client, servers })
+fn misconfigured(url: &str, status: StatusCode, remedy: &str) -> ConvertError {
+    TaskError::Fatal(format!("Schema Registry at {url} answers {status}. {remedy}")).into()
+}
+
+impl RegistryClient {
+    pub fn new(registry: &SchemaRegistry, monitor: Arc<Monitor>, is_preview: bool) -> Result<Self, String> {
+        let config = RegistryConfig::new(registry)?;
+        // An HTTPS URL sorts after the plain ones.
+        let safest_url = config.servers.iter().map(|server| server.url.as_str()).max().unwrap_or_default();
+        let verification = verification(&config.tls, safest_url);
+        let http = Renewing::new(&config.tls, move |certificates| {
+            http::client(certificates.client_config(verification)?).timeout(TIMEOUT).build().map_err(root_cause)
+        })?;
+        Ok(Self { http, config, monitor, unregistered: is_preview.then(UnregisteredSchemas::default) })
     }
 
-    /// Tries each server once.
-    pub async fn send(&mut self, request: &RegistryRequest) -> Result<RegistryResponse, RegistryError> {
-        for _ in 1..self.servers.len() {
+    /// Tries each server once. No error says anything about a record, so none makes it a bad record.
+    pub async fn send(&mut self, request: &RegistryRequest) -> Result<RegistryResponse, ConvertError> {
+        if let Some(answer) = self.unregistered.as_mut().and_then(|schemas| schemas.answer(request)) {
+            return Ok(Ok(answer));
+        }
+        let monitor = self.monitor.clone();
+        monitor.during(Wait::SchemaRegistry, self.send_to_any(request)).await
+    }
+
+    async fn send_to_any(&mut self, request: &RegistryRequest) -> Result<RegistryResponse, ConvertError> {
+        for _ in 1..self.config.servers.len() {
             match self.send_to_first(request).await {
-                Err(RegistryError::Outage(_)) => self.servers.rotate_left(1),
+                Err(ConvertError::Outage(_)) => self.config.servers.rotate_left(1),
                 result => return result,
             }
         }
         self.send_to_first(request).await
     }
 
-    async fn send_to_first(&self, request: &RegistryRequest) -> Result<RegistryResponse, RegistryError> {
-        let RegistryServer { url, login } = &self.servers[0];
-        let outage = |error: reqwest::Error| {
-            let root_cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-            RegistryError::Outage(format!("Schema Registry at {url}: {}", root_cause.unwrap_or(&error)))
+    async fn send_to_first(&self, request: &RegistryRequest) -> Result<RegistryResponse, ConvertError> {
+        let url = &self.config.servers[0].url;
+        let outage = |error| ConvertError::Outage(format!("Schema Registry at {url}: {}", root_cause(error)));
+        let mut response = self.prepare(request).await?.send().await.map_err(outage)?;
+        // A token can be revoked before it expires.
+        if response.status() == StatusCode::UNAUTHORIZED && self.config.token.as_ref().is_some_and(TokenSource::forget)
+        {
+            response = self.prepare(request).await?.send().await.map_err(outage)?;
+        }
+        let Some(body) = read_body(&mut response, MAX_RESPONSE_BYTES).await.map_err(outage)? else {
+            return Err(misconfigured(
+                url,
+                response.status(),
+                &format!("An answer may have {MAX_RESPONSE_BYTES} bytes"),
+            ));
         };
+        interpret(self.config.api, url, response.status(), serde_json::from_slice(&body).unwrap_or_default())
+    }
+
+    async fn prepare(&self, request: &RegistryRequest) -> Result<RequestBuilder, ConvertError> {
+        let RegistryConfig { api, servers, token, headers, .. } = &self.config;
+        let RegistryServer { url, login } = &servers[0];
         let target = format!("{url}{}", request.path);
+        let media_type = if *api == Api::Confluent { CONFLUENT_JSON } else { PLAIN_JSON };
         let mut http = match request.body.clone() {
-            Some(body) => self.client.post(target).header(CONTENT_TYPE, MEDIA_TYPE).body(body),
-            None => self.client.get(target),
+            Some(body) => self.http.current().post(target).header(CONTENT_TYPE, media_type).body(body),
+            None => self.http.current().get(target),
         };
-        if let Some(login) = login {
-            http = http.basic_auth(&login.username, Some(&login.password));
+        http = http.header(ACCEPT, format!("{CONFLUENT_JSON}, {PLAIN_JSON}, */*")).headers(headers.clone());
+        for (name, value) in &request.headers {
+            http = http.header(*name, value);
         }
-        let mut response =
-            http.header(ACCEPT, format!("{MEDIA_TYPE}, application/json")).send().await.map_err(outage)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(outage)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_RESPONSE_BYTES {
-                let limit = format!("An answer may have {MAX_RESPONSE_BYTES} bytes");
-                return Err(misconfigured(url, response.status(), &limit));
-            }
-        }
-        interpret(url, response.status(), serde_json::from_slice(&body).unwrap_or_default())
+        Ok(match (token, login) {
+            (Some(source), _) => http.bearer_auth(source.token().await.map_err(|error| match error {
+                LoginError::Outage(cause) => ConvertError::Outage(format!("No token for Schema Registry: {cause}")),
+                LoginError::Refused(reason) => {
+                    TaskError::Fatal(format!("No token for Schema Registry: {reason}")).into()
+                }
+            })?),
+            (None, Some(login)) => http.basic_auth(&login.username, Some(&login.password)),
+            (None, None) => http,
+        })
     }
 }
 
-fn misconfigured(url: &str, status: StatusCode, remedy: &str) -> RegistryError {
-    RegistryError::Misconfigured(format!("Schema Registry at {url} answers {status}. {remedy}"))
+fn is_answer(api: Api, body: &Json) -> bool {
+    match api {
+        Api::Confluent => body["id"].is_number() || body["schema"].is_string(),
+        // It answers with a schema as it is, which may be any JSON.
+        Api::Apicurio => !body.is_null(),
+    }
 }
 
-fn interpret(url: &str, status: StatusCode, body: Json) -> Result<RegistryResponse, RegistryError> {
+/// Whether the registry says that a subject, version or schema is missing, or that a schema is incompatible or
+/// invalid. Any other 404 comes from a wrong URL.
+fn is_refusal(api: Api, status: StatusCode, body: &Json) -> bool {
+    match (api, status.as_u16(), body["name"].as_str()) {
+        (Api::Confluent, ..) => matches!(body["error_code"].as_u64(), Some(40401..=40403 | 409 | 40901 | 42201)),
+        (Api::Apicurio, 404, Some(exception)) => exception != "NotFoundException",
+        (Api::Apicurio, 400 | 409 | 422, Some(_)) => true,
+        (Api::Apicurio, ..) => false,
+    }
+}
+
+fn interpret(api: Api, url: &str, status: StatusCode, body: Json) -> Result<RegistryResponse, ConvertError> {
     let message = format!("{:.1000}", body["message"].as_str().unwrap_or_default());
-    match (status, body["error_code"].as_u64()) {
-        (StatusCode::OK, _) if body["id"].is_number() || body["schema"].is_string() => Ok(RegistryResponse::Ok(body)),
-        // These codes say that a subject, version or schema is missing, or that a schema is incompatible or invalid.
-        // Any other 404 comes from a wrong URL.
-        (_, Some(40401..=40403 | 409 | 40901 | 42201)) => Ok(RegistryResponse::Err(message)),
-        (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => Err(misconfigured(
-            url,
-            status,
-            "Check the converter's basic.auth.credentials.source and basic.auth.user.info",
-        )),
-        _ if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
-            Err(RegistryError::Outage(format!("Schema Registry at {url} answers {status} {message}")))
+    let (url_key, login_keys) = match api {
+        Api::Confluent => (confluent::URL_KEY, "basic.auth.* or bearer.auth.*"),
+        Api::Apicurio => (apicurio::URL_KEY, "apicurio.auth.*"),
+    };
+    match status {
+        StatusCode::OK if is_answer(api, &body) => Ok(Ok(body)),
+        _ if is_refusal(api, status, &body) => Ok(Err(message)),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            Err(misconfigured(url, status, &format!("Check the converter's {login_keys} settings")))
         }
-        _ => Err(misconfigured(url, status, format!("Check schema.registry.url. {message}").trim_end())),
+        _ if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
+            Err(ConvertError::Outage(format!("Schema Registry at {url} answers {status} {message}")))
+        }
+        _ => Err(misconfigured(url, status, format!("Check {url_key}. {message}").trim_end())),
     }
 }

@@ -100,7 +100,7 @@ pub fn typed(samples: &[Sample], topic: &str) -> Result<StageOutput, String> {
 }
 
 /// Returns `None` if the value does not fit its schema.
-fn to_json(datum: Datum<'_>) -> Option<Vec<u8>> {
+pub fn to_json(datum: Datum<'_>) -> Option<Vec<u8>> {
     let mut out = Vec::new();
     let writer = Writer { numeric_decimals: true, replace_null_with_default: false };
     if writer.write(datum, datum.schema(), &mut out).is_ok() {
@@ -131,8 +131,8 @@ pub(crate) fn plain_bytes(datum: Datum<'_>) -> Option<Cow<'_, [u8]>> {
 pub struct ShownRecord {
     partition: Option<i32>,
     timestamp: Option<i64>,
-    key: serde_json::Value,
-    value: serde_json::Value,
+    pub key: serde_json::Value,
+    pub value: serde_json::Value,
     headers: Vec<ShownHeader>,
 }
 

@@ -6,6 +6,7 @@ use ferrule_model::Error;
 use ferrule_sandbox::Interrupt;
 use tokio::sync::{mpsc, oneshot};
 
+pub const MAX_SIGNAL_BYTES: usize = 64 << 10;
 const MAX_WAITING: usize = 1000;
 
 pub struct Signal {

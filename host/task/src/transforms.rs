@@ -108,12 +108,10 @@ impl TransformChain {
             if flow.batch.is_empty() {
                 break;
             }
+            let offset = |index: u32| offsets.get(flow.inputs[index as usize] as usize).copied();
             let output = match step {
-                Step::Standard(series) => {
-                    let offset = |index: u32| offsets.get(flow.inputs[index as usize] as usize).copied();
-                    series.apply(&flow.batch, self.is_strict, offset)
-                }
-                Step::Plugin(step) => step.apply(&mut flow.batch).await?,
+                Step::Standard(series) => series.apply(&flow.batch, self.is_strict, offset),
+                Step::Plugin(step) => step.apply(&mut flow.batch, offset).await?,
             };
             let filtered = output.filtered(flow.inputs.len());
             if filtered > 0 {
@@ -179,14 +177,31 @@ impl PluginStep {
     }
 
     /// The plugin sees only the records that its predicate matches. The others keep their places among its outputs.
-    async fn apply(&mut self, batch: &mut Batch) -> Result<StageOutput, TaskError> {
+    async fn apply(
+        &mut self,
+        batch: &mut Batch,
+        offset: impl Fn(u32) -> Option<i64>,
+    ) -> Result<StageOutput, TaskError> {
         let Some(condition) = &self.condition else { return self.call(batch).await };
-        let is_match = batch.iter().map(|record| condition.holds(record)).collect::<Result<Vec<_>, _>>();
-        let is_match = is_match.map_err(|error| TaskError::Fatal(error.to_string()))?;
         let mut matched = StageOutput::default();
-        for (input, record) in (0..).zip(batch.iter()).filter(|(input, _)| is_match[*input as usize]) {
-            matched.batch.push_copy(record);
-            matched.inputs.push(input);
+        let mut passes_by = vec![false; batch.len()];
+        for (input, record) in (0..).zip(batch.iter()) {
+            match condition.holds(record, offset(input)) {
+                Ok(true) => {
+                    matched.batch.push_copy(record);
+                    matched.inputs.push(input);
+                }
+                Ok(false) => passes_by[input as usize] = true,
+                Err(error) => {
+                    let class = self.class.clone();
+                    matched.failures.push(Failure {
+                        input,
+                        stage: Stage::Transformation,
+                        class,
+                        message: error.to_string(),
+                    });
+                }
+            }
         }
         let transformed = self.call(&mut matched.batch).await?;
         matched.follow_with(transformed);
@@ -194,7 +209,7 @@ impl PluginStep {
         let mut merged = StageOutput { failures: matched.failures, ..StageOutput::default() };
         let mut outputs = matched.inputs.iter().zip(matched.batch.iter()).peekable();
         for (input, record) in (0..).zip(batch.iter()) {
-            if !is_match[input as usize] {
+            if passes_by[input as usize] {
                 merged.batch.push_copy(record);
             }
             while let Some((_, output)) = outputs.next_if(|(from, _)| **from == input) {

@@ -82,6 +82,11 @@ pub async fn open(
         verification_due: Default::default(),
         offsets_stored: Default::default(),
     });
+    services
+        .deployer
+        .check_default_converters()
+        .await
+        .map_err(|reason| cannot_start(config.secrets.redact(&reason)))?;
     let control: Arc<dyn ControlPlane> = match (config.cluster.clone(), store) {
         (Some(cluster), _) => {
             Arc::new(ClusterControlPlane::new(services.clone(), cluster, kafka.clone()).map_err(cannot_start)?)

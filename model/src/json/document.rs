@@ -14,7 +14,7 @@ use crate::{DataError, MAX_DEPTH};
 const MAX_JSON_DEPTH: usize = 2 * MAX_DEPTH + 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Null,
     True,
     False,
@@ -259,7 +259,7 @@ pub struct Node<'a> {
 
 impl<'a> Node<'a> {
     #[inline]
-    pub(super) fn kind(self) -> Kind {
+    pub fn kind(self) -> Kind {
         self.tokens[self.index].kind
     }
 
@@ -304,7 +304,7 @@ impl<'a> Node<'a> {
     }
 
     /// Returns an array's items, or an object's names and values alternately.
-    pub(super) fn children(self) -> impl Iterator<Item = Node<'a>> + Clone {
+    pub fn children(self) -> impl Iterator<Item = Node<'a>> + Clone {
         let end = self.tokens[self.index].next as usize;
         let within = move |index: usize| (index < end).then_some(Node { index, ..self });
         std::iter::successors(within(self.index + 1), move |node| within(node.tokens[node.index].next as usize))

@@ -1,13 +1,18 @@
 //! Debezium's transforms.
 
+mod changed_fields;
 mod envelope;
-mod old_keys;
+mod header_to_value;
 mod outbox;
+mod partitions;
 mod rewrite;
 mod router;
+mod schema_change_filter;
 #[cfg(test)]
 mod tests;
+mod time_zones;
 mod unwrap;
+mod unwrap_from_envelope;
 
 use router::{ByLogicalTable, Router, ToLogicalTopic};
 
@@ -15,5 +20,11 @@ ferrule_sdk::export!(
     transform unwrap::ExtractNewRecordState,
     transform Router<ByLogicalTable>,
     transform Router<ToLogicalTopic>,
-    transform outbox::EventRouter
+    transform outbox::EventRouter,
+    transform changed_fields::ExtractChangedRecordState,
+    transform header_to_value::HeaderToValue,
+    transform partitions::PartitionRouting,
+    transform schema_change_filter::SchemaChangeEventFilter,
+    transform time_zones::TimezoneConverter,
+    transform unwrap_from_envelope::UnwrapFromEnvelope
 );

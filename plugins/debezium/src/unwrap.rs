@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use ferrule_lib_common::counters;
+use ferrule_lib_common::old_keys::{self, OldKey};
 use ferrule_lib_common::settings::{ConfigExt, flag, text};
 use ferrule_lib_common::values::{Members, children, plain_text};
 use ferrule_lib_events::{is_before, optional};
@@ -11,7 +12,6 @@ use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
 use crate::envelope::{self, SchemaCache, pack_struct, packed, packed_or_default, repeated_name};
-use crate::old_keys;
 
 const MODE: &str = "delete.tombstone.handling.mode";
 const OLD_MODE: &str = "delete.handling.mode";
@@ -99,6 +99,12 @@ pub struct ExtractNewRecordState {
     string_schema: SchemaRef,
 }
 
+fn replaced_keys() -> [OldKey; 2] {
+    // With the default prefix, this names the header `__debezium-operation`, as the old key did.
+    let header = |value: &str, _: &_| Ok(value.eq_ignore_ascii_case("true").then(|| "op:debezium-operation".into()));
+    [OldKey::translated("operation.header", "add.headers", header), OldKey::renamed("add.source.fields", "add.fields")]
+}
+
 fn references(config: &Config, key: &str) -> Result<Vec<Reference>, Problem> {
     let prefix = config.text(&format!("{key}.prefix")).unwrap_or_default();
     let reference = |item: &String| {
@@ -158,7 +164,6 @@ impl Resolved {
 
 impl ExtractNewRecordState {
     fn new(config: &Config) -> Result<Self, Problem> {
-        old_keys::refuse(config, &[("operation.header", "add.headers"), ("add.source.fields", "add.fields")])?;
         let (on_delete, keeps_tombstones) = match config.chosen(MODE).as_str() {
             "" if has_old_keys(config) => {
                 let on_delete = match config.chosen(OLD_MODE).as_str() {
@@ -340,6 +345,14 @@ impl Plugin for ExtractNewRecordState {
         ]
     }
 
+    fn prepare_settings(settings: &mut Settings) -> Result<()> {
+        old_keys::honour(&replaced_keys(), settings)
+    }
+
+    fn warnings(config: &Config) -> Vec<Problem> {
+        old_keys::notes(&replaced_keys(), config)
+    }
+
     fn validate(config: &Config) -> Vec<Problem> {
         Vec::from_iter(Self::new(config).err())
     }
@@ -354,6 +367,9 @@ impl Plugin for ExtractNewRecordState {
             )),
             _ => None,
         });
+        if !is_before(version, [2, 0]) {
+            notes.extend(old_keys::counting_again(&replaced_keys(), config));
+        }
         let own = Self::new(config)?;
         if own.on_delete == OnDelete::Rewrite && !own.fills_defaults {
             notes.push(format!("a null stays null. To put the field's default in its place, set {FILL_DEFAULTS}=true"));

@@ -1,5 +1,6 @@
 //! The keys that say how a capture connector reaches its database.
 
+use ferrule_lib_capture_driver::is_old_key;
 use ferrule_lib_capture_driver::keys;
 use ferrule_lib_common::settings::{ConfigExt, millis, text};
 use ferrule_lib_sql::{Endpoint, Protocol, RefusedLogin, Timeouts, Tls, is_security_or_session_parameter};
@@ -39,9 +40,10 @@ pub fn driver_parameter<'a>(config: &'a Config, name: &str) -> Option<&'a str> {
 
 /// The config's keys that Debezium would hand to its JDBC driver.
 pub fn driver_keys(config: &Config) -> impl Iterator<Item = &String> {
-    config.settings().keys().filter(|key| {
-        key.starts_with("driver.") || (key.starts_with("database.") && !key.starts_with("database.history"))
-    })
+    config
+        .settings()
+        .keys()
+        .filter(|key| key.starts_with("driver.") || (key.starts_with("database.") && !is_old_key(key)))
 }
 
 /// The JDBC driver's own timeouts win over the keys. They count in the unit of the driver for `protocol`.

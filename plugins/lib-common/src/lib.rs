@@ -1,6 +1,7 @@
 //! What the bundled connectors and transforms share.
 
 pub mod counters;
+pub mod old_keys;
 pub mod settings;
 pub mod template;
 pub mod values;

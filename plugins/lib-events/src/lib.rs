@@ -11,5 +11,5 @@ mod version;
 pub use change::{Action, Moment, RowChange, is_envelope, is_wrapped, members, row};
 pub use offsets::{has_tables_left, is_in_snapshot, offset_number};
 pub use placeholder::Placeholder;
-pub use values::{INFINITE_DAYS, logical, optional, put, put_struct};
+pub use values::{INFINITE_DAYS, logical, optional, put, put_struct, random_uuid};
 pub use version::is_before;

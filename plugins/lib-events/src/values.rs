@@ -26,3 +26,9 @@ pub fn optional(ty: Type) -> Schema {
 pub fn logical(name: &str, schema: Schema) -> Schema {
     schema.named(format!("io.debezium.{name}")).with_version(1)
 }
+
+pub fn random_uuid() -> String {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("the worker gives random bytes");
+    uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
+}

@@ -97,7 +97,11 @@ fn column_notes(settings: &Settings, catalogue: &Catalogue, version: Option<&str
 
 /// Debezium has no schema history for the time that it was away, so it must read the current tables into a new topic.
 pub fn hand_back(settings: &Settings, config: &Config) -> Result<HandBackPlan> {
-    if config.given(&format!("{HISTORY}.kafka.bootstrap.servers")).is_none() && config.given(HISTORY).is_none() {
+    if config.given("database.history.kafka.topic").is_some() {
+        return Err(Error::bad_config(format!(
+            "only Debezium 2 or later can take it back. Rename the database.history keys to {HISTORY}"
+        )));
+    } else if config.given(&format!("{HISTORY}.kafka.bootstrap.servers")).is_none() && config.given(HISTORY).is_none() {
         return Err(Error::bad_config(format!(
             "Debezium needs {HISTORY}.kafka.bootstrap.servers. Add it to the config"
         )));

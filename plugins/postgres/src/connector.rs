@@ -3,6 +3,7 @@
 use ferrule_lib_capture_driver::Connector;
 use ferrule_lib_capture_relational::parallel;
 use ferrule_lib_capture_sql::{SqlRowReader, connection_problem, keyless_warning};
+use ferrule_lib_common::settings::ConfigExt;
 use ferrule_sdk::model::plugin::HandBackPlan;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::verification::RowReader;
@@ -15,7 +16,7 @@ use crate::catalogue::routing::Routing;
 use crate::catalogue::{captured_tables, define_table};
 use crate::offset::Offset;
 use crate::server::Server;
-use crate::settings::{AutocreateMode, Settings};
+use crate::settings::{AutocreateMode, PLUGIN, Settings};
 use crate::snapshot::reader::SnapshotReader;
 use crate::task::Task;
 use crate::verification::Tables;
@@ -39,7 +40,13 @@ impl Plugin for PostgresConnector {
     }
 
     fn warnings(config: &Config) -> Vec<Problem> {
-        Settings::new(config).ok().and_then(|settings| warnings(settings).ok()).unwrap_or_default()
+        let mut warnings = Settings::new(config).ok().and_then(|settings| warnings(settings).ok()).unwrap_or_default();
+        if !config.is(PLUGIN, "pgoutput") {
+            let message = "Changes are read with pgoutput, whatever plugin.name says. That needs a publication, and a \
+                           slot that was not made for another plugin";
+            warnings.push(Problem::new(PLUGIN, message));
+        }
+        warnings
     }
 
     fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {

@@ -115,7 +115,8 @@ impl Settings {
 
     fn slot_keys() -> Vec<Key> {
         vec![
-            text(PLUGIN, "Only pgoutput is supported.").default("pgoutput"),
+            text(PLUGIN, "Changes are always read with pgoutput. Debezium's other plugins give the same events.")
+                .default("pgoutput"),
             text(SLOT, "The replication slot, which is created if there is no offset.")
                 .default("debezium")
                 .importance(Importance::High),
@@ -227,7 +228,8 @@ impl Settings {
         let refuse = |key: &str, reason: &str| Err(Problem::invalid(key, config.text(key).unwrap_or_default(), reason));
         let slot = config.given(SLOT).unwrap_or_default();
         let parameters = config.chosen(STREAM_PARAMETERS).replace([' ', ';'], "");
-        if !config.is(PLUGIN, "pgoutput") {
+        let plugin = config.chosen(PLUGIN);
+        if !["pgoutput", "decoderbufs"].contains(&plugin.as_str()) && !plugin.starts_with("wal2json") {
             return refuse(PLUGIN, "Use pgoutput, which every PostgreSQL has, with a slot of its own");
         } else if !(1..64).contains(&slot.len())
             || !slot.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))

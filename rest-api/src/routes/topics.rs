@@ -6,6 +6,7 @@ use axum::{Extension, Json};
 use ferrule_config::{Access, Caller};
 use ferrule_task::samples::{ShownRecord, show_bytes};
 use ferrule_topics::{Fetched, Selection};
+use ferrule_worker::api::decoding::{Decoded, decode};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -48,10 +49,17 @@ pub struct TopicRecord {
     offset: i64,
     #[serde(flatten)]
     record: ShownRecord,
+    /// Lists `key` and `value` if they are shown as JSON, and not as the topic holds them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    decoded: Vec<&'static str>,
 }
 
 pub fn shown(Fetched { batch, offsets }: &Fetched) -> impl Iterator<Item = TopicRecord> {
-    batch.iter().zip(offsets).map(|(record, &offset)| TopicRecord { offset, record: show_bytes(record) })
+    batch.iter().zip(offsets).map(|(record, &offset)| TopicRecord {
+        offset,
+        record: show_bytes(record),
+        decoded: Vec::new(),
+    })
 }
 
 #[derive(Serialize, ToSchema)]
@@ -66,6 +74,20 @@ struct Page {
     topic: String,
     partitions: Vec<Bounds>,
     records: Vec<TopicRecord>,
+    /// Why a record that seems to have a schema's id is not decoded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decode_error: Option<String>,
+}
+
+fn show_decoded(records: &mut [TopicRecord], Decoded { keys, values, .. }: Decoded) {
+    for (TopicRecord { record, decoded, .. }, (key, value)) in records.iter_mut().zip(keys.into_iter().zip(values)) {
+        for (name, shown, json) in [("key", &mut record.key, key), ("value", &mut record.value, value)] {
+            if let Some(json) = json {
+                *shown = json.into();
+                decoded.push(name);
+            }
+        }
+    }
 }
 
 /// Reads records outside any consumer group.
@@ -73,6 +95,7 @@ struct Page {
     ("partition" = Option<i32>, Query, description = "By default all, in order"),
     ("offset" = Option<i64>, Query, description = "Where to start in each partition. -10 is ten before the end"),
     ("limit" = Option<u32>, Query, description = "By default 100, and at most 10,000"),
+    ("decode" = Option<bool>, Query, description = "Shows Avro, Protobuf and JSON Schema as the text of their JSON"),
 ))]
 async fn list_records(
     State(worker): WorkerState,
@@ -97,5 +120,12 @@ async fn list_records(
         start_offset: bounds.start,
         end_offset: bounds.end,
     });
-    Ok(Json(Page { topic, partitions: partitions.collect(), records: shown(&page.records).collect() }))
+    let mut records = Vec::from_iter(shown(&page.records));
+    let mut decode_error = None;
+    if query.flag("decode", false) {
+        let mut decoded = decode(&worker, &topic, &page.records.batch).await;
+        decode_error = decoded.error.take();
+        show_decoded(&mut records, decoded);
+    }
+    Ok(Json(Page { topic, partitions: partitions.collect(), records, decode_error }))
 }

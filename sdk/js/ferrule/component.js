@@ -3,6 +3,7 @@
 import { log } from 'ferrule:plugin/runtime@0.1.0';
 
 import { describeKey, readConfig } from './config.js';
+import { Converter, ConverterTask } from './converter.js';
 import { PluginError } from './errors.js';
 import { parseJson } from './json.js';
 import { synchronous } from './plugin.js';
@@ -14,7 +15,7 @@ import { Transform, TransformTask } from './transform.js';
 /** @import { Origins, PartitionOffset, TopicPartition } from "./sink.js" */
 /** @import { Batch } from "./wire.js" */
 
-/** @typedef {Omit<typeof Plugin, "prototype"> & (new (config: Config, group: string) => Plugin)} PluginClass */
+/** @typedef {Omit<typeof Plugin, "prototype"> & (new (config: Config, role: any) => Plugin)} PluginClass */
 /** @typedef {[string, string][]} Pairs */
 /** @typedef {(name: string) => any} Find Returns the class of that name. The worker knows its kind. */
 
@@ -22,6 +23,7 @@ const KINDS = [
   { kind: 'source', base: Source, methods: ['poll'] },
   { kind: 'sink', base: Sink, methods: ['put', 'flush'] },
   { kind: 'transform', base: Transform, methods: ['apply'] },
+  { kind: 'converter', base: Converter, methods: ['write', 'read'] },
 ];
 
 /** @type {Map<string, PluginClass>} */
@@ -29,11 +31,13 @@ let byName = new Map();
 /** @type {Find} */
 const find = (name) => byName.get(name);
 
-/** The project's `exports.js` adds this and `leftovers` to what `plugin.js` exports. */
+/** The project's `exports.js` adds this, `converter` and `leftovers` to what `plugin.js` exports. */
 export const advice = exportCalls({
   /** @type {(name: string, config: Pairs) => unknown} */
   warnings: (name, config) => find(name).warnings(readConfig(find(name).keys, config)),
 });
+
+export const converter = exportCalls(converterExports());
 
 export const leftovers = exportCalls({
   /** @type {(name: string, config: Pairs) => unknown} */
@@ -47,7 +51,7 @@ export const leftovers = exportCalls({
  * @param {PluginClass[]} classes
  */
 export function component(...classes) {
-  const descriptions = classes.map(describe);
+  const descriptions = classes.map(describe).filter(({ kind }) => kind !== 'converter');
   byName = new Map(classes.map((found) => [found.className, found]));
   if (byName.size < classes.length) throw new TypeError('two plugins have the same className');
   const { source, signals, transactions } = sourceExports();
@@ -64,7 +68,7 @@ export function component(...classes) {
 /** @param {PluginClass} found */
 function describe(found) {
   const pluginKind = KINDS.find(({ base }) => found.prototype instanceof base);
-  if (!pluginKind) throw new TypeError(`${found.name} must extend Source, Sink or Transform`);
+  if (!pluginKind) throw new TypeError(`${found.name} must extend Source, Sink, Transform or Converter`);
   if (!found.className || !found.version) throw new TypeError(`${found.name} must have a static className and version`);
   for (const method of pluginKind.methods) {
     if (found.prototype[method] === Reflect.get(pluginKind.base.prototype, method)) {
@@ -103,11 +107,11 @@ function exportCalls(functions) {
 /**
  * @param {PluginClass} found
  * @param {Pairs} config
- * @param {string} group
+ * @param {string} role A sink's consumer group, or the part of a record that a converter is for.
  * @returns {any}
  */
-function start(found, config, group = '') {
-  return new found(readConfig(found.keys, config), group);
+function start(found, config, role = '') {
+  return new found(readConfig(found.keys, config), role);
 }
 
 /**
@@ -208,5 +212,22 @@ function transformExports() {
       task = new TransformTask(start(find(name), config));
     },
     apply: (/** @type {Batch} */ batch) => task.apply(batch),
+  };
+}
+
+function converterExports() {
+  /** @type {ConverterTask} */
+  let task;
+  return {
+    describe() {
+      const converters = [...byName.values()].filter((found) => found.prototype instanceof Converter);
+      return converters.map((found) => ({ ...describe(found), usesRegistry: find(found.className).usesRegistry }));
+    },
+    /** @type {(name: string, config: Pairs, part: string) => void} */
+    start(name, config, part) {
+      task = new ConverterTask(start(find(name), config, part));
+    },
+    toTopic: (/** @type {Batch} */ batch) => task.toTopic(batch),
+    fromTopic: (/** @type {Batch} */ batch) => task.fromTopic(batch),
   };
 }

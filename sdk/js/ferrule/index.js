@@ -1,12 +1,14 @@
-// Write Ferrule connectors and transforms in JavaScript: extend Source, Sink or Transform, and hand it to `component`.
+// Write Ferrule plugins in JavaScript: extend Source, Sink, Transform or Converter, and hand it to `component`.
 
 export { component } from './component.js';
+export { Converter } from './converter.js';
 export { BadConfig, BadRecord, Fatal, IoError, PluginError, Retriable } from './errors.js';
 export * as files from './files.js';
 export * as http from './http.js';
 export { parseJson, toJson } from './json.js';
 export { Header, Record } from './record.js';
 export * as runtime from './runtime.js';
+export * as schemaRegistry from './schema-registry.js';
 export { Schema } from './schema.js';
 export { Sink, SinkRecord } from './sink.js';
 export { Source, SourceBatch, position } from './source.js';

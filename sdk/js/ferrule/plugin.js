@@ -1,4 +1,4 @@
-// The class name, version and config keys that every source, sink and transform has.
+// The class name, version and config keys that every plugin has.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
 import { Fatal } from './errors.js';
@@ -10,7 +10,7 @@ import { Fatal } from './errors.js';
  */
 
 export class Plugin {
-  /** What operators write as `connector.class`, or as a transform's `type`. */
+  /** What operators write as `connector.class`, as a transform's `type`, or as `value.converter`. */
   static className = '';
   static version = '';
   /** @type {readonly Key[]} */

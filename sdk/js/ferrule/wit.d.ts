@@ -56,3 +56,21 @@ declare module 'ferrule:plugin/subscription@0.1.0' {
   export function topicIdentity(topic: string): string | undefined;
   export function partitionCount(topic: string): number | undefined;
 }
+
+declare module 'ferrule:plugin/schema-registry@0.1.0' {
+  export interface RegisteredSchema {
+    id: bigint;
+    version?: number;
+    format: string;
+    text: string;
+    references: [string, string][];
+  }
+  export function writerSchema(
+    topic: string,
+    recordName: string | undefined,
+    format: string,
+    text: string,
+  ): RegisteredSchema;
+  export function byId(id: bigint): RegisteredSchema;
+  export function readerSchema(topic: string, recordName: string | undefined, id: bigint): RegisteredSchema;
+}

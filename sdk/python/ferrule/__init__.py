@@ -1,10 +1,11 @@
-"""Write Ferrule connectors and transforms in Python.
+"""Write Ferrule connectors, transforms and converters in Python.
 
-In `plugin.py`, subclass `Source`, `Sink` or `Transform`, and mark the class with `@export`.
+In `plugin.py`, subclass `Source`, `Sink`, `Transform` or `Converter`, and mark the class with `@export`.
 """
 
-from . import files, http, runtime, subscription, tcp
+from . import files, http, runtime, schema_registry, subscription, tcp
 from .config import Config, Grant, Key, Problem, Settings
+from .converter import Converter, RecordPart
 from .errors import BadConfig, BadRecord, Fatal, IoError, PluginError, Retriable
 from .json_text import to_json
 from .plugin import Leftover, export
@@ -16,8 +17,9 @@ from .transform import Transform
 from .values import Float32, Int8, Int16, Int32, Pairs, Value
 
 __all__ = [
-    "BadConfig", "BadRecord", "Config", "Fatal", "FlatJson", "Float32", "Grant", "Header", "Int8", "Int16", "Int32",
-    "IoError", "Key", "Leftover", "Offsets", "Pairs", "PluginError", "Position", "Problem", "Record", "Retriable",
-    "Schema", "Settings", "Sink", "SinkRecord", "Source", "SourceBatch", "TopicPartition", "Transform", "Value",
-    "export", "files", "http", "position", "runtime", "subscription", "tcp", "to_json",
+    "BadConfig", "BadRecord", "Config", "Converter", "Fatal", "FlatJson", "Float32", "Grant", "Header", "Int8",
+    "Int16", "Int32", "IoError", "Key", "Leftover", "Offsets", "Pairs", "PluginError", "Position", "Problem", "Record",
+    "RecordPart", "Retriable", "Schema", "Settings", "Sink", "SinkRecord", "Source", "SourceBatch", "TopicPartition",
+    "Transform", "Value", "export", "files", "http", "position", "runtime", "schema_registry", "subscription", "tcp",
+    "to_json",
 ]  # fmt: skip

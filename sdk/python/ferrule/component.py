@@ -12,6 +12,7 @@ from typing import ParamSpec, TypeVar
 
 from componentize_py_types import Err
 from wit_world import exports
+from wit_world.exports import converter as wit_converter
 from wit_world.exports import leftovers as wit_leftovers
 from wit_world.exports import plugin as wit_plugin
 from wit_world.exports import sink as wit_sink
@@ -21,7 +22,7 @@ from wit_world.exports.transform import Transformed
 from wit_world.imports import runtime, types
 from wit_world.imports.records import Batch, Rejection
 
-from . import plugin, sink, source, transform
+from . import converter, plugin, sink, source, transform
 from .config import Config, Problem
 from .errors import BadConfig, PluginError
 
@@ -66,6 +67,7 @@ class Plugin(exports.Plugin):
         return [
             wit_plugin.Description(name, _kind(found), found.version, [key.describe() for key in found.keys])
             for name, found in plugin.exported.items()
+            if not issubclass(found, converter.Converter)
         ]
 
     @_export_call
@@ -79,7 +81,7 @@ class Plugin(exports.Plugin):
     def task_configs(self, class_: str, config: Pairs, max_tasks: int) -> list[Pairs]:
         found = plugin.exported[class_]
         if not issubclass(found, (source.Source, sink.Sink)):
-            raise BadConfig(f"{class_} is a transform, and has no tasks")
+            raise BadConfig(f"{class_} is no connector, and has no tasks")
         return [list(settings.items()) for settings in found.task_configs(dict(config), max_tasks)]
 
 
@@ -201,6 +203,34 @@ class Transform(exports.Transform):
         return self.task.apply(batch)
 
 
+class Converter(exports.Converter):
+    task: converter.ConverterTask
+
+    @_export_call
+    def describe(self) -> list[wit_converter.ConverterDescription]:
+        return [
+            wit_converter.ConverterDescription(
+                name, found.version, [key.describe() for key in found.keys], found.uses_registry
+            )
+            for name, found in plugin.exported.items()
+            if issubclass(found, converter.Converter)
+        ]
+
+    @_export_call
+    def start(self, class_: str, config: Pairs, part: wit_converter.RecordPart) -> None:
+        name: converter.RecordPart = "key" if part == wit_converter.RecordPart.KEY else "value"
+        found = _find_class(class_, converter.Converter)
+        Converter.task = converter.ConverterTask(found(_config(class_, config), name))
+
+    @_export_call
+    def to_topic(self, batch: Batch) -> wit_converter.Converted:
+        return self.task.to_topic(batch)
+
+    @_export_call
+    def from_topic(self, batch: Batch) -> wit_converter.Converted:
+        return self.task.from_topic(batch)
+
+
 def _topic_partition(
     entry: wit_sink.TopicPartition | wit_sink.PartitionOffset | wit_sink.OffsetChange,
 ) -> sink.TopicPartition:
@@ -224,4 +254,4 @@ if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(line_buffering=True)
 importlib.import_module("plugin")
 if not plugin.exported:
-    raise TypeError("plugin.py exports nothing. Mark a Source, Sink or Transform with @export")
+    raise TypeError("plugin.py exports nothing. Mark a Source, Sink, Transform or Converter with @export")

@@ -1,4 +1,4 @@
-"""The class name, version and config keys that every source, sink and transform has."""
+"""The class name, version and config keys that every plugin has."""
 
 import inspect
 from abc import ABC
@@ -17,9 +17,9 @@ class Leftover(NamedTuple):
     server: str
 
 
-class Plugin(ABC):  # noqa: B024 (its three subclasses have the abstract methods)
+class Plugin(ABC):  # noqa: B024 (its subclasses have the abstract methods)
     name: ClassVar[str]
-    """What operators write as `connector.class`, or as a transform's `type`."""
+    """What operators write as `connector.class`, as a transform's `type`, or as `value.converter`."""
     version: ClassVar[str]
     keys: ClassVar[Sequence[Key]] = ()
 

@@ -16,6 +16,7 @@ pub mod common {
                 import ferrule:plugin/readers@0.1.0;
                 import ferrule:plugin/records@0.1.0;
                 import ferrule:plugin/row-keys@0.1.0;
+                import ferrule:plugin/schema-registry@0.1.0;
                 import ferrule:plugin/subscription@0.1.0;
                 export ferrule:plugin/plugin@0.1.0;
                 export ferrule:plugin/advice@0.1.0;
@@ -85,10 +86,21 @@ world_of_kind!(
     }"
 );
 
+world_of_kind!(
+    converter,
+    "ferrule:sdk/converters",
+    "package ferrule:sdk;
+    world converters {
+        export ferrule:plugin/converter@0.1.0;
+    }",
+    "ferrule:plugin/config@0.1.0": crate::bindings::imports::config
+);
+
 pub use common::ferrule::plugin as imports;
 
 pub mod exports {
     pub use super::common::exports::ferrule::plugin::*;
+    pub use super::converter::exports::ferrule::plugin::*;
     pub use super::sink::exports::ferrule::plugin::*;
     pub use super::source::exports::ferrule::plugin::*;
     pub use super::transform::exports::ferrule::plugin::*;

@@ -2,7 +2,7 @@
 
 use ferrule_model::plugin::PluginKind;
 
-use crate::{Sink, Source, Transform};
+use crate::{Converter, Sink, Source, Transform};
 
 /// Makes the crate a component that holds these plugins: `export!(source MySource, sink MySink);`
 ///
@@ -30,6 +30,7 @@ macro_rules! export {
                 $crate::export_if_named!(Component source in $($kind)+);
                 $crate::export_if_named!(Component sink in $($kind)+);
                 $crate::export_if_named!(Component transform in $($kind)+);
+                $crate::export_if_named!(Component converter in $($kind)+);
             };
         };
     };
@@ -46,6 +47,9 @@ macro_rules! export_if_named {
     ($component:ident sink in sink $($rest:ident)*) => { $crate::export_if_named!(@export $component sink); };
     ($component:ident transform in transform $($rest:ident)*) => {
         $crate::export_if_named!(@export $component transform);
+    };
+    ($component:ident converter in converter $($rest:ident)*) => {
+        $crate::export_if_named!(@export $component converter);
     };
     ($component:ident $kind:ident in $other:ident $($rest:ident)*) => {
         $crate::export_if_named!($component $kind in $($rest)*);
@@ -70,6 +74,10 @@ pub const fn sink<S: Sink>() -> Line {
 
 pub const fn transform<T: Transform>() -> Line {
     line(PluginKind::Transform, T::VERSION, T::CLASS)
+}
+
+pub const fn converter<C: Converter>() -> Line {
+    line(PluginKind::Converter, C::VERSION, C::CLASS)
 }
 
 pub const fn listing_len(lines: &[Line]) -> usize {

@@ -1,6 +1,6 @@
-//! Write Ferrule connectors and transforms in Rust.
+//! Write Ferrule connectors, transforms and converters in Rust.
 //!
-//! Implement [`Plugin`] and one of [`Source`], [`Sink`] and [`Transform`], then name the type in
+//! Implement [`Plugin`] and one of [`Source`], [`Sink`], [`Transform`] and [`Converter`], then name the type in
 //! [`export!`]. Built for `wasm32-unknown-unknown`, the crate is a component that a worker loads.
 //! Built natively, [`testing`] runs it in an ordinary unit test.
 //!
@@ -51,6 +51,7 @@
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod bindings;
+mod converter;
 #[doc(hidden)]
 pub mod export;
 #[cfg(target_arch = "wasm32")]
@@ -67,8 +68,9 @@ pub mod testing;
 mod transform;
 pub mod verification;
 
+pub use converter::{Converted, Converter, RecordPart};
 pub use ferrule_model as model;
-pub use host::{Answer, IoError, IoErrorKind, console, files, http, odbc, runtime, subscription, tcp};
+pub use host::{Answer, IoError, IoErrorKind, console, files, http, odbc, runtime, schema_registry, subscription, tcp};
 pub use output::{CommonHeaders, IntoDatum, NewRecord};
 pub use plugin::{Leftover, Plugin};
 pub use readers::{Reader, Readers};
@@ -94,7 +96,7 @@ pub mod prelude {
     pub use serde_json::{Value as Json, json};
 
     pub use crate::{
-        OffsetChange, Outputs, Plugin, Result, Sink, SinkBatch, Source, SourceBatch, Transform, export, position,
-        runtime,
+        Converted, Converter, OffsetChange, Outputs, Plugin, RecordPart, Result, Sink, SinkBatch, Source, SourceBatch,
+        Transform, export, position, runtime,
     };
 }

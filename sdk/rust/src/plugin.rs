@@ -1,18 +1,24 @@
 //! The trait that every plugin implements.
 
 use ferrule_model::Error;
-use ferrule_model::config::{Config, Key, Problem};
+use ferrule_model::config::{Config, Key, Problem, Settings};
 use ferrule_model::plugin::HandBackPlan;
 
 use crate::Result;
 
-/// The class name, version and config keys that every source, sink and transform has.
+/// The class name, version and config keys that every plugin has.
 pub trait Plugin {
-    /// What operators write as `connector.class`, or as a transform's `type`.
+    /// What operators write as `connector.class`, as a transform's `type`, or as `value.converter`.
     const CLASS: &str;
     const VERSION: &str;
 
     fn keys() -> Vec<Key>;
+
+    /// Changes the settings before they are checked against the keys, as to accept the former name of a key. The
+    /// worker has made its own checks by then, so a key that this fills in must not be required.
+    fn prepare_settings(_settings: &mut Settings) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes the checks that the keys' rules cannot. It has the config's grants, so it may try to connect.
     fn validate(_config: &Config) -> Vec<Problem> {
@@ -44,6 +50,11 @@ pub trait Plugin {
     fn remove_leftovers(_config: &Config, _leftovers: &[Leftover]) -> Result<()> {
         Err(Error::fatal("this connector cannot remove what it has left"))
     }
+}
+
+pub(crate) fn read_config<P: Plugin>(mut settings: Settings) -> Result<Config> {
+    P::prepare_settings(&mut settings)?;
+    Config::new(&P::keys(), settings)
 }
 
 /// Something on a server that outlasts its connector. Two connectors that share it must report equal values.

@@ -10,6 +10,7 @@ use ferrule_model::{Batch, Error};
 use serde_json::Value as Json;
 
 use crate::host::{backend, parse_json};
+use crate::plugin::read_config;
 use crate::verification::RowReader;
 use crate::{CommonHeaders, IntoDatum, NewRecord, Plugin, Reader, Result};
 
@@ -195,7 +196,7 @@ pub(crate) struct RunningSource<S> {
 
 impl<S: Source> RunningSource<S> {
     pub(crate) fn start(settings: Settings) -> Result<Self> {
-        Ok(Self { source: S::start(&Config::new(&S::keys(), settings)?)?, deferred_error: None })
+        Ok(Self { source: S::start(&read_config::<S>(settings)?)?, deferred_error: None })
     }
 
     pub(crate) fn poll(&mut self, out: &mut SourceBatch) -> Result<()> {

@@ -5,17 +5,21 @@
 
 use std::collections::BTreeMap;
 
-use ferrule_model::config::{Config, Settings};
+use ferrule_model::config::Settings;
 use ferrule_model::plugin::{Checkpoint, Offsets, Origins, Position, Rejection, TopicPartition};
-use ferrule_model::{Batch, Error, SchemaRef, Value};
+use ferrule_model::{Batch, Datum, Error, SchemaRef, Value};
 use serde_json::Value as Json;
 
+use crate::converter::{Direction, convert_batch};
 use crate::host::native::{FAKE_HOST, GROUP, canonical};
 use crate::host::parse_json;
 use crate::http::{Request, Response};
+use crate::plugin::read_config;
 use crate::source::RunningSource;
 use crate::transform::apply_to_batch;
-use crate::{Result, SideInput, Sink, SinkBatch, Source, SourceBatch, Transform};
+use crate::{Converter, RecordPart, Result, SideInput, Sink, SinkBatch, Source, SourceBatch, Transform};
+
+const CONVERTED_TOPIC: &str = "test";
 
 /// A record that owns its parts.
 #[derive(Clone, Debug, PartialEq)]
@@ -153,7 +157,7 @@ pub struct SinkTask<S> {
 
 impl<S: Sink> SinkTask<S> {
     pub fn start(pairs: &[(&str, &str)]) -> Result<Self> {
-        let sink = S::start(&Config::new(&S::keys(), settings(pairs))?, GROUP)?;
+        let sink = S::start(&read_config::<S>(settings(pairs))?, GROUP)?;
         Ok(Self { sink, current: Offsets::new() })
     }
 
@@ -187,7 +191,7 @@ pub struct TransformTask<T> {
 
 impl<T: Transform> TransformTask<T> {
     pub fn start(pairs: &[(&str, &str)]) -> Result<Self> {
-        Ok(Self { transform: T::start(&Config::new(&T::keys(), settings(pairs))?)?, entries: Vec::new() })
+        Ok(Self { transform: T::start(&read_config::<T>(settings(pairs))?)?, entries: Vec::new() })
     }
 
     pub fn side_input(&mut self) -> &mut dyn SideInput {
@@ -215,4 +219,43 @@ impl<T: Transform> TransformTask<T> {
 /// Runs one record through a new transform.
 pub fn transform<T: Transform>(pairs: &[(&str, &str)], record: TestRecord) -> Result<Vec<TestRecord>> {
     TransformTask::<T>::start(pairs)?.apply(record)
+}
+
+/// A converter of values. Its registry accepts every schema, and lasts as long as the test.
+pub struct ConverterTask<C> {
+    pub converter: C,
+}
+
+impl<C: Converter> ConverterTask<C> {
+    pub fn start(pairs: &[(&str, &str)]) -> Result<Self> {
+        Ok(Self { converter: C::start(&read_config::<C>(settings(pairs))?, RecordPart::Value)? })
+    }
+
+    /// Returns what the topic would hold for the value.
+    pub fn write(&mut self, value: &Value, schema: Option<&SchemaRef>) -> Result<Option<Vec<u8>>> {
+        let mut input = Batch::default();
+        let value = input.add_value(value, schema)?;
+        input.push(CONVERTED_TOPIC, Default::default(), value);
+        let output = self.convert(C::write, &input)?;
+        let written = output.record(0).value();
+        Ok((!written.is_null()).then(|| written.bytes.into()))
+    }
+
+    /// Returns the value that a topic's bytes stand for, and its schema.
+    pub fn read(&mut self, bytes: &[u8]) -> Result<(Value, Option<SchemaRef>)> {
+        let mut input = Batch::default();
+        let value = input.add_datum(Datum::bytes(bytes));
+        input.push(CONVERTED_TOPIC, Default::default(), value);
+        let output = self.convert(C::read, &input)?;
+        let read = output.record(0).value();
+        Ok((read.to_value()?, read.schema.cloned()))
+    }
+
+    fn convert(&mut self, direction: Direction<C>, input: &Batch) -> Result<Batch> {
+        let (output, rejections) = convert_batch(&mut self.converter, direction, input)?;
+        match rejections.first() {
+            Some(rejection) => Err(Error::bad_record(&rejection.message)),
+            None => Ok(output),
+        }
+    }
 }

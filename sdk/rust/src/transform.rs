@@ -58,10 +58,22 @@ impl Outputs<'_> {
 
     /// Adds a record with the input's partition, timestamp and headers.
     pub fn push(&mut self, topic: &str, key: impl IntoDatum, value: impl IntoDatum) -> Result<NewRecord<'_>> {
+        self.push_with_headers(topic, key, value, |_| true)
+    }
+
+    /// Does what [`Outputs::push`] does, with only those headers whose names `is_kept` accepts.
+    pub fn push_with_headers(
+        &mut self,
+        topic: &str,
+        key: impl IntoDatum,
+        value: impl IntoDatum,
+        is_kept: impl Fn(&str) -> bool,
+    ) -> Result<NewRecord<'_>> {
         let input = self.input;
         let record = NewRecord::push(self.batch, topic, key, value)?;
         let record = record.partition(input.descriptor.partition).timestamp(input.descriptor.timestamp);
-        input.headers().try_fold(record, |record, (name, value)| record.header(&String::from_utf8_lossy(name), value))
+        let headers = input.headers().map(|(name, value)| (String::from_utf8_lossy(name), value));
+        headers.filter(|(name, _)| is_kept(name)).try_fold(record, |record, (name, value)| record.header(&name, value))
     }
 }
 

@@ -133,6 +133,28 @@ fn https_is_served_from_a_java_key_store_and_can_require_certificates() {
 }
 
 #[test]
+fn a_renewed_certificate_is_served_without_a_restart() {
+    let port = free_port();
+    let mut worker = ferrule(&[("ssl.keystore.type", "PEM"), ("ssl.keystore.location", "own.pem")]);
+    worker.set("listeners", &format!("http://127.0.0.1:{},https://127.0.0.1:{port}", worker.port));
+    let install =
+        |worker: &Worker, name: &str| std::fs::copy(Pki::shared().path(name), worker.path("own.pem")).unwrap();
+    let serves = |name: &str| {
+        curl(&format!("https://localhost:{port}/"), &["-kw%{certs}"])
+            .replace(' ', "")
+            .contains(&format!("Subject:CN={name}"))
+    };
+    install(&worker, "client.pem");
+    worker.start();
+    assert!(serves("client"));
+    install(&worker, "ca.pem");
+    assert!(serves("client"));
+    worker.await_log("its earlier content stays in use");
+    install(&worker, "server.pem");
+    assert!(serves("server"));
+}
+
+#[test]
 fn a_foreign_web_page_and_a_huge_body_are_refused() {
     let worker = ferrule(&[]).started();
     let body = json!({ "name": "n", "config": quiet() }).to_string();

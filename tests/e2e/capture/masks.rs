@@ -90,8 +90,8 @@ fn refusals() -> [(Value, &'static str); 9] {
             json!({ "column.truncate.to.2.chars": r".*\.note", "message.key.columns": r".*\.t:note" }),
             "would become one",
         ),
-        (json!({ "column.blacklist": r".*\.note" }), "Rename it to column.exclude.list"),
-        (json!({ "table.whitelist": r".*\.old" }), "Rename it to table.include.list"),
+        (json!({ "column.blacklist": r".*\.note", "column.exclude.list": r".*\.t\.n" }), "they differ"),
+        (json!({ "table.whitelist": r".*\.old", "table.include.list": r".*\.t" }), "they differ"),
         (json!({ "column.exclude.list": "t.note" }), "SCHEMA.TABLE.COLUMN"),
     ]
 }

@@ -1,6 +1,7 @@
 //! What the capture connectors share, tested on each database.
 
 mod advice;
+mod channels;
 mod gauges;
 mod incremental;
 mod masks;
@@ -8,3 +9,4 @@ mod parallel;
 mod round_trip;
 mod snapshots;
 mod verification;
+mod version_1;

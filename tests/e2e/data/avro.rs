@@ -51,12 +51,6 @@ impl Registry {
     }
 }
 
-fn echo_source(bed: &Bed, records: Value, more: Value) {
-    let config =
-        json!({ "connector.class": "EchoSource", "topic": bed.topic, "file": "done", "records": records.to_string() });
-    bed.create(&bed.source, merged(config, more));
-}
-
 fn row(fields: Value, payload: Value) -> Value {
     json!({ "timestamp": 1, "value": { "schema": { "type": "struct", "name": "shop.Row", "fields": fields }, "payload": payload } })
 }
@@ -93,7 +87,7 @@ fn confluents_client_reads_what_ferrule_writes() {
         merged(json!({ "timestamp": 1 }), key("bytes", json!("AQI="))),
         merged(schemaless, key("string", json!("k"))),
     ]);
-    echo_source(&bed, records, merged(registry.converter("key", json!({})), registry.converter("value", json!({}))));
+    bed.echo_source(records, merged(registry.converter("key", json!({})), registry.converter("value", json!({}))));
     wait_eq(|| bed.records(&bed.topic).len(), 3);
 
     let anything = |long: &str, array: &str| {
@@ -161,7 +155,7 @@ fn subjects_follow_their_strategy() {
         let class = format!("io.confluent.kafka.serializers.subject.{strategy}");
         let in_url = registry.url.replace("//", &format!("//{LOGIN}@"));
         let settings = json!({ "value.subject.name.strategy": class, "basic.auth.credentials.source": "URL", "schema.registry.url": in_url });
-        echo_source(&bed, json!([id_row(1)]), registry.converter("value", settings));
+        bed.echo_source(json!([id_row(1)]), registry.converter("value", settings));
         wait_eq(|| bed.values(&bed.topic), ["\0\0\0\0\u{1}\u{2}"]);
         expected.extend(strategy.starts_with("Topic").then(|| format!("{}-shop.Row", bed.topic)));
     }
@@ -172,7 +166,7 @@ fn subjects_follow_their_strategy() {
 fn without_auto_registration_only_registered_schemas_are_used() {
     let registry = Registry::start();
     let bed = Bed::new(None, 1, &[]);
-    echo_source(&bed, json!([id_row(1)]), registry.converter("value", json!({ "auto.register.schemas": false })));
+    bed.echo_source(json!([id_row(1)]), registry.converter("value", json!({ "auto.register.schemas": false })));
     bed.await_failure(&bed.source, "Register it, or set use.latest.version");
     assert_eq!(registry.send("GET", "/subjects", ""), json!([]));
 
@@ -200,7 +194,7 @@ fn an_incompatible_schema_is_a_bad_record_and_an_outage_is_not() {
         registry.converter("value", json!({ "schema.registry.url": urls })),
         json!({ "errors.tolerance": "all" }),
     );
-    echo_source(&bed, json!([id_row(1), other, id_row(2)]), config.clone());
+    bed.echo_source(json!([id_row(1), other, id_row(2)]), config.clone());
     let waits = |name: &str| {
         let task = bed.progress(name);
         task["waiting_on"] == "schema_registry" && task["counters"]["retries"].as_u64() >= Some(2)

@@ -1,13 +1,12 @@
 //! Runs the records in `cases.rs` through Kafka Connect and through Ferrule.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::cases::{Case, cases};
-use crate::support::comparison::{Answers, assert_agree, real_connect, recorded};
+use crate::support::comparison::{Answers, assert_agree, install_java_twins, real_connect, recorded};
 use crate::support::*;
 
 #[test]
@@ -39,18 +38,6 @@ fn javas_values(case: &Case) -> Value {
         settings["transforms.t.replace.null.with.default"] = true.into();
     }
     settings
-}
-
-fn install_java_twins(connect: &mut Worker) {
-    let classes = connect.path("plugins/echo");
-    let services = "plugins/echo/META-INF/services";
-    std::fs::create_dir_all(connect.path(services)).unwrap();
-    let mut javac = Command::new(newest_java().with_file_name("javac"));
-    javac.arg("-cp").arg(tool("kafka").join("*")).arg("-d").arg(classes).args(["-proc:none", "tests/java/Echo.java"]);
-    assert!(javac.status().expect("recording needs a JDK").success());
-    connect.append(&format!("{services}/org.apache.kafka.connect.source.SourceConnector"), "Echo$EchoSource");
-    connect.append(&format!("{services}/org.apache.kafka.connect.sink.SinkConnector"), "Echo$EchoSink");
-    connect.set("plugin.path", connect.path("plugins").to_str().unwrap());
 }
 
 /// Encodes a string as itself, an array as bytes, and anything else as JSON.

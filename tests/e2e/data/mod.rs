@@ -2,6 +2,8 @@
 
 mod avro;
 mod cases;
+mod classes;
 mod comparison;
+mod content;
 mod errors;
 mod join;

@@ -120,6 +120,18 @@ fn compare(name: &str, engine: Engine, flags: &[&str], variants: &[Value]) {
 }
 
 #[test]
+fn the_filter_for_schema_changes_agrees_with_debeziums() {
+    let filter = json!({ "type": "io.debezium.transforms.SchemaChangeEventFilter", "schema.change.event.exclude.list": "CREATE,database" });
+    let settings = json!({ "include.schema.changes": true, "transforms": "it" });
+    compare(
+        "schema-change-filter",
+        Engine::MySql,
+        &[],
+        &[only("pairs", merged(settings, prefixed("transforms.it.", filter)))],
+    );
+}
+
+#[test]
 fn events_from_mysql_agree_with_debezium() {
     compare("mysql", Engine::MySql, &[], &[vec![whole()], handling_modes()].concat());
 }

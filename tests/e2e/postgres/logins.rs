@@ -26,7 +26,7 @@ fn validation_says_what_is_wrong() {
         (json!({ "database.password": "mistaken" }), "password authentication failed"),
         (json!({ "database.user": db.name, "database.password": "pä ss" }), "REPLICATION"),
         (json!({ "database.user": db.name, "database.password": "pä ss", "snapshot.mode": "initial_only" }), ""),
-        (json!({ "plugin.name": "decoderbufs" }), "Use pgoutput"),
+        (json!({ "plugin.name": "test_decoding" }), "Use pgoutput"),
         (json!({ "slot.name": "A'b" }), "slot.name"),
         (json!({ "database.sslfactory": "com.example.Trust" }), "database.sslfactory"),
         (json!({ "slot.stream.params": "binary=true" }), "slot.stream.params"),

@@ -1,6 +1,6 @@
 //! Change capture from PostgreSQL, and Debezium's transforms.
 
-mod comparison;
+pub mod comparison;
 mod crashes;
 mod failovers;
 mod generated;

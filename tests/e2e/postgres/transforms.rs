@@ -71,6 +71,75 @@ fn the_transforms_agree_with_debeziums() {
     compare("transforms", SCRIPTS, &variants, &faults);
 }
 
+const VISITS: [&str; 2] =
+    [include_str!("../../sql/postgres/visits.sql"), include_str!("../../sql/postgres/visit-rows.sql")];
+
+#[test]
+fn the_transforms_for_headers_times_and_partitions_agree_with_debeziums() {
+    let changed = json!({ "header.changed.name": "changed", "header.unchanged.name": "same" });
+    let then = |first: Value, class: &str, settings: Value| {
+        let second = prefixed(
+            "transforms.next.",
+            merged(json!({ "type": class, "predicate": "end", "negate": true }), settings),
+        );
+        merged(merged(first, second), json!({ "transforms": "it,next,home" }))
+    };
+    let to_value = |settings| {
+        then(
+            through("ExtractChangedRecordState", "visits", changed.clone()),
+            "io.debezium.transforms.HeaderToValue",
+            settings,
+        )
+    };
+    // The partition goes into the value, since the topics have only one.
+    let routed = |settings| {
+        let shown = json!({ "partition.field": "routed_to", "replace.null.with.default": false });
+        let routing = then(
+            through("partitions.PartitionRouting", "visits", settings),
+            "org.apache.kafka.connect.transforms.InsertField$Value",
+            shown,
+        );
+        merged(
+            routing,
+            json!({ "topic.creation.default.partitions": 5, "topic.creation.default.replication.factor": 1 }),
+        )
+    };
+    let zone = |settings| through("TimezoneConverter", "visits", settings);
+    let variants = [
+        through("ExtractChangedRecordState", "visits", changed.clone()),
+        to_value(json!({ "headers": "changed,same", "fields": "changed,source.same", "operation": "move" })),
+        to_value(json!({ "headers": "changed", "fields": "after.changed", "operation": "copy" })),
+        routed(json!({ "partition.payload.fields": "change.region", "partition.topic.num": 5 })),
+        routed(json!({ "partition.payload.fields": "change.id,source.table,after.price", "partition.topic.num": 5 })),
+        routed(
+            json!({ "partition.payload.fields": "change.id,change.note", "partition.topic.num": 5, "partition.hash.function": "murmur" }),
+        ),
+        zone(json!({ "converted.timezone": "Europe/Oslo" })),
+        zone(json!({ "converted.timezone": "-03:30", "include.list": "source:visits:zoned" })),
+        zone(json!({ "converted.timezone": "Asia/Tokyo", "exclude.list": "source:visits:local" })),
+    ];
+    compare("more-transforms", VISITS, &variants, &[]);
+}
+
+#[test]
+fn debeziums_converters_and_notifications_agree_with_the_originals() {
+    let cloud_events = |options: Value| {
+        let converter = merged(json!({ "": "io.debezium.converters.CloudEventsConverter" }), prefixed(".", options));
+        only("visits", merged(prefixed("value.converter", converter), json!({ "extended.headers.enabled": false })))
+    };
+    let binary = json!({ "": "io.debezium.converters.BinaryDataConverter", ".delegate.converter.type": "org.apache.kafka.connect.json.JsonConverter", ".delegate.converter.type.schemas.enable": false });
+    let variants = [
+        cloud_events(json!({ "serializer.type": "json", "data.serializer.type": "json" })),
+        cloud_events(json!({ "json.schemas.enable": false, "extension.attributes.enable": false })),
+        merged(through("outbox.EventRouter", "outbox", json!({})), prefixed("value.converter", binary)),
+        only(
+            "visits",
+            json!({ "notification.enabled.channels": "sink", "notification.sink.topic.name": "@.notifications" }),
+        ),
+    ];
+    compare("converters", VISITS, &variants, &[]);
+}
+
 /// Returns the values that a sink's transforms produce for a delete and its tombstone.
 fn unwrapped(worker: &Worker, settings: Value) -> Value {
     let row = |side: &str| json!({ "field": side, "type": "struct", "optional": true, "fields": [{ "field": "id", "type": "int32" }, { "field": "note", "type": "string", "optional": true }] });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::process::Command;
 
 use crate::support::databases::parsed;
 use crate::support::*;
@@ -25,6 +26,19 @@ pub fn debezium() -> Worker {
 
 pub fn real_debezium() -> Worker {
     debezium().started()
+}
+
+/// Gives Connect the Java versions of the probes `EchoSource` and `EchoSink`.
+pub fn install_java_twins(connect: &mut Worker) {
+    let classes = connect.path("plugins/echo");
+    let services = "plugins/echo/META-INF/services";
+    std::fs::create_dir_all(connect.path(services)).unwrap();
+    let mut javac = Command::new(newest_java().with_file_name("javac"));
+    javac.arg("-cp").arg(tool("kafka").join("*")).arg("-d").arg(classes).args(["-proc:none", "tests/java/Echo.java"]);
+    assert!(javac.status().expect("recording needs a JDK").success());
+    connect.append(&format!("{services}/org.apache.kafka.connect.source.SourceConnector"), "Echo$EchoSource");
+    connect.append(&format!("{services}/org.apache.kafka.connect.sink.SinkConnector"), "Echo$EchoSink");
+    connect.set("plugin.path", connect.path("plugins").to_str().unwrap());
 }
 
 /// Returns Connect's recorded answers. A full run asks Connect again, and rewrites the file.
@@ -85,7 +99,19 @@ fn find_differences(place: &str, theirs: &Value, ours: &Value, found: &mut Vec<S
 fn mask(value: &mut Value) {
     match value {
         Value::Object(members) => members.iter_mut().for_each(|(name, member)| match name.as_str() {
-            "ts_ms" | "ts_us" | "ts_ns" | "thread" | "lsn" | "txId" => *member = member.is_number().into(),
+            "ts_ms" | "ts_us" | "ts_ns" | "thread" | "lsn" | "txId" | "timestamp" => {
+                *member = member.is_number().into()
+            }
+            // A CloudEvent has the same facts as text.
+            "id" | "time" if member.as_str().is_some_and(|text| text.starts_with("name:") || text.ends_with('Z')) => {
+                *member = member.to_string().replace(|character: char| character.is_ascii_digit(), "").into()
+            }
+            _ if ["tsms", "tsus", "tsns", "lsn", "txid", "sequence"]
+                .iter()
+                .any(|end| *name == format!("iodebezium{end}")) =>
+            {
+                *member = member.to_string().replace(|character: char| character.is_ascii_digit(), "").into()
+            }
             "sequence" | "id"
                 if let Some(text) = member.as_str().filter(|text| {
                     text.starts_with('[') || text.split(':').all(|part| part.parse::<u64>().is_ok())
@@ -96,7 +122,9 @@ fn mask(value: &mut Value) {
             _ => mask(member),
         }),
         Value::Array(items) => items.iter_mut().for_each(mask),
-        Value::String(text) if text.len() == 36 && text.matches('-').count() == 4 && text.as_bytes()[14] == b'7' => {
+        Value::String(text)
+            if text.len() == 36 && text.matches('-').count() == 4 && b"47".contains(&text.as_bytes()[14]) =>
+        {
             *text = "UUID".into()
         }
         _ => {}

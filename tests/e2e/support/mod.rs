@@ -101,6 +101,12 @@ impl Bed {
         self.create(&self.source, merged(config, more));
     }
 
+    /// Each record has a `key` and a `value` as the JSON converter writes them, with their schemas.
+    pub fn echo_source(&self, records: Value, more: Value) {
+        let config = json!({ "connector.class": "EchoSource", "topic": self.topic, "file": "done", "records": records.to_string() });
+        self.create(&self.source, merged(config, more));
+    }
+
     pub fn recording_sink(&self, more: Value) {
         self.create(
             &self.sink,

@@ -6,4 +6,5 @@ mod embedded;
 mod kafka;
 mod lifetimes;
 mod limits;
+mod logins;
 mod security;

@@ -85,6 +85,45 @@ fn every_login_and_kind_of_store_works() {
 }
 
 #[test]
+fn a_renewed_key_store_is_used_for_the_next_connection() {
+    let bed = Bed::new(Some(Kafka::shared()), 1, &[]);
+    let install = |name: &str| std::fs::copy(Pki::shared().path(name), bed.path("own.pem")).unwrap();
+    install("client.pem");
+    let own = json!({ "ssl.keystore.type": "PEM", "ssl.keystore.location": "own.pem", "connections.max.idle.ms": 300 });
+    bed.file_source(prefixed("producer.override.", listener("SSL", own)));
+    bed.append("in", "first\n");
+    wait_eq(|| bed.values(&bed.topic), ["first"]);
+
+    // A store that is half written holds the records up, and fails nothing.
+    install("ca.pem");
+    let mut count = 1;
+    wait_until("a new connection", || {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+        let is_idle = bed.progress(&bed.source)["last_progress"].as_u64() < Some(now - 2000);
+        if is_idle && bed.values(&bed.topic).len() == count {
+            bed.append("in", "another\n");
+            count += 1;
+        }
+        bed.log().contains("it holds no private key")
+    });
+    install("server.pem");
+    bed.append("in", "last\n");
+    wait_eq(|| bed.values(&bed.topic).len(), count + 1);
+    bed.await_states(&bed.source, &["RUNNING", "RUNNING"]);
+}
+
+#[test]
+fn confluents_monitoring_interceptors_only_warn() {
+    let class = "io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor";
+    let bed = Bed::new(Some(Kafka::shared()), 1, &[("producer.interceptor.classes", class)]);
+    bed.await_log("the producer setting interceptor.classes has no effect");
+    bed.scripted_source(lines(&["a"]), json!({}));
+    wait_eq(|| bed.values(&bed.topic), ["a"]);
+    let other = json!({ "producer.override.interceptor.classes": format!("{class},com.example.Encrypt") });
+    bed.on("PATCH", &bed.source, "/config", other).expect_error(400, "cannot run Java classes");
+}
+
+#[test]
 fn a_refused_login_fails_the_task_even_before_it_has_records() {
     let bed = Bed::new(Some(Kafka::shared()), 1, &[]);
     let pki = Pki::shared();
@@ -147,7 +186,8 @@ fn security_settings_that_cannot_work_are_refused_by_name() {
         (store("keystore", "PEM", pki.path("ca.pem")), "it holds no private key"),
         (json!({ "ssl.truststore.location": "missing" }), "No such file"),
         (json!({ "ssl.cipher.suites": "TLS_AES_128_GCM_SHA256" }), "ssl.cipher.suites"),
-        (json!({ "sasl.mechanism": "GSSAPI" }), "Use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"),
+        (json!({ "sasl.mechanism": "DIGEST-MD5" }), "Use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER"),
+        (json!({ "sasl.mechanism": "GSSAPI" }), "Krb5LoginModule required"),
         (json!({ "sasl.jaas.config": "password=wrong-secret" }), "write it as"),
         (json!({ "sasl.login.callback.handler.class": "com.example.Handler" }), "cannot run Java classes"),
     ];

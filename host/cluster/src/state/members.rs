@@ -4,10 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ferrule_config::built_in::{find_transform, resolve_alias};
-use ferrule_config::keys::{CLASS, PLUGIN_VERSION};
+use ferrule_config::built_in::{find_converter, find_transform, resolve_alias};
+use ferrule_config::class_names;
+use ferrule_config::keys::{CLASS, PLUGIN_VERSION, connector_class};
 use ferrule_control::WorkerPlugin;
-use ferrule_model::config::{Settings, split_list, trim};
+use ferrule_model::config::{Settings, split_list, trim, with_prefix};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::{Version, VersionRange};
 use ferrule_store::StoredConnector;
@@ -57,46 +58,50 @@ pub struct MemberInfo {
     pub applied_offset: i64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Family {
-    Connector,
-    Transform,
-}
+const CONNECTORS: &[PluginKind] = &[PluginKind::Source, PluginKind::Sink];
+const TRANSFORMS: &[PluginKind] = &[PluginKind::Transform];
+const CONVERTERS: &[PluginKind] = &[PluginKind::Converter];
 
 impl MemberInfo {
-    fn find(&self, family: Family, name: &str, range: Option<&String>) -> Option<&WorkerPlugin> {
-        let is_transform = family == Family::Transform;
-        let suffix = if is_transform { "Transformation" } else { "Connector" };
-        let mut plugins =
-            self.plugins.iter().filter(|plugin| (plugin.kind == PluginKind::Transform.name()) == is_transform);
+    fn find(&self, kinds: &[PluginKind], name: &str, range: Option<&String>) -> Option<&WorkerPlugin> {
+        let suffix = kinds[0].class_suffix();
+        let mut plugins = self.plugins.iter().filter(|plugin| kinds.iter().any(|kind| kind.name() == plugin.kind));
         let class = resolve_alias(trim(name), plugins.clone().map(|plugin| (plugin.class.as_str(), suffix)))?;
         let range: VersionRange = range.map_or("", String::as_str).parse().ok()?;
         plugins.find(|plugin| plugin.class == class && range.contains(&Version::new(&plugin.version)))
     }
 
     fn kind_of(&self, class: &str) -> Option<PluginKind> {
-        let plugin = self.find(Family::Connector, class, None)?;
-        [PluginKind::Source, PluginKind::Sink].into_iter().find(|kind| kind.name() == plugin.kind)
+        // The classes that share a short name are of one kind, so any of them will do.
+        let plugin = self.find(CONNECTORS, class, None);
+        let plugin = plugin.or_else(|| self.find(CONNECTORS, class_names::intended(trim(class), |_| true), None))?;
+        CONNECTORS.iter().copied().find(|kind| kind.name() == plugin.kind)
     }
 
     pub fn has_plugin(&self, class: &str) -> bool {
-        [Family::Connector, Family::Transform].into_iter().any(|family| self.find(family, class, None).is_some())
+        [CONNECTORS, TRANSFORMS, CONVERTERS].into_iter().any(|kinds| self.find(kinds, class, None).is_some())
     }
 
-    /// Whether the worker has the connector's plugin and its transforms'. It is assumed to have one that a placeholder
-    /// names.
+    /// Whether the worker has the plugins of the connector, its transforms and its converters. It is assumed to have
+    /// one that a placeholder names.
     pub fn can_run(&self, config: &Settings) -> bool {
-        let has = |family, class: &String, range: Option<&String>| {
-            let has_placeholder = range.into_iter().chain([class]).any(|text| text.contains("${"));
-            has_placeholder || self.find(family, class, range).is_some()
+        let has = |kinds, class: &str, range: Option<&String>| {
+            let has_placeholder = class.contains("${") || range.is_some_and(|range| range.contains("${"));
+            has_placeholder || self.find(kinds, class, range).is_some()
         };
         let has_transform = |alias| {
-            let class = config.get(&format!("transforms.{alias}.type"));
-            let range = config.get(&format!("transforms.{alias}.plugin.version"));
-            class.is_none_or(|class| find_transform(class).is_some() || has(Family::Transform, class, range))
+            let options = with_prefix(config, &format!("transforms.{alias}."));
+            let Some(class) = options.get("type") else { return true };
+            find_transform(class, &options).is_some() || has(TRANSFORMS, class, options.get("plugin.version"))
         };
-        config.get(CLASS).is_none_or(|class| has(Family::Connector, class, config.get(PLUGIN_VERSION)))
+        let has_converter = |key: &str| {
+            let Some(class) = config.get(key) else { return true };
+            let is_built_in = find_converter(class_names::intended(trim(class), |_| false), None).is_some();
+            is_built_in || has(CONVERTERS, class, config.get(&format!("{key}.plugin.version")))
+        };
+        connector_class(config).is_none_or(|class| has(CONNECTORS, class, config.get(PLUGIN_VERSION)))
             && split_list(config.get("transforms").map_or("", String::as_str)).all(has_transform)
+            && ["key.converter", "value.converter"].into_iter().all(has_converter)
     }
 }
 

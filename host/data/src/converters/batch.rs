@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use ferrule_model::batch::{Descriptor, Encoding, Header, Record, Slot, Span};
-use ferrule_model::config::{Config, Settings};
+use ferrule_model::config::Settings;
 use ferrule_model::{Alterations, Batch, DataError, Datum, Error};
 
-use super::converter::{Context, Converter, ConverterClass, RecordPart, TYPE_KEY};
-use super::registry::{RegistryLookups, RegistryRequest, RegistryResponse};
-use crate::stage::{Failure, Stage, StageOutput};
+use super::converter::{Context, Converter, ConverterClass, RecordPart};
+use super::registry::{RegistryRequest, RegistryResponse, SchemaRegistry};
+use crate::stage::{Failure, StageOutput};
 
 /// Growing a buffer copies it, so room for a batch is reserved by how the last one grew, up to this much.
 const MAX_RESERVED_BYTES: usize = 16 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     /// Every key, value and header becomes bytes or null.
     ToTopic,
@@ -29,34 +29,58 @@ pub struct ConfiguredConverter {
     /// The size of the last batch after its conversion, in eighths of its size before.
     growth: usize,
     converter: Box<dyn Converter>,
+    /// The headers that the converter has added to the record at hand.
+    added_headers: Vec<(&'static str, Vec<u8>)>,
 }
 
 impl ConverterClass {
     /// `strict` is the connector's `errors.strict`.
-    pub fn configure(
-        &self,
-        part: RecordPart,
-        mut settings: Settings,
-        strict: bool,
-    ) -> Result<ConfiguredConverter, Error> {
-        settings.insert(TYPE_KEY.into(), part.name().into());
-        let config = Config::new(&(self.keys)(), settings)?;
-        Ok(ConfiguredConverter { class: self.name, part, strict, growth: 8, converter: (self.build)(&config)? })
+    pub fn configure(&self, part: RecordPart, settings: Settings, strict: bool) -> Result<ConfiguredConverter, Error> {
+        Ok(ConfiguredConverter::new(self.name, part, strict, self.build_with(part.name(), settings)?))
+    }
+}
+
+struct LeftNull;
+
+impl Converter for LeftNull {
+    fn write(&mut self, _: Datum<'_>, _: &mut Vec<u8>, _: &mut Context<'_>) -> Result<Encoding, DataError> {
+        Ok(Encoding::Null)
+    }
+
+    fn read(&mut self, _: Option<&[u8]>, _: &mut Batch, _: &mut Context<'_>) -> Result<Slot, DataError> {
+        Ok(Slot::default())
     }
 }
 
 impl ConfiguredConverter {
+    fn new(class: &'static str, part: RecordPart, strict: bool, converter: Box<dyn Converter>) -> Self {
+        Self { class, part, strict, growth: 8, converter, added_headers: Vec::new() }
+    }
+
+    /// Stands in for a plugin, which fills in its part afterwards. Until then that part is null.
+    pub fn for_plugin(part: RecordPart) -> Self {
+        Self::new("", part, true, Box::new(LeftNull))
+    }
+
+    /// Returns `None` if the converter does not use a registry.
+    pub fn registry(&mut self) -> Option<&mut SchemaRegistry> {
+        self.converter.registry()
+    }
+
     /// Returns `None` after adding a failure to `out`.
     #[inline]
     fn convert(
         &mut self,
         direction: Direction,
         datum: Datum<'_>,
-        topic: &str,
+        record: Record<'_>,
         input: u32,
         out: &mut StageOutput,
     ) -> Option<Slot> {
-        let mut context = Context { topic, alterations: Alterations::new(self.strict) };
+        let alterations = Alterations::new(self.strict);
+        self.added_headers.clear();
+        let mut context =
+            Context { topic: record.topic(), alterations, record, added_headers: &mut self.added_headers };
         let converted = match direction {
             Direction::FromTopic => {
                 let bytes = (datum.encoding != Encoding::Null).then_some(datum.bytes);
@@ -69,7 +93,8 @@ impl ConfiguredConverter {
                 written.map(|encoding| Slot { encoding, schema: 0, span: Span::between(start, data.len()) })
             }
         };
-        self.report(converted, context.alterations, input, out)
+        let alterations = context.alterations;
+        self.report(converted, alterations, input, out)
     }
 
     /// Adds to `out` either the failure or the count of altered values.
@@ -87,11 +112,7 @@ impl ConfiguredConverter {
                 Some(converted)
             }
             Err(error) => {
-                let stage = match self.part {
-                    RecordPart::Key => Stage::KeyConverter,
-                    RecordPart::Value => Stage::ValueConverter,
-                    RecordPart::Header => Stage::HeaderConverter,
-                };
+                let stage = self.part.stage();
                 out.failures.push(Failure { input, stage, class: self.class.into(), message: error.to_string() });
                 None
             }
@@ -166,7 +187,7 @@ impl Converters {
         // A schema that the registry lacked or refused may be there for the next batch.
         for part in RecordPart::ALL {
             if let Some(registry) = self.registry(part) {
-                *registry = RegistryLookups::default();
+                registry.forget_responses();
             }
         }
         None
@@ -182,13 +203,13 @@ impl Converters {
         RecordPart::ALL.into_iter().find_map(|part| Some((part, self.registry(part)?.take_request()?)))
     }
 
-    fn registry(&mut self, part: RecordPart) -> Option<&mut RegistryLookups> {
+    fn registry(&mut self, part: RecordPart) -> Option<&mut SchemaRegistry> {
         let configured = match part {
             RecordPart::Key => &mut self.key,
             RecordPart::Value => &mut self.value,
             RecordPart::Header => &mut self.header,
         };
-        configured.converter.registry()
+        configured.registry()
     }
 
     /// `last_headers` has an earlier record and its converted headers, which the next record can often share.
@@ -201,9 +222,8 @@ impl Converters {
         last_headers: &mut Option<(Record<'a>, Span)>,
         out: &mut StageOutput,
     ) -> Option<()> {
-        let topic = record.topic();
-        let key = self.key.convert(direction, record.key(), topic, input, out)?;
-        let value = self.value.convert(direction, record.value(), topic, input, out)?;
+        let key = self.key.convert(direction, record.key(), record, input, out)?;
+        let value = self.value.convert(direction, record.value(), record, input, out)?;
 
         let headers = match *last_headers {
             Some((last, converted)) if have_same_topic_and_headers(last, record) => converted,
@@ -211,7 +231,7 @@ impl Converters {
                 let first = out.batch.headers.len();
                 let altered = out.altered;
                 for (name, value) in record.headers() {
-                    let value = self.header.convert(direction, value, topic, input, out)?;
+                    let value = self.header.convert(direction, value, record, input, out)?;
                     let name = self.header.convert_header_name(name, input, out)?;
                     out.batch.headers.push(Header { name, value });
                 }
@@ -222,6 +242,10 @@ impl Converters {
             }
         };
         out.batch.records.push(Descriptor { key, value, headers, ..*record.descriptor });
+        for (name, value) in self.key.added_headers.iter().chain(&self.value.added_headers) {
+            let value = out.batch.add_datum(Datum::bytes(value));
+            out.batch.push_header(name.as_bytes(), value);
+        }
         out.inputs.push(input);
         Some(())
     }

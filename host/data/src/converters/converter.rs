@@ -1,10 +1,12 @@
 //! What each converter implements.
 
-use ferrule_model::batch::{Encoding, Slot};
-use ferrule_model::config::{Config, Importance, Key, KeyType};
+use ferrule_model::batch::{Encoding, Record, Slot};
+use ferrule_model::config::{Config, Importance, Key, KeyType, Settings};
 use ferrule_model::{Alterations, Batch, DataError, Datum, Error};
 
-use super::registry::RegistryLookups;
+use super::registry::SchemaRegistry;
+use crate::stage::Stage;
+use crate::values::members::last_header;
 
 /// The worker sets this key, from whether the converter is named for keys, values or headers.
 pub const TYPE_KEY: &str = "converter.type";
@@ -34,6 +36,14 @@ impl RecordPart {
             Self::Header => "header",
         }
     }
+
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::Key => Stage::KeyConverter,
+            Self::Value => Stage::ValueConverter,
+            Self::Header => Stage::HeaderConverter,
+        }
+    }
 }
 
 pub struct ConverterClass {
@@ -49,12 +59,37 @@ impl ConverterClass {
     pub fn serves(&self, part: RecordPart) -> bool {
         if part == RecordPart::Header { self.for_headers } else { self.for_records }
     }
+
+    /// `part` is the name of a [`RecordPart`].
+    pub(super) fn build_with(&self, part: &str, mut settings: Settings) -> Result<Box<dyn Converter>, Error> {
+        settings.insert(TYPE_KEY.into(), part.into());
+        (self.build)(&Config::new(&(self.keys)(), settings)?)
+    }
 }
 
 /// What a converter is given with each value.
 pub struct Context<'a> {
     pub topic: &'a str,
     pub alterations: Alterations,
+    /// The record as it was before any of it was converted.
+    pub record: Record<'a>,
+    /// These are added to the record on its way to a topic.
+    pub added_headers: &'a mut Vec<(&'static str, Vec<u8>)>,
+}
+
+impl<'a> Context<'a> {
+    pub fn header(&self, name: &str) -> Option<Datum<'a>> {
+        last_header(self.record, name)
+    }
+}
+
+/// Empty items and defaults take no input, so a few bytes could expand to any amount of output.
+pub fn check_size(output: &[u8]) -> Result<(), DataError> {
+    const MAX_BYTES: usize = 128 << 20;
+    if output.len() > MAX_BYTES {
+        return Err(DataError::new(format!("the converted data would pass {MAX_BYTES} bytes")));
+    }
+    Ok(())
 }
 
 pub trait Converter: Send {
@@ -65,7 +100,7 @@ pub trait Converter: Send {
     fn read(&mut self, bytes: Option<&[u8]>, out: &mut Batch, context: &mut Context<'_>) -> Result<Slot, DataError>;
 
     /// Returns `None` if the converter does not use Schema Registry.
-    fn registry(&mut self) -> Option<&mut RegistryLookups> {
+    fn registry(&mut self) -> Option<&mut SchemaRegistry> {
         None
     }
 }

@@ -21,7 +21,7 @@ pub const CLASS: ConverterClass = ConverterClass {
 const MAX_CACHED_BYTES: usize = 16 << 20;
 
 fn keys() -> Vec<Key> {
-    vec![
+    let keys = [
         type_key(),
         Key::new("schemas.enable", KeyType::Boolean, "Whether each message is an envelope of schema and payload.")
             .default(true)
@@ -34,6 +34,12 @@ fn keys() -> Vec<Key> {
         Key::new("schema.content", KeyType::String, "With schemas enabled, a schema for reading bare payloads.")
             .importance(Importance::High)
             .shown("Schemas", 2, Width::Medium, "Schema Content"),
+    ];
+    keys.into_iter().chain(writer_keys()).collect()
+}
+
+pub(super) fn writer_keys() -> [Key; 2] {
+    [
         Key::new("decimal.format", KeyType::String, "Whether decimals are written in base64 or as numbers.")
             .default("BASE64")
             .one_of_ignoring_case(&["NUMERIC", "BASE64"])
@@ -46,6 +52,13 @@ fn keys() -> Vec<Key> {
     ]
 }
 
+pub(super) fn writer(config: &Config) -> Result<Writer, Error> {
+    Ok(Writer {
+        numeric_decimals: config.get::<String>("decimal.format")?.eq_ignore_ascii_case("NUMERIC"),
+        replace_null_with_default: config.get(REPLACE_NULL_KEY)?,
+    })
+}
+
 fn build(config: &Config) -> Result<Box<dyn Converter>, Error> {
     let fixed_schema =
         config.text("schema.content").filter(|text| !text.is_empty()).map(json::parse_schema).transpose();
@@ -53,10 +66,7 @@ fn build(config: &Config) -> Result<Box<dyn Converter>, Error> {
     Ok(Box::new(JsonConverter {
         is_for_values: config.text(TYPE_KEY) == Some(RecordPart::Value.name()),
         schemas_enabled: config.get("schemas.enable")?,
-        writer: Writer {
-            numeric_decimals: config.get::<String>("decimal.format")?.eq_ignore_ascii_case("NUMERIC"),
-            replace_null_with_default: config.get(REPLACE_NULL_KEY)?,
-        },
+        writer: writer(config)?,
         fixed_schema: fixed_schema.map(Arc::new),
         document: Document::default(),
         templates: FastPaths::default(),

@@ -1,5 +1,3 @@
-use serde_json::{Value as Json, json};
-
 use super::*;
 
 const LATEST: &str = "auto.register.schemas=false;use.latest.version=true";

@@ -6,19 +6,21 @@ mod transforms;
 
 use ferrule_model::config::Settings;
 use ferrule_model::{Batch, Datum};
+use proptest::prelude::*;
+use serde_json::{Value as Json, json};
 
 use crate::StageOutput;
 use crate::converters::{CLASSES, Converters, Direction, RecordPart};
 
 /// From pairs such as `a=1;b=2`.
-fn settings(pairs: &str) -> Settings {
+pub fn settings(pairs: &str) -> Settings {
     pairs.split(';').filter_map(|pair| pair.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 /// `class` converts the values.
 fn converters(class: &str, options: &str, strict: bool) -> Converters {
     let configure = |class: &str, part, options| {
-        let class = CLASSES.iter().find(|known| known.name.ends_with(&format!(".{class}Converter"))).unwrap();
+        let class = CLASSES.iter().rfind(|known| known.name.ends_with(&format!(".{class}Converter"))).unwrap();
         class.configure(part, settings(options), strict).unwrap()
     };
     Converters {
@@ -72,4 +74,37 @@ fn assert_refused<T: std::fmt::Debug>(result: Result<T, String>, words: &str) ->
     let message = result.expect_err(words);
     assert!(message.contains(words), "{message}");
     message
+}
+
+/// A JSON schema, and a value of it.
+pub fn typed() -> impl Strategy<Value = (Json, Json)> {
+    fn of(ty: &'static str, value: impl Strategy<Value: Into<Json>>) -> impl Strategy<Value = (Json, Json)> {
+        value.prop_map(move |value| (json!({ "type": ty }), value.into()))
+    }
+    let scalar = prop_oneof![
+        of("boolean", any::<bool>()),
+        of("int8", any::<i8>()),
+        of("int16", any::<i16>()),
+        of("int32", any::<i32>()),
+        of("int64", any::<i64>()),
+        of("double", -1e9..1e9),
+        of("string", ".{0,70}"),
+    ];
+    scalar.prop_recursive(4, 32, 4, |inner| {
+        prop_oneof![
+            (inner.clone(), any::<bool>()).prop_map(|((mut schema, value), is_null)| {
+                schema["optional"] = true.into();
+                (schema, if is_null { Json::Null } else { value })
+            }),
+            (inner.clone(), 0..3usize).prop_map(|((items, item), len)| (json!({ "type": "array", "items": items }), vec![item; len].into())),
+            inner.clone().prop_map(|(values, value)| {
+                (json!({ "type": "map", "keys": { "type": "string" }, "values": values }), json!({ "k": value }))
+            }),
+            prop::collection::vec(inner, 0..4).prop_map(|mut fields| {
+                fields.iter_mut().enumerate().for_each(|(at, (schema, _))| schema["field"] = format!("f{at}").into());
+                let value = fields.iter().enumerate().map(|(at, (_, value))| (format!("f{at}"), value.clone())).collect();
+                (json!({ "type": "struct", "fields": fields.into_iter().map(|(schema, _)| schema).collect::<Json>() }), value)
+            }),
+        ]
+    })
 }

@@ -4,7 +4,8 @@ use ferrule_model::{Alterations, Batch, DataError, Datum};
 
 use super::map_rewrite::{Buffers, MapRewrite};
 use super::record::{Content, EditableRecord, Side, is_schemaless_map};
-use super::transform::ConfiguredTransform;
+use super::transform::{ConfiguredTransform, Selector};
+use crate::expressions::Subject;
 use crate::fast_paths::FastPaths;
 use crate::stage::{Failure, Stage, StageOutput};
 
@@ -28,6 +29,10 @@ impl StandardTransforms {
 
     /// `strict` must be the same in every call. `offset` gives the offset of a sink's record, by its index.
     pub fn apply(&mut self, batch: &Batch, strict: bool, offset: impl Fn(u32) -> Option<i64>) -> StageOutput {
+        let selectors = self.transforms.iter().map(ConfiguredTransform::as_selector).collect::<Option<Vec<_>>>();
+        if let Some(selectors) = selectors {
+            return select(&selectors, batch, offset);
+        }
         let mut out = StageOutput::default();
         let mut buffers = Buffers::default();
         let mut rewritten = Vec::new();
@@ -78,6 +83,42 @@ impl StandardTransforms {
         }
         altered
     }
+}
+
+impl ConfiguredTransform {
+    fn as_selector(&self) -> Option<(&'static str, &dyn Selector)> {
+        Some((self.class, self.transform.as_selector().filter(|_| self.condition.is_none())?))
+    }
+}
+
+/// Runs a chain that only drops records. Copying the batch's data at once is quicker than copying each record.
+fn select(selectors: &[(&str, &dyn Selector)], batch: &Batch, offset: impl Fn(u32) -> Option<i64>) -> StageOutput {
+    let mut records = Vec::with_capacity(batch.len());
+    let mut inputs = Vec::with_capacity(batch.len());
+    let mut failures = Vec::new();
+    for (input, record) in (0..).zip(batch.iter()) {
+        let subject = Subject::of(record, offset(input));
+        let is_kept = selectors.iter().all(|(class, selector)| {
+            selector.keeps(&subject).unwrap_or_else(|error| {
+                let message = error.to_string();
+                failures.push(Failure { input, stage: Stage::Transformation, class: (*class).into(), message });
+                false
+            })
+        });
+        if is_kept {
+            records.push(*record.descriptor);
+            inputs.push(input);
+        }
+    }
+    let Batch { schemas, topics, headers, data, .. } = batch;
+    let batch = Batch {
+        schemas: schemas.clone(),
+        topics: topics.clone(),
+        records,
+        headers: headers.clone(),
+        data: data.clone(),
+    };
+    StageOutput { batch, inputs, failures, altered: 0 }
 }
 
 /// Adds the record to `out` unless it is dropped. An error comes with the class of the last transform that ran.

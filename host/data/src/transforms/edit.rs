@@ -67,6 +67,10 @@ impl<E: Edit> Editor<E> {
             edits.into_iter().rev().map(|(path, edit)| ContainerEdit { path, edit, schemas: Default::default() });
         Ok(Self { side, on_null, with_defaults: config.get(REPLACE_NULL_KEY)?, edits: edits.collect() })
     }
+
+    pub fn edits_mut(&mut self) -> impl Iterator<Item = &mut E> {
+        self.edits.iter_mut().map(|at| &mut at.edit)
+    }
 }
 
 impl<E: Edit> Transform for Editor<E> {

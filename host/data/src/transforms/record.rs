@@ -6,9 +6,10 @@ use std::ops::{Index, IndexMut};
 use ferrule_model::batch::{Encoding, Record, Slot, Span};
 use ferrule_model::json::hash_spread;
 use ferrule_model::msgpack::{self, Item, Reader};
-use ferrule_model::{Alterations, Batch, DataError, Datum, Value};
+use ferrule_model::{Alterations, Batch, DataError, Datum, SchemaRef, Value};
 
 use super::map_rewrite::Placeholder;
+use crate::expressions::{Headers, Subject};
 use crate::java::hash_map::bucket_mask;
 use crate::values::SchemaAndValue;
 
@@ -120,6 +121,18 @@ impl<'a> Content<'a> {
         }
     }
 
+    pub fn schema(&self) -> Option<&SchemaRef> {
+        match self {
+            Self::Packed(datum) => datum.schema,
+            Self::Unpacked(unpacked) => unpacked.schema.as_ref(),
+            Self::Members(_) | Self::Placeholder(_) => None,
+        }
+    }
+
+    fn packed(&self) -> Option<Datum<'a>> {
+        if let Self::Packed(datum) = self { Some(*datum) } else { None }
+    }
+
     pub fn is_null(&self) -> bool {
         match self {
             Self::Packed(datum) => datum.is_null(),
@@ -229,6 +242,26 @@ impl<'a> EditableRecord<'a> {
             contents: [Content::Packed(record.key()), Content::Packed(record.value())],
             headers: record.headers().map(|(name, value)| (name.into(), Content::Packed(value))).collect(),
         }
+    }
+
+    /// Shows the record to an expression. What an earlier transform has unpacked is packed again for that.
+    pub fn inspect<T>(&self, look: impl FnOnce(&Subject<'_>) -> Result<T, DataError>) -> Result<T, DataError> {
+        let RecordContext { ref topic, partition, timestamp, offset, .. } = self.context;
+        let headers = self.headers.iter().map(|(name, value)| Some((&**name, value.packed()?))).collect();
+        if let ([Some(key), Some(value)], Some(headers)) = (self.contents.each_ref().map(Content::packed), headers) {
+            return look(&Subject {
+                topic,
+                partition,
+                timestamp,
+                offset,
+                key,
+                value,
+                headers: Headers::Listed(headers),
+            });
+        }
+        let mut batch = Batch::default();
+        self.add_to(&mut batch)?;
+        look(&Subject::of(batch.record(0), offset))
     }
 
     pub fn add_to(&self, batch: &mut Batch) -> Result<(), DataError> {

@@ -34,9 +34,6 @@ pub struct ReplaceFields {
 }
 
 pub fn build_replace(config: &Config, side: Side) -> BuildResult {
-    if let Some(old) = ["whitelist", "blacklist"].into_iter().find(|key| config.text(key).is_some()) {
-        return Err(Error::bad_config(format!("'{old}' has no effect since Kafka 4.0. Use 'include' or 'exclude'")));
-    }
     let mut edits = BTreeMap::from([(Vec::new(), ReplaceFields::default())]);
     for FieldPath { parents, name } in FieldPath::list("exclude", config)? {
         edits.entry(parents).or_default().exclude.push(name);

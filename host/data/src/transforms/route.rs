@@ -9,7 +9,7 @@ use super::transform::{BuildResult, Predicate, per_record};
 use crate::java::date_format::DateFormat;
 
 /// Returns the regex as it was written, and a form of it that matches only a whole name.
-fn regexes(key: &str, config: &Config) -> Result<(Regex, Regex), Error> {
+pub fn regexes(key: &str, config: &Config) -> Result<(Regex, Regex), Error> {
     let pattern: String = config.get(key)?;
     let compile = |pattern: &str| {
         Regex::new(pattern).map_err(|error| Error::bad_config(format!("{key}: Invalid regex: {error}")))
@@ -17,7 +17,7 @@ fn regexes(key: &str, config: &Config) -> Result<(Regex, Regex), Error> {
     Ok((compile(&pattern)?, compile(&format!("^(?:{pattern})$"))?))
 }
 
-fn regex_failed(error: fancy_regex::Error) -> DataError {
+pub fn regex_failed(error: fancy_regex::Error) -> DataError {
     DataError::new(format!("the regex cannot be tried on the topic's name: {error}"))
 }
 

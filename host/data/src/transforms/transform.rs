@@ -5,6 +5,7 @@ use ferrule_model::config::{Config, Key, Settings};
 use ferrule_model::{Alterations, DataError, Error};
 
 use super::record::{EditableRecord, Side};
+use crate::expressions::Subject;
 
 pub trait Transform: Send {
     fn apply(&mut self, record: &mut EditableRecord<'_>) -> Result<(), DataError>;
@@ -14,6 +15,15 @@ pub trait Transform: Send {
     fn supports_map_rewrite(&self) -> bool {
         false
     }
+
+    /// Returns the transform if all that it does is to drop records.
+    fn as_selector(&self) -> Option<&dyn Selector> {
+        None
+    }
+}
+
+pub trait Selector {
+    fn keeps(&self, subject: &Subject<'_>) -> Result<bool, DataError>;
 }
 
 impl<F: FnMut(&mut EditableRecord<'_>) -> Result<(), DataError> + Send> Transform for F {
@@ -44,11 +54,22 @@ pub struct ConfiguredTransform {
 }
 
 impl TransformClass {
+    /// Pairs each key that Kafka has renamed with its new name.
+    pub fn old_keys(&self) -> &'static [(&'static str, &'static str)] {
+        if self.name.contains(".ReplaceField$") { &[("whitelist", "include"), ("blacklist", "exclude")] } else { &[] }
+    }
+
     pub fn configure(
         &'static self,
-        settings: Settings,
+        mut settings: Settings,
         condition: Option<Condition>,
     ) -> Result<ConfiguredTransform, Error> {
+        for (old, new) in self.old_keys() {
+            let Some(value) = settings.remove(*old) else { continue };
+            if *settings.entry(new.to_string()).or_insert_with(|| value.clone()) != value {
+                return Err(Error::bad_config(format!("{old} is the old name of {new}, and they differ. Remove one")));
+            }
+        }
         let config = Config::new(&(self.keys)(), settings)?;
         Ok(ConfiguredTransform { class: &self.name, transform: (self.build)(&config, self.side)?, condition })
     }
@@ -78,7 +99,8 @@ impl Condition {
         Ok((self.predicate)(record)? != self.negate)
     }
 
-    pub fn holds(&self, record: Record<'_>) -> Result<bool, DataError> {
-        self.holds_for(&EditableRecord::new(record, None, Alterations::REFUSED))
+    /// Only a sink's records have an offset.
+    pub fn holds(&self, record: Record<'_>, offset: Option<i64>) -> Result<bool, DataError> {
+        self.holds_for(&EditableRecord::new(record, offset, Alterations::REFUSED))
     }
 }

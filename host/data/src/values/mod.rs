@@ -3,6 +3,7 @@
 pub mod cast;
 pub mod header_parse;
 pub mod header_write;
+pub mod members;
 
 use ferrule_model::calendar::DAY_MS;
 use ferrule_model::{Alterations, Schema, SchemaRef, Value};

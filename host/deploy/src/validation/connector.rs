@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use ferrule_config::built_in::find_converter;
 use ferrule_config::keys::{
     self, CLASS, DEAD_LETTER_TOPIC, EXACTLY_ONCE, NAME, OFFSETS_TOPIC, PLUGIN_VERSION, TOPICS, TOPICS_REGEX,
 };
-use ferrule_config::{Result, TopicRules, WorkerConfig, converter_key, override_prefix};
+use ferrule_config::{Result, SignalChannels, TopicRules, WorkerConfig, converter_key, override_prefix};
 use ferrule_data::KAFKA_VERSION;
-use ferrule_data::converters::{self, RecordPart};
+use ferrule_data::converters::RecordPart;
 use ferrule_model::config::{Key, KeyType, Problem, Settings, split_list, trim, with_prefix};
 use ferrule_model::plugin::PluginKind;
 use ferrule_sandbox::Plugin;
@@ -16,6 +15,7 @@ use ferrule_topics::{Client, Role, check_topic_name, whole_name_regex};
 
 use super::pipeline::check_pipeline;
 use super::report::Validation;
+use crate::converters::ConverterSpec;
 use crate::plugins::Plugins;
 
 const MAX_NAME_BYTES: usize = 4096;
@@ -28,7 +28,7 @@ pub async fn check_connector(
 ) -> Result<Validation> {
     let mut validation = check_common_keys(plugins, plugin, Some(plugin.kind), config);
     for part in RecordPart::ALL {
-        check_converter_class(worker, part, config, &mut validation);
+        check_converter_class(worker, plugins, part, config, &mut validation).await;
     }
     // A plugin cannot redefine the worker's keys.
     let mut plugin_keys = plugin.keys().await?.to_vec();
@@ -54,6 +54,11 @@ pub async fn check_connector(
     let problems =
         if plugin.kind == PluginKind::Sink { sink_problems(config) } else { source_problems(worker, config) };
     validation.report_all(problems);
+    if plugin.kind == PluginKind::Source {
+        validation.report_all(SignalChannels::problems(worker, config));
+        validation.advice.extend(SignalChannels::warnings(config));
+        validation.key_families.push(format!("{}.", keys::SIGNAL_CONSUMER));
+    }
     validation.report_all(topic_problem(plugin, config));
     Ok(validation)
 }
@@ -97,23 +102,48 @@ fn name_problem(written: &str) -> Option<Problem> {
     Some(Problem::invalid(NAME, name, reason))
 }
 
+/// Returns the full name of the converter's class, and its versions from the oldest to the newest.
+async fn find_converter_class(
+    worker: &WorkerConfig,
+    plugins: &Plugins,
+    part: RecordPart,
+    config: &Settings,
+) -> std::result::Result<(String, Vec<String>), Problem> {
+    Ok(match ConverterSpec::find(worker, plugins, part, config).await? {
+        Some(ConverterSpec { plugin, .. }) => (plugin.class.clone(), plugins.versions(&plugin.class)),
+        None => {
+            let class = worker.converter(part, config)?.built_in.map_or("", |class| class.name);
+            (class.into(), vec![KAFKA_VERSION.into()])
+        }
+    })
+}
+
 /// Also fills in the converter's class and version, which default to the worker's.
-fn check_converter_class(worker: &WorkerConfig, part: RecordPart, config: &Settings, validation: &mut Validation) {
+async fn check_converter_class(
+    worker: &WorkerConfig,
+    plugins: &Plugins,
+    part: RecordPart,
+    config: &Settings,
+    validation: &mut Validation,
+) {
     let key = converter_key(part);
-    let full_name = |name: &str| find_converter(name, Some(part)).map(|class| class.name.to_owned());
-    let class = full_name(config.get(&key).unwrap_or(&worker.settings[&key]));
-    if class.is_some() {
-        let version = validation.entry(&format!("{key}.plugin.version"));
-        version.recommended_values = vec![KAFKA_VERSION.into()];
-        version.value.get_or_insert(KAFKA_VERSION.into());
-        version.set_default(Some(KAFKA_VERSION.into()));
+    let version_key = format!("{key}.plugin.version");
+    let mut in_any_version = config.clone();
+    in_any_version.remove(&version_key);
+    let found = find_converter_class(worker, plugins, part, &in_any_version).await.ok();
+    if let Some((_, versions)) = &found {
+        let newest = versions.last().cloned();
+        let version = validation.entry(&version_key);
+        version.recommended_values = versions.clone();
+        version.value = version.value.take().or(newest.clone());
+        version.set_default(newest);
     }
+    let default = find_converter_class(worker, plugins, part, &Settings::new()).await.ok();
     let entry = validation.entry(&key);
-    entry.set_default(full_name(&worker.settings[&key]));
-    entry.value = class;
-    entry.recommended_values =
-        converters::CLASSES.iter().filter(|class| class.serves(part)).map(|class| class.name.into()).collect();
-    if let Err(problem) = worker.converter(part, config) {
+    entry.set_default(default.map(|(class, _)| class));
+    entry.value = found.map(|(class, _)| class);
+    entry.recommended_values = plugins.converter_names(part);
+    if let Err(problem) = ConverterSpec::find(worker, plugins, part, config).await {
         // Connect reports a wrong version under the class too.
         if problem.key != key {
             validation.report(Problem::new(key, &problem.message));

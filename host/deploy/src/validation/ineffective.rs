@@ -83,14 +83,19 @@ fn unknown_options(list: &str, config: &Settings, defined: &BTreeSet<&str>) -> V
     let mut problems = Vec::new();
     for prefix in &prefixes {
         let Some(class) = config.get(&format!("{prefix}type")) else { continue };
-        let transform_keys = find_transform(class).map(|class| class.keys);
-        let Some(keys) = transform_keys.or(find_predicate(class).map(|class| class.keys)) else { continue };
+        let transform = find_transform(class, &with_prefix(config, prefix));
+        let is_old_key = |key: &str| {
+            transform.is_some_and(|class| class.old_keys().iter().any(|(old, _)| key[prefix.len()..] == **old))
+        };
+        let Some(keys) = transform.map(|class| class.keys).or(find_predicate(class).map(|class| class.keys)) else {
+            continue;
+        };
         let names = Vec::from_iter(keys().into_iter().map(|key| key.name));
         let options = if names.is_empty() { "none".into() } else { names.join(", ") };
         let is_under_longer_alias =
             |key: &str| prefixes.iter().any(|other| other.len() > prefix.len() && key.starts_with(other));
         for key in config.keys().filter(|key| key.starts_with(prefix) && !is_under_longer_alias(key)) {
-            if !defined.contains(key.as_str()) {
+            if !defined.contains(key.as_str()) && !is_old_key(key) {
                 let message = format!("{key:.200} is not a setting of {}, which takes {options}", trim(class));
                 problems.push(Problem::new(key, message));
             }
@@ -108,11 +113,16 @@ fn options_without_converter(worker: &WorkerConfig, part: RecordPart, config: &S
         _ => return Vec::new(),
     };
     let mut problems = Vec::new();
-    for option in (inherited.class.keys)() {
-        let key = format!("{class_key}.{}", option.name);
-        let Some(wanted) = config.get(&key) else { continue };
-        let actual = inherited.options.get(&option.name).or(option.default_value.as_ref());
-        if actual.is_none_or(|actual| !trim(actual).eq_ignore_ascii_case(trim(wanted))) {
+    let defined = inherited.built_in.map(|class| (class.keys)());
+    for (name, wanted) in with_prefix(config, &format!("{class_key}.")) {
+        let definition = defined.iter().flatten().find(|key| key.name == name);
+        // Any option may be one of a plugin's, but a built-in converter reads only those that it defines.
+        if definition.is_none() && defined.is_some() {
+            continue;
+        }
+        let key = format!("{class_key}.{name}");
+        let actual = inherited.options.get(&name).or(definition.and_then(|key| key.default_value.as_ref()));
+        if actual.is_none_or(|actual| !trim(actual).eq_ignore_ascii_case(trim(&wanted))) {
             let message =
                 format!("{key} would have no effect, because the connector names no converter. Set {class_key} too");
             problems.push(Problem::new(key, message));

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use ferrule_config::built_in::{self, find_predicate};
-use ferrule_config::{Result, WorkerConfig, converter_key};
+use ferrule_config::{Result, WorkerConfig, class_names, converter_key};
 use ferrule_data::KAFKA_VERSION;
 use ferrule_data::converters::{self, RecordPart};
 use ferrule_data::transforms::PREDICATES;
 use ferrule_model::config::{Importance, Key, KeyType, Problem, Settings, Width};
-use ferrule_model::plugin::PluginKind;
 
 use super::report::Validation;
+use crate::converters::{ConverterSpec, with_registry_keys};
 use crate::plugins::Plugins;
 use crate::transforms::{Alias, MAX_ALIASES, TransformKind, aliases};
 
@@ -21,7 +21,7 @@ pub async fn check_pipeline(
     validation: &mut Validation,
 ) -> Result<()> {
     for part in RecordPart::ALL.into_iter().filter(|part| config.contains_key(&converter_key(*part))) {
-        check_converter_options(worker, part, config, validation);
+        check_converter_options(worker, plugins, part, config, validation).await?;
     }
     for list in ["transforms", "predicates"] {
         let names = Vec::from_iter(aliases(list, config).map(|alias| alias.name));
@@ -40,18 +40,30 @@ pub async fn check_pipeline(
     Ok(())
 }
 
-fn check_converter_options(worker: &WorkerConfig, part: RecordPart, config: &Settings, validation: &mut Validation) {
-    let Ok(converter) = worker.converter(part, config) else { return };
+async fn check_converter_options(
+    worker: &WorkerConfig,
+    plugins: &Plugins,
+    part: RecordPart,
+    config: &Settings,
+    validation: &mut Validation,
+) -> Result<()> {
+    let Ok(converter) = worker.converter(part, config) else { return Ok(()) };
+    let Ok(spec) = ConverterSpec::find(worker, plugins, part, config).await else { return Ok(()) };
+    let keys = match &spec {
+        Some(ConverterSpec { plugin, .. }) => with_registry_keys(plugin).await?,
+        None => converter.built_in.map(|class| (class.keys)()).unwrap_or_default(),
+    };
     let key = converter_key(part);
     let mut options = converter.options.clone();
     options.insert(converters::TYPE_KEY.into(), part.name().into());
     let earlier_errors = validation.errors().count();
-    validation.define(&format!("{key}."), (converter.class.keys)(), &options);
+    validation.define(&format!("{key}."), keys, &options);
     if validation.errors().count() == earlier_errors
-        && let Err(error) = converter.class.configure(part, options, false).and_then(|_| converter.registry())
+        && let Err(error) = spec.map_or_else(|| converter.check(), |spec| spec.check())
     {
         validation.report(Problem::new(key, error.message));
     }
+    Ok(())
 }
 
 /// Defines `type` and `plugin.version`, which the worker reads under every alias.
@@ -85,11 +97,11 @@ fn check_predicate(alias: &Alias<'_>, validation: &mut Validation) {
     let group = format!("Predicates: {name}");
     let earlier_errors = validation.errors().count();
     validation.define(prefix, class_keys("Predicate", &group, alias, Some(KAFKA_VERSION.into())), settings);
-    validation.entry(&alias.key("type")).recommended_values =
-        PREDICATES.iter().map(|class| class.name.clone()).collect();
+    let known = Vec::from_iter(PREDICATES.iter().map(|class| class.name.clone()));
+    validation.entry(&alias.key("type")).recommended_values = known.clone();
     let Some(class_name) = settings.get("type") else { return };
     let Some(class) = find_predicate(class_name) else {
-        validation.report(built_in::no_such_class(&alias.key("type"), class_name));
+        validation.report(class_names::no_such_class(&alias.key("type"), class_name, known));
         return;
     };
     validation.entry(&alias.key("plugin.version")).recommended_values = vec![KAFKA_VERSION.into()];
@@ -116,8 +128,7 @@ async fn check_transform(plugins: &Plugins, alias: &Alias<'_>, validation: &mut 
     };
     validation.define(prefix, class_keys("Transformation", &group, alias, versions.last().cloned()), settings);
     validation.entry(&alias.key("plugin.version")).recommended_values = versions;
-    let transforms = plugins.all().into_iter().filter(|plugin| plugin.kind == PluginKind::Transform.name());
-    validation.entry(&alias.key("type")).recommended_values = transforms.map(|plugin| plugin.class).collect();
+    validation.entry(&alias.key("type")).recommended_values = plugins.transform_names();
     let mut keys = vec![
         Key::new("predicate", KeyType::String, "The alias of the predicate that picks the records."),
         Key::new("negate", KeyType::Boolean, "Whether it picks those that do not match.").default(false),
@@ -135,6 +146,11 @@ async fn check_transform(plugins: &Plugins, alias: &Alias<'_>, validation: &mut 
         Ok(TransformKind::Standard(class)) => {
             if let Err(error) = class.configure(settings.clone(), None) {
                 report_for_alias(alias, &error.to_string(), validation);
+            }
+            for (old, new) in class.old_keys().iter().filter(|(old, _)| settings.contains_key(*old)) {
+                let note = format!("{prefix}{old} is now named {prefix}{new}, and is read as that");
+                validation.advice.push(Problem::new(alias.key(old), note));
+                validation.unlisted.push(alias.key(old));
             }
         }
         Ok(TransformKind::Plugin(_)) => {}

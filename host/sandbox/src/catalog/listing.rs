@@ -42,8 +42,7 @@ fn listing_text(custom_section: &[u8]) -> Option<&str> {
 
 fn parse_line(line: &str) -> Option<ListedPlugin<'_>> {
     let [kind, version, class] = line.split('\t').collect::<Vec<_>>()[..] else { return None };
-    let kinds = [PluginKind::Source, PluginKind::Sink, PluginKind::Transform];
-    let kind = kinds.into_iter().find(|known| known.name() == kind)?;
+    let kind = PluginKind::ALL.into_iter().find(|known| known.name() == kind)?;
     Some(ListedPlugin { kind, version, class })
 }
 

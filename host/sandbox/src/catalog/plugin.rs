@@ -14,7 +14,7 @@ use super::version::Version;
 use crate::compiler::Bundled;
 use crate::environment::{Environment, Limits};
 use crate::fault::Fault;
-use crate::guests::{Instance, SinkGuest, SourceGuest, TransformGuest};
+use crate::guests::{ConverterGuest, Instance, SinkGuest, SourceGuest, TransformGuest};
 use crate::limits::Account;
 use crate::runtime::{LinkedComponent, Runtime};
 use crate::sandbox::SandboxSpec;
@@ -84,9 +84,17 @@ impl Plugin {
         Ok(plugins.map(Arc::new).collect())
     }
 
+    async fn description(&self) -> Result<Option<&Description>, Fault> {
+        Ok(self.loaded().await?.descriptions.iter().find(|description| description.class == self.class))
+    }
+
     pub async fn keys(&self) -> Result<&[Key], Fault> {
-        let description = self.loaded().await?.descriptions.iter().find(|description| description.class == self.class);
-        Ok(description.map_or(&[], |description| &description.keys))
+        Ok(self.description().await?.map_or(&[], |description| &description.keys))
+    }
+
+    /// Whether this is a converter that the worker must serve Schema Registry to.
+    pub async fn uses_registry(&self) -> Result<bool, Fault> {
+        Ok(self.description().await?.is_some_and(|description| description.uses_registry))
     }
 
     /// A key such as `http.header.*` stands for all that start alike. This returns each such start, with its last dot.
@@ -162,6 +170,7 @@ async fn describe(linked: &Arc<LinkedComponent>) -> Result<Vec<Description>, Fau
             PluginKind::Source => drop(SourceGuest::new(instance)?),
             PluginKind::Sink => drop(SinkGuest::new(instance)?),
             PluginKind::Transform => drop(TransformGuest::new(instance)?),
+            PluginKind::Converter => drop(ConverterGuest::new(instance)?),
         }
     }
     Ok(descriptions)

@@ -1,11 +1,11 @@
 //! The calls that concern a whole connector, which are made on an instance that runs no task.
 
 use ferrule_model::config::{Problem, Settings};
-use ferrule_model::plugin::{Description, HandBackPlan, TransactionSupport};
+use ferrule_model::plugin::{Description, HandBackPlan, PluginKind, TransactionSupport};
 
 use super::convert::pairs;
 use crate::bindings::convert_all;
-use crate::bindings::guest::{advice, handover, leftovers, plugin, transactions};
+use crate::bindings::guest::{advice, converter, handover, leftovers, plugin, transactions};
 use crate::bindings::host::config;
 use crate::fault::{Fault, truncate_message};
 use crate::sandbox::{Sandbox, SandboxSpec};
@@ -15,7 +15,7 @@ const MAX_DIFFERENCES: usize = 1000;
 const MAX_LEFTOVERS: usize = 100_000;
 const MAX_LEFTOVER_BYTES: usize = 2000;
 
-/// A new instance of a plugin. To run a task, turn it into a `SourceGuest`, a `SinkGuest` or a `TransformGuest`.
+/// A new instance of a plugin. To run a task, turn it into the guest of its kind, such as a `SourceGuest`.
 ///
 /// Dropping it kills the guest, even in the middle of a call.
 pub struct Instance {
@@ -31,6 +31,24 @@ pub struct Leftover {
 }
 
 ferrule_model::mirror!(struct Leftover, leftovers::Leftover { kind name server });
+
+impl From<plugin::Description> for Description {
+    fn from(plugin::Description { class, kind, version, keys }: plugin::Description) -> Self {
+        let kind = match kind {
+            plugin::PluginKind::Source => PluginKind::Source,
+            plugin::PluginKind::Sink => PluginKind::Sink,
+            plugin::PluginKind::Transform => PluginKind::Transform,
+        };
+        Self { class, kind, version, keys: convert_all(keys), uses_registry: false }
+    }
+}
+
+impl From<converter::ConverterDescription> for Description {
+    fn from(description: converter::ConverterDescription) -> Self {
+        let converter::ConverterDescription { class, version, keys, uses_registry } = description;
+        Self { class, kind: PluginKind::Converter, version, keys: convert_all(keys), uses_registry }
+    }
+}
 
 fn receive_problems(mut problems: Vec<config::Problem>) -> Vec<Problem> {
     problems.truncate(MAX_PROBLEMS);
@@ -49,7 +67,14 @@ impl Instance {
     pub(crate) async fn describe(&mut self) -> Result<Vec<Description>, Fault> {
         let exports: plugin::Guest = self.sandbox.exports()?;
         let Sandbox { store, caller, .. } = &mut self.sandbox;
-        Ok(convert_all(caller.call("describe", exports.call_describe(store)).await?))
+        let described = caller.call("describe", exports.call_describe(store)).await?;
+        let mut descriptions: Vec<Description> = convert_all(described);
+        if let Some(exports) = self.sandbox.optional_exports::<converter::Guest>()? {
+            let Sandbox { store, caller, .. } = &mut self.sandbox;
+            let described = caller.call("describe", exports.call_describe(store)).await?;
+            descriptions.extend(described.into_iter().map(Description::from));
+        }
+        Ok(descriptions)
     }
 
     pub async fn validate(&mut self, config: &Settings) -> Result<Vec<Problem>, Fault> {

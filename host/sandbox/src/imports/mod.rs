@@ -10,6 +10,7 @@ pub mod odbc;
 pub mod positions;
 pub mod readers;
 pub mod runtime;
+pub mod schema_registry;
 pub mod subscription;
 pub mod tcp;
 pub mod wasi;

@@ -15,8 +15,7 @@ use super::journal::{Bookmark, Journal};
 use super::spec::SideInputSpec;
 use crate::backoff::Backoff;
 use crate::convert::Conversion;
-use crate::error::TaskError;
-use crate::registry::RegistryError;
+use crate::error::{ConvertError, TaskError};
 
 /// The topics are looked at again this often, and the file is synced. A lower `metadata.max.age.ms` replaces this.
 const REFRESH_INTERVAL_MS: u64 = 30_000;
@@ -193,8 +192,8 @@ impl<'a> Follower<'a> {
         let flow = loop {
             match self.conversion.apply(Direction::FromTopic, batch).await {
                 Ok(flow) => break flow,
-                Err(RegistryError::Outage(cause)) => self.spec.back_off(&mut backoff, &cause).await,
-                Err(RegistryError::Misconfigured(reason)) => return Err(TaskError::Fatal(reason)),
+                Err(ConvertError::Outage(cause)) => self.spec.back_off(&mut backoff, &cause).await,
+                Err(ConvertError::Task(error)) => return Err(error),
             }
         };
         if let Some(failure) = flow.failures.first() {

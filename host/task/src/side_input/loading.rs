@@ -36,7 +36,7 @@ impl<'a> Loader<'a> {
             Some(name) => Some((name, self.wait_for_connector(name).await?)),
             None => None,
         };
-        let conversion = spec.conversion(upstream.as_ref().map(|(_, connector)| &connector.config.settings))?;
+        let conversion = spec.conversion(upstream.as_ref().map(|(_, connector)| &connector.config.settings)).await?;
         // With no upstream connector to vouch for it, a missing topic may be a mistyped one, and is not taken as empty.
         let extents = if upstream.is_some() { spec.extents().await? } else { self.wait_for_topics().await? };
         self.report_waiting("its saved state to be read".into());

@@ -80,7 +80,7 @@ impl SideInputSpec {
     }
 
     /// Each converter is the transform's own if it has one, else the upstream connector's, else this connector's.
-    pub fn conversion(&self, upstream_config: Option<&Settings>) -> Result<Conversion, TaskError> {
+    pub async fn conversion(&self, upstream_config: Option<&Settings>) -> Result<Conversion, TaskError> {
         let mut settings = upstream_config.unwrap_or(self.context.pipeline.config()).clone();
         for key in RecordPart::ALL.map(converter_key) {
             if self.converters.contains_key(&key) {
@@ -90,7 +90,7 @@ impl SideInputSpec {
             }
         }
         settings.extend(self.converters.clone());
-        Conversion::new(&self.context.env.config, &settings, self.context.monitor.clone())
+        Conversion::for_side_input(&self.context, &settings).await
     }
 
     /// Asks what the topics hold, and retries for as long as Kafka is down.

@@ -25,13 +25,13 @@ use tokio::time::{Instant, timeout};
 
 use self::offsets::{SinkOffsets, offsets_after};
 use self::plugin::SinkPlugin;
-use self::prepare::{PrepareError, Preparer, Preparing};
+use self::prepare::{Preparer, Preparing};
 use crate::backoff::{Backoff, sleep_until};
 use crate::bad_records::{self, BadRecords, Original, WritableBatch};
 use crate::bottleneck::Spent;
 use crate::context::{Context, KEEP_ALIVE, OVERLAP_BYTES};
 use crate::convert::Conversion;
-use crate::error::{TaskError, retry_reason};
+use crate::error::{ConvertError, TaskError, retry_reason};
 use crate::monitor::{Counter, Wait, Waiting};
 use crate::sink_handle::{Replay, SinkHandle};
 use crate::sink_lag::LagMeter;
@@ -48,7 +48,7 @@ pub async fn run<P: SinkPlugin>(
     let worker = &context.env.config;
     let pipeline = &context.pipeline;
     let subscription = keys::subscription(pipeline.config()).map_err(TaskError::Fatal)?;
-    let conversion = Conversion::new(worker, pipeline.config(), context.monitor.clone())?;
+    let conversion = Conversion::for_task(context).await?;
     let group = worker.consumer_group(&pipeline.name, pipeline.config());
     let transforms = TransformChain::for_task(context).await?;
     let mut plugin = instantiate.await?;
@@ -282,7 +282,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
         Some(self.retry.as_ref().map_or_else(Instant::now, |retry| retry.at))
     }
 
-    async fn take_prepared(&mut self, pending: &mut PendingBatch) -> Result<WritableBatch, PrepareError> {
+    async fn take_prepared(&mut self, pending: &mut PendingBatch) -> Result<WritableBatch, ConvertError> {
         let _converting = self.context.monitor.time.on(Spent::Conversion);
         let flow = match std::mem::replace(&mut pending.preparation, Preparation::NotStarted) {
             Preparation::NotStarted => self.preparer.prepare(&pending.fetched).await?,
@@ -296,8 +296,8 @@ impl<P: SinkPlugin> Sink<'_, P> {
         let Some(mut pending) = self.backlog.pop_front() else { return Ok(()) };
         let mut writable = match self.take_prepared(&mut pending).await {
             Ok(writable) => writable,
-            Err(PrepareError::Task(error)) => return Err(error),
-            Err(PrepareError::RegistryOutage(cause)) => {
+            Err(ConvertError::Task(error)) => return Err(error),
+            Err(ConvertError::Outage(cause)) => {
                 self.retry_later(pending, Wait::SchemaRegistry, &cause);
                 return Ok(());
             }

@@ -11,16 +11,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
 use crate::convert::Conversion;
-use crate::error::TaskError;
+use crate::error::{ConvertError, TaskError};
 use crate::monitor::Monitor;
-use crate::registry::RegistryError;
 use crate::transforms::TransformChain;
-
-pub enum PrepareError {
-    /// The same records must be prepared again later.
-    RegistryOutage(String),
-    Task(TaskError),
-}
 
 struct Stages {
     conversion: Conversion,
@@ -28,12 +21,9 @@ struct Stages {
 }
 
 impl Stages {
-    async fn apply(&mut self, Fetched { batch, offsets }: &Fetched) -> Result<StageOutput, PrepareError> {
-        let mut flow = self.conversion.apply(Direction::FromTopic, batch).await.map_err(|error| match error {
-            RegistryError::Outage(cause) => PrepareError::RegistryOutage(cause),
-            RegistryError::Misconfigured(reason) => PrepareError::Task(TaskError::Fatal(reason)),
-        })?;
-        self.transforms.apply(&mut flow, offsets).await.map_err(PrepareError::Task)?;
+    async fn apply(&mut self, Fetched { batch, offsets }: &Fetched) -> Result<StageOutput, ConvertError> {
+        let mut flow = self.conversion.apply(Direction::FromTopic, batch).await?;
+        self.transforms.apply(&mut flow, offsets).await?;
         Ok(flow)
     }
 }
@@ -47,11 +37,11 @@ pub struct Preparer {
 
 /// A batch that is being prepared in the background. Dropping this does not stop the work, since a transform that was
 /// interrupted could not be called again.
-pub struct Preparing(JoinHandle<Option<Result<StageOutput, PrepareError>>>);
+pub struct Preparing(JoinHandle<Option<Result<StageOutput, ConvertError>>>);
 
 impl Preparing {
-    pub async fn finish(self) -> Result<StageOutput, PrepareError> {
-        self.0.await.ok().flatten().unwrap_or_else(|| Err(PrepareError::Task(TaskError::internal())))
+    pub async fn finish(self) -> Result<StageOutput, ConvertError> {
+        self.0.await.ok().flatten().unwrap_or_else(|| Err(ConvertError::Task(TaskError::internal())))
     }
 }
 
@@ -61,7 +51,7 @@ impl Preparer {
         Self { stages, monitor, cancel: CancellationToken::new().drop_guard() }
     }
 
-    pub async fn prepare(&self, fetched: &Fetched) -> Result<StageOutput, PrepareError> {
+    pub async fn prepare(&self, fetched: &Fetched) -> Result<StageOutput, ConvertError> {
         self.stages.lock().await.apply(fetched).await
     }
 

@@ -32,6 +32,7 @@ use self::transactions::TransactionLoop;
 use crate::context::Context;
 use crate::error::TaskError;
 use crate::host::OffsetWriter;
+use crate::signal_channels;
 use crate::status::Command;
 
 const MAX_BATCHES_IN_FLIGHT: usize = 1024;
@@ -113,6 +114,7 @@ async fn run_parts<P: SourcePlugin>(
         };
         let result = tokio::select! {
             result = commit_all => result,
+            error = signal_channels::follow(context) => Err(error),
             () = timeout_after(&poller_ended) => {
                 tracing::warn!("gave up waiting for acknowledgements; those records will be read again");
                 Ok(())

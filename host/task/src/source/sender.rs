@@ -20,9 +20,8 @@ use crate::bottleneck::Spent;
 use crate::checkpoints::{self, MAX_CHECKPOINT_BYTES};
 use crate::context::Context;
 use crate::convert::Conversion;
-use crate::error::TaskError;
+use crate::error::{ConvertError, TaskError};
 use crate::monitor::{Counter, Wait};
-use crate::registry::RegistryError;
 use crate::transforms::TransformChain;
 
 /// Beyond this many, the list of created topics is cleared, and each topic is looked up again.
@@ -61,7 +60,7 @@ impl Sender {
         context.monitor.in_flight.store(0, Relaxed);
         Ok(Self {
             context: context.clone(),
-            conversion: Conversion::new(worker, config, context.monitor.clone())?,
+            conversion: Conversion::for_task(context).await?,
             transforms: TransformChain::for_task(context).await?,
             bad_records: BadRecords::start(context).await?,
             topic_rules: topic_rules.map_err(|problem| TaskError::Fatal(problem.message))?,
@@ -144,10 +143,10 @@ impl Sender {
         loop {
             match self.conversion.apply(Direction::ToTopic, batch).await {
                 Ok(converted) => return Ok(converted),
-                Err(RegistryError::Outage(cause)) => {
+                Err(ConvertError::Outage(cause)) => {
                     self.context.back_off(Wait::SchemaRegistry, &mut backoff, cause).await?
                 }
-                Err(RegistryError::Misconfigured(reason)) => return Err(TaskError::Fatal(reason)),
+                Err(ConvertError::Task(error)) => return Err(error),
             }
         }
     }

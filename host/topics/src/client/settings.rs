@@ -65,7 +65,7 @@ impl Client {
     }
 
     /// Gives a client for admin requests that connects as this one does.
-    pub(crate) fn to_admin(&self) -> Self {
+    pub fn to_admin(&self) -> Self {
         Self { role: Role::Admin, ..self.clone() }
     }
 }

@@ -71,6 +71,11 @@ enum Meaning {
     Refused(&'static str),
 }
 
+/// These only report to Confluent Control Center, and change no record.
+fn is_monitoring_interceptor(class: &str) -> bool {
+    class.starts_with("io.confluent.monitoring.clients.interceptor.")
+}
+
 fn meaning(role: Role, key: &str, value: &str) -> Meaning {
     use Meaning::{Handled, Ignored, Native, Refused, Same};
     let is = |expected: &str| value.eq_ignore_ascii_case(expected);
@@ -96,6 +101,7 @@ fn meaning(role: Role, key: &str, value: &str) -> Meaning {
         (_, "socket.connection.setup.timeout.ms") => number("socket.connection.setup.timeout.ms"),
         _ if is_security_key(key) => Handled,
         (_, "interceptor.classes" | "partitioner.class") if value.is_empty() => Handled,
+        (_, "interceptor.classes") if split_list(value).all(is_monitoring_interceptor) => Ignored,
         (_, "interceptor.classes" | "partitioner.class") => {
             Refused("Ferrule cannot run Java classes. Remove the setting")
         }

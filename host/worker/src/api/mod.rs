@@ -7,6 +7,7 @@ pub mod active_topics;
 pub mod configs;
 pub mod connectors;
 pub mod dead_letters;
+pub mod decoding;
 mod diff;
 pub mod discard;
 pub mod history;

@@ -3,13 +3,13 @@
 use ferrule_config::keys::TOPICS;
 use ferrule_config::{Result, Secrets, SentConfig, WorkerConfig, WorkerError};
 use ferrule_data::StageOutput;
-use ferrule_data::converters::Direction;
+use ferrule_data::converters::{Direction, RecordPart};
 use ferrule_deploy::Pipeline;
 use ferrule_model::batch::Record;
 use ferrule_model::config::split_list;
 use ferrule_model::plugin::PluginKind;
 use ferrule_task::samples::{self, Sample};
-use ferrule_task::{Conversion, RegistryError, TaskError, TransformChain};
+use ferrule_task::{Conversion, ConvertError, TaskError, TransformChain};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tracing::Instrument;
@@ -29,7 +29,7 @@ pub struct PreviewRequest {
 /// What one step has made of one sample. With neither records nor an error, it has filtered the sample out.
 #[derive(Clone, Serialize, utoipa::ToSchema)]
 pub struct PreviewStep {
-    /// One of `input`, `converters` and `transforms.<alias>`.
+    /// One of `input`, `converters`, `decoded` and `transforms.<alias>`.
     step: String,
     #[schema(value_type = Vec<Object>)]
     records: Vec<Json>,
@@ -114,7 +114,7 @@ async fn run(
     samples: &[Sample],
 ) -> Result<Vec<Vec<PreviewStep>>> {
     let is_sink = kind == PluginKind::Sink;
-    let mut conversion = Conversion::for_preview(worker, pipeline.config()).map_err(invalid)?;
+    let mut conversion = Conversion::for_preview(worker, pipeline).await.map_err(invalid)?;
     let topics = pipeline.get(if is_sink { TOPICS } else { "topic" });
     let topic = topics.and_then(|list| split_list(list).next()).unwrap_or("preview");
     let mut log = StepLog { pipeline, steps: vec![Vec::new(); samples.len()], bytes: 0 };
@@ -136,14 +136,19 @@ async fn run(
     if !is_sink {
         convert(&mut conversion, Direction::ToTopic, &mut flow).await?;
         log.add("converters", &mut flow, |record| serde_json::json!(samples::show_bytes(record)))?;
+        // Such bytes tell a person nothing, so they are shown again as a consumer would read them.
+        if conversion.uses_registry(RecordPart::Key) || conversion.uses_registry(RecordPart::Value) {
+            convert(&mut conversion, Direction::FromTopic, &mut flow).await?;
+            log.add("decoded", &mut flow, samples::show_typed)?;
+        }
     }
     Ok(log.steps)
 }
 
 async fn convert(conversion: &mut Conversion, direction: Direction, flow: &mut StageOutput) -> Result<()> {
     let converted = conversion.apply(direction, &flow.batch).await.map_err(|error| match error {
-        RegistryError::Outage(message) => WorkerError::Unavailable(message),
-        RegistryError::Misconfigured(message) => WorkerError::Invalid(message),
+        ConvertError::Outage(message) => WorkerError::Unavailable(message),
+        ConvertError::Task(error) => invalid(error),
     })?;
     flow.follow_with(converted);
     Ok(())

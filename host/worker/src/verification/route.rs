@@ -56,7 +56,7 @@ impl SourceSide {
         Ok(Self {
             reader: reader.ok_or_else(unsupported)?,
             transforms: TransformChain::outside_task(source, &source.transforms).await?,
-            conversion: Conversion::for_verification(&run.worker.services.config, source.config())?,
+            conversion: Conversion::for_verification(&run.worker.services.config, source).await?,
         })
     }
 
@@ -78,7 +78,7 @@ impl SinkSide {
         Ok(Self {
             checker: checker.ok_or_else(unsupported)?,
             subscription: keys::subscription(sink.config()).map_err(Stop::Fail)?,
-            conversion: Conversion::for_verification(&run.worker.services.config, sink.config())?,
+            conversion: Conversion::for_verification(&run.worker.services.config, sink).await?,
             transforms: TransformChain::outside_task(sink, &sink.transforms).await?,
         })
     }

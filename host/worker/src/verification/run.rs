@@ -8,7 +8,7 @@ use ferrule_deploy::Deployment;
 use ferrule_model::ErrorKind;
 use ferrule_sandbox::Fault;
 use ferrule_store::StoredConnector;
-use ferrule_task::{RegistryError, TaskError};
+use ferrule_task::{ConvertError, TaskError};
 use ferrule_topics::TopicsError;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -67,11 +67,11 @@ impl From<TopicsError> for Stop {
     }
 }
 
-impl From<RegistryError> for Stop {
-    fn from(error: RegistryError) -> Self {
+impl From<ConvertError> for Stop {
+    fn from(error: ConvertError) -> Self {
         match error {
-            RegistryError::Outage(reason) => Self::Retry(reason),
-            RegistryError::Misconfigured(reason) => Self::Fail(reason),
+            ConvertError::Outage(reason) => Self::Retry(reason),
+            ConvertError::Task(error) => error.into(),
         }
     }
 }

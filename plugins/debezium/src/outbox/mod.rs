@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use ferrule_lib_common::counters;
+use ferrule_lib_common::old_keys::{self, OldKey};
 use ferrule_lib_common::settings::{ConfigExt, choice, flag, text};
 use ferrule_lib_common::values::Members;
 use ferrule_lib_events::names::Adjustment;
@@ -17,7 +18,6 @@ use ferrule_sdk::runtime::Level;
 use self::cell::{Cell, Nulls};
 use self::expansion::{Expansion, Shape};
 use crate::envelope::{self, SchemaCache, pack_struct};
-use crate::old_keys;
 use crate::rewrite::Rewrite;
 
 const PLACEMENT: &str = "table.fields.additional.placement";
@@ -25,12 +25,15 @@ const ON_MISSING: &str = "table.field.additional.missing";
 const ON_UPDATE: &str = "table.op.invalid.behavior";
 const ON_NULL: &str = "table.json.payload.null.behavior";
 const ON_EMPTY_ARRAY: &str = "table.json.payload.empty.array.behavior";
-const OLD_KEYS: [(&str, &str); 3] = [
-    ("table.field.event.payload.id", "table.field.event.key"),
-    ("debezium.op.invalid.behavior", ON_UPDATE),
-    ("debezium.expand.json.payload", "table.expand.json.payload"),
-];
 const FILL_DEFAULTS: &str = "replace.null.with.default";
+
+fn replaced_keys() -> [OldKey; 3] {
+    [
+        OldKey::renamed("table.field.event.payload.id", "table.field.event.key"),
+        OldKey::renamed("debezium.op.invalid.behavior", ON_UPDATE),
+        OldKey::renamed("debezium.expand.json.payload", "table.expand.json.payload"),
+    ]
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -102,7 +105,6 @@ fn placements(config: &Config) -> Result<Vec<Placement>, Problem> {
 
 impl EventRouter {
     fn new(config: &Config) -> Result<Self, Problem> {
-        old_keys::refuse(config, &OLD_KEYS)?;
         let column = |name: &str| config.given(&format!("table.field.event.{name}")).map(String::from);
         let keeps = |key| config.given(key).map_or(config.is_strict(), |_| !config.is(key, "ignore"));
         let fills_defaults = config.given(FILL_DEFAULTS).map_or(!config.is_strict(), |_| config.is_on(FILL_DEFAULTS));
@@ -267,6 +269,14 @@ impl Plugin for EventRouter {
                 "Whether an update is logged and dropped, or is a bad record.",
             ),
         ]
+    }
+
+    fn prepare_settings(settings: &mut Settings) -> Result<()> {
+        old_keys::honour(&replaced_keys(), settings)
+    }
+
+    fn warnings(config: &Config) -> Vec<Problem> {
+        old_keys::notes(&replaced_keys(), config)
     }
 
     fn validate(config: &Config) -> Vec<Problem> {

@@ -8,6 +8,7 @@ use ferrule_sdk::runtime::Progress;
 
 use super::database::{Database, Phase, SnapshotStep, StreamStep};
 use super::heartbeat::Heartbeat;
+use crate::notifications::{Notifier, initial};
 use crate::settings::keys::{HEARTBEAT_INTERVAL, MAX_RETRIES, SNAPSHOT_DELAY, SNAPSHOT_MODE, STREAMING_DELAY};
 use crate::settings::{SnapshotMode, TopicNaming};
 use crate::snapshots::{CatchUps, IncrementalSnapshots, catch_up_id};
@@ -24,6 +25,9 @@ pub struct Driver<D: Database> {
     incremental: IncrementalSnapshots<D::LogPosition>,
     catch_ups: CatchUps<D::LogPosition>,
     heartbeat: Option<Heartbeat>,
+    notifier: Notifier,
+    /// No plan has succeeded since the task started.
+    is_first_plan: bool,
     mode: SnapshotMode,
     /// The mode asks for a snapshot at each start, and this start has not completed one.
     repeats_snapshot: bool,
@@ -42,6 +46,8 @@ impl<D: Database> Driver<D> {
         let offset = database.offset();
         let is_snapshot_due = mode.is_repeated || offset.as_ref().is_none_or(is_in_snapshot);
         let delay = if is_snapshot_due { config.duration(SNAPSHOT_DELAY) } else { Duration::ZERO };
+        let notifier = Notifier::new(config)?;
+        notifier.listen();
         Ok(Self {
             phase: Phase::Planning,
             database,
@@ -50,6 +56,8 @@ impl<D: Database> Driver<D> {
             incremental: IncrementalSnapshots::new(),
             catch_ups: CatchUps::new(),
             heartbeat: Heartbeat::new(&naming, config.duration(HEARTBEAT_INTERVAL)),
+            notifier,
+            is_first_plan: true,
             mode,
             repeats_snapshot: mode.is_repeated,
             streaming_delay: config.duration(STREAMING_DELAY),
@@ -64,6 +72,7 @@ impl<D: Database> Driver<D> {
             Ok(()) => Ok(()),
             Err(error) => self.recover(error),
         };
+        let result = self.notifier.send_pending(out).and(result);
         // The records that were added before an error are delivered, so they need their checkpoint too.
         self.checkpoint(out);
         let Err(error) = result else { return Ok(()) };
@@ -137,6 +146,9 @@ impl<D: Database> Driver<D> {
         // After a failover, the positions may be those of another log.
         self.catch_ups = CatchUps::new();
         let phase = self.database.plan(self.repeats_snapshot)?;
+        if std::mem::take(&mut self.is_first_plan) && !matches!(phase, Phase::Snapshot(_)) {
+            initial::skipped();
+        }
         if let Phase::Finished(name) = phase {
             runtime::report(Progress { phase: name.into(), ..Progress::default() });
         }
@@ -147,10 +159,11 @@ impl<D: Database> Driver<D> {
         match self.database.poll_snapshot(&mut snapshot, out)? {
             SnapshotStep::Continue => return Ok(Phase::Snapshot(snapshot)),
             SnapshotStep::Complete => {
+                initial::completed();
                 self.repeats_snapshot = false;
                 self.not_before = runtime::monotonic() + self.streaming_delay;
             }
-            SnapshotStep::Replan => {}
+            SnapshotStep::Replan => initial::aborted(),
         }
         Ok(Phase::Planning)
     }
@@ -198,6 +211,7 @@ impl<D: Database> Driver<D> {
     }
 
     fn recover(&mut self, error: Error) -> Result<()> {
+        initial::aborted();
         let Err(error) = self.database.recover(error) else { return Ok(()) };
         match self.database.snapshot_queue() {
             Some(queue) => Err(queue.fail_blocking(error)),

@@ -7,8 +7,9 @@ use ferrule_sdk::{Leftover, Reader};
 
 use super::database::Database;
 use super::phases::Driver;
-use crate::settings::TopicNaming;
+use crate::notifications::Notifier;
 use crate::settings::keys::TOPIC_PREFIX;
+use crate::settings::{TopicNaming, version_1};
 
 /// One connector class. Several classes may share a [`Database`].
 pub trait Connector: Plugin + 'static {
@@ -42,16 +43,28 @@ impl<C: Connector> Plugin for CaptureSource<C> {
         C::keys()
     }
 
+    fn prepare_settings(settings: &mut Settings) -> Result<()> {
+        version_1::honour(settings)
+    }
+
     fn validate(config: &Config) -> Vec<Problem> {
-        C::validate(config)
+        match Notifier::new(config) {
+            Ok(_) => C::validate(config),
+            Err(problem) => vec![problem],
+        }
     }
 
     fn warnings(config: &Config) -> Vec<Problem> {
-        C::warnings(config)
+        let mut warnings = version_1::notes(config);
+        warnings.extend(Notifier::warning(config));
+        warnings.extend(C::warnings(config));
+        warnings
     }
 
     fn differences(config: &Config, version: Option<&str>) -> Result<Vec<String>> {
-        C::differences(config, version)
+        let mut differences = C::differences(config, version)?;
+        differences.extend(version_1::differences(config, version));
+        Ok(differences)
     }
 
     fn hand_back(config: &Config) -> Result<HandBackPlan> {

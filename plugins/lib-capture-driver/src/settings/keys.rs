@@ -11,9 +11,25 @@ pub(crate) const MAX_RETRIES: &str = "errors.max.retries";
 pub(crate) const SNAPSHOT_MODE: &str = "snapshot.mode";
 pub(crate) const SNAPSHOT_DELAY: &str = "snapshot.delay.ms";
 pub(crate) const STREAMING_DELAY: &str = "streaming.delay.ms";
+pub(crate) const NOTIFICATION_CHANNELS: &str = "notification.enabled.channels";
+pub(crate) const NOTIFICATION_TOPIC: &str = "notification.sink.topic.name";
+
+pub fn notifications() -> Vec<Key> {
+    vec![
+        Key::new(
+            NOTIFICATION_CHANNELS,
+            KeyType::List,
+            "Where the steps of snapshots are announced: sink, log or both.",
+        ),
+        text(NOTIFICATION_TOPIC, "The topic of the sink channel."),
+    ]
+}
 
 pub fn topic_prefix() -> Key {
-    text(TOPIC_PREFIX, "Starts the name of every topic, and names the offset.").required().non_empty()
+    // The key is not required here, since its former name may stand in for it.
+    text(TOPIC_PREFIX, "Starts the name of every topic, and names the offset. It must be set.")
+        .non_empty()
+        .importance(Importance::High)
 }
 
 pub fn topic_delimiter() -> Key {

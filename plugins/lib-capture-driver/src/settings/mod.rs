@@ -5,6 +5,7 @@ pub mod keys;
 mod patterns;
 mod snapshot_mode;
 mod topic_naming;
+pub mod version_1;
 
 pub use failure_handling::{FailureHandling, NEW_SNAPSHOT};
 pub use patterns::{Filter, Patterns, split_patterns};

@@ -4,7 +4,7 @@ use ferrule_lib_common::settings::ConfigExt;
 use ferrule_lib_events::names;
 use ferrule_sdk::prelude::*;
 
-use super::keys::{HEARTBEAT_PREFIX, TOPIC_DELIMITER, TOPIC_PREFIX};
+use super::keys::{HEARTBEAT_PREFIX, TOPIC_DELIMITER, TOPIC_PREFIX, topic_prefix};
 
 pub struct TopicNaming {
     pub prefix: String,
@@ -14,10 +14,12 @@ pub struct TopicNaming {
 
 impl TopicNaming {
     pub fn read(config: &Config) -> Result<Self, Problem> {
+        if let Some(missing) = topic_prefix().required().check(config.text(TOPIC_PREFIX)).errors.pop() {
+            return Err(Problem::new(TOPIC_PREFIX, missing));
+        }
         let prefix = Self::part(config, TOPIC_PREFIX, "")?;
         let delimiter = Self::part(config, TOPIC_DELIMITER, ".")?;
-        let under_old_key = Self::part(config, "heartbeat.topics.prefix", "__debezium-heartbeat")?;
-        let heartbeat_prefix = Self::part(config, HEARTBEAT_PREFIX, &under_old_key)?;
+        let heartbeat_prefix = Self::part(config, HEARTBEAT_PREFIX, "__debezium-heartbeat")?;
         let heartbeat_topic = names::topic(&[&heartbeat_prefix, &prefix], &delimiter);
         Ok(Self { prefix, delimiter, heartbeat_topic })
     }

@@ -188,10 +188,11 @@ impl<P> IncrementalSnapshots<P> {
         let job = chunks.queue().job_mut(chunk.job);
         job.sent_key = chunk.end_key;
         job.done += chunk.sent_rows;
-        if job.sent_key == job.last_key {
+        job.report(JobState::Running);
+        let is_complete = job.sent_key == job.last_key;
+        chunks.queue().announce_chunk(chunk.job);
+        if is_complete {
             chunks.queue().end_job(chunk.job, JobState::Complete);
-        } else {
-            job.report(JobState::Running);
         }
         Ok(())
     }

@@ -38,6 +38,9 @@ pub struct Job {
     pub collection: String,
     pub filter: Option<String>,
     pub surrogate_key: Option<String>,
+    /// The id of the signal that asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) signal_id: Option<String>,
     /// If there are any, only the rows with these keys of events are sent, and a delete for each key that has no row.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub only_keys: Vec<Vec<String>>,
@@ -66,6 +69,10 @@ impl Job {
         self.done = 0;
         self.total = estimated_rows;
         self.report(JobState::Running);
+    }
+
+    pub(crate) fn rows_sent(&self) -> u64 {
+        self.done
     }
 
     pub(super) fn has_begun(&self) -> bool {

@@ -8,6 +8,6 @@ mod signal;
 
 pub use catch_up::CatchUps;
 pub use incremental::{ChunkRead, ChunkSent, Chunks, IncrementalSnapshots};
-pub use job::Job;
+pub use job::{Job, JobState};
 pub use queue::SnapshotQueue;
 pub use signal::{FilterCheck, ResendRequest, SnapshotRequest, catch_up_id, catch_up_signal, unquoted};

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::{Job, JobState};
 use super::signal::{FilterCheck, Signal, SnapshotRequest};
+use crate::notifications::incremental as notify;
 
 const HEADER_KEY: &str = "snapshots";
 const JOB_PREFIX: &str = "snapshot:";
@@ -175,21 +176,24 @@ impl SnapshotQueue {
             Signal::Stop(request) => self.header_mut().incremental.push((false, request)),
             Signal::Pause => {
                 self.header_mut().is_paused = self.has_incremental_work();
+                notify::changed("PAUSED", self.jobs.values());
                 self.report_all();
             }
             Signal::Resume => {
+                if self.header.is_paused {
+                    notify::changed("RESUMED", self.jobs.values());
+                }
                 self.header_mut().is_paused = false;
                 self.report_all();
             }
-            Signal::Log(message) => {
-                self.request_checkpoint();
-                runtime::log(Level::Info, format!("a signal says: {message}"));
-            }
+            Signal::Log(message) => runtime::log(Level::Info, format!("a signal says: {message}")),
             Signal::Resend(_) if self.jobs.len() >= MAX_JOBS => return Err(refused("too many tables are waiting")),
             Signal::Resend(request) => {
                 self.add(Job { collection: request.data_collection, only_keys: request.keys, ..Job::default() });
             }
         }
+        // The worker takes a signal for done once a checkpoint has followed it.
+        self.request_checkpoint();
         runtime::count("signals", 1);
         Ok(())
     }
@@ -240,20 +244,24 @@ impl SnapshotQueue {
         if self.jobs.len() + collections.len() > MAX_JOBS {
             return refuse_request("too many tables are waiting");
         }
+        let first = self.next_number;
         for names in collections {
             self.add(Job {
                 collection: names[0].clone(),
                 filter: names.iter().find_map(|name| request.filter(name)).map(Into::into),
                 surrogate_key: request.surrogate_key.clone().filter(|key| !key.is_empty()),
+                signal_id: request.signal_id.clone(),
                 ..Job::default()
             });
         }
+        notify::changed("STARTED", self.jobs.range(first..).map(|(_, job)| job));
     }
 
     fn stop_jobs(&mut self, is_named: impl Fn(&String) -> bool) {
         let named = self.jobs.iter().filter(|(_, job)| is_named(&job.collection));
+        notify::changed("ABORTED", named.clone().map(|(_, job)| job));
         for number in Vec::from_iter(named.map(|(number, _)| *number)) {
-            self.end_job(number, JobState::Stopped);
+            self.remove_job(number, JobState::Stopped);
         }
     }
 }
@@ -264,9 +272,11 @@ impl SnapshotQueue {
     pub fn require(&mut self, collections: impl IntoIterator<Item = String>) {
         let waiting = self.jobs.values().filter(|job| job.is_required && !job.has_begun());
         let waiting = BTreeSet::from_iter(waiting.map(|job| job.collection.clone()));
+        let first = self.next_number;
         for collection in collections.into_iter().filter(|collection| !waiting.contains(collection)) {
             self.add(Job { collection, is_required: true, ..Job::default() });
         }
+        notify::changed("STARTED", self.jobs.range(first..).map(|(_, job)| job));
     }
 
     pub fn has_job_for(&self, collection: &str) -> bool {
@@ -294,7 +304,22 @@ impl SnapshotQueue {
         self.jobs.get_mut(&number).expect("the job has not ended")
     }
 
+    pub(super) fn announce_chunk(&self, number: u64) {
+        notify::chunk_sent(self.job(number), self.jobs.values());
+    }
+
     pub(super) fn end_job(&mut self, number: u64, state: JobState) {
+        let job = self.job(number);
+        notify::scan_ended(job, state, self.jobs.values());
+        // The jobs of one signal follow each other.
+        let mut later = self.jobs.range(number + 1..).map(|(_, job)| job).filter(|job| job.only_keys.is_empty());
+        if later.next().is_none_or(|next| next.signal_id != job.signal_id) {
+            notify::completed(job);
+        }
+        self.remove_job(number, state);
+    }
+
+    fn remove_job(&mut self, number: u64, state: JobState) {
         let job = self.job_mut(number);
         job.report(state);
         let Job { collection, done, .. } = job;

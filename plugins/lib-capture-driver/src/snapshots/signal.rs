@@ -1,4 +1,4 @@
-//! Debezium's signals, which come from a table in the database or from the worker's REST API.
+//! Debezium's signals, which come from a table in the database or from the worker.
 
 use ferrule_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -7,6 +7,7 @@ use crate::settings::Patterns;
 
 const TYPES: &str = "execute-snapshot, stop-snapshot, pause-snapshot, resume-snapshot or log";
 const COLLECTIONS: &str = "data-collections";
+const MAX_ID_CHARACTERS: usize = 250;
 const RESEND: &str = "resend-rows";
 const CATCH_UP: &str = "catch-up";
 
@@ -36,6 +37,8 @@ pub struct SnapshotRequest {
     pub(super) surrogate_key: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) signal_id: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -150,7 +153,8 @@ impl Signal {
                 if request.names_no_collection() {
                     return Err(format!("its data must name tables, as in {{\"{COLLECTIONS}\": [\"shop.orders\"]}}"));
                 }
-                Ok(Self::Execute(request))
+                let signal_id = signal["id"].as_str().map(|id| format!("{id:.MAX_ID_CHARACTERS$}"));
+                Ok(Self::Execute(SnapshotRequest { signal_id, ..request }))
             }
             "stop-snapshot" => SnapshotRequest::parse(data, check_filter).map(Self::Stop),
             RESEND => ResendRequest::parse(data).map(Self::Resend),

@@ -340,7 +340,10 @@ impl Events {
             Some(Ok(Item::String(text))) => text,
             _ => "",
         };
-        if let Err(error) = self.queue.signal(&json!({ "type": text(1), "data": text(2) })) {
+        if !self.rules.signals.reads_table {
+            return Ok(());
+        }
+        if let Err(error) = self.queue.signal(&json!({ "id": text(0), "type": text(1), "data": text(2) })) {
             runtime::count("signals_refused", 1);
             runtime::log(Level::Warn, format!("in the row {:.100} of {}, {error}", text(0), table.name));
         }

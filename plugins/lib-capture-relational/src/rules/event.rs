@@ -98,7 +98,7 @@ impl Rules {
             keys::heartbeat_prefix(),
             text("topic.transaction", "Ends the name of the transaction topic.").default("transaction"),
         ];
-        [own, SignalRules::keys()].concat()
+        [own, SignalRules::keys(), keys::notifications()].concat()
     }
 
     pub fn new(connector: &'static str, config: &Config) -> Result<Self, Problem> {

@@ -11,6 +11,8 @@ pub(super) const OVERRIDES: &str = "snapshot.select.statement.overrides";
 pub struct SignalRules {
     /// The table whose new rows are signals, if there is one.
     pub table: Option<String>,
+    /// Unless `signal.enabled.channels` lists `source`, the table only takes watermarks.
+    pub(crate) reads_table: bool,
     pub is_read_only: bool,
     pub deletes_watermarks: bool,
     pub chunk_size: u32,
@@ -54,8 +56,10 @@ impl SignalRules {
     }
 
     pub(super) fn new(config: &Config) -> Self {
+        let channels = config.list("signal.enabled.channels");
         Self {
             table: config.given("signal.data.collection").map(unquoted),
+            reads_table: channels.is_empty() || channels.iter().any(|channel| channel.eq_ignore_ascii_case("source")),
             is_read_only: config.is_on("read.only"),
             deletes_watermarks: config.is(STRATEGY, "insert_delete"),
             chunk_size: config.get(CHUNK_SIZE).unwrap_or(1),

@@ -25,42 +25,11 @@ const REFUSED: &[(&str, &[&str], &str)] = &[
     ("post.processors", &[], NO_JAVA),
     ("snapshot.query.mode", &["select_all"], NO_JAVA),
     ("snapshot.custom.class", &[], NO_JAVA),
-    ("signal.enabled.channels", &["source"], "send signals through the signal table or the worker's REST API"),
-    ("notification.enabled.channels", &["log"], "ask the worker for the connector's progress instead"),
     ("guardrail.collections.limit.action", &["warn"], "narrow the include lists instead"),
     ("source.struct.version", &["v2"], "the source block always has its present form"),
     ("snapshot.new.tables", &["off"], "use incremental.snapshot.new.tables instead"),
     ("gtid.new.channel.position", &["earliest"], "a new source of GTIDs is always read from its start"),
     ("topic.heartbeat.name", &[], "name the topic by topic.heartbeat.prefix instead"),
-];
-
-/// Keys that Debezium has renamed, and now ignores under the old name.
-const RENAMED: &[(&str, &str)] = &[
-    ("table.whitelist", "table.include.list"),
-    ("table.blacklist", "table.exclude.list"),
-    ("column.whitelist", "column.include.list"),
-    ("column.blacklist", "column.exclude.list"),
-    ("database.whitelist", "database.include.list"),
-    ("database.blacklist", "database.exclude.list"),
-    ("schema.whitelist", "schema.include.list"),
-    ("schema.blacklist", "schema.exclude.list"),
-    ("database.server.name", "topic.prefix"),
-    ("toasted.value.placeholder", "unavailable.value.placeholder"),
-    ("event.deserialization.failure.handling.mode", "event.processing.failure.handling.mode"),
-    ("database.history.skip.unparseable.ddl", "schema.history.internal.skip.unparseable.ddl"),
-    ("database.history.store.only.monitored.tables.ddl", "schema.history.internal.store.only.captured.tables.ddl"),
-    ("database.history.store.only.captured.tables.ddl", "schema.history.internal.store.only.captured.tables.ddl"),
-];
-
-/// Old keys whose successors take other values. Each comes with the value that has no effect, and the remedy.
-const REPLACED: &[(&str, &str, &str)] = &[
-    ("sanitize.field.names", "false", "set field.name.adjustment.mode=avro instead"),
-    ("truncate.handling.mode", "skip", "set skipped.operations=none instead"),
-    (
-        "transaction.topic",
-        "${database.server.name}.transaction",
-        "set topic.transaction to the end of the name instead",
-    ),
 ];
 
 /// Filters that only some databases have. Each comes with the filter that the others have in its place.
@@ -76,23 +45,6 @@ pub(super) fn check(connector: &str, config: &Config) -> Result<(), Problem> {
         let is_built_in = |value: &str| value.is_empty() || built_in.iter().any(|end| value.ends_with(end));
         if let Some(value) = config.list(key).iter().find(|value| !is_built_in(value)) {
             return Err(Problem::invalid(key, value, format!("Remove the setting: {reason}")));
-        }
-    }
-    for (old, new) in RENAMED {
-        // A config that has both names with one value loses nothing by the old one.
-        if config.given(old).is_some_and(|value| value != config.given(new).unwrap_or("false")) {
-            return Err(Problem::new(
-                *old,
-                format!("{old} is an old name, and would have no effect. Rename it to {new}"),
-            ));
-        }
-    }
-    for (old, harmless, remedy) in REPLACED {
-        if config.given(old).is_some() && !config.is(old, harmless) {
-            return Err(Problem::new(
-                *old,
-                format!("{old} is an old key, and would have no effect. Remove it, and {remedy}"),
-            ));
         }
     }
     check_filters(connector, config)?;
@@ -142,15 +94,6 @@ mod tests {
     fn refused(connector: &str, settings: &[(&str, &str)]) -> Option<String> {
         let settings = settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
         check(connector, &Config::new(&[], settings).unwrap()).err().map(|problem| problem.key)
-    }
-
-    #[test]
-    fn an_old_name_is_refused_unless_the_new_one_says_the_same() {
-        for (old, new) in RENAMED {
-            assert_eq!(refused("mysql", &[(old, "x")]).as_deref(), Some(*old));
-            assert_eq!(refused("db2", &[(old, "x"), (new, "y")]).as_deref(), Some(*old));
-        }
-        assert_eq!(refused("mysql", &[("table.whitelist", "x"), ("table.include.list", "x")]), None);
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! The exports that every kind of plugin has.
 
 use ferrule_model::config::Problem;
-use ferrule_model::plugin::{Description, PluginKind};
 
 use super::convert::{Pairs, WitResult, convert_all};
 use super::registry::{Component, Kind, Plugins, unknown_class};
@@ -13,16 +12,17 @@ ferrule_model::mirror!(struct Leftover, leftovers::Leftover { kind name server }
 
 impl<P: Plugins> plugin::Guest for Component<P> {
     fn describe() -> Vec<plugin::Description> {
-        convert_all(P::ENTRIES.iter().map(|entry| Description {
-            class: entry.class.into(),
-            kind: match entry.kind {
-                Kind::Source { .. } => PluginKind::Source,
-                Kind::Sink { .. } => PluginKind::Sink,
-                Kind::Transform { .. } => PluginKind::Transform,
-            },
-            version: entry.version.into(),
-            keys: (entry.keys)(),
-        }))
+        let descriptions = P::ENTRIES.iter().filter_map(|entry| {
+            let kind = match entry.kind {
+                Kind::Source { .. } => plugin::PluginKind::Source,
+                Kind::Sink { .. } => plugin::PluginKind::Sink,
+                Kind::Transform { .. } => plugin::PluginKind::Transform,
+                Kind::Converter { .. } => return None,
+            };
+            let keys = convert_all((entry.keys)());
+            Some(plugin::Description { class: entry.class.into(), kind, version: entry.version.into(), keys })
+        });
+        descriptions.collect()
     }
 
     fn validate(class: String, config: Pairs) -> Vec<config::Problem> {

@@ -2,6 +2,7 @@
 
 mod common;
 mod convert;
+mod converters;
 mod registry;
 mod sinks;
 mod sources;
@@ -9,4 +10,4 @@ mod tasks;
 mod transforms;
 mod verification;
 
-pub use registry::{Component, Entry, Plugins, sink, source, transform};
+pub use registry::{Component, Entry, Plugins, converter, sink, source, transform};

@@ -7,11 +7,12 @@ use ferrule_model::config::{Config, Key, Problem, Settings};
 use ferrule_model::plugin::{HandBackPlan, OffsetChanges, TransactionSupport};
 
 use super::convert::Pairs;
-use super::tasks::{SinkTask, SourceTask, TransformTask};
+use super::tasks::{ConverterTask, SinkTask, SourceTask, TransformTask};
 use crate::bindings::imports::runtime;
+use crate::plugin::read_config;
 use crate::source::RunningSource;
 use crate::verification::{RowChecker, RowReader};
-use crate::{Leftover, OffsetChange, Plugin, Reader, Result, Sink, Source, Transform};
+use crate::{Converter, Leftover, OffsetChange, Plugin, Reader, RecordPart, Result, Sink, Source, Transform};
 
 pub trait Plugins {
     const ENTRIES: &[Entry];
@@ -37,6 +38,7 @@ pub struct Entry {
     pub(super) class: &'static str,
     pub(super) version: &'static str,
     pub(super) keys: fn() -> Vec<Key>,
+    read_config: fn(Settings) -> Result<Config>,
     pub(super) validate: fn(&Config) -> Vec<Problem>,
     pub(super) warnings: fn(&Config) -> Vec<Problem>,
     pub(super) differences: Differences,
@@ -50,6 +52,7 @@ type Differences = fn(&Config, Option<&str>) -> Result<Vec<String>>;
 type TaskConfigs = fn(Settings, u32) -> Result<Vec<Settings>>;
 type StartIfSupported<T> = fn(&Config) -> Result<Option<Box<T>>>;
 type StartSink = fn(&Config, &str) -> Result<Box<dyn SinkTask>>;
+type StartConverter = fn(&Config, RecordPart) -> Result<Box<dyn ConverterTask>>;
 
 pub(super) enum Kind {
     Source {
@@ -69,6 +72,10 @@ pub(super) enum Kind {
     Transform {
         start: fn(&Config) -> Result<Box<dyn TransformTask>>,
     },
+    Converter {
+        uses_registry: bool,
+        start: StartConverter,
+    },
 }
 
 impl Entry {
@@ -77,6 +84,7 @@ impl Entry {
             class: P::CLASS,
             version: P::VERSION,
             keys: P::keys,
+            read_config: read_config::<P>,
             validate: P::validate,
             warnings: P::warnings,
             differences: P::differences,
@@ -88,7 +96,7 @@ impl Entry {
     }
 
     pub(super) fn config(&self, settings: Pairs) -> Result<Config> {
-        Config::new(&(self.keys)(), settings.into_iter().collect())
+        (self.read_config)(settings.into_iter().collect())
     }
 }
 
@@ -114,4 +122,11 @@ pub const fn sink<S: Sink>() -> Entry {
 
 pub const fn transform<T: Transform>() -> Entry {
     Entry::new::<T>(Kind::Transform { start: |config| Ok(Box::new(T::start(config)?)) })
+}
+
+pub const fn converter<C: Converter>() -> Entry {
+    Entry::new::<C>(Kind::Converter {
+        uses_registry: C::USES_REGISTRY,
+        start: |config, part| Ok(Box::new(C::start(config, part)?)),
+    })
 }

@@ -6,10 +6,11 @@ use std::thread::LocalKey;
 use ferrule_model::plugin::{Offsets, Origins, Rejection, TopicPartition};
 use ferrule_model::{Batch, Error};
 
+use crate::converter::convert_batch;
 use crate::host::parse_json;
 use crate::source::RunningSource;
 use crate::transform::{Transformed, apply_to_batch};
-use crate::{Result, SideInput, Sink, SinkBatch, Source, SourceBatch, Transform};
+use crate::{Converter, Result, SideInput, Sink, SinkBatch, Source, SourceBatch, Transform};
 
 /// Holds the instance's one task, once it has started.
 pub type Slot<T> = RefCell<Option<Box<T>>>;
@@ -92,5 +93,19 @@ impl<T: Transform> TransformTask for T {
     }
     fn side_input(&mut self) -> Option<&mut dyn SideInput> {
         Transform::side_input(self)
+    }
+}
+
+pub trait ConverterTask {
+    fn write(&mut self, batch: &Batch) -> Result<(Batch, Vec<Rejection>)>;
+    fn read(&mut self, batch: &Batch) -> Result<(Batch, Vec<Rejection>)>;
+}
+
+impl<C: Converter> ConverterTask for C {
+    fn write(&mut self, batch: &Batch) -> Result<(Batch, Vec<Rejection>)> {
+        convert_batch(self, <C as Converter>::write, batch)
+    }
+    fn read(&mut self, batch: &Batch) -> Result<(Batch, Vec<Rejection>)> {
+        convert_batch(self, <C as Converter>::read, batch)
     }
 }

@@ -10,6 +10,7 @@ pub mod http;
 pub(crate) mod native;
 pub mod odbc;
 pub mod runtime;
+pub mod schema_registry;
 pub mod subscription;
 pub mod tcp;
 mod types;

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use ferrule_model::Error;
 use ferrule_model::odbc::{Datum, Fault, Form, OdbcError, Target};
-use ferrule_model::plugin::{Part, Position, Progress};
+use ferrule_model::plugin::{Part, Position, Progress, RegisteredSchema};
 
 use super::files::{FileStatus, Mode};
 use super::http::{Request, Response};
@@ -25,6 +25,8 @@ pub(crate) struct FakeHost {
     pub(crate) positions: BTreeMap<String, Position>,
     pub(crate) counters: BTreeMap<String, u64>,
     pub(crate) topic_identities: BTreeMap<String, String>,
+    /// The id of each is one more than its index.
+    pub(crate) schemas: Vec<RegisteredSchema>,
     pub(crate) http: Option<HttpHandler>,
     pub(crate) tcp: Option<Box<dyn FnMut() -> Peer>>,
     /// This is the monotonic clock, which moves only when the plugin waits.
@@ -61,6 +63,27 @@ pub(crate) fn topic_identity(topic: &str) -> Option<String> {
 /// In a native test, every topic has one partition.
 pub(crate) fn partition_count(_: &str) -> Option<u32> {
     Some(1)
+}
+
+/// In a native test, every schema is registered, and there are no subjects.
+pub(crate) fn writer_schema(_: &str, _: Option<&str>, format: &str, text: &str) -> Result<RegisteredSchema, Error> {
+    FAKE_HOST.with_borrow_mut(|host| {
+        if let Some(known) = host.schemas.iter().find(|known| known.text == text) {
+            return Ok(known.clone());
+        }
+        let id = host.schemas.len() as i64 + 1;
+        let schema = RegisteredSchema { id, format: format.into(), text: text.into(), ..Default::default() };
+        Ok(host.schemas.push_mut(schema).clone())
+    })
+}
+
+pub(crate) fn by_id(id: i64) -> Result<RegisteredSchema, Error> {
+    let known = FAKE_HOST.with_borrow(|host| host.schemas.iter().find(|known| known.id == id).cloned());
+    known.ok_or_else(|| Error::bad_record(format!("Schema Registry has no schema {id}")))
+}
+
+pub(crate) fn reader_schema(_: &str, _: Option<&str>, id: i64) -> Result<RegisteredSchema, Error> {
+    by_id(id)
 }
 
 pub(crate) fn log(level: Level, message: &str) {

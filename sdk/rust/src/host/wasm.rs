@@ -13,6 +13,7 @@ pub(crate) use wit::http::send;
 pub(crate) use wit::odbc::Session;
 pub(crate) use wit::readers;
 pub(crate) use wit::runtime::{count, is_stopping, monotonic_ns, now_ms, random, retry_after, wait};
+pub(crate) use wit::schema_registry::{by_id, reader_schema, writer_schema};
 pub(crate) use wit::subscription::{group, partition_count, topic_identity};
 pub(crate) use wit::tcp::{Connection, read_key_store};
 

@@ -173,3 +173,47 @@ fn keys_that_would_do_nothing_although_they_decide_what_flows_are_refused() {
         .into_iter()
         .for_each(|(more, words)| on_kafka.on("PUT", "n", "/config", config(more)).expect_error(400, words));
 }
+
+#[test]
+fn a_request_cannot_use_the_machines_identity_or_files_for_a_login_or_send_the_workers_secret_elsewhere() {
+    let oauth = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required";
+    let worker = ferrule(&[
+        ("rest.allowed.hosts", "connect.example"),
+        ("bootstrap.servers", &Kafka::shared().address),
+        ("consumer.sasl.jaas.config", &format!("{oauth} clientId=a clientSecret=b;")),
+    ])
+    .started();
+    let login = |mechanism: &str, jaas: &str| {
+        prefixed(
+            "producer.override.",
+            json!({ "security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": mechanism, "sasl.jaas.config": jaas }),
+        )
+    };
+    let token_file = format!(r#"{oauth} oauth.access.token.location="private";"#);
+    let registry = json!({ "": "AvroConverter", ".schema.registry.url": "http://127.0.0.1:1", ".bearer.auth.credentials.source": "SASL_OAUTHBEARER_INHERIT", ".sasl.jaas.config": token_file });
+    let cases = [
+        (
+            login("GSSAPI", "a.Krb5LoginModule required serviceName=kafka useKeyTab=true keyTab=private principal=a;"),
+            "names a file",
+        ),
+        (
+            login("GSSAPI", "a.Krb5LoginModule required serviceName=kafka useTicketCache=true;"),
+            "as the worker's machine",
+        ),
+        (login("AWS_MSK_IAM", "a.IAMLoginModule required;"), "as the worker's machine"),
+        (login("OAUTHBEARER", &token_file), "names a file"),
+        (prefixed("value.converter", registry), "value.converter names a file"),
+        (json!({ "signal.enabled.channels": "file", "signal.file": "private" }), "signal.file names a file"),
+        (
+            json!({ "consumer.override.sasl.oauthbearer.token.endpoint.url": "http://127.0.0.1:1" }),
+            "to another token endpoint",
+        ),
+    ];
+    for (settings, words) in cases {
+        expect_refusal_everywhere(
+            &worker,
+            merged(json!({ "connector.class": "Datagen", "topic": "t" }), settings),
+            words,
+        );
+    }
+}

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use crate::support::*;
 
-const KINDS: [&str; 3] = ["source", "sink", "transform"];
+const KINDS: [&str; 4] = ["source", "sink", "transform", "converter"];
 /// Each language is paired with the kind of plugin that a quick run builds in it.
 const LANGUAGES: [(&str, &str); 3] = [("rust", "transform"), ("python", "sink"), ("js", "source")];
 
@@ -94,6 +94,10 @@ impl Project {
     }
 
     fn output(&self, worker: &Worker) -> Vec<Value> {
+        if self.kind == "converter" {
+            let unprefixed = |value: &Value| value.as_str().unwrap().strip_prefix("v1:").unwrap().into();
+            return worker.values(&self.name).iter().map(unprefixed).collect();
+        }
         if self.kind != "sink" {
             return worker.values(&self.name);
         }
@@ -122,7 +126,10 @@ fn a_new_plugin_in_each_language_builds_passes_the_check_and_runs_on_a_worker_th
     let outside = tempfile::Builder::new().prefix("my plugins ").tempdir().unwrap();
     let worker = ferrule(&[]).started();
     let try_language = |language, quick_kind| {
-        for kind in KINDS.into_iter().filter(|kind| *kind == quick_kind || is_full_run()) {
+        for kind in KINDS
+            .into_iter()
+            .filter(|kind| *kind == quick_kind || is_full_run() || (language, *kind) == ("rust", "converter"))
+        {
             let project = Project::new(outside.path(), language, kind);
             let has_probes = language != "rust" && kind == quick_kind;
             if has_probes {

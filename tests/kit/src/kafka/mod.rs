@@ -19,7 +19,7 @@ use serde_json::Value;
 pub use self::broker::Broker;
 use self::broker::Listener;
 use self::zookeeper::ZooKeeper;
-use crate::{PATIENCE, QUICK_JVM, Relay, free_port, java, output_of, wait_until};
+use crate::{Kdc, PATIENCE, QUICK_JVM, Relay, TokenServer, free_port, java, output_of, wait_until};
 
 pub struct Kafka {
     /// This lists all its brokers.
@@ -66,6 +66,40 @@ impl Kafka {
     /// Starts one broker, with these further settings.
     pub fn start(jvm_flags: &'static [&'static str], settings: &[(&str, &str)]) -> Self {
         Self::launch(jvm_flags, vec![Vec::new()], settings)
+    }
+
+    /// Starts a broker that takes OAuth and Kerberos logins, and wants each again after two seconds. Returns it with
+    /// the address for those.
+    pub fn with_logins(tokens: &TokenServer, kdc: &Kdc) -> (Self, String) {
+        let port = free_port();
+        let address = format!("localhost:{port}");
+        let listener = Listener { protocol: "SASL_SSL", port, advertised: address.clone(), name: "LOGINS".into() };
+        let own_flags = [
+            format!("-Djava.security.krb5.conf={}", kdc.path("krb5.conf").display()),
+            format!("-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={}", tokens.url("jwks")),
+        ];
+        let flags = Vec::from_iter(QUICK_JVM.iter().copied().chain(own_flags.map(|flag| &*flag.leak())));
+        let kerberos = format!(
+            r#"com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true isInitiator=false keyTab="{}" principal="{}";"#,
+            kdc.path("kafka.keytab").display(),
+            Kdc::BROKER
+        );
+        let oauth = "org.apache.kafka.common.security.oauthbearer.OAuthBearer";
+        let settings = [
+            ("listener.name.logins.sasl.enabled.mechanisms", "OAUTHBEARER,GSSAPI"),
+            ("listener.name.logins.gssapi.sasl.jaas.config", &kerberos),
+            ("listener.name.logins.oauthbearer.sasl.jaas.config", &format!("{oauth}LoginModule required;")),
+            (
+                "listener.name.logins.oauthbearer.sasl.server.callback.handler.class",
+                &format!("{oauth}ValidatorCallbackHandler"),
+            ),
+            ("sasl.oauthbearer.jwks.endpoint.url", &tokens.url("jwks")),
+            ("sasl.oauthbearer.expected.audience", TokenServer::AUDIENCE),
+            ("sasl.oauthbearer.clock.skew.seconds", "1"),
+            ("sasl.kerberos.service.name", "kafka"),
+            ("connections.max.reauth.ms", "2000"),
+        ];
+        (Self::launch(flags.leak(), vec![vec![listener]], &settings), address)
     }
 
     /// Every topic has three replicas, and takes writes while two are in sync.

@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::schema::{DEFAULT_PRECISION, names, simple_name};
 use super::settings::MappingOptions;
+use crate::converters::names::scrubbed;
 
 pub fn avro_schema(schema: Option<&Schema>, options: MappingOptions) -> Result<Json, DataError> {
     let mut translator = Translator { options, defined: BTreeMap::new(), unnamed: Vec::new() };
@@ -33,21 +34,7 @@ impl MappingOptions {
 
     /// Applies `scrub.invalid.names`.
     pub fn scrubbed(self, name: &str) -> String {
-        if !self.scrub_names {
-            return name.into();
-        }
-        let mut scrubbed = String::new();
-        if name.starts_with(|first: char| first.is_ascii_digit()) {
-            scrubbed.push('x');
-        }
-        for byte in name.bytes() {
-            match byte {
-                _ if byte.is_ascii_alphanumeric() => scrubbed.push(byte.into()),
-                b'_' | b'-' | b'.' | b'*' | b' ' => scrubbed.push('_'),
-                _ => scrubbed.push_str(&format!("_{byte:02X}")),
-            }
-        }
-        scrubbed
+        if self.scrub_names { scrubbed(name) } else { name.into() }
     }
 
     fn check_distinct(self, fields: &[Field]) -> Result<(), DataError> {

@@ -1,10 +1,13 @@
+use std::sync::Arc;
+
+use ferrule_model::Value;
 use ferrule_model::json::{Document, ValueReader, parse_schema};
-use ferrule_model::{Schema, Value};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::*;
+use crate::tests::typed;
 
 const OPTIONS: MappingOptions = MappingOptions {
     metadata: true,
@@ -23,39 +26,6 @@ fn decode(avro_schema: &AvroSchemaRef, input: &[u8]) -> Result<Vec<u8>, DataErro
     let mut out = Vec::new();
     Decoder { input, out: &mut out, options: OPTIONS, alterations: &mut Alterations::new(true) }.value(avro_schema)?;
     Ok(out)
-}
-
-/// A JSON schema, and a value of it.
-fn typed() -> impl Strategy<Value = (Json, Json)> {
-    fn of(ty: &'static str, value: impl Strategy<Value: Into<Json>>) -> impl Strategy<Value = (Json, Json)> {
-        value.prop_map(move |value| (json!({ "type": ty }), value.into()))
-    }
-    let scalar = prop_oneof![
-        of("boolean", any::<bool>()),
-        of("int8", any::<i8>()),
-        of("int16", any::<i16>()),
-        of("int32", any::<i32>()),
-        of("int64", any::<i64>()),
-        of("double", -1e9..1e9),
-        of("string", ".{0,70}"),
-    ];
-    scalar.prop_recursive(4, 32, 4, |inner| {
-        prop_oneof![
-            (inner.clone(), any::<bool>()).prop_map(|((mut schema, value), is_null)| {
-                schema["optional"] = true.into();
-                (schema, if is_null { Json::Null } else { value })
-            }),
-            (inner.clone(), 0..3usize).prop_map(|((items, item), len)| (json!({ "type": "array", "items": items }), vec![item; len].into())),
-            inner.clone().prop_map(|(values, value)| {
-                (json!({ "type": "map", "keys": { "type": "string" }, "values": values }), json!({ "k": value }))
-            }),
-            prop::collection::vec(inner, 0..4).prop_map(|mut fields| {
-                fields.iter_mut().enumerate().for_each(|(at, (schema, _))| schema["field"] = format!("f{at}").into());
-                let value = fields.iter().enumerate().map(|(at, (_, value))| (format!("f{at}"), value.clone())).collect();
-                (json!({ "type": "struct", "fields": fields.into_iter().map(|(schema, _)| schema).collect::<Json>() }), value)
-            }),
-        ]
-    })
 }
 
 proptest! {

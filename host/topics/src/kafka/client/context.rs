@@ -10,7 +10,7 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaErrorCode;
 
-use crate::client::{Client, LastError, RoundTrips};
+use crate::client::{Client, LOGIN_OUTAGE, LastError, RoundTrips};
 use crate::error::{Result, TopicsError};
 
 /// During an outage every reconnection fails, many times a second.
@@ -61,6 +61,7 @@ impl<S: Default> Context<S> {
 fn is_refusal(code: RDKafkaErrorCode, reason: &str) -> bool {
     let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     match code {
+        _ if reason.contains(LOGIN_OUTAGE) => false,
         RDKafkaErrorCode::Authentication => !says(&["transport failure", "Timed out", "Disconnected"]),
         _ => says(&["certificate verify failed", "alert bad certificate", "alert certificate", "alert unknown ca"]),
     }

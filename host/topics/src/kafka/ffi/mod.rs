@@ -14,6 +14,7 @@ mod groups;
 mod messages;
 mod producer;
 mod queue;
+mod security;
 mod transactions;
 
 pub use describe::{ByTopic, TopicDescription, describe_cluster, describe_configs, describe_topics};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ferrule_config::keys::CLASS;
+use ferrule_config::keys::PLUGIN_VERSION;
 use ferrule_config::{Result, WorkerError};
 use ferrule_deploy::Deployment;
 use ferrule_model::config::Settings;
@@ -103,7 +103,8 @@ async fn find(deployment: &Deployment, deadline: Instant) -> Result<Vec<Leftover
 /// Returns what the named connector would leave, if it has the class of the deleted one.
 async fn used_by(worker: &Worker, name: &str, deleted: &Deployment, deadline: Instant) -> Result<BTreeSet<Leftover>> {
     let Ok(config) = worker.control.view(name).map(|view| view.settings()) else { return Ok(BTreeSet::new()) };
-    let plugin = worker.services.deployer.plugins.loaded_connector(config.get(CLASS), None);
+    let plugin =
+        worker.services.deployer.plugins.loaded_connector(|key| config.get(key).filter(|_| key != PLUGIN_VERSION));
     if plugin.is_none_or(|plugin| plugin.class != deleted.plugin.class) {
         return Ok(BTreeSet::new());
     }
