@@ -22,6 +22,12 @@ const BROKER_EDITS: &[Edit] = &[
     ("RD_KAFKA_IDEMP_MAX_INFLIGHT - inflight", 1, "1"),
     ("if (max_requests <= 0)", 1, "if (max_requests <= 0 || !ferrule_may_send(rkb, rktp))"),
     ("/* Try producing toppar */", 1, "if (!do_timeout_scan && ferrule_is_idle(rktp)) continue;"),
+    // The timer for a new login may have fired just before the connection broke.
+    (
+        "case RD_KAFKA_OP_SASL_REAUTH:",
+        1,
+        "case RD_KAFKA_OP_SASL_REAUTH: if (rkb->rkb_state != RD_KAFKA_BROKER_STATE_UP) break;",
+    ),
 ];
 
 const PARTITION_INCLUDES: &str = r#"#include "rdunittest.h"

@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.schema_registry.confluent import meta_pb2
-from confluent_kafka.schema_registry.confluent.types import decimal_pb2
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
@@ -42,8 +42,6 @@ def compile_protos(files):
     known = descriptor_pb2.FileDescriptorSet()
     for module in [meta_pb2, decimal_pb2, date_pb2, timeofday_pb2]:
         module.DESCRIPTOR.CopyToProto(known.file.add())
-    # Confluent's Java serializers know this file by another name than its Python ones.
-    known.file[1].name = "confluent/type/decimal.proto"
     with tempfile.TemporaryDirectory() as folder:
         for name, content in {**files, "known": known.SerializeToString()}.items():
             with open(f"{folder}/{name}", "wb") as file:

@@ -138,7 +138,9 @@ fn is_answer(api: Api, body: &Json) -> bool {
 /// invalid. Any other 404 comes from a wrong URL.
 fn is_refusal(api: Api, status: StatusCode, body: &Json) -> bool {
     match (api, status.as_u16(), body["name"].as_str()) {
-        (Api::Confluent, ..) => matches!(body["error_code"].as_u64(), Some(40401..=40403 | 409 | 40901 | 42201)),
+        // Apicurio's copy of this API has codes of its own for these.
+        (Api::Confluent, 409 | 422, _) if body["error_code"].as_u64().is_some_and(|code| code < 42202) => true,
+        (Api::Confluent, ..) => matches!(body["error_code"].as_u64(), Some(40401..=40403)),
         (Api::Apicurio, 404, Some(exception)) => exception != "NotFoundException",
         (Api::Apicurio, 400 | 409 | 422, Some(_)) => true,
         (Api::Apicurio, ..) => false,

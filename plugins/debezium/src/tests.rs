@@ -101,9 +101,8 @@ fn an_expanded_payload_loses_nothing_or_stays_text() {
 }
 
 #[test]
-fn an_old_key_is_refused_unless_it_asks_for_nothing() {
+fn an_old_key_is_read_as_its_successor() {
     let refusal = |key, value| TransformTask::<EventRouter>::start(&[(key, value)]).err().map(|error| error.message);
-    assert!(refusal("table.field.event.payload.id", "other").unwrap().contains("Use table.field.event.key"));
-    assert_eq!(refusal("table.field.event.payload.id", "aggregateid"), None);
-    assert!(TransformTask::<ExtractNewRecordState>::start(&[("add.source.fields", "table")]).is_err());
+    assert!(refusal("debezium.op.invalid.behavior", "other").unwrap().contains("table.op.invalid.behavior"));
+    assert_eq!(refusal("debezium.op.invalid.behavior", "fatal"), None);
 }

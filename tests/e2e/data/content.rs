@@ -103,7 +103,7 @@ fn a_mistake_in_an_expression_is_found_at_validation_with_its_place() {
     let cases = [
         (transform("ExpressionFilter", json!({ "expression": "value.id ==" })), "column 12"),
         (transform("ExpressionFilter", json!({ "expression": "vlaue.id == 1" })), "'vlaue' is not known"),
-        (script("jsr223.groovy", "value.op == 'u' && value.after.tags.any { it == 1 }"), "column"),
+        (script("jsr223.groovy", "value.op == 'u' && value.after.tags.any { it == 1 }"), "At character 41"),
         (script("jsr223.python", "True"), "language"),
     ];
     for (config, words) in cases {

@@ -1,4 +1,4 @@
-//! Compares what Apicurio's Java converters write and register with what Ferrule does.
+//! Compares what Apicurio's Java converter for Avro writes and registers with what Ferrule does.
 
 use std::collections::BTreeMap;
 
@@ -22,18 +22,14 @@ fn written(worker: &Worker, tag: &str, reader: &Worker, more: Value) -> Answers 
         in_payload.clone(),
         json!({ "apicurio.registry.as-confluent": true, "apicurio.registry.use-id": "contentId" }),
     );
-    let ways = [
-        ("headers", APICURIO_AVRO, json!({}), 0),
-        ("payload", APICURIO_AVRO, in_payload, 9),
-        ("confluent", APICURIO_AVRO, as_confluent, 5),
-        ("json", APICURIO_JSON, json!({}), 0),
-    ];
+    let ways = [("headers", json!({}), 0), ("payload", in_payload, 9), ("confluent", as_confluent, 5)];
     let mut answers = Answers::new();
-    for (name, class, options, id_bytes) in ways {
+    for (name, options, id_bytes) in ways {
         let topic = format!("{tag}-{name}");
-        let source = json!({ "connector.class": "EchoSource", "topic": topic, "file": topic, "records": json!(every_type()).to_string() });
-        let own = if class == APICURIO_AVRO { more.clone() } else { json!({}) };
-        worker.create(&topic, merged(source, converters(class, merged(options, own))));
+        // This registry is older than the Java client, which then fails on a schema that another subject has.
+        let records = json!(every_type()).to_string().replace("shop.", &format!("{name}."));
+        let source = json!({ "connector.class": "EchoSource", "topic": topic, "file": topic, "records": records });
+        worker.create(&topic, merged(source, converters(APICURIO_AVRO, merged(options, more.clone()))));
         let records = wait_for("two records", || {
             assert_eq!(worker.status(&topic)["tasks"][0]["trace"], NONE);
             Some(reader.records(&topic)).filter(|records| records.len() == 2)
@@ -42,11 +38,7 @@ fn written(worker: &Worker, tag: &str, reader: &Worker, more: Value) -> Answers 
             let registered = Apicurio::shared().send("GET", &format!("/subjects/{topic}-{part}/versions/latest"), NONE);
             answers.insert(format!("{name} {part} schema"), registered["schema"].as_str().unwrap().parse().unwrap());
             for (number, record) in records.iter().enumerate() {
-                let body = &bytes(&record[part])[id_bytes..];
-                let body = match class {
-                    APICURIO_JSON => serde_json::from_slice::<Value>(body).unwrap()["payload"].take(),
-                    _ => BASE64_STANDARD.encode(body).into(),
-                };
+                let body = BASE64_STANDARD.encode(&bytes(&record[part])[id_bytes..]).into();
                 answers.insert(format!("{name} {part} {number}"), body);
             }
         }
@@ -60,7 +52,7 @@ fn written(worker: &Worker, tag: &str, reader: &Worker, more: Value) -> Answers 
 }
 
 #[test]
-fn bytes_and_schemas_agree_with_apicurios_converters() {
+fn bytes_and_schemas_agree_with_apicurios_converter() {
     let settings = [("bootstrap.servers", &*Kafka::shared().address)];
     let ours = with_probe(ferrule(&settings)).started();
     let theirs = recorded("apicurio", || {

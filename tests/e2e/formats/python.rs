@@ -50,7 +50,7 @@ fn python_reads_ferrules_protobuf() {
 
 #[test]
 fn python_reads_ferrules_json_schema() {
-    let expected = json!({ "a_int8": -128, "a_int64": i64::MAX, "a_bytes": "AP8=", "price": "+y4=", "day": -1, "list": ["x", null, ""], "tags": { "a": true } });
+    let expected = json!({ "a_int8": -128, "a_int64": i64::MAX, "a_bytes": "AP8=", "price": -12.34, "day": -1, "list": ["x", null, ""], "tags": { "a": true } });
     python_reads(JSON_SCHEMA, "json", expected);
 }
 
@@ -66,7 +66,7 @@ fn ferrule_reads_pythons_avro() {
 #[test]
 fn ferrule_reads_pythons_protobuf() {
     let expected = json!([
-        { "either_0": { "number": null, "text": "é" }, "id": i64::MIN, "to": { "city": "Oslo" }, "at": 86_400_000, "note": "", "tags": { "a": 1 } },
+        { "either_0": { "number": null, "text": "é" }, "id": i64::MIN, "to": { "city": "Oslo" }, "at": 86_400_000, "note": { "value": "" }, "tags": { "a": 1 } },
         { "either_0": { "number": 7, "text": null }, "id": 2, "to": null, "at": null, "note": null, "tags": {} },
     ]);
     ferrule_reads(PROTOBUF, "protobuf", expected);

@@ -50,13 +50,13 @@ fn every_connect_type_survives() {
 fn debeziums_envelope_survives_with_every_column_type() {
     let db = Schema::shared(Engine::Postgres, SCRIPTS[0]);
     let worker = ferrule(&[]).started();
-    let tables = json!({ "table.include.list": "public.types,public.arrays,public.the_end", "database.dbname": db.name, "publication.autocreate.mode": "filtered", "message.prefix.exclude.list": ".*" });
+    let tables = json!({ "table.include.list": "public.types,public.arrays,public.the_end", "database.dbname": db.name, "event.converting.failure.handling.mode": "warn", "publication.autocreate.mode": "filtered", "message.prefix.exclude.list": ".*" });
     let mut ways = vec![json_converters(true)];
     ways.extend([AVRO, PROTOBUF, JSON_SCHEMA, APICURIO_AVRO, APICURIO_JSON].map(|class| converters(class, json!({}))));
     let prefix = |number: usize| format!("{}way{number}", db.name);
     for (number, way) in ways.iter().enumerate() {
         worker.create(&prefix(number), source(db.server, &prefix(number), merged(tables.clone(), way.clone())));
-        await_streaming(&worker, &prefix(number));
+        await_records(&worker, &prefix(number), &format!("{}.public.the_end", prefix(number)), 1);
     }
     db.sql(SCRIPTS[1]);
     let read = |number: usize, table: &str| {

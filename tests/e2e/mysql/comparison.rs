@@ -121,14 +121,9 @@ fn compare(name: &str, engine: Engine, flags: &[&str], variants: &[Value]) {
 
 #[test]
 fn the_filter_for_schema_changes_agrees_with_debeziums() {
-    let filter = json!({ "type": "io.debezium.transforms.SchemaChangeEventFilter", "schema.change.event.exclude.list": "CREATE,database" });
+    let filter = json!({ "type": "io.debezium.transforms.SchemaChangeEventFilter", "schema.change.event.exclude.list": "CREATE,DATABASE" });
     let settings = json!({ "include.schema.changes": true, "transforms": "it" });
-    compare(
-        "schema-change-filter",
-        Engine::MySql,
-        &[],
-        &[only("pairs", merged(settings, prefixed("transforms.it.", filter)))],
-    );
+    compare("ddl", Engine::MySql, &[], &[only("pairs", merged(settings, prefixed("transforms.it.", filter)))]);
 }
 
 #[test]

@@ -108,7 +108,11 @@ fn the_transforms_for_headers_times_and_partitions_agree_with_debeziums() {
     let variants = [
         through("ExtractChangedRecordState", "visits", changed.clone()),
         to_value(json!({ "headers": "changed,same", "fields": "changed,source.same", "operation": "move" })),
-        to_value(json!({ "headers": "changed", "fields": "after.changed", "operation": "copy" })),
+        // Debezium's makes `after` required, and then fails on a delete.
+        merged(
+            to_value(json!({ "headers": "changed", "fields": "after.changed", "operation": "copy" })),
+            json!({ "skipped.operations": "d,t" }),
+        ),
         routed(json!({ "partition.payload.fields": "change.region", "partition.topic.num": 5 })),
         routed(json!({ "partition.payload.fields": "change.id,source.table,after.price", "partition.topic.num": 5 })),
         routed(
@@ -118,7 +122,7 @@ fn the_transforms_for_headers_times_and_partitions_agree_with_debeziums() {
         zone(json!({ "converted.timezone": "-03:30", "include.list": "source:visits:zoned" })),
         zone(json!({ "converted.timezone": "Asia/Tokyo", "exclude.list": "source:visits:local" })),
     ];
-    compare("more-transforms", VISITS, &variants, &[]);
+    compare("headers", VISITS, &variants, &[]);
 }
 
 #[test]
@@ -127,13 +131,14 @@ fn debeziums_converters_and_notifications_agree_with_the_originals() {
         let converter = merged(json!({ "": "io.debezium.converters.CloudEventsConverter" }), prefixed(".", options));
         only("visits", merged(prefixed("value.converter", converter), json!({ "extended.headers.enabled": false })))
     };
-    let binary = json!({ "": "io.debezium.converters.BinaryDataConverter", ".delegate.converter.type": "org.apache.kafka.connect.json.JsonConverter", ".delegate.converter.type.schemas.enable": false });
+    let binary = json!({ "": "io.debezium.converters.BinaryDataConverter", ".delegate.converter.type": "org.apache.kafka.connect.json.JsonConverter", ".delegate.converter.type.schemas.enable": false, ".delegate.converter.type.replace.null.with.default": false });
     let variants = [
         cloud_events(json!({ "serializer.type": "json", "data.serializer.type": "json" })),
         cloud_events(json!({ "json.schemas.enable": false, "extension.attributes.enable": false })),
         merged(through("outbox.EventRouter", "outbox", json!({})), prefixed("value.converter", binary)),
+        // Debezium lists several tables in no fixed order.
         only(
-            "visits",
+            "the_end",
             json!({ "notification.enabled.channels": "sink", "notification.sink.topic.name": "@.notifications" }),
         ),
     ];

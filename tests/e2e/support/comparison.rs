@@ -106,7 +106,7 @@ fn mask(value: &mut Value) {
             "id" | "time" if member.as_str().is_some_and(|text| text.starts_with("name:") || text.ends_with('Z')) => {
                 *member = member.to_string().replace(|character: char| character.is_ascii_digit(), "").into()
             }
-            _ if ["tsms", "tsus", "tsns", "lsn", "txid", "sequence"]
+            _ if ["tsms", "tsus", "tsns", "lsn", "txId", "sequence"]
                 .iter()
                 .any(|end| *name == format!("iodebezium{end}")) =>
             {

@@ -108,7 +108,7 @@ fn oauth_and_kerberos_logins_outlast_their_tokens_and_an_outage_and_a_wrong_one_
     });
     assert_eq!(relays[0].server.received()[0].body, "grant_type=client_credentials&scope=a+b");
     for worker in &workers {
-        assert!(!worker.log().contains("WARN Kafka"), "{}", worker.log());
+        assert!(!worker.log().contains("SASL"), "{}", worker.log());
     }
 
     kdc.kill();

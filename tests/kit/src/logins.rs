@@ -64,7 +64,7 @@ impl Kdc {
         let mut kdc = Self { port: free_port(), process: None, dir: scratch() };
         let (port, dir) = (kdc.port, kdc.dir.path().display());
         let config = format!(
-            "[libdefaults]\ndefault_realm = FERRULE.TEST\nclockskew = 1\nudp_preference_limit = 1\nrdns = false\n\
+            "[libdefaults]\ndefault_realm = FERRULE.TEST\nudp_preference_limit = 1\nrdns = false\n\
              dns_lookup_kdc = false\ndns_lookup_realm = false\ndns_canonicalize_hostname = false\nqualify_shortname = \"\"\n\
              [kdcdefaults]\nkdc_listen = 127.0.0.1:{port}\nkdc_tcp_listen = 127.0.0.1:{port}\n\
              [logging]\nkdc = FILE:{dir}/kdc.log\n\

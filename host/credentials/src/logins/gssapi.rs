@@ -23,8 +23,9 @@ const INDEFINITE: u32 = u32::MAX;
 const INITIATE: c_int = 1;
 /// The flags for mutual authentication, sequencing and integrity, which RFC 4752 asks for.
 const FLAGS: u32 = 2 | 8 | 32;
-/// Kerberos's codes for a KDC that cannot be reached, cannot be resolved, or is not available.
-const KDC_OUTAGES: [i32; 3] = [-1_765_328_228, -1_765_328_164, -1_765_328_355];
+/// Kerberos's codes for a KDC that cannot be reached, cannot be resolved or is not available, and for a ticket that
+/// has expired in the meantime.
+const KDC_OUTAGES: [i32; 4] = [-1_765_328_228, -1_765_328_164, -1_765_328_355, -1_765_328_352];
 
 /// The object identifiers of Kerberos 5, of its names for principals, and of names like `service@host`.
 const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";

@@ -23,6 +23,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 /// Java's client too gets a new token after this part of the last one's life.
 const RENEW_AFTER: f64 = 0.8;
+/// A broker ends a session with its token, and refuses a second login within a second.
+const LEAST_LIFE_LEFT: Duration = Duration::from_secs(2);
 /// After a failure, the clients that wait for the same token do not each ask again.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// This applies if neither the answer nor the token tells its life.
@@ -53,7 +55,7 @@ pub struct TokenClient {
 struct Token {
     text: String,
     renew_at: Instant,
-    expires_at: Instant,
+    usable_until: Instant,
 }
 
 #[derive(Default)]
@@ -116,7 +118,7 @@ impl TokenClient {
             }
         }
         match (token, outage) {
-            (Some(token), _) if token.expires_at > Instant::now() => Ok(token.text.clone()),
+            (Some(token), _) if token.usable_until > Instant::now() => Ok(token.text.clone()),
             (_, outage) => Err(LoginError::Outage(outage.clone().map(|(_, cause)| cause).unwrap_or_default())),
         }
     }
@@ -150,11 +152,9 @@ impl TokenClient {
         let status = response.status();
         if let (StatusCode::OK, Some(text)) = (status, body["access_token"].as_str()) {
             let life = life(&body, text);
-            return Ok(Token {
-                text: text.into(),
-                renew_at: asked + life.mul_f64(RENEW_AFTER),
-                expires_at: asked + life,
-            });
+            let usable_until = asked + life.saturating_sub(LEAST_LIFE_LEFT);
+            let renew_at = usable_until.min(asked + life.mul_f64(RENEW_AFTER));
+            return Ok(Token { text: text.into(), renew_at, usable_until });
         }
         // The description of an error may quote the request, so only its code is shown.
         let answer = format!("it answers {status} {:.60}", body["error"].as_str().unwrap_or("and no token"));

@@ -46,7 +46,11 @@ fn announce_progress(Part { name, state, done, .. }: &Part, collections: &mut BT
         "running" => Stage::Running,
         _ => Stage::Complete,
     };
+    let is_first = stage > Stage::Waiting && collections.values().all(|stage| *stage == Stage::Waiting);
     let earlier = collections.insert(name.clone(), stage).unwrap_or(Stage::Waiting);
+    if is_first {
+        announce("DATA_COLLECTIONS_RESOLVED", || vec![list_of(collections.keys())]);
+    }
     if earlier == Stage::Waiting && stage > earlier {
         announce("IN_PROGRESS", || vec![list_of(collections.keys()), ("current_collection_in_progress", name.clone())]);
     }

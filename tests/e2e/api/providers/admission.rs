@@ -180,6 +180,9 @@ fn a_request_cannot_use_the_machines_identity_or_files_for_a_login_or_send_the_w
     let worker = ferrule(&[
         ("rest.allowed.hosts", "connect.example"),
         ("bootstrap.servers", &Kafka::shared().address),
+        ("consumer.security.protocol", "SASL_PLAINTEXT"),
+        ("consumer.sasl.mechanism", "OAUTHBEARER"),
+        ("consumer.sasl.oauthbearer.token.endpoint.url", "http://127.0.0.1:2"),
         ("consumer.sasl.jaas.config", &format!("{oauth} clientId=a clientSecret=b;")),
     ])
     .started();

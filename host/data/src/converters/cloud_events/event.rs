@@ -150,7 +150,12 @@ impl<'a> Change<'a> {
         if settings.has_extensions {
             attributes.push(Attribute::text("iodebeziumop", plain(self.operation)?));
             for (name, value) in members(self.source)? {
-                attributes.push(Attribute::extension(name, value)?);
+                let mut attribute = Attribute::extension(name, value)?;
+                // Java's structs give a field's default for a null.
+                if let Some(schema) = value.schema().filter(|_| value.is_null() && !context.alterations.is_strict()) {
+                    attribute.value = schema.default_value();
+                }
+                attributes.push(attribute);
             }
             for name in TRANSACTION_FIELDS {
                 let value = member(self.transaction, name)?.unwrap_or_default();

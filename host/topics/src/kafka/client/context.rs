@@ -62,7 +62,10 @@ fn is_refusal(code: RDKafkaErrorCode, reason: &str) -> bool {
     let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     match code {
         _ if reason.contains(LOGIN_OUTAGE) => false,
-        RDKafkaErrorCode::Authentication => !says(&["transport failure", "Timed out", "Disconnected"]),
+        // The last is a broker's answer to a login that follows another too soon.
+        RDKafkaErrorCode::Authentication => {
+            !says(&["transport failure", "Timed out", "Disconnected", "current SASL state"])
+        }
         _ => says(&["certificate verify failed", "alert bad certificate", "alert certificate", "alert unknown ca"]),
     }
 }
