@@ -35,8 +35,8 @@ $(WORKLOADS):
 	@:
 endif
 
-.PHONY: build run setup dist reference samples bench bench-build fuzz chaos chaos-broken check lint
-.PHONY: test test-full test-versions test-install test-db2 test-hana test-sdks test-setup test-units
+.PHONY: build run setup dist image reference samples bench bench-build fuzz chaos chaos-broken check lint
+.PHONY: test test-full test-versions test-install test-db2 test-hana test-sdks test-setup test-units deployment-setup
 
 build: setup
 	cargo build $(CARGO_FLAGS)
@@ -52,6 +52,9 @@ run: setup
 dist: build
 	scripts/dist $(TARGET)/release/ferrule $(TARGET)/dist
 
+image: build
+	scripts/image $(TARGET)/release/ferrule $(TARGET)/ferrule-image.tar
+
 setup:
 	@scripts/setup-build
 
@@ -65,9 +68,10 @@ lint: setup $(TARGET)/python-bindings
 	$(PYTHON)/ruff check --no-cache .
 	$(PYTHON)/ruff format --no-cache --check .
 	MYPYPATH=$(TARGET)/python-bindings $(PYTHON)/mypy --strict --follow-imports=silent \
-		--cache-dir=$(TARGET)/mypy sdk/python sdk/templates/python/*.py
+		--cache-dir=$(TARGET)/mypy sdk/python sdk/templates/*/*.py scripts/bill-of-materials
 	rustfmt --check --edition 2024 sdk/templates/rust/*.rs
-	@scripts/setup-servers node
+	@scripts/setup-servers licences node
+	$(TOOLS)/licences/bin/cargo-deny --workspace --locked --log-level error check licenses
 	$(NODE)/eslint --max-warnings 0 .
 	$(NODE)/prettier --log-level warn --check eslint.config.js "rest-api/ui/*.{js,css}" tests/browser "sdk/**/*.{js,ts}"
 	$(NODE)/tsc -p .
@@ -89,12 +93,22 @@ test-setup: setup
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
 
+# Images, Kubernetes and upgrades need large tools and a second build, so a plain `make test` leaves them out.
+ifneq ($(if $(AREA),$(filter deployment,$(AREA)),$(FERRULE_TEST_FULL)),)
+test: deployment-setup
+else
+SKIPPED_AREAS := --skip deployment::
+endif
+
+deployment-setup:
+	@scripts/setup-servers containers ferrule-0.1
+
 ifdef AREA
 test: test-setup
 	$(BLACK_BOX) -- --test-threads $(TEST_THREADS) $(AREA:%=%::)
 else
 test: test-setup lint test-sdks
-	cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS)
+	cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS) $(SKIPPED_AREAS)
 endif
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.

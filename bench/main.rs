@@ -12,6 +12,7 @@ mod formats;
 mod growth;
 mod join;
 mod latency;
+mod many_workers;
 mod report;
 mod rounds;
 mod transforms;
@@ -32,7 +33,7 @@ const BROKER_JVM: &[&str] = &["-Xms1G", "-Xmx1G"];
 /// With no delay at all, a sink's first task would get every partition, and then wait for a second rebalance.
 const BROKER_SETTINGS: &[(&str, &str)] = &[("group.initial.rebalance.delay.ms", "1000")];
 
-const WORKLOADS: [(&str, Workload); 27] = [
+const WORKLOADS: [(&str, Workload); 28] = [
     ("steady-1ms", |kafka, report| latency::steady(kafka, report, Ms1)),
     ("steady-5ms", |kafka, report| latency::steady(kafka, report, Ms5)),
     ("wide-stream-5ms", |kafka, report| wide::stream(kafka, report, Ms5)),
@@ -58,6 +59,7 @@ const WORKLOADS: [(&str, Workload); 27] = [
     ("join", join::join),
     ("footprint", footprint::footprint),
     ("many-tasks", footprint::many_tasks),
+    ("many-workers", many_workers::many_workers),
     ("growth", growth::growth),
     ("failover", failover::failover),
 ];

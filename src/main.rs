@@ -1,9 +1,12 @@
 //! The command line.
 
+mod artifacts;
 mod check;
 mod command;
+mod dev;
 mod migrate;
 mod operate;
+mod ready;
 mod remote;
 mod run;
 mod scaffold;
@@ -33,13 +36,15 @@ enum Command {
         /// The worker's properties, then connector files: properties or JSON. A connector file
         /// replaces the stored config of its name.
         files: Vec<PathBuf>,
-        /// The level that all loggers start at. /admin/loggers changes them later.
-        #[arg(long, default_value = "info")]
-        log_level: Level,
+        /// The level that all loggers start at, by default info. /admin/loggers changes them later.
+        #[arg(long)]
+        log_level: Option<Level>,
         /// Whether a log entry is a line of text or a JSON object.
         #[arg(long, value_enum, default_value = "text")]
         log_format: LogFormat,
     },
+    /// Exits with 0 if a worker is ready, and otherwise with 1. It needs no login.
+    Ready(ready::Arguments),
     #[command(flatten)]
     Operate(operate::Command),
     /// Reports what of a Connect cluster would run on Ferrule, and moves connectors in either direction.
@@ -58,7 +63,7 @@ enum Command {
 
 #[derive(Subcommand)]
 enum PluginCommand {
-    /// Lists a worker's connectors, and the files that they come from.
+    /// Lists a worker's connectors, and every plugin that it has from a file.
     List(operate::WithSession<operate::plugins::List>),
     /// Shows the plugins that a file holds, their keys, and the access that they ask for.
     Inspect(operate::plugins::Inspect),
@@ -68,11 +73,18 @@ enum PluginCommand {
     ///
     /// Exits with 1 if a check fails, and with 2 if one could not be run.
     Check(check::Arguments),
+    /// Builds a project whenever a file is saved, runs its connector files, and prints their records.
+    Dev(dev::Arguments),
+    /// Uploads a plugin to an OCI registry, and prints its reference with the digest.
+    Push(artifacts::Push),
+    /// Downloads a plugin from an OCI registry, after showing what it may be granted.
+    Pull(artifacts::Pull),
 }
 
 fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Run { files, log_level, log_format } => run::run(&files, log_level, log_format),
+        Command::Ready(arguments) => command::block_on(ready::run(arguments)),
         Command::Migrate(arguments) => command::block_on(migrate::run(&arguments)),
         Command::State(state) => command::block_on(state.run()),
         Command::Operate(operation) => operation.run(),
@@ -86,5 +98,8 @@ fn main() -> ExitCode {
         Command::Plugin(PluginCommand::Inspect(arguments)) => command::block_on(operate::plugins::inspect(arguments)),
         Command::Plugin(PluginCommand::New(arguments)) => command::exit_code(scaffold::run(&arguments)),
         Command::Plugin(PluginCommand::Check(arguments)) => command::block_on(check::run(arguments)),
+        Command::Plugin(PluginCommand::Dev(arguments)) => command::block_on(dev::run(arguments)),
+        Command::Plugin(PluginCommand::Push(arguments)) => command::block_on(artifacts::push(arguments)),
+        Command::Plugin(PluginCommand::Pull(arguments)) => command::block_on(artifacts::pull(arguments)),
     }
 }

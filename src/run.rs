@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_config::{ConfigFile, Level, Loggers, NewConnector, WorkerConfig, read_connector_file};
+use ferrule_config::{ConfigFile, Environment, Level, Loggers, NewConnector, WorkerConfig, read_connector_file};
 use ferrule_rest_api::Sockets;
 use ferrule_worker::{Bundled, LogOutput, StartError};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -36,7 +36,9 @@ impl<E: std::fmt::Display> From<E> for Failure {
     }
 }
 
-pub fn run(files: &[PathBuf], log_level: Level, log_format: LogFormat) -> ExitCode {
+pub fn run(files: &[PathBuf], log_level: Option<Level>, log_format: LogFormat) -> ExitCode {
+    let environment = Environment::of_process();
+    let log_level = log_level.or_else(|| environment.log_level()?.parse().ok()).unwrap_or(Level::Info);
     let loggers = Arc::new(Loggers::new(log_level));
     let filter = loggers.clone();
     let log = LogOutput { loggers: loggers.clone(), json: log_format == LogFormat::Json };
@@ -50,7 +52,7 @@ pub fn run(files: &[PathBuf], log_level: Level, log_format: LogFormat) -> ExitCo
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.enable_all().max_blocking_threads(8192).thread_keep_alive(Duration::from_secs(2)).build();
     let result = runtime.map_err(Failure::from).and_then(|runtime| {
-        let result = runtime.block_on(serve(files, loggers));
+        let result = runtime.block_on(serve(files, &environment, loggers));
         runtime.shutdown_timeout(Duration::from_millis(500));
         result
     });
@@ -63,19 +65,19 @@ pub fn run(files: &[PathBuf], log_level: Level, log_format: LogFormat) -> ExitCo
 }
 
 /// The first file may be the worker's or a connector's.
-fn read_files(paths: &[PathBuf]) -> Result<(WorkerConfig, Vec<NewConnector>), Failure> {
+fn read_files(paths: &[PathBuf], environment: &Environment) -> Result<(WorkerConfig, Vec<NewConnector>), Failure> {
     let first = paths.first().map(|path| ConfigFile::read(path)).transpose()?;
     let worker_file = first.as_ref().filter(|file| file.is_for_worker());
-    let config = WorkerConfig::load(worker_file, paths)?;
+    let config = WorkerConfig::load(worker_file, environment, paths)?;
     let first = first.iter().filter(|_| worker_file.is_none()).map(ConfigFile::connector);
     let others = paths.iter().skip(1).map(|path| read_connector_file(path));
     let connectors: Result<Vec<_>, _> = first.chain(others).collect();
     Ok((config, connectors.map_err(|message| Failure { message, exit_code: BAD_CONNECTOR_FILE })?))
 }
 
-async fn serve(files: &[PathBuf], loggers: Arc<Loggers>) -> Result<(), Failure> {
+async fn serve(files: &[PathBuf], environment: &Environment, loggers: Arc<Loggers>) -> Result<(), Failure> {
     // The files are read before the signal handlers are set, so that a signal still ends the wait for a pipe.
-    let (config, connectors) = read_files(files)?;
+    let (config, connectors) = read_files(files, environment)?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let store = ferrule_worker::lock_data_dir(&config).await?;

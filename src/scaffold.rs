@@ -13,7 +13,7 @@ use include_dir::{Dir, File, include_dir};
 static SOURCES: Dir<'_> = include_dir!("$OUT_DIR/scaffold");
 
 const MAX_NAME_BYTES: usize = 64;
-const PYTHON_PACKAGES: [&str; 2] = ["componentize-py", "msgpack"];
+const PYTHON_PACKAGES: [&str; 3] = ["componentize-py", "msgpack", "tzdata"];
 const RUST_CRATES: [&str; 2] = ["model", "sdk/rust"];
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long, value_enum)]
     lang: Language,
     /// A source reads an outside system, a sink writes one, a transform changes records on their way, and a
-    /// converter turns keys and values into the bytes of a topic.
+    /// converter turns keys and values into the bytes of a topic. An http-source pages through an HTTP API.
     #[arg(long, value_enum)]
     kind: Kind,
 }
@@ -40,6 +40,7 @@ enum Language {
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
     Source,
+    HttpSource,
     Sink,
     Transform,
     Converter,
@@ -88,7 +89,7 @@ fn class(name: &str, kind: Kind) -> String {
     let stem: String = words(name).map(|word| word[..1].to_uppercase() + &word[1..]).collect();
     let connector = |role| format!("example.{}{role}Connector", stem.strip_suffix(role).unwrap_or(&stem));
     match kind {
-        Kind::Source => connector("Source"),
+        Kind::Source | Kind::HttpSource => connector("Source"),
         Kind::Sink => connector("Sink"),
         Kind::Transform => format!("example.{stem}"),
         Kind::Converter => format!("example.{}Converter", stem.strip_suffix("Converter").unwrap_or(&stem)),
@@ -109,6 +110,7 @@ fn check_empty(folder: &Path) -> Result<(), String> {
 fn project(name: &str, language: Language, kind: Kind) -> Project {
     let (kind_name, connector_files) = match kind {
         Kind::Source => ("source", "connector.properties"),
+        Kind::HttpSource => ("http_source", "connector.properties"),
         Kind::Sink => ("sink", "connector.properties feed.properties"),
         Kind::Transform => ("transform", "connector.properties"),
         Kind::Converter => ("converter", "connector.properties"),

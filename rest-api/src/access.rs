@@ -1,8 +1,8 @@
 //! Who may do what: basic auth with two roles, and pages of other origins.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -16,6 +16,7 @@ use crate::error::{ApiError, Result};
 use crate::extract::{Scheme, WorkerState};
 use crate::headers::allowed_methods;
 use crate::peers::check_signature;
+use crate::routes::is_probe;
 
 fn log_in(users: &[User], headers: &HeaderMap) -> Option<Caller> {
     let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
@@ -37,6 +38,12 @@ fn only_reads(request: &Request) -> bool {
     request.method().is_safe() || request.uri().path() == "/ferrule/v1/plan"
 }
 
+/// A service mesh passes on other machines' requests from another address on loopback, such as 127.0.0.6.
+fn is_from_this_machine(request: &Request) -> bool {
+    let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_canonical());
+    peer.is_some_and(|peer| peer == Ipv4Addr::LOCALHOST || peer == Ipv6Addr::LOCALHOST)
+}
+
 /// Gives the request its `Caller` as an extension.
 pub async fn authorise(State(worker): WorkerState, mut request: Request, next: Next) -> Response {
     if request.headers().contains_key(SIGNATURE_HEADER) {
@@ -45,7 +52,13 @@ pub async fn authorise(State(worker): WorkerState, mut request: Request, next: N
             Err(refusal) => refusal.into_response(),
         };
     }
-    let users = &worker.services.config.rest.users;
+    if is_probe(request.uri().path()) {
+        return next.run(request).await;
+    }
+    let RestConfig { users, is_local_only, .. } = &worker.services.config.rest;
+    if *is_local_only && !is_from_this_machine(&request) {
+        return ApiError::new(StatusCode::FORBIDDEN, RestConfig::HOW_TO_OPEN).into_response();
+    }
     let caller = if users.is_empty() {
         Some(Caller { access: Access::Admin, user: None })
     } else {
@@ -74,8 +87,11 @@ pub async fn check_host(State(worker): WorkerState, request: Request, next: Next
     // A signature is checked next, and another worker passes on the name that its own client used.
     let is_protected =
         is_https || !worker.services.config.rest.users.is_empty() || request.headers().contains_key(SIGNATURE_HEADER);
+    // Such a request gets no data, or is told why it is refused.
+    let shows_nothing =
+        is_probe(request.uri().path()) || worker.services.config.rest.is_local_only && !is_from_this_machine(&request);
     let mut hosts = request.headers().get_all(header::HOST).iter().map(|host| host.to_str().unwrap_or_default());
-    if let Some(host) = hosts.find(|host| !is_protected && !is_own_name(&worker.services, host)) {
+    if let Some(host) = hosts.find(|host| !is_protected && !shows_nothing && !is_own_name(&worker.services, host)) {
         let message = format!(
             "This worker does not answer to the name {host:.300}. If it should, add the name to rest.allowed.hosts"
         );
@@ -118,5 +134,10 @@ fn is_own_name(services: &Services, authority: &str) -> bool {
         .filter(|host| !host.is_empty())
         .chain(["localhost", host_name(&services.worker_id)]);
     let asked = host_name(authority);
-    asked.parse::<IpAddr>().is_ok() || own.any(|own| own == "*" || own.eq_ignore_ascii_case(asked))
+    // Nobody can register the names that containers have for each other.
+    let is_internal =
+        !asked.contains('.') || [".svc", ".cluster.local", ".internal"].iter().any(|end| asked.ends_with(end));
+    asked.parse::<IpAddr>().is_ok()
+        || config.is_open_to_all && is_internal
+        || own.any(|own| own == "*" || own.eq_ignore_ascii_case(asked))
 }

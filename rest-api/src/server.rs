@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{ConnectInfo, DefaultBodyLimit};
 use axum::http::StatusCode;
 use axum::{Extension, Router, middleware};
 use ferrule_config::{Listener, RestConfig};
@@ -20,6 +20,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tower_http::normalize_path::NormalizePath;
+use tower_layer::Layer;
 
 use crate::error::{ApiError, MAX_BODY_BYTES};
 use crate::extract::Scheme;
@@ -114,10 +115,10 @@ impl Socket {
             let router = router.clone();
             tokio::spawn(async move {
                 let _permit = permit;
-                let Some(tls) = tls else { return serve_connection(stream, router).await };
+                let Some(tls) = tls else { return serve_connection(stream, peer, router).await };
                 let handshake = tokio::time::timeout(HEADER_TIMEOUT, tls.current().accept(stream)).await;
                 match handshake.map_err(io::Error::from).flatten() {
-                    Ok(stream) => serve_connection(stream, router).await,
+                    Ok(stream) => serve_connection(stream, peer, router).await,
                     Err(error) => tracing::debug!("no TLS with {peer}: {error}"),
                 }
             });
@@ -125,8 +126,13 @@ impl Socket {
     }
 }
 
-async fn serve_connection(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
-    let service = TowerToHyperService::new(NormalizePath::trim_trailing_slash(router));
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: SocketAddr,
+    router: Router,
+) {
+    let with_peer = Extension(ConnectInfo(peer)).layer(router);
+    let service = TowerToHyperService::new(NormalizePath::trim_trailing_slash(with_peer));
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;

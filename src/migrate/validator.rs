@@ -32,7 +32,7 @@ impl<'a> Validator<'a> {
         let folder = tempfile::tempdir()?;
         let file = folder.path().join("worker.properties");
         std::fs::write(&file, format!("data.dir={}", folder.path().join("data").display()))?;
-        let config = WorkerConfig::load(Some(&ConfigFile::read(&file)?), &[])?;
+        let config = WorkerConfig::load(Some(&ConfigFile::read(&file)?), &Default::default(), &[])?;
         let store = ferrule_worker::lock_data_dir(&config).await?;
         let unbound = vec![([127, 0, 0, 1], 0).into()];
         let worker =

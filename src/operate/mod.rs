@@ -24,6 +24,7 @@ use std::process::ExitCode;
 
 use self::lifecycle::change_state;
 pub use self::session::WithSession;
+pub use confirm::Consent;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

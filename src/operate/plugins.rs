@@ -12,7 +12,7 @@ use crate::remote::items;
 
 #[derive(clap::Args)]
 pub struct List {
-    /// Adds transforms, converters and predicates.
+    /// Adds the transforms, converters and predicates that are part of Ferrule.
     #[arg(long)]
     all: bool,
 }
@@ -27,11 +27,14 @@ pub struct Inspect {
 }
 
 pub async fn list(session: &Session, List { all }: List) -> Result<ExitCode> {
-    let mut plugins = session.get(&format!("/connector-plugins?connectorsOnly={}", !all)).await?;
+    let mut plugins = session.get("/connector-plugins?connectorsOnly=false").await?;
     let files = session.get("/ferrule/v1/plugin-files").await?;
     for plugin in plugins.as_array_mut().into_iter().flatten() {
         let file = items(&files).iter().find(|file| items(&file["plugins"]).contains(plugin));
         plugin["file"] = file.map_or(Value::Null, |file| file["path"].clone());
+    }
+    if let Some(plugins) = plugins.as_array_mut().filter(|_| !all) {
+        plugins.retain(|plugin| plugin["type"] == "source" || plugin["type"] == "sink" || !plugin["file"].is_null());
     }
     session.show(&plugins, |plugins| {
         let row = |plugin: &Value| ["class", "type", "version", "file"].map(|name| text(&plugin[name]));
@@ -52,15 +55,20 @@ pub async fn inspect(Inspect { file, json }: Inspect) -> Result<ExitCode> {
     let plugins = json!(ferrule_deploy::inspect(&file).await?);
     if json {
         print::json(&plugins);
-        return Ok(ExitCode::SUCCESS);
+    } else {
+        describe(&plugins);
     }
-    items(&plugins).iter().for_each(show);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the plugins of one file, and what each may be granted.
+pub fn describe(plugins: &Value) {
+    items(plugins).iter().for_each(show);
     print::line("The file imports these. They reach only what a connector's config grants:");
     for import in items(&plugins[0]["imports"]) {
         let unserved = if import["served"] == true { "" } else { " (not served: a call to it fails)" };
         print::line(format_args!("  {}{unserved}", text(&import["name"])));
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn show(plugin: &Value) {

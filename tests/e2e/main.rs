@@ -5,6 +5,7 @@ mod capture;
 mod cli;
 mod cluster;
 mod data;
+mod deployment;
 mod docs;
 mod formats;
 mod mysql;

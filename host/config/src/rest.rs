@@ -12,10 +12,11 @@ use ferrule_model::config::{Config, Key, Settings, trim, with_prefix};
 use crate::files::read_properties;
 
 const BASIC_AUTH: &str = "org.apache.kafka.connect.rest.basic.auth.extension.BasicAuthSecurityRestExtension";
-const UNAUTHENTICATED: &str = "rest.allow.unauthenticated";
+pub(crate) const UNAUTHENTICATED: &str = "rest.allow.unauthenticated";
+pub(crate) const LOCAL_ONLY: &str = "rest.local.only";
 const CLEAR_TEXT: &str = "rest.allow.cleartext.passwords";
-const ADMIN_FILE: &str = "rest.auth.admin.file";
-const READ_ONLY_FILE: &str = "rest.auth.readonly.file";
+pub(crate) const ADMIN_FILE: &str = "rest.auth.admin.file";
+pub(crate) const READ_ONLY_FILE: &str = "rest.auth.readonly.file";
 
 pub struct RestConfig {
     pub listeners: Vec<Listener>,
@@ -27,6 +28,9 @@ pub struct RestConfig {
     pub allowed_hosts: Vec<String>,
     /// Whether requests may come from other machines, directly or through a proxy.
     pub is_exposed: bool,
+    pub is_local_only: bool,
+    /// Whether the operator has accepted that anyone who reaches the API may use it.
+    pub is_open_to_all: bool,
     pub allowed_origins: Vec<String>,
     pub allowed_methods: Vec<String>,
     /// The text of `response.http.headers.config`.
@@ -105,6 +109,12 @@ pub fn keys() -> Vec<Key> {
         )
         .default(false),
         Key::new(
+            LOCAL_ONLY,
+            Boolean,
+            "Answers other machines only for probes and for the cluster's own requests. In a container with no login it is true.",
+        )
+        .default(false),
+        Key::new(
             CLEAR_TEXT,
             Boolean,
             "Allows users to log in over plain HTTP beyond loopback, as behind a proxy or a mesh that encrypts the traffic.",
@@ -134,6 +144,10 @@ pub fn secret_files(config: &Config) -> impl Iterator<Item = PathBuf> {
 }
 
 impl RestConfig {
+    pub const HOW_TO_OPEN: &str = "The REST API answers only requests from the worker's own machine or container, because \
+        whoever uses it can run connectors and read topics. To open it with no login, set the variable \
+        CONNECT_REST_ALLOW_UNAUTHENTICATED=true. For logins, set CONNECT_REST_AUTH_ADMIN_FILE";
+
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
         let non_empty = |key| config.text(key).filter(|text| !text.is_empty());
         let users = users(config)?;
@@ -148,6 +162,8 @@ impl RestConfig {
         let rest = Self {
             is_exposed: !allowed_hosts.is_empty() || main.iter().any(|listener| !listener.is_loopback),
             allowed_hosts,
+            is_local_only: config.get(LOCAL_ONLY)?,
+            is_open_to_all: config.get(UNAUTHENTICATED)?,
             listeners: main,
             admin_listeners: config
                 .text("admin.listeners")
@@ -168,10 +184,14 @@ impl RestConfig {
 
     fn check_logins(&self, config: &Config) -> Result<(), Error> {
         let has_users = !self.users.is_empty();
+        if self.is_local_only {
+            tracing::warn!("{}", Self::HOW_TO_OPEN);
+            return Ok(());
+        }
         let all = self.listeners.iter().chain(self.admin_listeners.iter().flatten());
         for listener in all.filter(|listener| !listener.is_loopback) {
             let Listener { host, port, .. } = listener;
-            if !has_users && !listener.requires_certificates() && !config.get::<bool>(UNAUTHENTICATED)? {
+            if !has_users && !listener.requires_certificates() && !self.is_open_to_all {
                 return Err(Error::bad_config(format!(
                     "the listener {host}:{port} is open to other machines and has no login, so whoever reaches it could run \
                      connectors and read topics. Set rest.auth.admin.file, or {UNAUTHENTICATED}=true to accept that"

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ferrule_data::converters::{self, Converters, RecordPart};
+use ferrule_machine::{memory_share, user_cache_dir};
 use ferrule_model::Error;
 use ferrule_model::config::{Config, Problem, Settings, trim, with_prefix};
-use ferrule_sandbox::{Limits, OdbcDrivers, Policy};
+use ferrule_sandbox::{CacheDirs, Limits, OdbcDrivers, Policy};
 use ferrule_topics::{Client, EmbeddedOptions, Role, is_security_key};
 
 use crate::clients::{OverridePolicy, is_critical_client_key, override_prefix};
 use crate::cluster::ClusterConfig;
 use crate::converters::{ConverterConfig, converter_key};
+use crate::environment::Environment;
 use crate::files::ConfigFile;
+use crate::keys;
 use crate::providers::{Origin, Providers, Resolved};
 use crate::rest::{self, RestConfig};
 use crate::secrets::Secrets;
@@ -30,8 +33,10 @@ pub struct WorkerConfig {
     /// The values that providers supplied for the worker's own placeholders.
     pub secrets: Arc<Secrets>,
     pub data_dir: PathBuf,
-    pub cache_dir: PathBuf,
+    pub cache_dirs: CacheDirs,
     pub plugin_path: Vec<PathBuf>,
+    /// The references of the plugins that are fetched from registries.
+    pub plugin_artifacts: Vec<String>,
     /// This is `None` when topics are on Kafka.
     pub embedded: Option<EmbeddedOptions>,
     pub commit_interval: Duration,
@@ -51,14 +56,18 @@ pub struct WorkerConfig {
 
 impl WorkerConfig {
     /// `connector_files` are not read. They are only noted, so that no plugin is granted them.
-    pub fn load(file: Option<&ConfigFile>, connector_files: &[PathBuf]) -> Result<Self, String> {
+    pub fn load(
+        file: Option<&ConfigFile>,
+        environment: &Environment,
+        connector_files: &[PathBuf],
+    ) -> Result<Self, String> {
         let mut config_files = Vec::from_iter(file.map(|file| file.path.clone()));
         config_files.extend_from_slice(connector_files);
         let in_file = |message: String| match file {
             Some(file) => format!("{}: {message}", file.path.display()),
             None => message,
         };
-        let written = file.map(ConfigFile::worker_settings).transpose()?.unwrap_or_default();
+        let written = environment.apply(file.map(ConfigFile::worker_settings).transpose()?)?;
         let providers = Providers::new(&written).map_err(in_file)?;
         let resolved = providers.resolve(written, Origin::Operator).and_then(Resolved::complete);
         let Resolved { settings, secrets, .. } = resolved.map_err(|problem| in_file(problem.message))?;
@@ -83,10 +92,19 @@ impl WorkerConfig {
         let config = Config::new(&worker_keys(), settings.clone())?;
         check_unknown_keys(&settings)?;
         let millis = |key| config.get(key).map(Duration::from_millis);
+        // A plugin that passes its own limit fails alone, where the container's limit would kill the whole worker.
+        let memory_bytes = |key, parts| {
+            config.get(key).map(|bytes| if settings.contains_key(key) { bytes } else { memory_share(bytes, parts) })
+        };
         let data_dir = data_dir(&config)?;
-        let cache_dir = config.optional("cache.dir")?.unwrap_or_else(|| data_dir.join("cache"));
+        let cache_dirs = match config.optional::<PathBuf>("cache.dir")? {
+            Some(chosen) => chosen.into(),
+            // A plugin that `ferrule plugin check` has compiled need not be compiled again.
+            None => CacheDirs { own: data_dir.join("cache"), shared: user_cache_dir() },
+        };
         let plugin_path = paths(&config, "plugin.path");
-        let mut protected_paths = vec![data_dir.clone(), cache_dir.clone()];
+        let mut protected_paths = vec![data_dir.clone(), cache_dirs.own.clone()];
+        protected_paths.extend(user_cache_dir());
         protected_paths.extend(plugin_path.clone());
         protected_paths.extend(config_files);
         protected_paths.extend(rest::secret_files(&config));
@@ -102,8 +120,9 @@ impl WorkerConfig {
             providers,
             secrets,
             data_dir,
-            cache_dir,
+            cache_dirs,
             plugin_path,
+            plugin_artifacts: keys::list(&settings, "plugin.artifacts").map(Into::into).collect(),
             embedded: config.text("bootstrap.servers").is_none().then_some(embedded),
             commit_interval: millis("offset.flush.interval.ms")?,
             flush_timeout: millis("offset.flush.timeout.ms")?,
@@ -113,12 +132,12 @@ impl WorkerConfig {
             topic_tracking_reset: config.get("topic.tracking.allow.reset")?,
             override_policy: OverridePolicy::new(&config)?,
             limits: Limits {
-                memory_bytes: config.get("sandbox.memory.bytes")?,
+                memory_bytes: memory_bytes("sandbox.memory.bytes", 2)?,
                 call_time: millis("sandbox.call.timeout.ms")?,
             },
             restart_limit: config.get("sandbox.restart.limit")?,
             max_limits: Limits {
-                memory_bytes: config.get("sandbox.max.memory.bytes")?,
+                memory_bytes: memory_bytes("sandbox.max.memory.bytes", 1)?,
                 call_time: millis("sandbox.max.call.timeout.ms")?,
             },
             policy: sandbox_policy(&config, &settings, protected_paths)?,
@@ -284,7 +303,8 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let topics = "config.storage.topic=c\noffset.storage.topic=o\nstatus.storage.topic=s";
         std::fs::write(&file, format!("group.id=g\nbootstrap.servers=127.0.0.1:1\n{topics}")).unwrap();
-        let config = WorkerConfig::load(Some(&ConfigFile::read(file.path()).unwrap()), &[]).unwrap();
+        let config =
+            WorkerConfig::load(Some(&ConfigFile::read(file.path()).unwrap()), &Environment::default(), &[]).unwrap();
         let listeners = Vec::from_iter(config.rest.listeners.iter().map(|one| (one.host.as_str(), one.port)));
         assert_eq!(listeners, [("127.0.0.1", 8083)]);
     }

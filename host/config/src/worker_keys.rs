@@ -21,6 +21,7 @@ pub fn worker_keys() -> Vec<Key> {
         Key::new("cache.dir", Text, "The folder for compiled plugins, up to 2 GiB. It holds native code, so guard it like the binary. By default cache, in data.dir.").non_empty(),
         Key::new("offset.storage.file.filename", Text, "A Java worker's offsets file, which is imported once."),
         Key::new("plugin.path", List, "The folders or files that hold plugins. .wasm files are found four levels deep."),
+        Key::new("plugin.artifacts", List, "Plugins to fetch from OCI registries at the start, each as REGISTRY/NAME@sha256:DIGEST."),
         Key::new("offset.flush.interval.ms", Long, "The longest time between a busy sink's commits.").default(60_000).between(0, i32::MAX.into()),
         Key::new("offset.flush.timeout.ms", Long, "How long a stopping source waits for acknowledgements.").default(5000).between(0, i32::MAX.into()),
         Key::new("task.shutdown.graceful.timeout.ms", Long, "How long a task may take to stop before it is killed.").default(5000).between(0, i32::MAX.into()),

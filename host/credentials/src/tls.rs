@@ -39,6 +39,12 @@ fn provider() -> Arc<CryptoProvider> {
     crypto::ring::default_provider().into()
 }
 
+/// This is for a library that builds its own TLS configuration.
+pub fn install_default_provider() {
+    // An error only says that this has been done before.
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
+}
+
 fn to_message(error: impl ToString) -> String {
     error.to_string()
 }

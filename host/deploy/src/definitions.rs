@@ -134,7 +134,8 @@ pub async fn definition(plugins: &Plugins, name: &str, range: &str, host: &dyn D
 pub async fn load_file(file: &Path, scratch: &Path) -> Result<Vec<Arc<Plugin>>, String> {
     let copy = scratch.join("plugin.wasm");
     std::fs::copy(file, &copy).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    let catalog = Catalog::start(&[], vec![copy], scratch.join("cache"))?;
+    let cache_dir = ferrule_machine::user_cache_dir().unwrap_or_else(|| scratch.join("cache"));
+    let catalog = Catalog::start(&[], vec![copy], cache_dir.into())?;
     catalog.settle(|| false).await;
     match catalog.files().into_values().find_map(|file| file.error) {
         Some(reason) => Err(format!("{} does not load: {reason}", file.display())),

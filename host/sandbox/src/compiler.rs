@@ -37,13 +37,33 @@ impl Bundled {
     }
 }
 
-/// This call blocks, for seconds if the component is large and not yet in the cache.
-pub fn compile(engine: &Engine, cache_dir: &Path, wasm: &[u8]) -> wasmtime::Result<Component> {
-    let path = cache_path(engine, cache_dir, wasm);
+/// Where compiled components are kept.
+#[derive(Clone)]
+pub struct CacheDirs {
+    pub own: PathBuf,
+    /// This one is only read.
+    pub shared: Option<PathBuf>,
+}
+
+impl From<PathBuf> for CacheDirs {
+    fn from(own: PathBuf) -> Self {
+        Self { own, shared: None }
+    }
+}
+
+/// This call blocks, for seconds if the component is large and not yet in a cache.
+pub fn compile(
+    engine: &Engine,
+    CacheDirs { own: cache_dir, shared }: &CacheDirs,
+    wasm: &[u8],
+) -> wasmtime::Result<Component> {
+    let name = cache_name(engine, wasm);
+    let path = cache_dir.join(&name);
     // SAFETY: the file is this engine's output, renamed into place whole and never changed. No
-    // plugin is granted cache.dir, which the operator must guard like the binary.
-    let read_cache = || unsafe { Component::deserialize_file(engine, &path) };
-    if let Ok(component) = read_cache() {
+    // plugin is granted these folders, which the operator must guard like the binary.
+    let read_from = |folder: &Path| unsafe { Component::deserialize_file(engine, folder.join(&name)) };
+    let read_cache = || read_from(cache_dir);
+    if let Some(component) = read_cache().ok().or_else(|| read_from(shared.as_ref()?).ok()) {
         return Ok(component);
     }
     let compiled = precompile(wasm)?;
@@ -68,11 +88,11 @@ fn precompile(wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
         .build_scoped(rayon::ThreadBuilder::run, compile)?
 }
 
-fn cache_path(engine: &Engine, cache_dir: &Path, wasm: &[u8]) -> PathBuf {
+fn cache_name(engine: &Engine, wasm: &[u8]) -> String {
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
     let content = hex::encode(Sha256::digest(wasm));
-    cache_dir.join(format!("{content}-{:016x}.{CACHE_EXTENSION}", settings.finish()))
+    format!("{content}-{:016x}.{CACHE_EXTENSION}", settings.finish())
 }
 
 fn write_cache(cache_dir: &Path, path: &Path, compiled: &[u8]) -> io::Result<()> {

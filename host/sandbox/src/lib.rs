@@ -23,7 +23,7 @@ mod sandbox;
 mod usage;
 
 pub use catalog::{Catalog, FileReport, Plugin, Version, VersionRange};
-pub use compiler::Bundled;
+pub use compiler::{Bundled, CacheDirs};
 pub use environment::{Environment, Limits, Log, PositionReader};
 pub use fault::Fault;
 pub use ferrule_odbc::Drivers as OdbcDrivers;

@@ -1,6 +1,5 @@
 //! The wasmtime engine that all instances share, and the linking of components to the imports.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use wasmtime::Engine;
@@ -8,7 +7,7 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, InstancePre, Linker, LinkerInstance, ResourceType};
 
 use crate::bindings::guest;
-use crate::compiler::{self, Bundled};
+use crate::compiler::{self, Bundled, CacheDirs};
 use crate::epoch::EpochTicker;
 use crate::host_state::HostState;
 use crate::imports::file_watcher::FileWatcher;
@@ -22,7 +21,7 @@ pub struct Runtime {
     pub ticker: EpochTicker,
     pub file_watcher: Arc<FileWatcher>,
     linker: Linker<HostState>,
-    cache_dir: PathBuf,
+    cache_dirs: CacheDirs,
 }
 
 /// A component that is ready to instantiate.
@@ -34,18 +33,18 @@ pub struct LinkedComponent {
 }
 
 impl Runtime {
-    pub fn new(cache_dir: PathBuf) -> wasmtime::Result<Self> {
+    pub fn new(cache_dirs: CacheDirs) -> wasmtime::Result<Self> {
         let engine = compiler::new_engine()?;
         let mut linker = Linker::new(&engine);
         HostState::add_to_linker(&mut linker)?;
         let ticker = EpochTicker::start(&engine)?;
-        Ok(Self { engine, ticker, file_watcher: Arc::default(), linker, cache_dir })
+        Ok(Self { engine, ticker, file_watcher: Arc::default(), linker, cache_dirs })
     }
 
     /// Compiles and links a component. This call blocks. The error says what is wrong with the file.
     pub fn load(self: Arc<Self>, wasm: &[u8]) -> Result<LinkedComponent, String> {
         check_preamble(wasm)?;
-        let component = compiler::compile(&self.engine, &self.cache_dir, wasm).map_err(|error| {
+        let component = compiler::compile(&self.engine, &self.cache_dirs, wasm).map_err(|error| {
             format!("it is damaged, or is still being copied and will be loaded when it is whole: {error:#}")
         })?;
         self.into_linked(&component)

@@ -171,7 +171,7 @@ mod tests {
     #[tokio::test]
     async fn an_export_that_does_not_match_the_contract_is_refused_with_the_reason() {
         let cache = tempfile::tempdir().unwrap();
-        let runtime = Arc::new(Runtime::new(cache.path().into()).unwrap());
+        let runtime = Arc::new(Runtime::new(cache.path().to_owned().into()).unwrap());
         let component = runtime.load(&wat::parse_str(WRONG_EXPORTS).unwrap()).unwrap().into();
         let environment = Environment::isolated(Limits { memory_bytes: 1 << 20, call_time: Duration::from_secs(5) });
         let spec = SandboxSpec { component, class: String::new(), environment, account: Account::default() };

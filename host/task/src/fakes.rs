@@ -106,8 +106,9 @@ impl Fake {
         let file = folder.path().join("worker.properties");
         let properties = "key.converter=StringConverter\nvalue.converter=StringConverter\noffset.flush.interval.ms=0";
         std::fs::write(&file, properties).unwrap();
-        let config = Arc::new(WorkerConfig::load(Some(&ConfigFile::read(&file).unwrap()), &[]).unwrap());
-        let catalog = Catalog::start(&[], Vec::new(), folder.path().join("cache")).unwrap();
+        let config =
+            Arc::new(WorkerConfig::load(Some(&ConfigFile::read(&file).unwrap()), &Default::default(), &[]).unwrap());
+        let catalog = Catalog::start(&[], Vec::new(), folder.path().join("cache").into()).unwrap();
         let deployer = Deployer::new(config.clone(), catalog, Arc::default(), Loggers::new(Level::Off).into());
         let settings =
             settings.iter().chain(&[("name", "test")]).map(|(key, value)| (key.to_string(), value.to_string()));

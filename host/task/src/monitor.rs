@@ -12,6 +12,7 @@ use ferrule_topics::{LastError, RoundTrips};
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::backoff::Backoff;
 use crate::bottleneck::TimeSpent;
 
 /// Rates are averages over this many seconds.
@@ -181,6 +182,11 @@ impl Monitor {
     pub(crate) async fn during<T>(&self, wait: Wait, awaited: impl Future<Output = T>) -> T {
         let _waiting = self.waiting(wait, "");
         awaited.await
+    }
+
+    /// Gives the delay that a plugin has asked for with its error, or else the next of `backoff`.
+    pub(crate) fn retry_delay(&self, backoff: &mut Backoff) -> Duration {
+        self.usage.retry_after.lock().take().unwrap_or_else(|| backoff.next_delay())
     }
 
     /// Logs and counts a retry, and shows its cause until the result is dropped.

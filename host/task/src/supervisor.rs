@@ -111,7 +111,7 @@ impl Supervisor {
             tracing::debug!("while stopping: {trace}");
             return;
         }
-        let delay = restarts.backoff.next_delay();
+        let delay = context.monitor.retry_delay(&mut restarts.backoff);
         tracing::warn!("restarting in {} ms: {trace}", delay.as_millis());
         context.monitor.count(Counter::Retries, 1);
         context.report(State::Restarting, Some(trace));

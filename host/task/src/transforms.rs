@@ -242,7 +242,7 @@ impl PluginStep {
             if !may_retry {
                 return Err(TaskError::Fatal(format!("{reason}\nRaise errors.retry.timeout to retry for longer")));
             }
-            let delay = backoff.next_delay();
+            let delay = self.monitor.retry_delay(&mut backoff);
             let _waiting = self.monitor.retrying(Wait::Transform, delay, &reason);
             tokio::time::sleep(delay).await;
         }

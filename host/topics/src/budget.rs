@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ferrule_machine::memory_share;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::client::{Client, RoundTrips};
@@ -34,14 +35,20 @@ fn clamp(bytes: usize, range: RangeInclusive<usize>) -> usize {
     bytes.clamp(*range.start(), *range.end())
 }
 
+/// In a small container, producers and consumers each get only this part of its memory.
+const PARTS_OF_MEMORY: usize = 8;
+
 pub struct Budget {
     producers: Arc<Semaphore>,
+    consumers_bytes: usize,
     consumers: Arc<Semaphore>,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { producers: Semaphore::new(PRODUCERS_BYTES).into(), consumers: Semaphore::new(CONSUMERS_BYTES).into() }
+        let producers = Semaphore::new(memory_share(PRODUCERS_BYTES, PARTS_OF_MEMORY)).into();
+        let consumers_bytes = memory_share(CONSUMERS_BYTES, PARTS_OF_MEMORY);
+        Self { producers, consumers_bytes, consumers: Semaphore::new(consumers_bytes).into() }
     }
 }
 
@@ -59,7 +66,7 @@ impl Budget {
     /// A consumer's queue cannot be resized. So once half of the budget is taken, each gets less than the one before.
     pub fn for_consumer(&self, round_trip: Duration) -> ConsumerBudget {
         let wanted = clamp(bytes_in(round_trip), CONSUMER_BYTES);
-        let share = wanted * self.consumers.available_permits() / (CONSUMERS_BYTES / 2);
+        let share = wanted * self.consumers.available_permits() / (self.consumers_bytes / 2);
         let queue_bytes = clamp(share, MIN_CONSUMER_BYTES..=wanted);
         ConsumerBudget {
             queue_bytes,
@@ -94,7 +101,7 @@ pub struct Reservation {
 impl ProducerBudget {
     fn limit(&self) -> usize {
         let by_distance = || PRODUCER_BYTES.start().saturating_add(bytes_in(self.round_trips.shortest()));
-        self.configured.unwrap_or_else(|| clamp(by_distance(), PRODUCER_BYTES))
+        self.configured.unwrap_or_else(|| memory_share(clamp(by_distance(), PRODUCER_BYTES), PARTS_OF_MEMORY))
     }
 
     pub async fn reserve(&self, bytes: usize) -> Reservation {

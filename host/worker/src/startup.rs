@@ -1,6 +1,6 @@
 //! Makes a worker with the control plane that its config asks for, starts it, and stops it.
 
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ use ferrule_topics::{Embedded, Kafka, Topics, TopicsError};
 use crate::worker::Worker;
 use crate::{api, secret_files, verification};
 
+/// Above this, no default depends on a limit of memory.
+const SMALL_MEMORY_BYTES: usize = 4 << 30;
 /// This stands for the Kafka cluster's id when the topics are embedded.
 const EMBEDDED_CLUSTER_ID: &str = "embedded";
 
@@ -45,7 +47,8 @@ pub async fn lock_data_dir(config: &WorkerConfig) -> Result<Option<Store>, Start
     Ok(Some(opened.map_err(cannot_start)?))
 }
 
-/// Touches only the local disk, and starts no connector. `listeners` are the addresses that were bound.
+/// Touches only the local disk and the registries of `plugin.artifacts`, and starts no connector.
+/// `listeners` are the addresses that were bound.
 pub async fn open(
     config: WorkerConfig,
     store: Option<Store>,
@@ -55,6 +58,10 @@ pub async fn open(
 ) -> Result<Worker, StartError> {
     let config = Arc::new(config);
     loggers.add_secrets(None, &config.secrets);
+    if let Some(limit) = ferrule_machine::memory_limit().filter(|limit| *limit < SMALL_MEMORY_BYTES) {
+        let per_task = config.limits.memory_bytes >> 20;
+        tracing::info!("memory is limited to {} MiB, of which a task's plugin may have {per_task} MiB", limit >> 20);
+    }
     let connectors = match &store {
         Some(store) => ferrule_standalone::load_connectors(&config, store).await.map_err(cannot_start)?,
         None => Vec::new(),
@@ -66,8 +73,11 @@ pub async fn open(
         }
         None => kafka.clone(),
     };
-    let catalog =
-        Catalog::start(bundled_plugins, config.plugin_path.clone(), config.cache_dir.clone()).map_err(cannot_start)?;
+    let mut plugin_path = config.plugin_path.clone();
+    let fetched =
+        ferrule_artifacts::fetch_all(&config.plugin_artifacts, &config.cache_dirs.own.join("artifacts")).await;
+    plugin_path.extend(fetched.map_err(|reason| cannot_start(format!("plugin.artifacts: {reason}")))?);
+    let catalog = Catalog::start(bundled_plugins, plugin_path, config.cache_dirs.clone()).map_err(cannot_start)?;
     let services = Arc::new(Services {
         config: config.clone(),
         worker_id: worker_id(&config.rest, &listeners),
@@ -159,9 +169,9 @@ fn worker_id(config: &RestConfig, bound: &[SocketAddr]) -> String {
     let bound = bound[config.advertised_listener()];
     let host = match &config.advertised_host {
         Some(advertised) => advertised.clone(),
-        None if bound.ip().is_unspecified() => rustix::system::uname().nodename().to_string_lossy().into(),
-        None if listener.host.contains(':') => format!("[{}]", listener.host),
+        None if bound.ip().is_unspecified() => ferrule_machine::host_name(),
         None => listener.host.clone(),
     };
+    let host = if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]") } else { host };
     format!("{host}:{}", config.advertised_port.unwrap_or(bound.port()))
 }

@@ -12,6 +12,7 @@ mod offsets;
 mod openapi;
 mod operations;
 mod plugins;
+mod probes;
 mod progress;
 mod root;
 mod signals;
@@ -23,6 +24,7 @@ mod workers;
 use axum::middleware;
 use ferrule_worker::Worker;
 
+pub use self::probes::is_probe;
 use crate::{peers, protocol};
 
 pub type Routes = utoipa_axum::router::OpenApiRouter<Worker>;
@@ -49,7 +51,12 @@ pub fn main_routes(worker: &Worker) -> Routes {
     ]);
     let forwardable = forwardable.route_layer(middleware::from_fn_with_state(worker.clone(), peers::answer_or_forward));
     let json = merged([root::routes(), openapi::routes(), state::routes(), workers::call_route(), forwardable]);
-    merged([json.route_layer(middleware::from_fn(protocol::check_accept)), metrics::routes(), console::routes()])
+    merged([
+        json.route_layer(middleware::from_fn(protocol::check_accept)),
+        metrics::routes(),
+        probes::routes(),
+        console::routes(),
+    ])
 }
 
 pub fn admin_routes() -> Routes {

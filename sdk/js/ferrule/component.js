@@ -9,6 +9,7 @@ import { parseJson } from './json.js';
 import { synchronous } from './plugin.js';
 import { Sink, SinkTask } from './sink.js';
 import { Source, SourceTask } from './source.js';
+import { framesOf } from './trace.js';
 import { Transform, TransformTask } from './transform.js';
 /** @import { Config, Settings } from "./config.js" */
 /** @import { Plugin } from "./plugin.js" */
@@ -30,6 +31,8 @@ const KINDS = [
 let byName = new Map();
 /** @type {Find} */
 const find = (name) => byName.get(name);
+/** @param {string} text */
+const logTrace = (text) => log('trace', text);
 
 /** The project's `exports.js` adds this, `converter` and `leftovers` to what `plugin.js` exports. */
 export const advice = exportCalls({
@@ -91,12 +94,13 @@ function exportCalls(functions) {
         return synchronous(call(...parameters));
       } catch (error) {
         if (error instanceof PluginError) throw { payload: { kind: error.errorKind, message: error.message } };
-        // The engine prints an error's message and stack, but not its name.
-        if (error instanceof Error) console.error(`uncaught ${error.name}:`);
+        // The engine would print the places in the bundle.
+        const trace = [String(error), ...(error instanceof Error ? framesOf(error) : [])].join('\n  ');
+        console.error(`uncaught ${trace}`);
         // jco turns anything thrown into the contract's error by reading its `payload`. To trap, that read must throw.
         throw Object.defineProperty(new Error(String(error), { cause: error }), 'payload', {
           get() {
-            throw error;
+            throw 'the plugin has crashed';
           },
         });
       }
@@ -209,7 +213,7 @@ function transformExports() {
   return {
     /** @type {(name: string, config: Pairs) => void} */
     start(name, config) {
-      task = new TransformTask(start(find(name), config));
+      task = new TransformTask(start(find(name), config), logTrace);
     },
     apply: (/** @type {Batch} */ batch) => task.apply(batch),
   };
@@ -225,7 +229,7 @@ function converterExports() {
     },
     /** @type {(name: string, config: Pairs, part: string) => void} */
     start(name, config, part) {
-      task = new ConverterTask(start(find(name), config, part));
+      task = new ConverterTask(start(find(name), config, part), logTrace);
     },
     toTopic: (/** @type {Batch} */ batch) => task.toTopic(batch),
     fromTopic: (/** @type {Batch} */ batch) => task.fromTopic(batch),

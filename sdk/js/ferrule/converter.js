@@ -1,7 +1,7 @@
 // The base class of a converter.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
-import { BadRecord, Fatal } from './errors.js';
+import { Fatal, rejectionReason } from './errors.js';
 import { Plugin, synchronous } from './plugin.js';
 import { Record } from './record.js';
 import { BatchWriter, Receiver, Sender } from './wire.js';
@@ -45,11 +45,16 @@ export class Converter extends Plugin {
 
 export class ConverterTask {
   #converter;
+  #logTrace;
   #receiver = new Receiver();
   #sender = new Sender();
 
-  /** @param {Converter} converter */
-  constructor(converter) {
+  /**
+   * @param {Converter} converter
+   * @param {(text: string) => void} logTrace
+   */
+  constructor(converter, logTrace) {
+    this.#logTrace = logTrace;
     this.#converter = converter;
   }
 
@@ -81,8 +86,7 @@ export class ConverterTask {
           const headers = record.headers.slice(earlierHeaders);
           writer.push(new Record({ topic: '', value, valueSchema: schema, headers }));
         } catch (error) {
-          if (!(error instanceof BadRecord)) throw error;
-          rejections.push({ index, message: error.message });
+          rejections.push({ index, message: rejectionReason(error, this.#logTrace) });
         }
       }
     } finally {

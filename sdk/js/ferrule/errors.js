@@ -1,4 +1,7 @@
-// Errors that tell the worker what to do. Any other error is a crash, after which the task restarts.
+// Errors that tell the worker what to do. Any other error is a crash, after which the task restarts. In a transform or a
+// converter it is a bad record.
+
+import { framesOf } from './trace.js';
 
 /** @typedef {"retriable" | "bad-record" | "bad-config" | "fatal"} ErrorKind */
 /** @typedef {"denied" | "not-found" | "timed-out" | "interrupted" | "unavailable" | "other"} IoErrorKind */
@@ -40,6 +43,20 @@ export class IoError extends PluginError {
     this.errorKind = kind === 'denied' ? 'bad-config' : 'fatal';
     if (['timed-out', 'interrupted', 'unavailable'].includes(kind)) this.errorKind = 'retriable';
   }
+}
+
+/**
+ * Says why a transform or a converter rejects a record, or throws the error again if it is not the record's.
+ * @param {unknown} error
+ * @param {(text: string) => void} logTrace
+ */
+export function rejectionReason(error, logTrace) {
+  if (error instanceof BadRecord) return error.message;
+  // The engine throws a string when it is out of memory.
+  if (error instanceof PluginError || !(error instanceof Error)) throw error;
+  // The error's own text may quote the record.
+  logTrace(String(error));
+  return `${error.name} at ${framesOf(error).join(', from ')}. The log has its text at the level TRACE`;
 }
 
 /**

@@ -52,7 +52,7 @@ export function wait(ms) {
 }
 
 /**
- * Sets how long the worker waits after the Retriable that a sink's `put` is about to throw.
+ * Sets how long the worker waits after the Retriable that this call is about to throw.
  * @param {number} ms
  */
 export function retryAfter(ms) {

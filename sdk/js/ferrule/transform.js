@@ -1,7 +1,7 @@
 // The base class of a transform.
 /* eslint no-unused-vars: ["error", { "argsIgnorePattern": "^_" }] -- a base class only names its parameters */
 
-import { BadRecord, Fatal } from './errors.js';
+import { Fatal, rejectionReason } from './errors.js';
 import { Plugin, synchronous } from './plugin.js';
 import { Record } from './record.js';
 import { BatchWriter, Receiver, Sender } from './wire.js';
@@ -21,11 +21,16 @@ export class Transform extends Plugin {
 
 export class TransformTask {
   #transform;
+  #logTrace;
   #receiver = new Receiver();
   #sender = new Sender();
 
-  /** @param {Transform} transform */
-  constructor(transform) {
+  /**
+   * @param {Transform} transform
+   * @param {(text: string) => void} logTrace
+   */
+  constructor(transform, logTrace) {
+    this.#logTrace = logTrace;
     this.#transform = transform;
   }
 
@@ -39,9 +44,8 @@ export class TransformTask {
       try {
         for (const output of synchronous(this.#transform.apply(record))) writer.push(output);
       } catch (error) {
-        if (!(error instanceof BadRecord)) throw error;
         writer.truncate(inputs.length);
-        rejections.push({ index, message: error.message });
+        rejections.push({ index, message: rejectionReason(error, this.#logTrace) });
       }
       while (inputs.length < writer.length) inputs.push(index);
     }

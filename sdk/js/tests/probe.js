@@ -156,7 +156,7 @@ class Values extends Transform {
       type: 'string',
       documentation: 'What to do.',
       default: 'rewrite',
-      oneOf: ['rewrite', 'show', 'extend', 'make'],
+      oneOf: ['rewrite', 'show', 'extend', 'make', 'parse'],
     },
   ];
 
@@ -174,6 +174,8 @@ class Values extends Transform {
       yield record.with({ key: record.key, value: record.value, headers });
     } else if (this.action === 'show') {
       yield record.with({ value: toJson(record.value), valueSchema: null });
+    } else if (this.action === 'parse') {
+      yield record.with({ value: String(BigInt(String(record.value))) });
     } else if (this.action === 'make') {
       yield record.with({ value: MADE, valueSchema: MADE_SCHEMA });
     } else if (record.value !== null) {

@@ -25,6 +25,7 @@ from wit_world.imports.records import Batch, Rejection
 from . import converter, plugin, sink, source, transform
 from .config import Config, Problem
 from .errors import BadConfig, PluginError
+from .preload import preload
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -252,6 +253,7 @@ def _stop(stop: Callable[[], None]) -> None:
 # Without this, what `print` writes would reach the log only when a buffer fills.
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(line_buffering=True)
+preload()
 importlib.import_module("plugin")
 if not plugin.exported:
     raise TypeError("plugin.py exports nothing. Mark a Source, Sink, Transform or Converter with @export")

@@ -8,7 +8,7 @@ from wit_world.exports.converter import Converted
 from wit_world.imports.records import Batch, Rejection
 
 from .config import Config
-from .errors import BadRecord
+from .errors import rejection_reason
 from .plugin import Plugin
 from .record import Record
 from .schema import Schema
@@ -63,8 +63,8 @@ class ConverterTask:
                 try:
                     value, schema = convert(record)
                     writer.push(Record("", value, value_schema=schema, headers=record.headers[earlier_headers:]))
-                except BadRecord as error:
-                    rejections.append(Rejection(index, str(error)))
+                except Exception as error:
+                    rejections.append(Rejection(index, rejection_reason(error)))
         finally:
             self._converter.end_batch()
         return Converted(writer.finish(), rejections)

@@ -1,9 +1,14 @@
-"""Errors that tell the worker what to do. Any other exception is a crash, after which the task restarts."""
+"""Errors that tell the worker what to do.
 
+Any other exception is a crash, after which the task restarts. In a transform or a converter it is a bad record.
+"""
+
+import traceback
 from collections.abc import Callable
 from typing import Literal, ParamSpec, TypeVar, cast
 
 from componentize_py_types import Err
+from wit_world.imports import runtime
 from wit_world.imports.types import ErrorKind
 
 IoErrorKind = Literal["denied", "not_found", "timed_out", "interrupted", "unavailable", "other"]
@@ -49,6 +54,19 @@ class IoError(PluginError):
             self.error_kind = ErrorKind.BAD_CONFIG
         elif kind in ("timed_out", "interrupted", "unavailable"):
             self.error_kind = ErrorKind.RETRIABLE
+
+
+def rejection_reason(error: Exception) -> str:
+    """Says why a transform or a converter rejects a record, or raises the error again if it is not the record's."""
+    if isinstance(error, BadRecord):
+        return str(error)
+    if isinstance(error, (PluginError, MemoryError)):
+        raise error
+    # The exception's own text may quote the record.
+    runtime.log(runtime.Level.TRACE, "".join(traceback.format_exception(error)))
+    frames = reversed(traceback.extract_tb(error.__traceback__)[1:])
+    places = ", from ".join(f"{frame.filename.rsplit('/', 1)[-1]}:{frame.lineno}" for frame in frames)
+    return f"{type(error).__name__} at {places}. The log has its text at the level TRACE"
 
 
 def call_io(function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:

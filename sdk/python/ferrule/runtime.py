@@ -35,7 +35,7 @@ def wait(seconds: float) -> None:
 
 
 def retry_after(seconds: float) -> None:
-    """Sets how long the worker waits after the Retriable that a sink's `put` is about to raise."""
+    """Sets how long the worker waits after the Retriable that this call is about to raise."""
     host.retry_after(millis(seconds))
 
 

@@ -7,7 +7,7 @@ from wit_world.exports.transform import Transformed
 from wit_world.imports.records import Batch, Rejection
 
 from .config import Config
-from .errors import BadRecord
+from .errors import rejection_reason
 from .plugin import Plugin
 from .record import Record
 from .wire import BatchWriter, Receiver, Sender
@@ -36,8 +36,8 @@ class TransformTask:
             try:
                 for output in self._transform.apply(record):
                     writer.push(output)
-            except BadRecord as error:
+            except Exception as error:
                 writer.truncate(len(inputs))
-                rejections.append(Rejection(index, str(error)))
+                rejections.append(Rejection(index, rejection_reason(error)))
             inputs += [index] * (len(writer) - len(inputs))
         return Transformed(writer.finish(), inputs, rejections)

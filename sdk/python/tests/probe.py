@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from ferrule import (
     BadRecord,
@@ -136,7 +137,8 @@ class Relay(Sink):
 class Values(Transform):
     name = "python.Values"
     version = "1"
-    keys = (Key("action", "string", "What to do.", default="rewrite", one_of=("rewrite", "show", "extend", "make")),)
+    actions = ("rewrite", "show", "extend", "make", "parse", "library")
+    keys = (Key("action", "string", "What to do.", default="rewrite", one_of=actions),)
 
     def __init__(self, config: Config) -> None:
         self.action = config["action"]
@@ -148,6 +150,12 @@ class Values(Transform):
             yield record.replace(key=record.key, value=record.value, headers=headers)
         elif self.action == "show":
             yield record.replace(value=to_json(record.value), value_schema=None)
+        elif self.action == "parse":
+            yield record.replace(value=str(int(str(record.value))))
+        elif self.action == "library":
+            noon = datetime.strptime(str(record.value), "%d %B %Y %H:%M").replace(tzinfo=ZoneInfo("Europe/Oslo"))
+            text = b"\x80".decode("cp1252") + b"\xef\xbb\xbfx".decode("utf-8-sig")
+            yield record.replace(value=f"{noon.isoformat()} {text}")
         elif self.action == "make":
             yield record.replace(value={name: value for name, (_, value) in MADE.items()}, value_schema=MADE_SCHEMA)
         elif record.value is not None:

@@ -1,6 +1,7 @@
 //! The `ferrule` command.
 
 mod commands;
+mod environment;
 mod migrate;
 mod startup;
 mod state;

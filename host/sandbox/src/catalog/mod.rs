@@ -15,12 +15,13 @@ use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use self::folders::{Fingerprint, FolderWatcher};
 pub use self::plugin::Plugin;
 pub use self::version::{Version, VersionRange};
-use crate::compiler::Bundled;
+use crate::compiler::{Bundled, CacheDirs};
 use crate::runtime::Runtime;
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
-/// A large component takes hundreds of megabytes to compile.
 const MAX_CONCURRENT_LOADS: usize = 3;
+/// A large component takes about this much to compile.
+const BYTES_PER_LOAD: usize = 512 << 20;
 /// This pause after a change gives a copy time to finish before the file is read.
 const COPY_DELAY: Duration = Duration::from_millis(200);
 /// The folders are scanned at this interval while one of them cannot be watched.
@@ -47,16 +48,17 @@ pub struct Catalog {
 
 impl Catalog {
     /// Returns before anything is compiled.
-    pub fn start(bundled: &[Bundled], roots: Vec<PathBuf>, cache_dir: PathBuf) -> Result<Arc<Self>, String> {
-        let runtime = Runtime::new(cache_dir).map_err(|error| format!("cannot start the sandbox: {error:#}"))?;
+    pub fn start(bundled: &[Bundled], roots: Vec<PathBuf>, cache_dirs: CacheDirs) -> Result<Arc<Self>, String> {
+        let runtime = Runtime::new(cache_dirs).map_err(|error| format!("cannot start the sandbox: {error:#}"))?;
         let runtime = Arc::new(runtime);
+        let loads = ferrule_machine::memory_share(MAX_CONCURRENT_LOADS * BYTES_PER_LOAD, 2) / BYTES_PER_LOAD;
         let catalog = Arc::new(Self {
             bundled: bundled.iter().flat_map(|component| Plugin::bundled(&runtime, *component)).collect(),
             runtime,
             roots,
             files: watch::Sender::default(),
             scan_lock: Mutex::default(),
-            load_permits: Semaphore::new(MAX_CONCURRENT_LOADS),
+            load_permits: Semaphore::new(loads.max(1)),
         });
         if !catalog.roots.is_empty() {
             tokio::spawn(catalog.clone().watch_folders());

@@ -330,8 +330,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
     fn retry_later(&mut self, pending: PendingBatch, wait: Wait, cause: &str) {
         let context = self.context;
         let mut backoff = self.retry.take().map(|retry| retry.backoff).unwrap_or_default();
-        let requested_delay = context.monitor.usage.retry_after.lock().take();
-        let delay = requested_delay.unwrap_or_else(|| backoff.next_delay());
+        let delay = context.monitor.retry_delay(&mut backoff);
         let _shown_error = context.monitor.retrying(wait, delay, cause);
         self.retry = Some(Retry { at: Instant::now() + delay, backoff, _shown_error });
         self.backlog.push_front(pending);

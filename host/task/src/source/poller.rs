@@ -119,7 +119,7 @@ impl<'a, P: SourcePlugin> Poller<'a, P> {
             Ok(polled) => polled,
             Err(fault) => {
                 let reason = retry_reason(fault)?;
-                let delay = self.error_backoff.next_delay();
+                let delay = context.monitor.retry_delay(&mut self.error_backoff);
                 self.next_poll_at = Some(self.last_call + delay);
                 if context.is_stopping() {
                     return Ok(None);

@@ -62,7 +62,7 @@ pub fn wait(duration: Duration) {
     backend::wait(millis(duration));
 }
 
-/// Sets how long the worker waits after the retriable error that a sink's `put` is about to return.
+/// Sets how long the worker waits after the retriable error that this call is about to return.
 pub fn retry_after(delay: Duration) {
     backend::retry_after(millis(delay));
 }

@@ -1,5 +1,6 @@
 //! `ferrule plugin new`, and the SDKs that it hands out.
 
+mod dev;
 mod probes;
 mod values;
 
@@ -9,13 +10,17 @@ use std::process::Command;
 
 use crate::support::*;
 
-const KINDS: [&str; 4] = ["source", "sink", "transform", "converter"];
+const KINDS: [&str; 5] = ["source", "http-source", "sink", "transform", "converter"];
 /// Each language is paired with the kind of plugin that a quick run builds in it.
 const LANGUAGES: [(&str, &str); 3] = [("rust", "transform"), ("python", "sink"), ("js", "source")];
 
+fn user_cache() -> PathBuf {
+    target_dir().join("tmp/user-cache")
+}
+
 fn plugin_command(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ferrule"));
-    command.current_dir(folder).arg("plugin");
+    command.current_dir(folder).env("XDG_CACHE_HOME", user_cache()).arg("plugin");
     command
 }
 
@@ -56,19 +61,41 @@ impl Project {
     }
 
     fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let builds_wasm = program.as_ref() != "cargo";
         let mut command = Command::new(program);
         command.current_dir(&self.folder).env("CARGO_TARGET_DIR", target_dir().join("scaffold"));
+        let target = ["--print", "target-libdir", "--target", "wasm32-unknown-unknown"];
+        if builds_wasm
+            && self.language == "rust"
+            && !Path::new(output_of(Command::new("rustc").args(target)).trim()).exists()
+        {
+            command.env("RUSTC", tool("rust-wasm/bin/rustc"));
+        }
         command
     }
 
+    /// Starts the project's example API, and points its connector at that.
+    fn serve_api(&self) -> Process {
+        let port = free_port();
+        fs::write(
+            self.folder.join("connector.properties"),
+            self.read("connector.properties").replace("8090", &port.to_string()),
+        )
+        .unwrap();
+        let mut python = self.command("python3");
+        python.args(["api.py", &port.to_string()]);
+        let api = Process::spawn(python, &self.folder.join("api.log"));
+        wait_until("the API", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        api
+    }
+
     fn build_and_check(&self) {
-        let mut build = self.command(self.folder.join("build"));
-        let target = ["--print", "target-libdir", "--target", "wasm32-unknown-unknown"];
-        if self.language == "rust" && !Path::new(output_of(Command::new("rustc").args(target)).trim()).exists() {
-            build.env("RUSTC", tool("rust-wasm/bin/rustc"));
-        }
-        output_of(&mut build);
-        let report = output_of(plugin_command(&self.folder).args(["check", &format!("{}.wasm", self.name)]));
+        output_of(&mut self.command(self.folder.join("build")));
+        let mut check = plugin_command(&self.folder);
+        check
+            .args(["check", &format!("{}.wasm", self.name)])
+            .args((self.kind == "http-source").then_some("connector.properties"));
+        let report = output_of(&mut check);
         assert!(report.contains("ok      example.3rd"), "{report}");
         if self.language == "rust" && is_full_run() {
             output_of(self.command("cargo").args(["clippy", "--all-targets", "--", "-D", "warnings"]));
@@ -89,7 +116,9 @@ impl Project {
     fn create(&self, worker: &Worker, file: &str) {
         let text = self.read(file);
         let mut config: Value = text.lines().filter_map(|line| line.split_once('=')).collect();
-        config["file"] = self.folder.join(config["file"].as_str().unwrap()).to_str().into();
+        if let Some(file) = config.get_mut("file") {
+            *file = self.folder.join(file.as_str().unwrap()).to_str().into();
+        }
         worker.create(config["name"].clone().as_str().unwrap(), config);
     }
 
@@ -124,21 +153,34 @@ impl Project {
 fn a_new_plugin_in_each_language_builds_passes_the_check_and_runs_on_a_worker_that_is_never_restarted() {
     // The project is outside the repository, so that its build finds nothing in parent folders.
     let outside = tempfile::Builder::new().prefix("my plugins ").tempdir().unwrap();
-    let worker = ferrule(&[]).started();
+    let mut worker = ferrule(&[]);
+    worker.settings.retain(|(key, _)| key != "cache.dir");
+    worker.wrapper = vec!["env".into(), format!("XDG_CACHE_HOME={}", user_cache().display())];
+    worker.start();
     let try_language = |language, quick_kind| {
-        for kind in KINDS
-            .into_iter()
-            .filter(|kind| *kind == quick_kind || is_full_run() || (language, *kind) == ("rust", "converter"))
-        {
+        for kind in KINDS.into_iter().filter(|kind| {
+            *kind == quick_kind || is_full_run() || (language == "rust" && ["converter", "http-source"].contains(kind))
+        }) {
             let project = Project::new(outside.path(), language, kind);
             let has_probes = language != "rust" && kind == quick_kind;
             if has_probes {
                 project.add_probes();
             }
+            let _api = (kind == "http-source").then(|| project.serve_api());
             project.build_and_check();
             project.drop_into(&worker);
             project.run_on(&worker);
+            if kind == "http-source" {
+                worker.await_log(&format!("[{}|task-0] trying again in 1000 ms: the API answers 429", project.name));
+            }
+            if (language, kind) == ("rust", "transform") {
+                dev::rebuilds_on_save_and_shows_the_records(&project);
+            }
+            if has_probes && language == "python" {
+                probes::pythons_library_is_whole(&worker);
+            }
             if has_probes {
+                probes::an_exception_names_its_record_and_its_line(&worker, language);
                 values::cross_unchanged(&worker, language);
                 values::are_plain(&worker, language);
                 probes::source_resumes(&worker, language);
@@ -152,6 +194,9 @@ fn a_new_plugin_in_each_language_builds_passes_the_check_and_runs_on_a_worker_th
             scope.spawn(move || try_language(language, quick_kind));
         }
     });
+    assert!(!worker.path("data/cache").exists(), "the worker has compiled what the check had");
+    let listed = output_of(plugin_command(outside.path()).arg("list").env("FERRULE_URL", worker.id()));
+    assert!(listed.contains("example.3rdRustTRANSFORM") && !listed.contains("RegexRouter"), "{listed}");
 }
 
 #[test]

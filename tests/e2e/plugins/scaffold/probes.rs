@@ -96,3 +96,32 @@ pub fn sink_knows_its_group_and_leftovers(worker: &Worker, language: &str) {
     worker.send("DELETE", &format!("/ferrule/v1/leftovers/{name}"), NONE).expect(200);
     worker.await_log(&format!("gave up the lease {language}"));
 }
+
+pub fn an_exception_names_its_record_and_its_line(worker: &Worker, language: &str) {
+    let (file, statement) = if language == "python" {
+        ("probe.py", "int(str(record.value))")
+    } else {
+        ("probe.js", "BigInt(String(record.value))")
+    };
+    let source = std::fs::read_to_string(format!("sdk/{language}/tests/{file}")).unwrap();
+    let line = source.lines().position(|line| line.contains(statement)).unwrap() + 1;
+    let name = &format!("{language}-crash");
+    worker.append(name, "1\nprivate\n3\n");
+    let transform =
+        json!({ "transforms": "t", "transforms.t.type": format!("{language}.Values"), "transforms.t.action": "parse" });
+    worker
+        .create(name, merged(json!({ "connector.class": "FileStreamSource", "file": name, "topic": name }), transform));
+    let trace = worker.await_failure(name, &format!("{file}:{line}"));
+    assert!(!trace.contains("private"), "{trace}");
+    output_of(
+        std::process::Command::new(env!("CARGO_BIN_EXE_ferrule")).args(["skip", name]).env("FERRULE_URL", worker.id()),
+    );
+    wait_eq(|| worker.values(name), ["1", "3"]);
+}
+
+pub fn pythons_library_is_whole(worker: &Worker) {
+    let config = json!({ "transforms": "t", "transforms.t.type": "python.Values", "transforms.t.action": "library" });
+    let request = json!({ "config": config, "records": [{ "value": "1 July 2024 12:00" }] });
+    let answer = worker.send("POST", "/ferrule/v1/preview", request).expect(200);
+    assert_eq!(answer["records"][0]["steps"][1]["records"][0]["value"], "2024-07-01T12:00:00+02:00 €x", "{answer}");
+}
