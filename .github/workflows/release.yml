@@ -17,7 +17,7 @@ jobs:
       - name: Install the tools
         run: |
           apt-get update
-          apt-get install -y --no-install-recommends dpkg-dev gh libgssapi-krb5-2 python3
+          apt-get install -y --no-install-recommends dpkg-dev gh libgssapi-krb5-2 python3 zstd
           rustup target add wasm32-unknown-unknown
       - name: Build
         run: make dist

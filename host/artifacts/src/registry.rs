@@ -44,7 +44,9 @@ fn stored_login(reference: &Reference) -> Result<RegistryAuth, String> {
 fn explain(error: OciDistributionError) -> String {
     let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error);
     match error {
-        OciDistributionError::UnauthorizedError { .. } | OciDistributionError::AuthenticationFailure(_) => {
+        OciDistributionError::ServerError { code: 401 | 403, .. }
+        | OciDistributionError::UnauthorizedError { .. }
+        | OciDistributionError::AuthenticationFailure(_) => {
             "the registry refuses the login. Run 'docker login', or set DOCKER_CONFIG to a folder with a config.json"
                 .into()
         }

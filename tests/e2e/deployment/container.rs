@@ -27,9 +27,10 @@ impl Image {
         let dir = scratch();
         output_of(Command::new("scripts/image").arg(env!("CARGO_BIN_EXE_ferrule")).arg(dir.path().join("image.tar")));
         let run = |words: &str| output_of(Command::new("sh").args(["-c", words]).current_dir(&dir));
-        run(
-            "skopeo copy --insecure-policy oci-archive:image.tar oci:layout:it && umoci unpack --rootless --image layout:it bundle",
-        );
+        // Debian's umoci cannot read Zstandard.
+        run("skopeo copy --insecure-policy --dest-decompress oci-archive:image.tar dir:plain");
+        run("skopeo copy --insecure-policy --dest-oci-accept-uncompressed-layers dir:plain oci:layout:it");
+        run("umoci unpack --rootless --image layout:it bundle");
         let config = run("skopeo inspect --config oci:layout:it").parse::<Value>().unwrap()["config"].take();
         // An engine adds this file.
         std::fs::write(dir.path().join("bundle/rootfs/etc/hosts"), "127.0.0.1 localhost\n").unwrap();

@@ -99,9 +99,10 @@ fn the_transforms_for_headers_times_and_partitions_agree_with_debeziums() {
             "org.apache.kafka.connect.transforms.InsertField$Value",
             shown,
         );
+        // A tombstone's partition follows its key's bytes, which have each run's own topic prefix.
         merged(
             routing,
-            json!({ "topic.creation.default.partitions": 5, "topic.creation.default.replication.factor": 1 }),
+            json!({ "topic.creation.default.partitions": 5, "topic.creation.default.replication.factor": 1, "tombstones.on.delete": false }),
         )
     };
     let zone = |settings| through("TimezoneConverter", "visits", settings);

@@ -2,7 +2,7 @@
 
 import { SourceMap } from 'node:module';
 
-/** The engine knows no source maps, so the bundle ends with the place that each of its lines came from. */
+/** The engine knows no source maps, so the bundle ends with the place that each part of its lines came from. */
 const listPlaces = {
   name: 'list-places',
   /** @type {(options: unknown, bundle: Record<string, { code: string, map: any }>) => void} */
@@ -10,9 +10,15 @@ const listPlaces = {
     const chunk = bundle['plugin.js'];
     const map = new SourceMap(JSON.parse(chunk.map.toString()));
     const places = chunk.code.split('\n').map((text, line) => {
-      const entry = map.findEntry(line, text.length - text.trimStart().length);
-      if (!('originalSource' in entry)) return '';
-      return `${entry.originalSource.replace(/^\.\.\//, '')}:${entry.originalLine + 1}`;
+      /** @type {[number, string][]} */
+      const starts = [];
+      for (let column = 0; column < text.length; column++) {
+        const entry = map.findEntry(line, column);
+        if (!('originalSource' in entry)) continue;
+        const place = `${entry.originalSource.replace(/^\.\.\//, '')}:${entry.originalLine + 1}`;
+        if (place !== starts.at(-1)?.[1]) starts.push([column, place]);
+      }
+      return starts;
     });
     chunk.code += `\nglobalThis.ferrulePlaces = ${JSON.stringify(places)};\n`;
   },

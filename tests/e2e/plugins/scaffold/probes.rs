@@ -116,7 +116,9 @@ pub fn an_exception_names_its_record_and_its_line(worker: &Worker, language: &st
     output_of(
         std::process::Command::new(env!("CARGO_BIN_EXE_ferrule")).args(["skip", name]).env("FERRULE_URL", worker.id()),
     );
-    wait_eq(|| worker.values(name), ["1", "3"]);
+    // The records before it in its batch come again, since their checkpoint was not stored.
+    wait_eq(|| worker.values(name).last().cloned(), Some(json!("3")));
+    assert!(worker.values(name).iter().all(|value| value == "1" || value == "3"));
 }
 
 pub fn pythons_library_is_whole(worker: &Worker) {
