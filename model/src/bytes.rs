@@ -87,3 +87,12 @@ mod tests {
         }
     }
 }
+
+/// Empty items and defaults take no input, so a few bytes could expand to any amount of output.
+pub fn check_size(output: &[u8]) -> Result<(), crate::DataError> {
+    const MAX_BYTES: usize = 128 << 20;
+    if output.len() > MAX_BYTES {
+        return Err(crate::DataError::new(format!("the converted data would pass {MAX_BYTES} bytes")));
+    }
+    Ok(())
+}

@@ -11,6 +11,7 @@ pub mod config;
 mod decimal;
 mod error;
 mod escape;
+pub mod java_map;
 pub mod json;
 pub mod msgpack;
 pub mod odbc;

@@ -9,7 +9,7 @@ use ferrule_data::converters::{self, Converters, RecordPart};
 use ferrule_machine::{memory_share, user_cache_dir};
 use ferrule_model::Error;
 use ferrule_model::config::{Config, Problem, Settings, trim, with_prefix};
-use ferrule_sandbox::{CacheDirs, Limits, OdbcDrivers, Policy};
+use ferrule_sandbox::{CacheDirs, Limits, OdbcDrivers, Policy, ScratchSpace};
 use ferrule_topics::{Client, EmbeddedOptions, Role, is_security_key};
 
 use crate::clients::{OverridePolicy, is_critical_client_key, override_prefix};
@@ -154,14 +154,7 @@ impl WorkerConfig {
 
     /// `listeners` are the addresses that the REST API has bound, which no plugin may reach.
     pub fn policy(&self, listeners: Vec<SocketAddr>) -> Policy {
-        Policy {
-            allowed_hosts: self.policy.allowed_hosts.clone(),
-            allowed_paths: self.policy.allowed_paths.clone(),
-            allow_link_local: self.policy.allow_link_local,
-            odbc_drivers: self.policy.odbc_drivers.clone(),
-            listeners,
-            protected_paths: self.policy.protected_paths.clone(),
-        }
+        Policy { listeners, ..self.policy.clone() }
     }
 
     /// Lays a connector's overrides over the worker's settings for a role. As in Connect, only an admin client inherits
@@ -283,11 +276,19 @@ fn data_dir(config: &Config) -> Result<PathBuf, Error> {
 fn sandbox_policy(config: &Config, settings: &Settings, protected_paths: Vec<PathBuf>) -> Result<Policy, Error> {
     const HOSTS: &str = "sandbox.allowed.hosts";
     const PATHS: &str = "sandbox.allowed.paths";
-    let parse = |host: String| host.parse().map_err(|reason| Error::bad_config(format!("{HOSTS}: {reason}")));
+    let hosts = |key: &str| {
+        let parse = |host: &str| host.parse().map_err(|reason| Error::bad_config(format!("{key}: {reason}")));
+        keys::list(settings, key).map(parse).collect::<Result<_, _>>()
+    };
     Ok(Policy {
-        allowed_hosts: config.text(HOSTS).map(|_| config.list(HOSTS).into_iter().map(parse).collect()).transpose()?,
+        allowed_hosts: config.text(HOSTS).map(|_| hosts(HOSTS)).transpose()?,
         allowed_paths: config.text(PATHS).map(|_| paths(config, PATHS)),
         allow_link_local: config.get("sandbox.allow.link.local")?,
+        aws_hosts: hosts("sandbox.aws.hosts")?,
+        scratch: ScratchSpace {
+            folder: data_dir(config)?.join("scratch"),
+            max_bytes: config.get("sandbox.scratch.bytes")?,
+        },
         odbc_drivers: OdbcDrivers::new(settings).map_err(Error::bad_config)?,
         listeners: Vec::new(),
         protected_paths,

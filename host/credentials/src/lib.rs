@@ -4,6 +4,7 @@
 
 #![deny(unsafe_code)]
 
+pub mod aws;
 pub mod http;
 mod jaas;
 mod jks;
@@ -11,6 +12,7 @@ mod key_store;
 mod logins;
 mod renewing;
 mod settings;
+mod shared;
 mod store_formats;
 pub mod tls;
 

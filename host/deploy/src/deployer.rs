@@ -84,6 +84,7 @@ impl Deployer {
             grants_and_passwords(&self.policy, &plugin, keys::for_grants(config, plugin.kind)).await?;
         // The bundled file connectors fall back to the console, as Kafka's do.
         grants.console |= plugin.file.is_none() && !config.contains_key("sandbox.console");
+        grants.has_aws_hosts = plugin.file.is_none();
         let mut pipeline = self.pipeline(resolved, &passwords).await?;
         if let (Some(limit), Some(task_count)) = (&mut pipeline.rate_limit, task_count) {
             *limit = limit.divided_by(task_count);

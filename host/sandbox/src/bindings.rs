@@ -9,6 +9,12 @@ wasmtime::component::bindgen!({
         "ferrule:plugin/console": async,
         "ferrule:plugin/tcp": async | trappable,
         "ferrule:plugin/http": async,
+        "ferrule:plugin/scratch": async | trappable,
+        "ferrule:plugin/requests.start": async | trappable,
+        "ferrule:plugin/requests.take": async,
+        "ferrule:plugin/sink-control.request-restart": trappable,
+        "ferrule:plugin/aws": async,
+        "ferrule:plugin/zstd": async,
         "ferrule:plugin/odbc": async | trappable,
         "ferrule:plugin/positions": async,
         "ferrule:plugin/schema-registry": async,
@@ -19,6 +25,7 @@ wasmtime::component::bindgen!({
     with: {
         "ferrule:plugin/files.file": crate::resources::SharedFile,
         "ferrule:plugin/odbc.session": ferrule_odbc::Session,
+        "ferrule:plugin/scratch.scratch-file": crate::resources::ScratchFile,
         "ferrule:plugin/tcp.connection": crate::resources::Connection,
     },
 });

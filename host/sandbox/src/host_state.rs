@@ -8,6 +8,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::host;
 use crate::environment::Environment;
+use crate::imports::aws::Aws;
 use crate::imports::console::Console;
 use crate::imports::file_watcher::FileWatcher;
 use crate::imports::files::Files;
@@ -16,13 +17,17 @@ use crate::imports::http::Http;
 use crate::imports::odbc::Odbc;
 use crate::imports::positions::Positions;
 use crate::imports::readers::Readers;
+use crate::imports::requests::Requests;
 use crate::imports::runtime::Reports;
 use crate::imports::schema_registry::RegistryAccess;
+use crate::imports::scratch::Scratch;
+use crate::imports::sink_control::SinkControl;
 use crate::imports::subscription::Subscription;
 use crate::imports::tcp::Tcp;
 use crate::imports::view::{HasView, View};
 use crate::imports::waiting::Interruptible;
 use crate::imports::wasi;
+use crate::imports::zstd::Zstd;
 use crate::limits::{Account, MemoryLimiter};
 
 const MAX_HANDLES: usize = 1024;
@@ -33,6 +38,7 @@ pub struct HostState {
     /// All imports share one table, so that one limit covers files, connections and sessions.
     table: ResourceTable,
 
+    aws: Aws,
     console: Console,
     files: Files,
     http: Http,
@@ -40,10 +46,14 @@ pub struct HostState {
     positions: Positions,
     pub readers: Readers,
     reports: Reports,
+    requests: Requests,
     pub schema_registry: RegistryAccess,
+    scratch: Scratch,
+    pub sink_control: SinkControl,
     pub subscription: Subscription,
     tcp: Tcp,
     wasi: WasiCtx,
+    zstd: Zstd,
 }
 
 impl HostState {
@@ -60,6 +70,7 @@ impl HostState {
             memory: MemoryLimiter::new(environment, account),
             interruptible: Interruptible::Never,
             table,
+            aws: Aws { grants: grants.clone() },
             console: Console { is_granted: grants.console },
             files: Files::new(grants.clone(), file_watcher.clone()),
             http: Http::new(grants.clone()),
@@ -67,10 +78,14 @@ impl HostState {
             positions: Positions { reader: environment.positions.clone() },
             readers: Readers::default(),
             reports: Reports { log: log.clone(), usage: environment.usage.clone() },
+            requests: Requests::new(grants.clone()),
             schema_registry: RegistryAccess::default(),
+            scratch: Scratch::new(grants.policy.scratch.clone()),
+            sink_control: SinkControl::default(),
             subscription: Subscription::default(),
             tcp: Tcp { grants: grants.clone() },
             wasi: wasi::context(grants, log)?,
+            zstd: Zstd,
         })
     }
 
@@ -84,6 +99,7 @@ impl HostState {
                 })?
             };
         }
+        link!(aws => aws: Aws);
         link!(console => console: Console);
         link!(files => files: Files);
         link!(gauges => reports: Reports);
@@ -91,10 +107,14 @@ impl HostState {
         link!(odbc => odbc: Odbc);
         link!(positions => positions: Positions);
         link!(readers => readers: Readers);
+        link!(requests => requests: Requests);
         link!(runtime => reports: Reports);
         link!(schema_registry => schema_registry: RegistryAccess);
+        link!(scratch => scratch: Scratch);
+        link!(sink_control => sink_control: SinkControl);
         link!(subscription => subscription: Subscription);
         link!(tcp => tcp: Tcp);
+        link!(zstd => zstd: Zstd);
         wasmtime_wasi::p2::add_to_linker_async(linker)
     }
 }

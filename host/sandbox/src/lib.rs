@@ -33,6 +33,8 @@ pub use guests::{
     SourceGuest, TransformGuest, Transformed,
 };
 pub use imports::schema_registry::{SchemaQuery, SchemaRegistry};
+pub use imports::scratch::ScratchSpace;
+pub use imports::sink_control::{FlushReason, SinkControl};
 pub use imports::subscription::Subscription;
 pub use interrupt::Interrupt;
 pub use limits::thread_cpu_time;

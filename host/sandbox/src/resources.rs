@@ -18,6 +18,12 @@ pub struct OpenFile {
     pub is_regular: bool,
 }
 
+pub struct ScratchFile {
+    /// A request that sends the file shares it.
+    pub file: Arc<File>,
+    pub size: u64,
+}
+
 pub struct Connection {
     /// This is `None` once an error has left the stream in an unknown state.
     pub stream: Option<Box<dyn Stream>>,

@@ -39,6 +39,8 @@ pub struct Context {
     pub sink: Mutex<Weak<SinkHandle>>,
     /// A sink that fails on a record leaves its consumer here, for the supervisor to keep in the group.
     pub failed_consumer: Mutex<Option<Box<dyn ferrule_topics::Consumer>>>,
+    /// What a sink's plugin has left for its next instance.
+    pub restart_note: Mutex<Option<String>>,
     /// This leads to a source's latest run.
     pub signals: Mutex<Option<SignalSender>>,
     /// A read lock is held from writing a dead letter until its cause is stored.
@@ -58,6 +60,7 @@ impl Context {
             skips: Skips::default(),
             sink: Mutex::default(),
             failed_consumer: Mutex::default(),
+            restart_note: Mutex::default(),
             signals: Mutex::default(),
             writing_dead_letters: RwLock::default(),
             fail_point: FailPoint::from_environment(),

@@ -14,7 +14,11 @@ import { ownBytes, toBytes } from './text.js';
  */
 export function send(method, url, { headers = {}, body = '', timeoutMs = 30_000 } = {}) {
   const request = { method, url, headers: Object.entries(headers), body: toBytes(body) };
-  const response = callIo(() => host.send(request, millis(timeoutMs)));
+  return toResponse(callIo(() => host.send(request, millis(timeoutMs))));
+}
+
+/** @param {host.Response} response */
+export function toResponse(response) {
   return {
     ...response,
     body: ownBytes(response.body),

@@ -41,10 +41,18 @@ declare module 'ferrule:plugin/tcp@0.1.0' {
 }
 
 declare module 'ferrule:plugin/http@0.1.0' {
-  export function send(
-    request: { method: string; url: string; headers: [string, string][]; body: Uint8Array },
-    timeoutMs: number,
-  ): { status: number; headers: [string, string][]; body: Uint8Array };
+  export interface Request {
+    method: string;
+    url: string;
+    headers: [string, string][];
+    body: Uint8Array;
+  }
+  export interface Response {
+    status: number;
+    headers: [string, string][];
+    body: Uint8Array;
+  }
+  export function send(request: Request, timeoutMs: number): Response;
 }
 
 declare module 'ferrule:plugin/positions@0.1.0' {
@@ -73,4 +81,49 @@ declare module 'ferrule:plugin/schema-registry@0.1.0' {
   ): RegisteredSchema;
   export function byId(id: bigint): RegisteredSchema;
   export function readerSchema(topic: string, recordName: string | undefined, id: bigint): RegisteredSchema;
+}
+
+declare module 'ferrule:plugin/scratch@0.1.0' {
+  export class ScratchFile {
+    static create(): ScratchFile;
+    write(position: bigint, data: Uint8Array): void;
+    read(position: bigint, len: number): Uint8Array;
+    [Symbol.dispose](): void;
+  }
+}
+
+declare module 'ferrule:plugin/requests@0.1.0' {
+  import type { Request, Response } from 'ferrule:plugin/http@0.1.0';
+  import type { ScratchFile } from 'ferrule:plugin/scratch@0.1.0';
+  export interface StoredBody {
+    file: ScratchFile;
+    pieces: [bigint, number][];
+  }
+  type Outcome = { tag: 'ok'; val: Response } | { tag: 'err'; val: { kind: import('./errors.js').IoErrorKind; message: string } };
+  export function start(request: Request, stored: StoredBody | undefined, timeoutMs: number): bigint;
+  export function take(timeoutMs: number): [bigint, Outcome] | undefined;
+  export function cancel(number: bigint): void;
+}
+
+declare module 'ferrule:plugin/aws@0.1.0' {
+  export interface Login {
+    key?: { id: string; secret: string; sessionToken?: string };
+    profile?: string;
+    role?: { arn: string; sessionName: string; externalId?: string };
+    region: string;
+    service: string;
+  }
+  export function sign(login: Login, method: string, url: string, headers: [string, string][]): [string, string][];
+}
+
+declare module 'ferrule:plugin/zstd@0.1.0' {
+  export function compress(data: Uint8Array, level: number): Uint8Array;
+  export function decompress(data: Uint8Array): Uint8Array;
+}
+
+declare module 'ferrule:plugin/sink-control@0.1.0' {
+  export function reason(): 'scheduled' | 'replay' | 'ending';
+  export function requestFlush(withinMs: number): void;
+  export function requestRestart(note: string): void;
+  export function restartNote(): string | undefined;
 }

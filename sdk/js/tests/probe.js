@@ -2,6 +2,7 @@
 
 import { BadRecord, CalendarDate, Decimal, Header, Record, Retriable, Schema, Sink, Source } from '#ferrule';
 import { TimeOfDay, Transform, http, isObject, position, runtime, subscription, tcp, toJson } from '#ferrule';
+import { IoError, ScratchFile, aws, requests, sinkControl, zstd } from '#ferrule';
 /** @import { Config, FlatJson, Key, Leftover, PartitionOffset, SinkRecord, SourceBatch } from "#ferrule" */
 
 const PARTITION = { counter: 'main' };
@@ -187,4 +188,43 @@ class Values extends Transform {
   }
 }
 
-export default [Counter, Relay, Values];
+/** Holds its records in a scratch file, restarts once, and then sends them at a flush that it has asked for. */
+class Uploader extends Sink {
+  static className = 'js.Uploader';
+  static version = '1';
+  /** @type {Key[]} */
+  static keys = [{ name: 'url', type: 'string', documentation: 'Gets the records.', grant: 'url' }];
+
+  file = new ScratchFile();
+  size = 0;
+
+  /** @param {Config} config */
+  constructor(config) {
+    super();
+    this.url = config.url;
+  }
+
+  /** @param {SinkRecord[]} records */
+  put(records) {
+    if (this.url && sinkControl.restartNote() === null) throw sinkControl.restart('it starts again', 'a note');
+    const data = zstd.decompress(zstd.compress(records.map((record) => record.value).join('')));
+    this.file.write(this.size, data);
+    if (this.file.read(this.size, data.length).join() !== data.join()) throw new Error('the file has other bytes');
+    this.size += data.length;
+    sinkControl.requestFlush(0);
+  }
+
+  /** @param {PartitionOffset[]} current */
+  flush(current) {
+    if (!this.url) return current;
+    const about = `${sinkControl.flushReason()} ${sinkControl.restartNote()}`;
+    const login = { key: { id: 'dummy', secret: 'dummy' }, service: 's3', region: 'local' };
+    const headers = aws.sign(login, 'PUT', this.url, { about });
+    const number = requests.start('PUT', this.url, { headers, stored: { file: this.file, pieces: [[0, this.size]] } });
+    const ended = requests.take(30_000);
+    if (ended?.number !== number || ended.outcome instanceof IoError) throw new Error('the request has failed');
+    return current;
+  }
+}
+
+export default [Counter, Relay, Uploader, Values];

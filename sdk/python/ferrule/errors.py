@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Literal, ParamSpec, TypeVar, cast
 
 from componentize_py_types import Err
-from wit_world.imports import runtime
+from wit_world.imports import io, runtime
 from wit_world.imports.types import ErrorKind
 
 IoErrorKind = Literal["denied", "not_found", "timed_out", "interrupted", "unavailable", "other"]
@@ -69,9 +69,13 @@ def rejection_reason(error: Exception) -> str:
     return f"{type(error).__name__} at {places}. The log has its text at the level TRACE"
 
 
+def io_error(error: io.IoError) -> IoError:
+    return IoError(cast(IoErrorKind, error.kind.name.lower()), error.message)
+
+
 def call_io(function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
     """Calls an import that may fail with an `io-error`."""
     try:
         return function(*arguments, **named)
     except Err as error:
-        raise IoError(cast(IoErrorKind, error.value.kind.name.lower()), error.value.message) from None
+        raise io_error(error.value) from None

@@ -24,13 +24,18 @@ from ferrule import (
     Source,
     SourceBatch,
     Transform,
+    aws,
     export,
     http,
     position,
+    requests,
     runtime,
+    scratch,
+    sink_control,
     subscription,
     tcp,
     to_json,
+    zstd,
 )
 
 PARTITION = {"counter": "main"}
@@ -130,6 +135,40 @@ class Relay(Sink):
                 assert connection.read(1) == b""
 
     def flush(self, current: Offsets) -> Offsets:
+        return current
+
+
+@export
+class Uploader(Sink):
+    """Holds its records in a scratch file, restarts once, and then sends them at a flush that it has asked for."""
+
+    name = "python.Uploader"
+    version = "1"
+    keys = (Key("url", "string", "Gets the records.", grant=Grant.url()),)
+
+    def __init__(self, config: Config, group: str) -> None:
+        self.url = config["url"]
+        self.file = scratch.ScratchFile()
+        self.size = 0
+
+    def put(self, records: list[SinkRecord]) -> None:
+        if self.url and sink_control.restart_note() is None:
+            raise sink_control.restart("it starts again", "a note")
+        data = zstd.decompress(zstd.compress("".join(str(record.value) for record in records).encode()))
+        self.file.write(self.size, data)
+        assert self.file.read(self.size, len(data)) == data
+        self.size += len(data)
+        sink_control.request_flush(0)
+
+    def flush(self, current: Offsets) -> Offsets:
+        if self.url:
+            about = {"about": f"{sink_control.flush_reason()} {sink_control.restart_note()}"}
+            key = aws.AccessKey("dummy", "dummy", None)
+            headers = aws.sign("PUT", self.url, about, service="s3", region="local", key=key)
+            body = requests.StoredBody(self.file, [(0, self.size)])
+            number = requests.start("PUT", self.url, headers=headers, body=body)
+            ended = requests.take(30)
+            assert ended and ended[0] == number and isinstance(ended[1], http.Response)
         return current
 
 

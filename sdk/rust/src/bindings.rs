@@ -11,13 +11,18 @@ pub mod common {
             package ferrule:sdk;
             world common {
                 include ferrule:plugin/host@0.1.0;
+                import ferrule:plugin/aws@0.1.0;
                 import ferrule:plugin/gauges@0.1.0;
                 import ferrule:plugin/positions@0.1.0;
                 import ferrule:plugin/readers@0.1.0;
                 import ferrule:plugin/records@0.1.0;
+                import ferrule:plugin/requests@0.1.0;
                 import ferrule:plugin/row-keys@0.1.0;
                 import ferrule:plugin/schema-registry@0.1.0;
+                import ferrule:plugin/scratch@0.1.0;
+                import ferrule:plugin/sink-control@0.1.0;
                 import ferrule:plugin/subscription@0.1.0;
+                import ferrule:plugin/zstd@0.1.0;
                 export ferrule:plugin/plugin@0.1.0;
                 export ferrule:plugin/advice@0.1.0;
                 export ferrule:plugin/handover@0.1.0;

@@ -70,7 +70,10 @@ pub mod verification;
 
 pub use converter::{Converted, Converter, RecordPart};
 pub use ferrule_model as model;
-pub use host::{Answer, IoError, IoErrorKind, console, files, http, odbc, runtime, schema_registry, subscription, tcp};
+pub use host::{
+    Answer, IoError, IoErrorKind, aws, console, files, http, odbc, requests, runtime, schema_registry, scratch,
+    sink_control, subscription, tcp, zstd,
+};
 pub use output::{CommonHeaders, IntoDatum, NewRecord};
 pub use plugin::{Leftover, Plugin};
 pub use readers::{Reader, Readers};

@@ -1,11 +1,9 @@
 //! The Kafka logins that need more than a password: OAuth, Kerberos and Amazon MSK's IAM.
 
-mod aws;
 mod gssapi;
 mod kerberos;
 mod msk_iam;
 mod oauth;
-mod shared;
 mod tokens;
 
 use ferrule_model::config::{Problem, Settings};

@@ -5,17 +5,14 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ferrule_model::config::{Problem, Settings};
-use reqsign_aws_v4::{
-    AssumeRoleCredentialProvider, Credential, DefaultCredentialProvider, EMPTY_STRING_SHA256, PayloadHash,
-    RequestSigner, StaticCredentialProvider,
-};
-use reqsign_core::{Context, ErrorKind, OsEnv, Signer};
+use reqsign_aws_v4::{Credential, EMPTY_STRING_SHA256, PayloadHash};
+use reqsign_core::Signer;
 use url::form_urlencoded;
 
-use super::shared::Shared;
 use super::{
-    Exchange, JAAS, LoginError, Mechanism, Reach, SingleMessage, aws, block_on, jaas_for, oauth, refuse_unknown_options,
+    Exchange, JAAS, LoginError, Mechanism, Reach, SingleMessage, block_on, jaas_for, oauth, refuse_unknown_options,
 };
+use crate::aws::{AccessKey, AwsLogin, Role, login_error};
 use crate::jaas::Jaas;
 use crate::settings::problem;
 
@@ -40,9 +37,6 @@ const OPTIONS: [&str; 12] = [
     "awsStsRegion",
 ];
 
-/// A signer keeps its credentials until they expire. The keys are the JAAS options.
-static SIGNERS: Shared<Settings, Signer<Credential>> = Shared::new();
-
 pub struct MskIam {
     jaas: Jaas,
     /// Whether the request is sent as an OAUTHBEARER token, which MSK takes too.
@@ -53,15 +47,6 @@ pub struct MskIam {
 fn region_in(host: &str) -> Option<&str> {
     let (before, _) = host.split_once(".amazonaws.com")?;
     before.rsplit('.').next()
-}
-
-fn login_error(error: reqsign_core::Error) -> LoginError {
-    let message = format!("no AWS credentials: {error}");
-    match error.kind() {
-        ErrorKind::PermissionDenied | ErrorKind::ConfigInvalid => LoginError::Refused(message),
-        // A metadata service that is down looks like a machine that has no credentials.
-        _ => LoginError::Outage(message),
-    }
 }
 
 /// Returns the signed query.
@@ -98,38 +83,20 @@ impl MskIam {
         Ok(Self { jaas, is_token })
     }
 
-    /// Signs with the credentials that the options give, or else with the machine's.
-    fn base_signer(&self, context: Context, request_signer: RequestSigner) -> Signer<Credential> {
-        if let Some((id, secret)) = self.jaas.get(ACCESS_KEY).zip(self.jaas.get(SECRET_KEY)) {
-            let mut keys = StaticCredentialProvider::new(id, secret);
-            if let Some(token) = self.jaas.get("awsRoleSessionToken") {
-                keys = keys.with_session_token(token);
-            }
-            return Signer::new(context, keys, request_signer);
-        }
-        // A profile could otherwise make the worker run a program.
-        let mut chain = DefaultCredentialProvider::builder().no_process().no_sso();
-        if let Some(profile) = self.jaas.get("awsProfileName") {
-            // Whoever names a profile does not mean to log in as someone else.
-            chain = chain.with_profile(profile).no_env().no_web_identity().no_ecs().no_imds();
-        }
-        Signer::new(context, chain.build(), request_signer)
-    }
-
-    fn signer(&self, context: Context, region: &str) -> Signer<Credential> {
-        let Some(arn) = self.jaas.get("awsRoleArn") else {
-            return self.base_signer(context, RequestSigner::new(SERVICE, region));
+    fn login(&self, region: &str) -> AwsLogin {
+        let option = |name| self.jaas.get(name).map(String::from);
+        let key = |(id, secret)| AccessKey { id, secret, session_token: option("awsRoleSessionToken") };
+        let role = |arn| Role {
+            arn,
+            session_name: option("awsRoleSessionName").unwrap_or("aws-msk-iam-auth".into()),
+            external_id: option("awsRoleExternalId"),
+            sts_region: option("awsStsRegion").unwrap_or(region.into()),
         };
-        let sts_region = self.jaas.get("awsStsRegion").unwrap_or(region);
-        let sts_signer = self.base_signer(context.clone(), RequestSigner::new("sts", sts_region));
-        let mut role = AssumeRoleCredentialProvider::new(arn.into(), sts_signer)
-            .with_role_session_name(self.jaas.get("awsRoleSessionName").unwrap_or("aws-msk-iam-auth").into())
-            .with_region(sts_region.into())
-            .with_regional_sts_endpoint();
-        if let Some(id) = self.jaas.get("awsRoleExternalId") {
-            role = role.with_external_id(id.into());
+        AwsLogin {
+            key: option(ACCESS_KEY).zip(option(SECRET_KEY)).map(key),
+            profile: option("awsProfileName"),
+            role: option("awsRoleArn").map(role),
         }
-        Signer::new(context, role, RequestSigner::new(SERVICE, region))
     }
 }
 
@@ -138,8 +105,7 @@ impl Mechanism for MskIam {
         let region = region_in(broker_host).map(String::from).or_else(|| std::env::var("AWS_REGION").ok());
         let no_region = || LoginError::Refused(format!("the name {broker_host} has no AWS region. Set AWS_REGION"));
         let region = region.ok_or_else(no_region)?;
-        let signer = SIGNERS.get_or(&self.jaas.options, || self.signer(aws::context().with_env(OsEnv), &region));
-        let signer = signer.with_request_signer(RequestSigner::new(SERVICE, &region));
+        let signer = self.login(&region).signer(SERVICE, &region);
         if self.is_token {
             let host = format!("kafka.{region}.amazonaws.com");
             let url = format!("https://{host}/?{}&User-Agent={USER_AGENT}", block_on(presign(&signer, &host))?);
@@ -157,7 +123,10 @@ impl Mechanism for MskIam {
 
 #[cfg(test)]
 mod tests {
+    use reqsign_aws_v4::{RequestSigner, StaticCredentialProvider};
+
     use super::*;
+    use crate::aws;
 
     /// The example is published with the IAM login of segmentio/kafka-go, which signs it with AWS's own SDK.
     #[test]

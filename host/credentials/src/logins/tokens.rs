@@ -12,11 +12,11 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
-use super::shared::Shared;
 use super::{LoginError, Reach};
 use crate::http;
 use crate::key_store::Certificates;
 use crate::settings::{store_files, verification};
+use crate::shared::Shared;
 use crate::store_formats::read_file;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

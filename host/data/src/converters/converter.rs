@@ -1,6 +1,7 @@
 //! What each converter implements.
 
 use ferrule_model::batch::{Encoding, Record, Slot};
+pub use ferrule_model::bytes::check_size;
 use ferrule_model::config::{Config, Importance, Key, KeyType, Settings};
 use ferrule_model::{Alterations, Batch, DataError, Datum, Error};
 
@@ -81,15 +82,6 @@ impl<'a> Context<'a> {
     pub fn header(&self, name: &str) -> Option<Datum<'a>> {
         last_header(self.record, name)
     }
-}
-
-/// Empty items and defaults take no input, so a few bytes could expand to any amount of output.
-pub fn check_size(output: &[u8]) -> Result<(), DataError> {
-    const MAX_BYTES: usize = 128 << 20;
-    if output.len() > MAX_BYTES {
-        return Err(DataError::new(format!("the converted data would pass {MAX_BYTES} bytes")));
-    }
-    Ok(())
 }
 
 pub trait Converter: Send {

@@ -9,7 +9,6 @@ mod converter;
 mod ext_json;
 mod fixed;
 mod json;
-mod names;
 mod protobuf;
 pub mod registry;
 mod simple_header;

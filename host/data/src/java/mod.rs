@@ -3,4 +3,3 @@
 pub mod charset;
 pub mod date_format;
 mod date_parse;
-pub mod hash_map;

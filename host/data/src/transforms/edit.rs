@@ -10,8 +10,8 @@ use super::path::FieldPath;
 use super::record::{Content, EditableRecord, Members, RecordContext, Side};
 use super::structs::{self, DerivedSchemas, no_container, optional_if};
 use super::transform::Transform;
-use crate::java::hash_map::copy_capacity;
 use crate::values::REPLACE_NULL_KEY;
+use ferrule_model::java_map::copy_capacity;
 
 /// A change to the fields of one container, which is a struct or a schemaless map.
 pub trait Edit: Send + 'static {

@@ -10,8 +10,8 @@ use ferrule_model::{Alterations, Batch, DataError, Datum, SchemaRef, Value};
 
 use super::map_rewrite::Placeholder;
 use crate::expressions::{Headers, Subject};
-use crate::java::hash_map::bucket_mask;
 use crate::values::SchemaAndValue;
+use ferrule_model::java_map::bucket_mask;
 
 /// A key, a value, a header's value, or the value of a map's member.
 pub enum Content<'a> {

@@ -8,9 +8,9 @@ use super::record::{Content, Member, Members, Side};
 use super::reshape;
 use super::structs::{DerivedSchemas, check_required, require_container};
 use super::transform::{BuildResult, Transform, per_record};
-use crate::java::hash_map::copy_capacity;
 use crate::values::header_parse::{parse_exactly, parse_leniently};
 use crate::values::{REPLACE_NULL_KEY, SchemaAndValue};
+use ferrule_model::java_map::copy_capacity;
 
 fn field_key() -> Key {
     Key::new("field", KeyType::String, "The field's name.").required().importance(Importance::Medium)

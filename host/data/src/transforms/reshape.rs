@@ -11,8 +11,8 @@ use super::path::{FieldPath, defaults_key, syntax_key};
 use super::record::{Member, Members, RecordContext, Side};
 use super::structs::{self, DerivedSchemas, optional_if};
 use super::transform::{BuildResult, per_record};
-use crate::java::hash_map::copy_capacity;
 use crate::values::REPLACE_NULL_KEY;
+use ferrule_model::java_map::copy_capacity;
 
 pub fn replace_keys() -> Vec<Key> {
     vec![

@@ -20,6 +20,8 @@ pub struct Grants {
     hosts: Vec<HostPattern>,
     paths: Vec<PathGrant>,
     pub console: bool,
+    /// A config for AWS names no host, so the bundled plugins get those of the worker's `sandbox.aws.hosts`.
+    pub has_aws_hosts: bool,
 }
 
 #[derive(Debug)]
@@ -81,7 +83,7 @@ impl PathGrant {
 
 impl Grants {
     pub fn none(policy: Arc<Policy>) -> Self {
-        Self { policy, hosts: Vec::new(), paths: Vec::new(), console: false }
+        Self { policy, hosts: Vec::new(), paths: Vec::new(), console: false, has_aws_hosts: false }
     }
 
     /// `config` holds the plugin's own keys and the `sandbox.*` ones, as the operator wrote them. This call blocks.
@@ -165,7 +167,21 @@ impl Grants {
         if self.hosts.iter().any(|granted| granted.covers(&wanted)) {
             return Ok(());
         }
+        if self.has_aws_hosts && self.check_aws_identity(host, port).is_ok() {
+            return self.policy.check_host(&wanted);
+        }
         Err(format!("the plugin is not granted to connect to {wanted}. If it should be, add it to sandbox.hosts"))
+    }
+
+    pub(crate) fn check_aws_identity(&self, host: &str, port: u16) -> Result<(), String> {
+        let wanted = HostPattern::new(host, Some(port));
+        if self.policy.aws_hosts.iter().any(|granted| granted.covers(&wanted)) {
+            return Ok(());
+        }
+        Err(format!(
+            "the plugin is not granted the worker's AWS identity. Give the connector an access key, or add {wanted} to \
+             the worker's sandbox.aws.hosts"
+        ))
     }
 
     /// Returns where a granted path leads. The policy is checked again, because links may have changed since the grant.

@@ -5,19 +5,23 @@ use std::path::{Path, PathBuf};
 
 use super::host_pattern::HostPattern;
 use super::real_path::real_path;
+use crate::imports::scratch::ScratchSpace;
 
 /// EC2's metadata service has this address besides its link-local one.
 const EC2_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
 /// These folders expose the worker's memory, environment and open files.
 const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/sys"];
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// `None` allows any host.
     pub allowed_hosts: Option<Vec<HostPattern>>,
     /// `None` allows any path.
     pub allowed_paths: Option<Vec<PathBuf>>,
     pub allow_link_local: bool,
+    /// The hosts for which plugins may sign with the machine's AWS identity.
+    pub aws_hosts: Vec<HostPattern>,
+    pub scratch: ScratchSpace,
     pub odbc_drivers: ferrule_odbc::Drivers,
     /// The worker's own listeners, which are never granted.
     pub listeners: Vec<SocketAddr>,

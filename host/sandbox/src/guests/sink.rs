@@ -10,6 +10,7 @@ use crate::bindings::convert_all;
 use crate::bindings::guest::sink;
 use crate::bindings::host::records;
 use crate::fault::Fault;
+use crate::imports::sink_control::SinkControl;
 use crate::imports::subscription::Subscription;
 use crate::sandbox::Sandbox;
 
@@ -27,6 +28,10 @@ impl SinkGuest {
 
     pub fn subscription(&self) -> &Subscription {
         &self.sandbox.store.data().subscription
+    }
+
+    pub fn control(&mut self) -> &mut SinkControl {
+        &mut self.sandbox.store.data_mut().sink_control
     }
 
     pub async fn start(&mut self, config: &Settings, group: &str) -> Result<(), Fault> {

@@ -21,7 +21,7 @@ use crate::bindings::host::files::{FileStatus, Host, HostFile, Mode};
 use crate::grants::{Access, Grants};
 use crate::resources::{OpenFile, SharedFile};
 
-const MAX_READ_BYTES: u32 = 16 << 20;
+pub(super) const MAX_READ_BYTES: u32 = 16 << 20;
 const MAX_WATCHES: usize = 1024;
 /// A file whose changes the kernel does not report is polled at this interval.
 const POLL_INTERVAL_MS: u32 = 1000;
@@ -151,7 +151,7 @@ fn file_status(metadata: Metadata) -> FileStatus {
     FileStatus { size: metadata.len(), identity: (metadata.dev(), metadata.ino()) }
 }
 
-fn read_at(file: &File, position: u64, len: u32) -> io::Result<Vec<u8>> {
+pub(super) fn read_at(file: &File, position: u64, len: u32) -> io::Result<Vec<u8>> {
     let available = file.metadata()?.len().saturating_sub(position);
     let len = available.min(len.min(MAX_READ_BYTES).into()) as usize;
     let mut data = Vec::with_capacity(len);

@@ -16,7 +16,7 @@ use ferrule_deploy::RateLimit;
 use ferrule_model::Batch;
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::{Offsets, Origins, Rejection, TopicPartition};
-use ferrule_sandbox::Fault;
+use ferrule_sandbox::{Fault, FlushReason};
 use ferrule_topics::{Consumer, Event, Fetched, Role, TopicsError};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -52,6 +52,7 @@ pub async fn run<P: SinkPlugin>(
     let group = worker.consumer_group(&pipeline.name, pipeline.config());
     let transforms = TransformChain::for_task(context).await?;
     let mut plugin = instantiate.await?;
+    plugin.control().earlier_note.clone_from(&context.restart_note.lock());
     plugin.start(config, &group).await?;
     let keeps_positions = plugin.keeps_positions().await?;
     let bad_records = BadRecords::start(context).await?;
@@ -84,6 +85,7 @@ pub async fn run<P: SinkPlugin>(
         backlog: VecDeque::new(),
         deferred_event: None,
         retry: None,
+        flush_error: None,
         offsets: SinkOffsets::new(worker.commit_interval),
     };
     let result = sink.run(replays, side_input_error).await;
@@ -141,6 +143,8 @@ struct Sink<'a, P> {
     /// Reading ahead met this event in place of records. It is handled after the put.
     deferred_event: Option<Result<Event, TopicsError>>,
     retry: Option<Retry<'a>>,
+    /// The status shows this until a flush succeeds.
+    flush_error: Option<Waiting<'a>>,
     offsets: SinkOffsets,
 }
 
@@ -155,6 +159,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
         let mut commands = context.command.subscribe();
         let mut reported = None;
         let mut keep_alive_at = None;
+        let mut has_just_committed = false;
         loop {
             let command = *commands.borrow_and_update();
             if command == Command::Stop {
@@ -166,16 +171,19 @@ impl<P: SinkPlugin> Sink<'_, P> {
             let is_paused = command == Command::Pause;
             self.consumer.set_paused(is_paused || self.retry.is_some()).await?;
             if reported != Some(command) {
-                self.commit().await?;
+                self.commit(if is_paused { FlushReason::Ending } else { FlushReason::Scheduled }).await?;
                 context.report_following(command);
                 reported = Some(command);
                 keep_alive_at = is_paused.then(|| Instant::now() + KEEP_ALIVE);
             }
-            let commit_at = self.offsets.next_commit();
+            let commit_at = self.offsets.next_commit().into_iter().chain(self.plugin.control().flush_by).min();
             let put_at = if is_paused { None } else { self.next_put() };
             let is_due = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
-            if is_due(commit_at) {
-                self.commit().await?;
+            // A plugin that asks for one flush after another must still get its records and its rebalances.
+            let may_commit = !std::mem::take(&mut has_just_committed);
+            if is_due(commit_at) && may_commit {
+                self.commit(FlushReason::Scheduled).await?;
+                has_just_committed = true;
             } else if is_due(put_at) {
                 // Under load the backlog is never empty, so the `select!` below never gets to see this error.
                 if let Some(error) = (&mut side_input_error).now_or_never() {
@@ -221,7 +229,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
                 self.release(&partitions).await?;
             }
             Event::Revoked { partitions, lost: false } => {
-                self.commit().await?;
+                self.commit(FlushReason::Ending).await?;
                 self.release(&partitions).await?;
             }
             Event::TopicReplaced(topic) => {
@@ -258,6 +266,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
         self.backlog.retain(|pending| !pending.fetched.batch.is_empty() && pending.replay.is_none());
         if self.backlog.is_empty() {
             self.retry = None;
+            self.flush_error = None;
         }
         self.plugin.close(partitions).await?;
         Ok(self.consumer.release().await?)
@@ -318,11 +327,16 @@ impl<P: SinkPlugin> Sink<'_, P> {
     }
 
     /// Any other error of `put` or `flush` may mean that earlier records were lost. A later flush could still succeed,
-    /// so nothing more may be committed.
+    /// so nothing more may be committed. The same holds if the plugin asks for a restart.
     fn retry_reason(&mut self, fault: Fault) -> Result<String, TaskError> {
-        let reason = retry_reason(fault);
+        let mut reason = retry_reason(fault);
+        if let Some(note) = self.plugin.control().requested_restart.take() {
+            *self.context.restart_note.lock() = Some(note);
+            reason = reason.and_then(|reason| Err(TaskError::Retriable(reason)));
+        }
         if reason.is_err() {
             self.offsets.discard_uncommitted();
+            self.plugin.control().flush_by = None;
         }
         reason
     }
@@ -380,7 +394,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
         let is_written = |input: &&u32| flow.failures.binary_search_by_key(*input, |failure| failure.input).is_err();
         context.monitor.batch_done(flow.inputs.iter().filter(is_written).count() as u64);
         if let Some(done) = pending.replay {
-            match self.flush().await {
+            match self.flush(FlushReason::Replay).await {
                 Ok(_) => {
                     context.monitor.count(Counter::RecordsReplayed, batch.len() as u64);
                     let _ = done.send(flow.failures.len());
@@ -415,25 +429,29 @@ impl<P: SinkPlugin> Sink<'_, P> {
         self.offsets.advance(offsets);
     }
 
-    async fn flush(&mut self) -> Result<Offsets, Fault> {
+    async fn flush(&mut self, reason: FlushReason) -> Result<Offsets, Fault> {
+        self.plugin.control().reason = reason;
+        self.plugin.control().flush_by = None;
         self.context.confirm_ownership().await;
         in_plugin(self.context, self.plugin.flush(self.offsets.current())).await
     }
 
     /// Commits only what the plugin's `flush` reports as durable.
-    async fn commit(&mut self) -> Result<(), TaskError> {
+    async fn commit(&mut self, reason: FlushReason) -> Result<(), TaskError> {
         self.offsets.cancel_scheduled_commit();
-        if self.offsets.is_all_committed() {
+        if self.offsets.is_all_committed() && self.plugin.control().flush_by.is_none() {
             return Ok(());
         }
-        let durable = match self.flush().await {
+        let durable = match self.flush(reason).await {
             Ok(durable) => self.offsets.without_committed(durable),
             Err(fault) => {
-                let reason = self.retry_reason(fault)?;
-                self.offsets.commit_failed(&reason);
+                let cause = self.retry_reason(fault)?;
+                self.offsets.commit_failed(&cause);
+                self.flush_error = Some(self.context.monitor.waiting(Wait::Retry, &cause));
                 return Ok(());
             }
         };
+        self.flush_error = None;
         self.context.fail_point.freeze_at("sink-before-commit").await;
         if !durable.is_empty()
             && let Err(error) = self.context.monitor.during(Wait::Commit, self.consumer.commit(&durable)).await
@@ -446,7 +464,7 @@ impl<P: SinkPlugin> Sink<'_, P> {
     }
 
     async fn commit_and_close(&mut self) -> Result<(), TaskError> {
-        self.commit().await?;
+        self.commit(FlushReason::Ending).await?;
         let assigned = Vec::from_iter(self.handle.positions.lock().keys().cloned());
         Ok(self.plugin.close(&assigned).await?)
     }

@@ -6,12 +6,13 @@ use async_trait::async_trait;
 use ferrule_model::Batch;
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::{Offsets, Origins, Rejection, TopicPartition};
-use ferrule_sandbox::{Fault, SinkGuest};
+use ferrule_sandbox::{Fault, SinkControl, SinkGuest};
 
 #[async_trait]
 pub trait SinkPlugin: Send {
     fn set_topic_id(&mut self, topic: &str, id: Option<String>);
     fn set_partition_counts(&mut self, counts: BTreeMap<String, u32>);
+    fn control(&mut self) -> &mut SinkControl;
     async fn start(&mut self, config: &Settings, group: &str) -> Result<(), Fault>;
     async fn keeps_positions(&mut self) -> Result<bool, Fault>;
     async fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets, Fault>;
@@ -30,6 +31,10 @@ impl SinkPlugin for SinkGuest {
 
     fn set_partition_counts(&mut self, counts: BTreeMap<String, u32>) {
         self.subscription().set_partition_counts(counts);
+    }
+
+    fn control(&mut self) -> &mut SinkControl {
+        SinkGuest::control(self)
     }
 
     async fn start(&mut self, config: &Settings, group: &str) -> Result<(), Fault> {

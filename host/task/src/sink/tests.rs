@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use ferrule_model::config::Settings;
 use ferrule_model::plugin::{Offsets, Origins, Rejection, TopicPartition};
 use ferrule_model::{Batch, Datum, Error};
-use ferrule_sandbox::Fault;
+use ferrule_sandbox::{Fault, SinkControl};
 use ferrule_store::Cause;
 use ferrule_topics::{Event, Fetched};
 
@@ -13,11 +13,23 @@ use crate::error::TaskError;
 use crate::fakes::{Fake, Run, values};
 use crate::monitor::Counter;
 
+/// With this error, the sink also asks for a restart.
+const STALE: &str = "another task has written these records";
+
+struct FakeSink {
+    fake: Fake,
+    control: SinkControl,
+}
+
 #[async_trait]
-impl SinkPlugin for Fake {
+impl SinkPlugin for FakeSink {
     fn set_topic_id(&mut self, _: &str, _: Option<String>) {}
 
     fn set_partition_counts(&mut self, _: std::collections::BTreeMap<String, u32>) {}
+
+    fn control(&mut self) -> &mut SinkControl {
+        &mut self.control
+    }
 
     async fn start(&mut self, _: &Settings, _: &str) -> Result<(), Fault> {
         Ok(())
@@ -32,27 +44,28 @@ impl SinkPlugin for Fake {
     }
 
     async fn put(&mut self, batch: &mut Batch, _: Origins) -> Result<Vec<Rejection>, Fault> {
-        let error = self.get().put_error.clone();
+        let error = self.fake.get().put_error.clone();
         if let Some(error) = error {
-            self.set(|outside| {
+            self.fake.set(|outside| {
                 outside.failed_puts += 1;
                 // A plugin that has dropped its buffer has nothing left to flush, so it would report everything.
                 outside.flush_limit = None;
             });
+            self.control.requested_restart = (error.message == STALE).then(|| "a note".into());
             return Err(error.into());
         }
-        self.set(|outside| outside.written.extend(values(batch)));
+        self.fake.set(|outside| outside.written.extend(values(batch)));
         Ok(Vec::new())
     }
 
     async fn flush(&mut self, current: &Offsets) -> Result<Offsets, Fault> {
-        self.set(|outside| outside.flushes += 1);
-        let limit = self.get().flush_limit.unwrap_or(i64::MAX);
+        self.fake.set(|outside| outside.flushes += 1);
+        let limit = self.fake.get().flush_limit.unwrap_or(i64::MAX);
         Ok(current.iter().map(|(partition, offset)| (partition.clone(), limit.min(*offset))).collect())
     }
 
     async fn close(&mut self, _: &[TopicPartition]) -> Result<(), Fault> {
-        self.set(|outside| outside.closed += 1);
+        self.fake.set(|outside| outside.closed += 1);
         Ok(())
     }
 
@@ -85,7 +98,7 @@ fn deliver(fake: &Fake, records: &[(i32, i64, &str)]) {
 async fn start(fake: &Fake, settings: &[(&str, &str)], fail_point: Option<&str>) -> Run {
     fake.set(|outside| outside.consumer_events.push_back(Event::Assigned(vec![partition(0), partition(1)])));
     let context = fake.context(&[settings, &[("topics", "t")]].concat(), fail_point).await;
-    let plugin = fake.clone();
+    let plugin = FakeSink { fake: fake.clone(), control: SinkControl::default() };
     let own = context.clone();
     let running = tokio::spawn(async move { super::run(&own, "Fake", &Settings::new(), async { Ok(plugin) }).await });
     Run { context, running }
@@ -183,4 +196,19 @@ async fn a_skip_that_arrives_during_a_put_lets_no_offset_pass_unwritten_records(
     assert!(matches!(run.end().await, Err(TaskError::BadRecord(..))));
     assert_eq!(fake.get().written.len(), 1);
     assert_eq!(fake.get().committed, [(partition(0), 1)].into());
+}
+
+#[tokio::test]
+async fn a_sink_that_asks_for_a_restart_commits_nothing_more_and_leaves_its_note() {
+    let fake = Fake::default();
+    fake.set(|outside| outside.flush_limit = Some(0));
+    let run = start(&fake, &[], None).await;
+    deliver(&fake, &[(0, 0, "held")]);
+    fake.wait_for(|outside| !outside.committed.is_empty()).await;
+    fake.set(|outside| outside.put_error = Some(Error::retriable(STALE)));
+    deliver(&fake, &[(0, 1, "b")]);
+    let context = run.context.clone();
+    assert!(matches!(run.end().await, Err(TaskError::Retriable(reason)) if reason == STALE));
+    assert_eq!(fake.get().committed, [(partition(0), 0)].into());
+    assert_eq!(context.restart_note.lock().as_deref(), Some("a note"));
 }

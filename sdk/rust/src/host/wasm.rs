@@ -3,7 +3,9 @@
 use ferrule_model::plugin::{Part, Position, Progress};
 use ferrule_model::{Error, mirror};
 
-use super::types::{Answer, IoError, IoErrorKind};
+use super::aws::{AccessKey, Login, Role};
+use super::requests::StoredBody;
+use super::types::{Answer, IoError, IoErrorKind, IoResult};
 use crate::bindings::imports as wit;
 
 pub(crate) use wit::console;
@@ -11,11 +13,12 @@ pub(crate) use wit::files::{File, status, wait_for_change};
 pub(crate) use wit::gauges::set as set_gauge;
 pub(crate) use wit::http::send;
 pub(crate) use wit::odbc::Session;
-pub(crate) use wit::readers;
 pub(crate) use wit::runtime::{count, is_stopping, monotonic_ns, now_ms, random, retry_after, wait};
 pub(crate) use wit::schema_registry::{by_id, reader_schema, writer_schema};
+pub(crate) use wit::scratch::ScratchFile;
 pub(crate) use wit::subscription::{group, partition_count, topic_identity};
 pub(crate) use wit::tcp::{Connection, read_key_store};
+pub(crate) use wit::{readers, requests, sink_control, zstd};
 
 mirror!(enum IoErrorKind, wit::io::IoErrorKind { Denied NotFound TimedOut Interrupted Unavailable Other });
 mirror!(struct IoError, wit::io::IoError { kind message });
@@ -27,6 +30,29 @@ mirror!(enum super::tcp::Verification, wit::tcp::Verification { Nothing Chain Fu
 mirror!(struct super::tcp::TlsOptions, wit::tcp::TlsOptions { verification roots identity });
 mirror!(struct super::http::Request, wit::http::Request { method url headers body });
 mirror!(struct super::http::Response, wit::http::Response { status headers body });
+mirror!(enum super::sink_control::FlushReason, wit::sink_control::FlushReason { Scheduled Replay Ending });
+mirror!(struct AccessKey, wit::aws::AccessKey { id secret session_token });
+mirror!(struct Role, wit::aws::Role { arn session_name external_id });
+
+pub(crate) fn sign(
+    login: &Login,
+    method: &str,
+    url: &str,
+    headers: &[(String, String)],
+) -> IoResult<Vec<(String, String)>> {
+    let Login { key, profile, role, region, service } = login.clone();
+    let login = wit::aws::Login { key: key.map(Into::into), profile, role: role.map(Into::into), region, service };
+    Ok(wit::aws::sign(&login, method, url, headers)?)
+}
+
+pub(crate) fn start_request(
+    request: super::http::Request,
+    stored: Option<StoredBody<'_>>,
+    timeout_ms: u32,
+) -> IoResult<u64> {
+    let stored = stored.map(|StoredBody { file, pieces }| requests::StoredBody { file: &file.0, pieces });
+    Ok(requests::start(&request.into(), stored.as_ref(), timeout_ms)?)
+}
 
 pub(crate) fn log(level: super::runtime::Level, message: &str) {
     wit::runtime::log(level.into(), message);

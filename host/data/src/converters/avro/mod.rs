@@ -1,26 +1,17 @@
 //! Confluent's and Apicurio's AvroConverter: the schema's id in the registry, and the value in Avro's binary encoding.
 
-mod decode;
-mod encode;
-mod from_connect;
-mod plan;
-mod schema;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod to_connect;
 
+use ferrule_avro::schema::{self, AvroSchemaRef, AvroType};
+use ferrule_avro::{Decoder, Encoder, EncodingPlan, MappingOptions, encode, from_connect};
 use ferrule_model::batch::Encoding;
 use ferrule_model::config::Config;
 use ferrule_model::msgpack::Reader;
 use ferrule_model::plugin::RegisteredSchema;
 use ferrule_model::{Alterations, DataError, Datum, Error, Schema, SchemaRef};
 
-use self::decode::Decoder;
-use self::encode::Encoder;
-use self::plan::EncodingPlan;
-use self::schema::{AvroSchemaRef, AvroType};
-use self::settings::MappingOptions;
 use super::converter::{Converter, ConverterClass, check_size};
 use super::registry::{Api, Format, OwnSchema, RegistryConverter, SchemaRegistry, apicurio, confluent};
 
@@ -40,11 +31,8 @@ pub const APICURIO_CLASS: ConverterClass = ConverterClass {
     build: |config| build(config, SchemaRegistry::apicurio(config)?),
 };
 
-/// The `Anything` record has a field each for boolean, bytes, double, float, int, long, string, array and map.
-const ANYTHING_FIELD_COUNT: usize = 9;
-
 fn build(config: &Config, registry: SchemaRegistry) -> Result<Box<dyn Converter>, Error> {
-    let format = Avro { options: MappingOptions::new(config)?, has_raw_bytes: registry.api() == Api::Confluent };
+    let format = Avro { options: settings::options(config)?, has_raw_bytes: registry.api() == Api::Confluent };
     Ok(RegistryConverter::boxed(format, registry))
 }
 

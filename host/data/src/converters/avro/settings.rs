@@ -1,5 +1,6 @@
 //! The keys that say how Connect's schemas and Avro's are translated.
 
+use ferrule_avro::MappingOptions;
 use ferrule_model::Error;
 use ferrule_model::config::{Config, Key, KeyType};
 
@@ -27,29 +28,14 @@ const UNSUPPORTED: [(&str, &str); 4] = [
     ("schema.reflection", "false"),
 ];
 
-/// How Connect schemas and Avro schemas are translated into each other.
-#[derive(Clone, Copy)]
-pub struct MappingOptions {
-    /// `connect.meta.data`.
-    pub metadata: bool,
-    /// `enhanced.avro.schema.support`.
-    pub enhanced: bool,
-    pub scrub_names: bool,
-    pub ignore_defaults: bool,
-    pub optional_map_keys: bool,
-    pub flatten_singletons: bool,
-}
-
-impl MappingOptions {
-    pub fn new(config: &Config) -> Result<Self, Error> {
-        refuse_unsupported(config, &UNSUPPORTED)?;
-        Ok(Self {
-            metadata: config.get("connect.meta.data")?,
-            enhanced: config.get("enhanced.avro.schema.support")?,
-            scrub_names: config.get("scrub.invalid.names")?,
-            ignore_defaults: config.get("ignore.default.for.nullables")? && !config.get::<bool>(REPLACE_NULL_KEY)?,
-            optional_map_keys: config.get("allow.optional.map.keys")?,
-            flatten_singletons: config.get("flatten.singleton.unions")?,
-        })
-    }
+pub fn options(config: &Config) -> Result<MappingOptions, Error> {
+    refuse_unsupported(config, &UNSUPPORTED)?;
+    Ok(MappingOptions {
+        metadata: config.get("connect.meta.data")?,
+        enhanced: config.get("enhanced.avro.schema.support")?,
+        scrub_names: config.get("scrub.invalid.names")?,
+        ignore_defaults: config.get("ignore.default.for.nullables")? && !config.get::<bool>(REPLACE_NULL_KEY)?,
+        optional_map_keys: config.get("allow.optional.map.keys")?,
+        flatten_singletons: config.get("flatten.singleton.unions")?,
+    })
 }

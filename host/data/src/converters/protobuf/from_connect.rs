@@ -8,8 +8,8 @@ use ferrule_model::{DataError, Field, Logical, Schema, Type};
 use super::files::{DATE_FILE, DECIMAL_FILE, META_FILE, TIME_FILE};
 use super::names::{self, Companion};
 use super::settings::{Nulls, Options};
-use crate::converters::names::scrubbed;
 use crate::converters::registry::OwnSchema;
+use ferrule_avro::scrubbed;
 
 /// No message may be named as one of these, since a field's type would then be read as the keyword.
 const KEYWORDS: [&str; 27] = [

@@ -10,7 +10,7 @@ use super::names::{self, Companion, own_fields};
 use super::settings::Options;
 use super::well_known::PerSecond;
 use super::wire::{DELIMITED, FIXED_32, FIXED_64, VARINT};
-use crate::converters::names::scrubbed;
+use ferrule_avro::scrubbed;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Integer {

@@ -1,12 +1,13 @@
 //! From a packed value to Avro's binary encoding, in one pass.
 
+use ferrule_model::bytes::check_size;
 use ferrule_model::json::hash_spread;
 use ferrule_model::msgpack::{Item, Reader};
 use ferrule_model::{Alterations, DataError, Datum, Field, Schema};
 
-use super::plan::{EncodeAs, EncodingPlan, FieldPlan, FieldSource};
-use super::{ANYTHING_FIELD_COUNT, check_size};
-use crate::java::hash_map::{DEFAULT_CAPACITY, reorder_entries};
+use crate::ANYTHING_FIELD_COUNT;
+use crate::plan::{EncodeAs, EncodingPlan, FieldPlan, FieldSource};
+use ferrule_model::java_map::{DEFAULT_CAPACITY, reorder_entries};
 
 pub struct Encoder<'a, 'b> {
     reader: &'b mut Reader<'a>,

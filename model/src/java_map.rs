@@ -1,4 +1,4 @@
-//! The order in which a `HashMap` lists its entries.
+//! The order in which Java's `HashMap` lists its entries.
 
 use std::ops::Range;
 

@@ -1,5 +1,7 @@
 //! In a native test, a fake host serves the host calls. Each test thread has its own.
 
+mod bulk;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -11,6 +13,7 @@ use ferrule_model::Error;
 use ferrule_model::odbc::{Datum, Fault, Form, OdbcError, Target};
 use ferrule_model::plugin::{Part, Position, Progress, RegisteredSchema};
 
+pub(crate) use self::bulk::{ScratchFile, requests, sign, start_request, zstd};
 use super::files::{FileStatus, Mode};
 use super::http::{Request, Response};
 use super::runtime::Level;
@@ -29,6 +32,9 @@ pub(crate) struct FakeHost {
     pub(crate) schemas: Vec<RegisteredSchema>,
     pub(crate) http: Option<HttpHandler>,
     pub(crate) tcp: Option<Box<dyn FnMut() -> Peer>>,
+    /// The requests that were answered, but not yet taken.
+    responses: BTreeMap<u64, IoResult<Response>>,
+    last_request: u64,
     /// This is the monotonic clock, which moves only when the plugin waits.
     waited_ms: u64,
 }
@@ -202,6 +208,23 @@ pub(crate) mod console {
 
     pub(crate) fn write(data: &[u8]) -> io::Result<()> {
         io::stdout().write_all(data)
+    }
+}
+
+/// In a native test, every flush is the last.
+pub(crate) mod sink_control {
+    use crate::sink_control::FlushReason;
+
+    pub(crate) fn reason() -> FlushReason {
+        FlushReason::Ending
+    }
+
+    pub(crate) fn request_flush(_within_ms: u32) {}
+
+    pub(crate) fn request_restart(_note: &str) {}
+
+    pub(crate) fn restart_note() -> Option<String> {
+        None
     }
 }
 

@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
+use ferrule_model::bytes::check_size;
 use ferrule_model::json::hash_spread;
 use ferrule_model::msgpack::{self, Item, NIL};
 use ferrule_model::{Alterations, DataError, MAX_DEPTH};
 
-use super::schema::{AvroSchema, AvroSchemaRef, AvroType};
-use super::settings::MappingOptions;
-use super::{ANYTHING_FIELD_COUNT, check_size};
-use crate::java::hash_map::reorder_entries;
+use crate::ANYTHING_FIELD_COUNT;
+use crate::options::MappingOptions;
+use crate::schema::{AvroSchema, AvroSchemaRef, AvroType};
+use ferrule_model::java_map::reorder_entries;
 
 const ARRAY_32: u8 = 0xdd;
 const MAP_32: u8 = 0xdf;

@@ -2,10 +2,10 @@
 
 use ferrule_model::{Alterations, DataError, Datum, Field, Logical, Schema, Type, Value};
 
-use super::encode::Encoder;
-use super::schema::{AvroSchema, AvroType, RecordField, names, simple_name};
-use super::settings::MappingOptions;
-use super::to_connect::default_value;
+use crate::encode::Encoder;
+use crate::options::MappingOptions;
+use crate::schema::{AvroSchema, AvroType, RecordField, names, simple_name};
+use crate::to_connect::default_value;
 
 pub struct EncodingPlan {
     /// If the Avro schema is a union, this is its branch for a null.

@@ -3,8 +3,8 @@
 use ferrule_model::{DataError, Field, Logical, Schema, Type, Value};
 use serde_json::Value as Json;
 
-use super::schema::{AvroSchema, AvroSchemaRef, AvroType, DEFAULT_PRECISION, RecordField, names, simple_name};
-use super::settings::MappingOptions;
+use crate::options::MappingOptions;
+use crate::schema::{AvroSchema, AvroSchemaRef, AvroType, DEFAULT_PRECISION, RecordField, names, simple_name};
 
 impl MappingOptions {
     /// Returns the branch that stands for the whole union. Any other union becomes a struct with a field per branch.

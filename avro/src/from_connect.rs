@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use ferrule_model::{DataError, Field, Logical, Schema, Type, Value};
 use serde_json::{Map, Value as Json, json};
 
-use super::schema::{DEFAULT_PRECISION, names, simple_name};
-use super::settings::MappingOptions;
-use crate::converters::names::scrubbed;
+use crate::options::MappingOptions;
+use crate::schema::{DEFAULT_PRECISION, names, simple_name};
+use crate::scrubbed;
 
 pub fn avro_schema(schema: Option<&Schema>, options: MappingOptions) -> Result<Json, DataError> {
     let mut translator = Translator { options, defined: BTreeMap::new(), unnamed: Vec::new() };
