@@ -3,6 +3,8 @@
 //! A call to `memcpy` or `memcmp` costs more than the work on a few bytes, and in a guest several times more. These
 //! functions instead cover a short run with its first `N` and its last `N` bytes, which may overlap.
 
+use crate::DataError;
+
 /// Does what [`Vec::extend_from_slice`] does.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -66,6 +68,15 @@ pub fn any(bytes: &[u8], test: impl Fn(u8) -> bool + Copy) -> bool {
     }
 }
 
+/// Empty items and defaults take no input, so a few bytes could expand to any amount of output.
+pub fn check_size(output: &[u8]) -> Result<(), DataError> {
+    const MAX_BYTES: usize = 128 << 20;
+    if output.len() > MAX_BYTES {
+        return Err(DataError::new(format!("the converted data would pass {MAX_BYTES} bytes")));
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,13 +97,4 @@ mod tests {
             }
         }
     }
-}
-
-/// Empty items and defaults take no input, so a few bytes could expand to any amount of output.
-pub fn check_size(output: &[u8]) -> Result<(), crate::DataError> {
-    const MAX_BYTES: usize = 128 << 20;
-    if output.len() > MAX_BYTES {
-        return Err(crate::DataError::new(format!("the converted data would pass {MAX_BYTES} bytes")));
-    }
-    Ok(())
 }
