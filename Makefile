@@ -5,7 +5,10 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # `dev` builds several times as fast, and runs slower.
 PROFILE ?= release
 CARGO_FLAGS = --profile $(PROFILE) --locked $(if $(filter dev,$(PROFILE)),--no-default-features)
-BLACK_BOX = cargo test $(CARGO_FLAGS) --workspace --test e2e
+# Parquet turns on features of crates that wasmtime shares, which would then be built twice. So its plugin is built apart.
+LAKE := ferrule-plugin-lake
+HOST_CRATES := --workspace --exclude $(LAKE)
+BLACK_BOX = cargo test $(CARGO_FLAGS) $(HOST_CRATES) --test e2e
 AREAS := $(filter-out support,$(patsubst tests/e2e/%/,%,$(wildcard tests/e2e/*/)))
 # The black-box tests mostly wait, so more of them run than there are cores.
 TEST_THREADS ?= 4
@@ -36,7 +39,7 @@ $(WORKLOADS):
 endif
 
 .PHONY: build run setup dist image reference samples bench bench-build fuzz chaos chaos-broken check lint
-.PHONY: test test-full test-versions test-install test-db2 test-hana test-sdks test-setup test-units deployment-setup
+.PHONY: test test-full test-versions test-install test-db2 test-hana test-lake test-sdks test-setup test-units deployment-setup
 
 build: setup
 	cargo build $(CARGO_FLAGS)
@@ -59,11 +62,12 @@ setup:
 	@scripts/setup-build
 
 # Runs the lints, and every test that needs no server.
-check: lint test-sdks test-units
+check: lint test-sdks test-lake test-units
 
 lint: setup $(TARGET)/python-bindings
 	cargo fmt --all --check
-	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
+	cargo clippy $(CARGO_FLAGS) $(HOST_CRATES) --all-targets -- -D warnings
+	cargo clippy --locked -p $(LAKE) --all-targets -- -D warnings
 	scripts/guest-cargo clippy -p ferrule-sdk $(GUEST_CRATES) -- -D warnings
 	$(PYTHON)/ruff check --no-cache .
 	$(PYTHON)/ruff format --no-cache --check .
@@ -82,13 +86,16 @@ test-sdks: $(TARGET)/python-bindings
 	PYTHONPATH=$(TARGET)/python-bindings:sdk/python $(PYTHON)/python -B -m unittest discover -s sdk/python/tests
 	node --test sdk/js/tests/codec.test.js
 
+test-lake:
+	cargo test --locked -p $(LAKE) --quiet
+
 test-units: setup
-	cargo test $(CARGO_FLAGS) --workspace --exclude 'ferrule-fuzz*' --quiet --lib
-	cargo test $(CARGO_FLAGS) --workspace --exclude 'ferrule-fuzz*' --quiet --doc
+	cargo test $(CARGO_FLAGS) $(HOST_CRATES) --exclude 'ferrule-fuzz*' --quiet --lib
+	cargo test $(CARGO_FLAGS) $(HOST_CRATES) --exclude 'ferrule-fuzz*' --quiet --doc
 
 # The downloads and the build run side by side.
 test-setup: setup
-	@scripts/setup-servers kafka databases registry logins python vectors odbc strace promtool node chromium & \
+	@scripts/setup-servers kafka databases registry logins lake python vectors odbc strace promtool node chromium & \
 		$(BLACK_BOX) --no-run; status=$$?; wait $$! && exit $$status
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
@@ -107,8 +114,8 @@ ifdef AREA
 test: test-setup
 	$(BLACK_BOX) -- --test-threads $(TEST_THREADS) $(AREA:%=%::)
 else
-test: test-setup lint test-sdks
-	cargo test $(CARGO_FLAGS) --workspace -- --test-threads $(TEST_THREADS) $(SKIPPED_AREAS)
+test: test-setup lint test-sdks test-lake
+	cargo test $(CARGO_FLAGS) $(HOST_CRATES) -- --test-threads $(TEST_THREADS) $(SKIPPED_AREAS)
 endif
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
@@ -154,9 +161,9 @@ fuzz:
 	@fuzz/run $(SECONDS) $(WORKLOADS)
 
 bench: setup
-	@scripts/setup-servers kafka databases registry $(if $(BASELINE)$(ALONE),,connect debezium jdk)
+	@scripts/setup-servers kafka databases registry lake $(if $(BASELINE)$(ALONE),,connect debezium iceberg-sink jdk)
 	FERRULE_BENCH_BASELINE=$(abspath $(BASELINE)) FERRULE_BENCH_ALONE=$(ALONE) \
-		cargo bench --locked --workspace --bench beside-connect -- $(WORKLOADS)
+		cargo bench --locked $(HOST_CRATES) --bench beside-connect -- $(WORKLOADS)
 
 bench-build: setup
 	@bench/cold-build

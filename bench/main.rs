@@ -11,6 +11,7 @@ mod footprint;
 mod formats;
 mod growth;
 mod join;
+mod lake;
 mod latency;
 mod many_workers;
 mod report;
@@ -33,7 +34,7 @@ const BROKER_JVM: &[&str] = &["-Xms1G", "-Xmx1G"];
 /// With no delay at all, a sink's first task would get every partition, and then wait for a second rebalance.
 const BROKER_SETTINGS: &[(&str, &str)] = &[("group.initial.rebalance.delay.ms", "1000")];
 
-const WORKLOADS: [(&str, Workload); 28] = [
+const WORKLOADS: [(&str, Workload); 31] = [
     ("steady-1ms", |kafka, report| latency::steady(kafka, report, Ms1)),
     ("steady-5ms", |kafka, report| latency::steady(kafka, report, Ms5)),
     ("wide-stream-5ms", |kafka, report| wide::stream(kafka, report, Ms5)),
@@ -55,6 +56,9 @@ const WORKLOADS: [(&str, Workload); 28] = [
     ("filter", formats::filter),
     ("latency", latency::latency),
     ("sql-sink", databases::sql_sink),
+    ("iceberg-append", lake::append),
+    ("iceberg-mirror", lake::mirror),
+    ("s3-json", lake::s3_json),
     ("verify", verify::verify),
     ("join", join::join),
     ("footprint", footprint::footprint),

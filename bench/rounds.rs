@@ -14,7 +14,7 @@ use crate::report::{Better, CPU, MEMORY, RATE, Report};
 /// Two builds differ by less than two rounds of one build do, so they take turns for more rounds.
 const ROUNDS_BESIDE_BASELINE: usize = 6;
 const ROUNDS_BESIDE_CONNECT: usize = 2;
-const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub struct Round {
@@ -22,9 +22,23 @@ pub struct Round {
     pub cpu_micros: f64,
 }
 
+/// Times a connector, and then deletes it.
+pub fn measure(
+    worker: &mut Worker,
+    name: &str,
+    config: Value,
+    records: u64,
+    goal: u64,
+    progress: impl Fn(&Worker) -> u64,
+) -> Round {
+    let round = time(worker, name, config, records, goal, progress);
+    worker.on("DELETE", name, "", Value::Null).expect(204);
+    round
+}
+
 /// Runs a connector until `progress` reaches `goal`. The clock runs from the first output to the
 /// last; CPU time counts from before the connector is created or, without a config, resumed.
-pub fn measure(
+pub fn time(
     worker: &mut Worker,
     name: &str,
     config: Value,
@@ -49,7 +63,6 @@ pub fn measure(
     let (first, already) = reach(1, Duration::from_millis(2));
     let (last, _) = reach(goal, Duration::from_millis(10));
     let cpu = worker.process().usage().cpu - cpu_before;
-    worker.on("DELETE", name, "", Value::Null).expect(204);
     let timed = records as f64 * (1.0 - already as f64 / goal as f64);
     Round { rate: timed / (last - first).as_secs_f64(), cpu_micros: cpu.as_secs_f64() * 1e6 / records as f64 }
 }

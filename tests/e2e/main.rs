@@ -8,6 +8,7 @@ mod data;
 mod deployment;
 mod docs;
 mod formats;
+mod lake;
 mod mysql;
 mod plugins;
 mod polling;

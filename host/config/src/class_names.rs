@@ -23,6 +23,9 @@ const SHARED_NAMES: &[(&str, &[&str])] = &[
     ),
     ("io.confluent.connect.http.HttpSinkConnector", &["http.api.url"]),
     ("io.aiven.kafka.connect.http.HttpSinkConnector", &["http.authorization.type"]),
+    ("io.lenses.streamreactor.connect.aws.s3.sink.S3SinkConnector", &["connect.s3.kcql"]),
+    ("io.aiven.kafka.connect.s3.S3SinkConnector", &["aws.s3.bucket.name"]),
+    ("org.apache.iceberg.connect.IcebergSinkConnector", &[]),
 ];
 
 /// A word in the name of a missing class, and the simple name of the class whose work comes nearest.
@@ -38,6 +41,8 @@ const RELATED: &[(&str, &str)] = &[
     ("faker", "DatagenConnector"),
     ("httpsink", "HttpSinkConnector"),
     ("restsink", "HttpSinkConnector"),
+    ("s3sink", "S3SinkConnector"),
+    ("iceberg", "IcebergSinkConnector"),
     ("spooldir", "FileStreamSourceConnector"),
     ("filepulse", "FileStreamSourceConnector"),
     ("avro", "AvroConverter"),

@@ -2,7 +2,7 @@
 
 use ferrule_model::Batch;
 use ferrule_model::plugin::{Offsets, Origins, Rejection, TopicPartition};
-use ferrule_sandbox::{Fault, SinkGuest};
+use ferrule_sandbox::{Fault, FlushReason, SinkGuest};
 
 use crate::plugin::TestedPlugin;
 use crate::verdict::{Outcome, Verdict, with_stop_timeout};
@@ -25,6 +25,8 @@ impl<'a> Run<'a> {
     async fn unopened(tested: &TestedPlugin, batch: &'a Batch, topic_id: &str) -> Result<Self, Verdict> {
         let mut guest = SinkGuest::new(tested.instantiate(None).await?)?;
         guest.start(&tested.task_config, "connect-ferrule-check").await?;
+        // Each flush of these checks comes just before the sink gives up its partitions.
+        guest.control().reason = FlushReason::Ending;
         for topic in &batch.topics {
             guest.subscription().set_identity(topic, Some(format!("ferrule-check-{topic_id}")));
         }

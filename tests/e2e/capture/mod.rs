@@ -8,5 +8,5 @@ mod masks;
 mod parallel;
 mod round_trip;
 mod snapshots;
-mod verification;
+pub mod verification;
 mod version_1;

@@ -86,6 +86,20 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
             let url = format!("{}/${{topic}}", WebServer::start(|_| Reply::status(204)).url);
             files(vec![json!({ "connector.class": "HttpSink", "http.url": url, "topics": "ferrule-check" })])
         }
+        "lake" => {
+            let lake = Lake::shared();
+            let topic = json!({ "topics": "ferrule-check" });
+            let table = |vendor: &str, class: &str| {
+                let own = json!({ "connector.class": class, "iceberg.tables": format!("check.{vendor}"), "iceberg.tables.upsert-mode-enabled": true });
+                merged(merged(Lake::iceberg_sink(lake.catalog.port, lake.store_port), own), topic.clone())
+            };
+            let configs = vec![
+                merged(merged(lake.s3_sink("check", lake.store_port), json!({ "flush.size": 4 })), topic.clone()),
+                table("apache", "org.apache.iceberg.connect.IcebergSinkConnector"),
+                table("tabular", "io.tabular.iceberg.connect.IcebergSinkConnector"),
+            ];
+            [files(configs), rows()].concat()
+        }
         "join" => {
             let config = json!({
                 "connector.class": "ferrule.LookupJoin", "dimension.topic": "t", "dimension.ready": "caught-up",

@@ -99,10 +99,11 @@ fn the_transforms_for_headers_times_and_partitions_agree_with_debeziums() {
             "org.apache.kafka.connect.transforms.InsertField$Value",
             shown,
         );
-        // A tombstone's partition follows its key's bytes, which have each run's own topic prefix.
+        // A record that is not routed goes by its key's bytes, whose schema would have each run's own topic prefix.
         merged(
             routing,
-            json!({ "topic.creation.default.partitions": 5, "topic.creation.default.replication.factor": 1, "tombstones.on.delete": false }),
+            json!({ "topic.creation.default.partitions": 5, "topic.creation.default.replication.factor": 1,
+                "key.converter": "org.apache.kafka.connect.json.JsonConverter", "key.converter.schemas.enable": false }),
         )
     };
     let zone = |settings| through("TimezoneConverter", "visits", settings);
@@ -123,7 +124,9 @@ fn the_transforms_for_headers_times_and_partitions_agree_with_debeziums() {
         zone(json!({ "converted.timezone": "-03:30", "include.list": "source:visits:zoned" })),
         zone(json!({ "converted.timezone": "Asia/Tokyo", "exclude.list": "source:visits:local" })),
     ];
-    compare("headers", VISITS, &variants, &[]);
+    let tombstones = ["x0.public.visits 07", "x0.public.visits 10", "x1.public.visits 07", "x1.public.visits 10"];
+    let faults = tombstones.map(|label| ("tombstone-headers", label, "/2"));
+    compare("headers", VISITS, &variants, &faults);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod database;
 mod folders;
 mod kafka;
+mod lake;
 mod logins;
 mod pki;
 mod process;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 pub use database::{Database, Engine};
 pub use folders::{scratch, target_dir};
 pub use kafka::{Broker, Kafka, Route};
+pub use lake::{Lake, without_aws_identity};
 pub use logins::{Kdc, TokenServer};
 pub use pki::Pki;
 pub use process::{Process, Usage};

@@ -117,7 +117,7 @@ impl Worker {
                 command
             }
         };
-        command.current_dir(&self.dir).arg(worker_file).args(&self.arguments);
+        crate::without_aws_identity(&mut command).current_dir(&self.dir).arg(worker_file).args(&self.arguments);
         self.process = Some(Process::spawn(command, &self.path("worker.log")));
     }
 

@@ -185,6 +185,7 @@ fn a_new_plugin_in_each_language_builds_passes_the_check_and_runs_on_a_worker_th
                 values::are_plain(&worker, language);
                 probes::source_resumes(&worker, language);
                 probes::sink_retries_and_rejects(&worker, language);
+                probes::sink_uploads_from_a_scratch_file(&worker, language);
                 probes::sink_knows_its_group_and_leftovers(&worker, language);
             }
         }

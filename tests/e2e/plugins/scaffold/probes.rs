@@ -127,3 +127,16 @@ pub fn pythons_library_is_whole(worker: &Worker) {
     let answer = worker.send("POST", "/ferrule/v1/preview", request).expect(200);
     assert_eq!(answer["records"][0]["steps"][1]["records"][0]["value"], "2024-07-01T12:00:00+02:00 €x", "{answer}");
 }
+
+pub fn sink_uploads_from_a_scratch_file(worker: &Worker, language: &str) {
+    let server = web_server::WebServer::start(|_| web_server::Reply::status(200));
+    let name = &format!("{language}-upload");
+    worker.append(name, "one\ntwo\n");
+    worker
+        .create(&format!("{name}-feed"), json!({ "connector.class": "FileStreamSource", "file": name, "topic": name }));
+    worker
+        .create(name, json!({ "connector.class": format!("{language}.Uploader"), "topics": name, "url": server.url }));
+    let request = wait_for("the upload", || server.received().into_iter().find(|request| request.body == "onetwo"));
+    assert_eq!(request.headers["about"], "scheduled a note");
+    assert!(request.headers["authorization"].to_str().unwrap().contains("Credential=dummy/"));
+}

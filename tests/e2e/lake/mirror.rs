@@ -1,0 +1,161 @@
+//! Tables that mirror a database.
+
+use std::process::Command;
+
+use super::*;
+use crate::capture::verification::verify;
+use crate::support::databases::*;
+
+/// PostgreSQL keeps a value of this size apart from its row.
+pub const LARGE: &str = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n)";
+
+pub fn source_rows(db: &Schema<'_>, columns: &str) -> Vec<Value> {
+    sorted_by_id(
+        db.sql(&format!("SELECT coalesce(jsonb_agg(r), '[]') FROM (SELECT {columns} FROM t) r"))
+            .trim()
+            .parse()
+            .unwrap(),
+    )
+}
+
+fn capture(rig: &Rig, db: &Schema<'_>, sink: Value) {
+    rig.kafka.create_topic(&db.topic("t"), 1);
+    rig.worker.create(&db.name, merged(db.source(json!({ "skipped.operations": "none" })), json_converters(true)));
+    let own = json!({ "topics": db.topic("t"), "iceberg.tables.evolve-schema-enabled": true });
+    rig.create(merged(merged(rig.iceberg_sink(own), json_converters(true)), sink));
+    await_streaming(&rig.worker, &db.name);
+}
+
+#[test]
+fn a_mirror_follows_every_kind_of_change_and_another_writers_rewrite_and_can_be_verified() {
+    let rig = Rig::new(1);
+    let db = Schema::shared(Engine::Postgres, &format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, n INT, body TEXT, price NUMERIC(9, 2), exact NUMERIC, day DATE, at TIMESTAMPTZ, local TIMESTAMP);
+        INSERT INTO t SELECT id, 0, {LARGE} || id, -1.5, 1e-30, '1969-12-31', '2024-01-02 03:04:05.678901+02', '1900-01-01' FROM generate_series(1, 30) id"
+    ));
+    let micros = |column| format!("(extract(epoch FROM {column}) * 1000000)::bigint AS {column}");
+    let columns = format!(
+        "id, n, body, price::text, '1E-30' AS exact, day - '1970-01-01' AS day, {}, {}",
+        micros("at"),
+        micros("local")
+    );
+    let change = |script: &str| {
+        db.sql(script);
+        wait_until(script, || rig.rows() == source_rows(&db, &columns));
+    };
+    capture(&rig, &db, json!({ "iceberg.tables.upsert-mode-enabled": true }));
+    change("SELECT 1");
+    change("UPDATE t SET n = 1 WHERE id = 1; DELETE FROM t WHERE id = 2");
+    let files = rig.lake.java("files", json!({ "table": rig.table() })).to_string();
+    assert!(files.contains("POSITION_DELETES") && !files.contains("EQUALITY"), "{files}");
+    assert_both_read(&rig.table(), &source_rows(&db, &columns));
+    change(
+        "UPDATE t SET id = 100 WHERE id = 3; UPDATE t SET n = 2 WHERE id = 100; UPDATE t SET body = 'new' WHERE id = 4; UPDATE t SET n = 3 WHERE id = 4",
+    );
+
+    rig.worker.order(&rig.name, "pause");
+    rig.worker.await_states(&rig.name, &["PAUSED", "PAUSED"]);
+    wait_until("the rewrite", || {
+        rig.lake.catalog.send("POST", "/java/rewrite", json!({ "table": rig.table() })).status == 200
+    });
+    rig.worker.order(&rig.name, "resume");
+    change("UPDATE t SET n = 4 WHERE id IN (1, 20); DELETE FROM t WHERE id = 30");
+
+    let pair = format!("{} {}", db.name, rig.name);
+    verify(&rig.worker, &pair, 0);
+    let key = |id: i32| json!({ "schema": { "type": "struct", "fields": [{ "field": "id", "type": "int32" }] }, "payload": { "id": id } });
+    let fields = json!([{ "field": "id", "type": "int32" }]);
+    let stray = |id: i32| (key(id), super::types::with_schema(fields.clone(), json!({ "id": id })));
+    rig.kafka.produce(&db.topic("t"), 0, &[(key(5), NONE), stray(6), stray(999)]);
+    wait_until("the damage", || rig.rows().last().unwrap()["id"] == 999);
+    let report = verify(&rig.worker, &pair, 3);
+    let found = report["differences"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| format!("{} {}", one["kind"], one["key"]["id"]).replace('"', ""));
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(found),
+        ["different 6", "extra 999", "missing 5"].map(String::from).into()
+    );
+    verify(&rig.worker, &format!("{pair} --repair --yes"), 0);
+    change("SELECT 1");
+    change("BEGIN; UPDATE t SET n = 5; TRUNCATE t; INSERT INTO t (id, exact) VALUES (7, 1e-30); COMMIT");
+    assert_both_read(&rig.table(), &source_rows(&db, &columns));
+}
+
+#[test]
+fn icebergs_debezium_transform_routes_and_rows_move_between_partitions() {
+    let rig = Rig::new(1);
+    let db = Schema::shared(
+        Engine::Postgres,
+        "CREATE TABLE t (id INT PRIMARY KEY, city TEXT); INSERT INTO t VALUES (1, 'Oslo'), (2, 'Oslo'), (3, NULL)",
+    );
+    capture(
+        &rig,
+        &db,
+        json!({
+            "transforms": "cdc", "transforms.cdc.type": "org.apache.iceberg.connect.transforms.DebeziumTransform",
+            "transforms.cdc.cdc.target.pattern": format!("{}_{{db}}.{{table}}", rig.name), "iceberg.tables": "", "iceberg.tables.dynamic-enabled": true,
+            "iceberg.tables.route-field": "_cdc.target", "iceberg.tables.cdc-field": "_cdc.op", "iceberg.tables.default-partition-by": "city",
+        }),
+    );
+    let table = format!("{}_public.t", rig.name);
+    let shown = || Vec::from_iter(rows(&table).iter().map(|row| json!([row["id"], row["city"], row["_cdc"]["op"]])));
+    wait_eq(|| shown().len(), 3);
+    db.sql("UPDATE t SET city = 'Rome' WHERE id = 1; DELETE FROM t WHERE id = 3");
+    wait_eq(shown, [json!([1, "Rome", "U"]), json!([2, "Oslo", "I"])]);
+    db.sql("TRUNCATE t");
+    wait_eq(|| shown().len(), 0);
+}
+
+#[test]
+fn an_unchanged_value_with_no_row_and_an_unordered_truncate_are_bad_records() {
+    let rig = Rig::new(2);
+    let upsert = |id: i32, body: &str| (json!({ "id": id }), json!({ "id": id, "body": body }));
+    let unchanged = "__debezium_unavailable_value";
+    let truncate = (NONE, json!({ "op": "t", "source": {} }));
+    rig.kafka.produce(
+        &rig.name,
+        0,
+        &[
+            upsert(1, "a"),
+            upsert(2, unchanged),
+            upsert(1, unchanged),
+            truncate,
+            upsert(3, "c"),
+            (json!({ "id": 3 }), NONE),
+        ],
+    );
+    let letters = format!("{}-dead", rig.name);
+    let tolerant = json!({ "errors.tolerance": "all", "errors.deadletterqueue.topic.name": letters, "errors.deadletterqueue.topic.replication.factor": 1 });
+    rig.create(rig.iceberg_sink(merged(tolerant, json!({ "iceberg.tables.upsert-mode-enabled": true }))));
+    rig.await_offset(6);
+    assert_eq!(rig.rows(), [json!({ "id": 1, "body": "a" })]);
+    let causes = rig.worker.get(&format!("/ferrule/v1/connectors/{}/dead-letters", rig.name)).to_string();
+    assert!(causes.contains("REPLICA IDENTITY") && causes.contains("skipped.operations=t"), "{causes}");
+}
+
+#[test]
+fn the_example_takes_a_database_to_a_folder_and_queries_it() {
+    let db = Schema::shared(Engine::Postgres, "");
+    let dir = scratch();
+    let mut example = Command::new("examples/iceberg/run");
+    without_aws_identity(&mut example).arg(env!("CARGO_BIN_EXE_ferrule")).arg(dir.path());
+    example.env("PATH", format!("{}:{}", tool("postgres/bin").display(), std::env::var("PATH").unwrap()));
+    example.envs([
+        ("PGHOST", "localhost"),
+        ("PGPORT", &db.server.port.to_string()),
+        ("PGUSER", Database::USER),
+        ("PGPASSWORD", Database::PASSWORD),
+    ]);
+    example
+        .envs([("PGDATABASE", &db.name), ("PORT", &free_port().to_string())])
+        .env("PYTHON", tool("lake-python/bin/python"));
+    let printed = output_of(&mut example);
+    assert!(printed.ends_with("1 lamp 5\n3 chair 4\n"), "{printed}");
+    let table = dir.path().join("warehouse/shop/public/example_orders");
+    let expected =
+        [json!({ "id": 1, "item": "lamp", "quantity": 5 }), json!({ "id": 3, "item": "chair", "quantity": 4 })];
+    assert_eq!(rows(table.to_str().unwrap()), expected);
+}
