@@ -53,10 +53,24 @@ if (ferrule_set_certificates(rktrans->rktrans_ssl, settings, errstr, errstr_size
 if (!SSL_set_fd(";
 const SSL_EDITS: &[Edit] = &[("if (!SSL_set_fd(", 1, SET_CERTIFICATES)];
 
+/// After an error, the caller of this function hands the request to the handler of responses, which then frees it. So the
+/// function must not free it too. The caller also releases the reply queue, which the failed request has done already.
+const KEEP_REQUEST: &str = r#"rd_kafka_enq_once_add_source(eonce, "coordinator response");
+rko = rd_kafka_enq_once_del_source_return(eonce, "coordinator request");
+if (!rko) return RD_KAFKA_RESP_ERR__DESTROY;
+err = rko->rko_u.admin_request.cbs->request(rkb, &rko->rko_u.admin_request.args, &rko->rko_u.admin_request.options,
+    errstr, sizeof(errstr), replyq, rd_kafka_admin_handle_response, eonce);
+if (err) rd_kafka_q_keep(replyq.q);
+return err && !rd_kafka_broker_is_up(rkb) ? RD_KAFKA_RESP_ERR__TRANSPORT : err;"#;
+/// Without this, the process aborts if a group's coordinator disconnects just as a request about that group is sent.
+const ADMIN_EDITS: &[Edit] =
+    &[(r#"rko = rd_kafka_enq_once_del_source_return(eonce, "coordinator request");"#, 1, KEEP_REQUEST)];
+
 fn main() {
     println!("cargo::rerun-if-changed={HEADERS}");
     let sources = folder("DEP_RDKAFKA_ROOT").join("src");
     cc::Build::new()
+        .file(edited(&sources, "rdkafka_admin.c", ADMIN_EDITS))
         .file(edited(&sources, "rdkafka_broker.c", BROKER_EDITS))
         .file(edited(&sources, "rdkafka_partition.c", PARTITION_EDITS))
         .file(edited(&sources, "rdkafka_sasl.c", SASL_EDITS))

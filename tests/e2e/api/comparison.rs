@@ -135,7 +135,9 @@ impl Script {
             }
             Value::Array(items) => {
                 let is_extra = |class: &str| {
-                    ["ferrule.", "io.confluent.", "io.debezium."].iter().any(|start| class.starts_with(start))
+                    ["ferrule.", "io.apicurio.", "io.confluent.", "io.debezium.", "io.tabular.", "org.apache.iceberg."]
+                        .iter()
+                        .any(|start| class.starts_with(start))
                 };
                 items.retain(|item| !item.get("class").unwrap_or(item).as_str().is_some_and(is_extra));
                 items.iter_mut().for_each(|item| self.normalise(item));

@@ -158,7 +158,10 @@ fn a_mistake_in_a_transform_is_refused_by_name() {
         (json!({}), "Missing required configuration \"type\""),
         (json!({ "type": "com.example.Transform" }), "Class com.example.Transform could not be found"),
         (json!({ "type": "RegexRouter", "regex": "a", "replacement": "$1" }), "no group 1"),
-        (json!({ "type": format!("{STANDARD}.ReplaceField$Value"), "blacklist": "ssn" }), "Use 'include' or 'exclude'"),
+        (
+            json!({ "type": format!("{STANDARD}.ReplaceField$Value"), "blocklist": "ssn" }),
+            "blocklist is not a setting of",
+        ),
         (json!({ "type": "Filter", "predicate": "p" }), "not listed in 'predicates'"),
     ];
     for (settings, words) in cases {
@@ -190,4 +193,18 @@ fn a_record_whose_headers_cannot_be_read_fails_the_task() {
     bed.recording_sink(json!({}));
     bed.await_failure(&bed.sink, &format!("offset 0 of {}-0 has damaged headers, or more than 100000", bed.topic));
     assert!(bed.put_values().is_empty());
+}
+
+#[test]
+fn the_old_name_of_a_list_of_fields_takes_effect() {
+    for (key, kept) in [("blacklist", "{id=1}\n"), ("whitelist", "{ssn=2}\n")] {
+        let bed = Bed::new(None, 1, &[]);
+        bed.scripted_source(lines(&[r#"{"id":1,"ssn":2}"#]), json!({}));
+        bed.create(&bed.sink, json!({
+            "connector.class": "FileStreamSink", "file": "out", "topics": bed.topic, "value.converter": "JsonConverter",
+            "value.converter.schemas.enable": false, "transforms": "r", "transforms.r.type": format!("{STANDARD}.ReplaceField$Value"),
+            format!("transforms.r.{key}"): "ssn",
+        }));
+        wait_eq(|| bed.read("out"), kept);
+    }
 }

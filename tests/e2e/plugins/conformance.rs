@@ -68,7 +68,14 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
         "debezium" => {
             let route = json!({ "topic.regex": ".*-(.*)", "topic.replacement": "$1" });
             let router = |name| merged(json!({ "connector.class": name }), route.clone());
-            [files(["ByLogicalTableRouter", "ToLogicalTopicRouter"].map(router).into()), rows()].concat()
+            let others = [
+                json!({ "connector.class": "HeaderToValue", "headers": "h", "fields": "f", "operation": "copy" }),
+                json!({ "connector.class": "SchemaChangeEventFilter", "schema.change.event.exclude.list": "DROP" }),
+                json!({ "connector.class": "TimezoneConverter", "converted.timezone": "Asia/Tokyo" }),
+                json!({ "connector.class": "PartitionRouting", "partition.payload.fields": "change.id", "partition.topic.num": 2 }),
+            ];
+            let routers = ["ByLogicalTableRouter", "ToLogicalTopicRouter"].map(router);
+            [files(routers.into_iter().chain(others).collect()), rows()].concat()
         }
         "sql" => {
             let settings =

@@ -122,13 +122,15 @@ fn mask(value: &mut Value) {
             _ => mask(member),
         }),
         Value::Array(items) => items.iter_mut().for_each(mask),
-        Value::String(text)
-            if text.len() == 36 && text.matches('-').count() == 4 && b"47".contains(&text.as_bytes()[14]) =>
-        {
-            *text = "UUID".into()
-        }
+        Value::String(text) if is_random_uuid(text) => *text = "UUID".into(),
         _ => {}
     }
+}
+
+fn is_random_uuid(text: &str) -> bool {
+    const IN_THE_TABLES: &str = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
+    let has_shape = text.len() == 36 && text.matches('-').count() == 4;
+    has_shape && b"47".contains(&text.as_bytes()[14]) && text != IN_THE_TABLES
 }
 
 /// Returns the records of each topic that starts with `tag`. `neutral` must remove the tag from any text.

@@ -142,9 +142,9 @@ fn settings_under_an_alias_that_is_not_listed_are_refused() {
 fn keys_that_would_do_nothing_although_they_decide_what_flows_are_refused() {
     let config = |more| merged(json!({ "connector.class": "FileStreamSink", "file": "out", "topics": "unread" }), more);
     let embedded = ferrule(&[("value.converter", "JsonConverter")]).started();
-    let hiding = json!({ "transforms": "r", "transforms.r.type": "org.apache.kafka.connect.transforms.ReplaceField$Value", "transforms.r.blacklist": "ssn" });
+    let hiding = json!({ "transforms": "r", "transforms.r.type": "org.apache.kafka.connect.transforms.ReplaceField$Value", "transforms.r.blocklist": "ssn" });
     let cases = [
-        (hiding, "transforms.r.blacklist is not a setting of"),
+        (hiding, "transforms.r.blocklist is not a setting of"),
         (json!({ "transform": "r" }), "Did you mean 'transforms'?"),
         (json!({ "consumer.isolation.level": "read_uncommitted" }), "write consumer.override.isolation.level"),
         (json!({ "value.converter.schemas.enable": false }), "Set value.converter too"),

@@ -131,7 +131,7 @@ impl Database {
             Engine::Postgres => (
                 "postgres",
                 format!(
-                    "-h 127.0.0.1 -p {port} -k {dir} --wal_level=logical --max_replication_slots=99 --max_wal_senders=99 --max_connections=200 \
+                    "-h 127.0.0.1 -p {port} -k {dir} --wal_level=logical --max_replication_slots=200 --max_wal_senders=99 --max_connections=200 \
                      --ssl=on --ssl_cert_file={dir}/server.pem --ssl_key_file={dir}/server.pem"
                 ),
             ),
