@@ -130,8 +130,8 @@ fn through_kills_freezes_outages_and_rebalances_a_mirror_equals_its_source_and_e
     let iceberg = json!({ "iceberg.control.commit.interval-ms": 300, "iceberg.tables.evolve-schema-enabled": true, "iceberg.maintenance.snapshots.max": 30 });
     let iceberg = merged(merged(Lake::iceberg_sink(relays[0].port, relays[1].port), iceberg), shared.clone());
     let place = json!({
-        "transforms": "place,only", "transforms.place.type": "InsertField$Value", "transforms.place.offset.field": "o", "transforms.place.partition.field": "p",
-        "transforms.only.type": "ReplaceField$Value", "transforms.only.include": "o,p,op",
+        "transforms": "place,only", "transforms.place.type": "org.apache.kafka.connect.transforms.InsertField$Value", "transforms.place.offset.field": "o", "transforms.place.partition.field": "p",
+        "transforms.only.type": "org.apache.kafka.connect.transforms.ReplaceField$Value", "transforms.only.include": "o,p,op",
     });
     let by_clock = json!({
         "flush.size": 100, "rotate.schedule.interval.ms": 700, "partitioner.class": "TimeBasedPartitioner", "path.format": "mm-ss-SSS", "partition.duration.ms": 400,

@@ -123,7 +123,8 @@ fn every_bundled_plugin_passes() {
     let dir = scratch();
     let printed: String = (env!("BUNDLED_PLUGINS").split(','))
         .map(|name| {
-            let (code, printed) = check(&format!("ferrule_plugin_{name}"), &arguments(name, dir.path()));
+            let (code, printed) =
+                check(&format!("ferrule_plugin_{}", name.replace('-', "_")), &arguments(name, dir.path()));
             let not_run = Vec::from_iter(printed.lines().filter(|line| line.starts_with("NOT RUN")));
             assert!(not_run.iter().all(|line| line.contains(WITHOUT_SERVER)), "{printed}");
             assert_eq!(code, if not_run.is_empty() { 0 } else { 2 }, "{printed}");

@@ -163,10 +163,8 @@ impl ChangeReader {
             (Routes::Listed(tables), Some(route)) => {
                 self.matching.clear();
                 for (name, pattern) in tables {
-                    let is_match = pattern
-                        .as_ref()
-                        .map_or(Ok(false), |pattern| pattern.is_match(&route))
-                        .map_err(Error::bad_record)?;
+                    let Some(pattern) = pattern else { continue };
+                    let is_match = pattern.is_match(&route).map_err(Error::bad_record)?;
                     self.matching.extend((is_match && !self.matching.contains(name)).then(|| name.clone()));
                 }
                 if self.matching.is_empty() {
