@@ -95,7 +95,7 @@ test-units: setup
 
 # The downloads and the build run side by side.
 test-setup: setup
-	@scripts/setup-servers kafka databases registry logins lake python vectors odbc strace promtool node chromium & \
+	@scripts/setup-servers kafka databases mongodb opensearch registry logins lake python vectors odbc strace promtool node chromium & \
 		$(BLACK_BOX) --no-run; status=$$?; wait $$! && exit $$status
 	scripts/guest-cargo build $(TEST_PLUGINS)
 	@rm -rf $(TARGET)/tmp
@@ -120,7 +120,7 @@ endif
 
 # Asks a real Kafka Connect again for the answers in tests/recorded, and makes the crash runs long.
 test-full:
-	@scripts/setup-servers kafka connect debezium apicurio-converters jdk python vectors model
+	@scripts/setup-servers kafka connect debezium mongo-connectors mirror-maker apicurio-converters jdk python vectors model
 	FERRULE_TEST_FULL=1 $(MAKE) test
 	$(if $(AREA),,$(MAKE) test-versions test-install)
 
@@ -161,7 +161,7 @@ fuzz:
 	@fuzz/run $(SECONDS) $(WORKLOADS)
 
 bench: setup
-	@scripts/setup-servers kafka databases registry lake $(if $(BASELINE)$(ALONE),,connect debezium iceberg-sink jdk)
+	@scripts/setup-servers kafka databases mongodb opensearch registry lake $(if $(BASELINE)$(ALONE),,connect debezium mongo-connectors mirror-maker iceberg-sink jdk)
 	FERRULE_BENCH_BASELINE=$(abspath $(BASELINE)) FERRULE_BENCH_ALONE=$(ALONE) \
 		cargo bench --locked $(HOST_CRATES) --bench beside-connect -- $(WORKLOADS)
 

@@ -13,7 +13,7 @@ use crate::distance::Distance;
 use crate::report::Report;
 use crate::rounds::{Goals, Round, compare, end_offset, measure, reader, sample};
 
-const ROWS: u64 = 300_000;
+pub const ROWS: u64 = 300_000;
 const SINK_ROWS: u64 = 60_000;
 pub const COLUMNS: &str = "id BIGINT PRIMARY KEY, quantity INT, code VARCHAR(16), price DECIMAL(12,2), status SMALLINT, \
                        weight DOUBLE PRECISION, created TIMESTAMP(6), due DATE, email VARCHAR(64), note TEXT";
@@ -90,8 +90,12 @@ pub fn source(contender: Contender, kafka: &Kafka, server: &Database, name: &str
         "database.password": Database::PASSWORD,
     });
     let config = with(own, login);
-    let tuning = json!({ "max.batch.size": 8192, "max.queue.size": 32768, "poll.interval.ms": 5 });
-    with(with(config, converters(false)), if contender == Contender::Tuned { tuning } else { json!({}) })
+    with(with(config, converters(false)), tuning(contender))
+}
+
+pub fn tuning(contender: Contender) -> Value {
+    let tuned = json!({ "max.batch.size": 8192, "max.queue.size": 32768, "poll.interval.ms": 5 });
+    if contender == Contender::Tuned { tuned } else { json!({}) }
 }
 
 fn debezium_worker(contender: Contender, kafka: &Kafka) -> Worker {
@@ -99,10 +103,11 @@ fn debezium_worker(contender: Contender, kafka: &Kafka) -> Worker {
 }
 
 /// `run` leaves this many events on the topic that it is given. A sample of them must be the same in every round.
-fn capture(
+pub fn capture(
     kafka: &Kafka,
     report: &mut Report,
-    server: &Database,
+    new_worker: fn(Contender, &Kafka) -> Worker,
+    topic_of: impl Fn(&str) -> String,
     goals: Goals,
     events: u64,
     run: impl Fn(Contender, &mut Worker, &str, &dyn Fn() -> u64) -> Round,
@@ -111,9 +116,9 @@ fn capture(
     compare(
         report,
         goals,
-        |contender| debezium_worker(contender, kafka),
+        |contender| new_worker(contender, kafka),
         |contender, worker, name| {
-            let topic = topic(server, name);
+            let topic = topic_of(name);
             let reader = reader(kafka);
             kafka.create_topic(&topic, 1);
             let round = run(contender, worker, name, &|| end_offset(&reader, &topic));
@@ -153,9 +158,17 @@ pub fn snapshot(engine: Engine, kafka: &Kafka, report: &mut Report) {
     fill(&server, ROWS);
     warm_broker(kafka, &server);
     let goals = if engine == Engine::Postgres { Goals::all(4.0, 7.0, 20.0) } else { Goals::all(5.0, 8.0, 20.0) };
-    capture(kafka, report, &server, goals, ROWS, |contender, worker, name, sent| {
-        measure(worker, name, source(contender, kafka, &server, name), ROWS, ROWS, |_| sent())
-    });
+    capture(
+        kafka,
+        report,
+        debezium_worker,
+        |name| topic(&server, name),
+        goals,
+        ROWS,
+        |contender, worker, name, sent| {
+            measure(worker, name, source(contender, kafka, &server, name), ROWS, ROWS, |_| sent())
+        },
+    );
 }
 
 /// Empties the table. The row's event gives the connector an offset.
@@ -176,11 +189,19 @@ pub fn stop_after_one_row(worker: &Worker, server: &Database, name: &str, config
 pub fn stream(engine: Engine, kafka: &Kafka, report: &mut Report) {
     let server = server(engine);
     let goals = Goals::all(if engine == Engine::Postgres { 4.0 } else { 5.0 }, 10.0, 20.0);
-    capture(kafka, report, &server, goals, ROWS + 1, |contender, worker, name, sent| {
-        stop_after_one_row(worker, &server, name, source(contender, kafka, &server, name), sent);
-        fill(&server, ROWS);
-        measure(worker, name, Value::Null, ROWS, ROWS, |_| sent() - 1)
-    });
+    capture(
+        kafka,
+        report,
+        debezium_worker,
+        |name| topic(&server, name),
+        goals,
+        ROWS + 1,
+        |contender, worker, name, sent| {
+            stop_after_one_row(worker, &server, name, source(contender, kafka, &server, name), sent);
+            fill(&server, ROWS);
+            measure(worker, name, Value::Null, ROWS, ROWS, |_| sent() - 1)
+        },
+    );
 }
 
 /// Gives the config of a sink that upserts into the database `postgres`, but for its topics and tables.

@@ -10,7 +10,7 @@ use crate::databases::with;
 use crate::distance::Distance;
 use crate::files::{filled_topic, line};
 use crate::report::Report;
-use crate::rounds::{Goals, PATIENCE, Round, compare, measure, time};
+use crate::rounds::{Goals, PATIENCE, compare, fastest, measure, require_share, time};
 
 const APPENDED: u64 = 6_000_000;
 const KEYS: u64 = 10_000_000;
@@ -111,7 +111,7 @@ pub fn mirror(kafka: &Kafka, report: &mut Report) {
         time(&mut worker, "change", mirror_of(&changes), CHANGES, CHANGES / 2, |_| live_rows("mirror") - KEYS);
     let peak_mib = worker.process().usage().peak_mib;
     report.note(format!("a mirror loads {:.0} records/s, and the worker's peak is {peak_mib:.0} MiB", loaded.rate));
-    require_share(report, "a mirror with half updates", changed, "appending", appended);
+    require_share(report, LEAST_SHARE, ("a mirror with half updates", changed), ("appending", appended));
     let deleted_rows = || count(&summary("mirror"), "total-position-deletes");
     let ended = Instant::now();
     // The sink goes on, as it would in production, and compacts what the last commits have left.
@@ -128,17 +128,6 @@ pub fn mirror(kafka: &Kafka, report: &mut Report) {
         format!("with {deletes} deleted rows, the mirror scans in {seconds:.2} s, and a fresh copy in {fresh:.2} s");
     report.require(seconds <= MOST_SCAN_RATIO * fresh, note);
     [rows, changes].iter().for_each(|topic| kafka.delete_topic(topic));
-}
-
-fn require_share(report: &mut Report, name: &str, own: Round, peer_name: &str, peer: Round) {
-    let share = own.rate / peer.rate;
-    let figures = |round: Round| format!("{:.0} records/s at {:.2} µs", round.rate, round.cpu_micros);
-    let note = format!("{name} has {}, which is {share:.2} of {peer_name}, {}", figures(own), figures(peer));
-    report.require(share >= LEAST_SHARE, note);
-}
-
-fn fastest(mut run: impl FnMut(&str) -> Round) -> Round {
-    ["first", "second", "third"].map(&mut run).into_iter().max_by(|a, b| a.rate.total_cmp(&b.rate)).unwrap()
 }
 
 /// Both sinks write the lines of `file-sink`.
@@ -169,6 +158,6 @@ pub fn s3_json(kafka: &Kafka, report: &mut Report) {
         assert!(lake.java("object", json!({ "bucket": name, "key": key })) == json!(expected), "{key} is wrong");
         round
     });
-    require_share(report, "the S3 sink", objects, "the file sink", file);
+    require_share(report, LEAST_SHARE, ("the S3 sink", objects), ("the file sink", file));
     kafka.delete_topic(&topic);
 }

@@ -10,12 +10,16 @@ mod files;
 mod footprint;
 mod formats;
 mod growth;
+mod jdbc_source;
 mod join;
 mod lake;
 mod latency;
 mod many_workers;
+mod mirror;
+mod mongodb;
 mod report;
 mod rounds;
+mod search;
 mod transforms;
 mod verify;
 mod wide;
@@ -34,7 +38,7 @@ const BROKER_JVM: &[&str] = &["-Xms1G", "-Xmx1G"];
 /// With no delay at all, a sink's first task would get every partition, and then wait for a second rebalance.
 const BROKER_SETTINGS: &[(&str, &str)] = &[("group.initial.rebalance.delay.ms", "1000")];
 
-const WORKLOADS: [(&str, Workload); 31] = [
+const WORKLOADS: [(&str, Workload); 36] = [
     ("steady-1ms", |kafka, report| latency::steady(kafka, report, Ms1)),
     ("steady-5ms", |kafka, report| latency::steady(kafka, report, Ms5)),
     ("wide-stream-5ms", |kafka, report| wide::stream(kafka, report, Ms5)),
@@ -52,6 +56,11 @@ const WORKLOADS: [(&str, Workload); 31] = [
     ("mysql-stream", |kafka, report| databases::stream(Engine::MySql, kafka, report)),
     ("postgres-snapshot", |kafka, report| databases::snapshot(Engine::Postgres, kafka, report)),
     ("postgres-stream", |kafka, report| databases::stream(Engine::Postgres, kafka, report)),
+    ("mongodb-snapshot", mongodb::snapshot),
+    ("mongodb-stream", mongodb::stream),
+    ("jdbc-source", jdbc_source::jdbc_source),
+    ("search-sink", search::search_sink),
+    ("mirror", mirror::mirror),
     ("formats", formats::formats),
     ("filter", formats::filter),
     ("latency", latency::latency),

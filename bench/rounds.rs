@@ -128,6 +128,18 @@ pub fn compare(
     }
 }
 
+pub fn fastest(mut run: impl FnMut(&str) -> Round) -> Round {
+    ["first", "second", "third"].map(&mut run).into_iter().max_by(|a, b| a.rate.total_cmp(&b.rate)).unwrap()
+}
+
+/// Requires the rate of one round to be at least `least` of another's.
+pub fn require_share(report: &mut Report, least: f64, (name, own): (&str, Round), (peer_name, peer): (&str, Round)) {
+    let share = own.rate / peer.rate;
+    let figures = format!("{:.0} records/s at {:.2} µs", own.rate, own.cpu_micros);
+    let note = format!("{name} has {figures}, which is {share:.2} of {peer_name}, {:.0} records/s", peer.rate);
+    report.require(share >= least, note);
+}
+
 pub fn reader(kafka: &Kafka) -> BaseConsumer {
     let mut config = kafka.client_config();
     config

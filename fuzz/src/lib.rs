@@ -2,6 +2,7 @@
 
 mod avro;
 mod batch;
+mod bson;
 mod capture;
 mod converters;
 mod embedded;
@@ -27,6 +28,7 @@ pub static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_T
     Ok("avro") => avro::run,
     Ok("batch") => batch::run,
     Ok("binlog") => mysql::binlog,
+    Ok("bson") => bson::run,
     Ok("ddl") => mysql::ddl,
     Ok("expression") => expression::run,
     Ok("journal") => journal::run,

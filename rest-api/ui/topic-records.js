@@ -24,9 +24,12 @@ export const toBigInt = (offset) => BigInt(digits(offset));
 async function fetchPartition({ topic, from, decodes, signal }, partition, limit) {
   /** @type {(offset: string | number | bigint) => Promise<TopicPage>} */
   const fetchFrom = (offset) =>
-    get(path`ferrule/v1/topics/${topic}/records?partition=${partition}&offset=${String(offset)}&limit=${limit}&decode=${String(decodes)}`, {
-      signal,
-    });
+    get(
+      path`ferrule/v1/topics/${topic}/records?partition=${partition}&offset=${String(offset)}&limit=${limit}&decode=${String(decodes)}`,
+      {
+        signal,
+      },
+    );
   const page = await fetchFrom(from || -limit);
   const end = toBigInt(page.partitions[0].end_offset);
   let added = page.records;
@@ -47,7 +50,11 @@ export async function fetchPage(request, partitions) {
   const pages = await Promise.all(
     partitions.slice(0, MAX_PARTITIONS).map((partition) => fetchPartition(request, partition, share)),
   );
-  return { partitions: pages.flatMap((page) => page.partitions), records: pages.flatMap((page) => page.records), decode_error: pages.find((page) => page.decode_error)?.decode_error };
+  return {
+    partitions: pages.flatMap((page) => page.partitions),
+    records: pages.flatMap((page) => page.records),
+    decode_error: pages.find((page) => page.decode_error)?.decode_error,
+  };
 }
 
 /**

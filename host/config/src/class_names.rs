@@ -30,7 +30,14 @@ const SHARED_NAMES: &[(&str, &[&str])] = &[
 
 /// A word in the name of a missing class, and the simple name of the class whose work comes nearest.
 const RELATED: &[(&str, &str)] = &[
-    ("jdbcsource", "PostgresConnector"),
+    ("jdbcsource", "JdbcSourceConnector"),
+    ("mongosink", "MongoSinkConnector"),
+    ("mongodbsink", "MongoSinkConnector"),
+    ("mongo", "MongoDbConnector"),
+    ("elastic", "ElasticsearchSinkConnector"),
+    ("opensearch", "OpenSearchSinkConnector"),
+    ("mirror", "MirrorSourceConnector"),
+    ("replicator", "MirrorSourceConnector"),
     ("postgres", "PostgresConnector"),
     ("mysql", "MySqlConnector"),
     ("mariadb", "MariaDbConnector"),
@@ -125,7 +132,7 @@ mod tests {
             ("b.HttpSinkConnector", "a.HttpSinkConnector."),
             ("a.Cast", "a.Cast$Key or a.Cast$Value."),
             ("a.PostgressConnector", "a.PostgresConnector."),
-            ("io.confluent.connect.jdbc.JdbcSourceConnector", "a.PostgresConnector."),
+            ("io.confluent.connect.cdc.PostgresCdcSource", "a.PostgresConnector."),
         ];
         for (missing, expected) in cases {
             assert!(nearest(missing, &known).unwrap().contains(&format!(" is {expected}")), "{missing}");

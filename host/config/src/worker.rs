@@ -276,6 +276,12 @@ fn data_dir(config: &Config) -> Result<PathBuf, Error> {
 fn sandbox_policy(config: &Config, settings: &Settings, protected_paths: Vec<PathBuf>) -> Result<Policy, Error> {
     const HOSTS: &str = "sandbox.allowed.hosts";
     const PATHS: &str = "sandbox.allowed.paths";
+    const DNS_SERVERS: &str = "sandbox.dns.servers";
+    let dns_server = |server: &str| {
+        server.parse().map_err(|_| {
+            Error::bad_config(format!("{DNS_SERVERS}: write each as an address and a port, such as 192.0.2.1:53"))
+        })
+    };
     let hosts = |key: &str| {
         let parse = |host: &str| host.parse().map_err(|reason| Error::bad_config(format!("{key}: {reason}")));
         keys::list(settings, key).map(parse).collect::<Result<_, _>>()
@@ -285,6 +291,7 @@ fn sandbox_policy(config: &Config, settings: &Settings, protected_paths: Vec<Pat
         allowed_paths: config.text(PATHS).map(|_| paths(config, PATHS)),
         allow_link_local: config.get("sandbox.allow.link.local")?,
         aws_hosts: hosts("sandbox.aws.hosts")?,
+        dns_servers: keys::list(settings, DNS_SERVERS).map(dns_server).collect::<Result<_, _>>()?,
         scratch: ScratchSpace {
             folder: data_dir(config)?.join("scratch"),
             max_bytes: config.get("sandbox.scratch.bytes")?,

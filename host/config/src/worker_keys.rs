@@ -38,6 +38,7 @@ pub fn worker_keys() -> Vec<Key> {
         Key::new("sandbox.allowed.hosts", List, "Limits every grant to these patterns, each host:port, host:* or *.domain:port."),
         Key::new("sandbox.allowed.paths", List, "Limits every grant to these folders, and also the key stores of configs that come over REST. Without it, those configs may use any file only while the API is on loopback."),
         Key::new("sandbox.aws.hosts", List, "The hosts for which plugins may sign requests with the worker's own AWS identity, such as *.amazonaws.com:443. Bundled plugins may also connect to them."),
+        Key::new("sandbox.dns.servers", List, "The addresses and ports of the DNS servers that are asked for SRV and TXT records, as for a mongodb+srv address. The default is those in /etc/resolv.conf."),
         Key::new("sandbox.scratch.bytes", Long, "The most that one task's plugin may keep in scratch files, which are in data.dir.").default(ferrule_sandbox::ScratchSpace::DEFAULT_BYTES).at_least(0),
         Key::new("sandbox.allow.link.local", Boolean, "Whether plugins may reach link-local addresses, where cloud metadata services live.").default(false),
     ]);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ferrule_config::keys::{self, CLASS};
-use ferrule_config::{Loggers, Origin, Resolved, Result, Secrets, SentConfig, WorkerConfig, WorkerError};
+use ferrule_config::{
+    Loggers, Origin, Resolved, Result, Secrets, SentConfig, WorkerConfig, WorkerError, converter_key,
+};
 use ferrule_data::converters::RecordPart;
 use ferrule_model::config::{Problem, Settings};
 use ferrule_model::plugin::PluginKind;
@@ -85,7 +87,8 @@ impl Deployer {
         // The bundled file connectors fall back to the console, as Kafka's do.
         grants.console |= plugin.file.is_none() && !config.contains_key("sandbox.console");
         grants.has_aws_hosts = plugin.file.is_none();
-        let mut pipeline = self.pipeline(resolved, &passwords).await?;
+        let resolved = with_default_converters(resolved, &plugin).await?;
+        let mut pipeline = self.pipeline(&resolved, &passwords).await?;
         if let (Some(limit), Some(task_count)) = (&mut pipeline.rate_limit, task_count) {
             *limit = limit.divided_by(task_count);
         }
@@ -295,4 +298,16 @@ impl Deployer {
         };
         prepare.await.map_err(|error| error.map_message(|message| resolved.secrets.redact(message)))
     }
+}
+
+/// A plugin whose records only one converter keeps whole, such as a mirror's bytes, declares that as its default.
+async fn with_default_converters(resolved: &Arc<Resolved>, plugin: &Plugin) -> Result<Arc<Resolved>, Problem> {
+    let mut resolved = resolved.clone();
+    let declared = plugin.keys().await.map_err(|fault| Problem::new(CLASS, fault.to_string()))?;
+    for key in declared.iter().filter(|key| RecordPart::ALL.into_iter().any(|part| converter_key(part) == key.name)) {
+        if let Some(class) = key.default_value.clone().filter(|_| !resolved.settings.contains_key(&key.name)) {
+            Arc::make_mut(&mut resolved).settings.insert(key.name.clone(), class);
+        }
+    }
+    Ok(resolved)
 }

@@ -15,6 +15,8 @@ wasmtime::component::bindgen!({
         "ferrule:plugin/sink-control.request-restart": trappable,
         "ferrule:plugin/aws": async,
         "ferrule:plugin/zstd": async,
+        "ferrule:plugin/dns": async,
+        "ferrule:plugin/kafka": async | trappable,
         "ferrule:plugin/odbc": async | trappable,
         "ferrule:plugin/positions": async,
         "ferrule:plugin/schema-registry": async,
@@ -24,6 +26,7 @@ wasmtime::component::bindgen!({
     exports: { default: async },
     with: {
         "ferrule:plugin/files.file": crate::resources::SharedFile,
+        "ferrule:plugin/kafka.cluster": crate::resources::Cluster,
         "ferrule:plugin/odbc.session": ferrule_odbc::Session,
         "ferrule:plugin/scratch.scratch-file": crate::resources::ScratchFile,
         "ferrule:plugin/tcp.connection": crate::resources::Connection,

@@ -10,10 +10,13 @@ use crate::bindings::host;
 use crate::environment::Environment;
 use crate::imports::aws::Aws;
 use crate::imports::console::Console;
+use crate::imports::deliveries::Deliveries;
+use crate::imports::dns::Dns;
 use crate::imports::file_watcher::FileWatcher;
 use crate::imports::files::Files;
 use crate::imports::guest_log::GuestLog;
 use crate::imports::http::Http;
+use crate::imports::kafka::Clusters;
 use crate::imports::odbc::Odbc;
 use crate::imports::positions::Positions;
 use crate::imports::readers::Readers;
@@ -39,7 +42,10 @@ pub struct HostState {
     table: ResourceTable,
 
     aws: Aws,
+    clusters: Clusters,
     console: Console,
+    pub deliveries: Deliveries,
+    dns: Dns,
     files: Files,
     http: Http,
     odbc: Odbc,
@@ -71,7 +77,10 @@ impl HostState {
             interruptible: Interruptible::Never,
             table,
             aws: Aws { grants: grants.clone() },
+            clusters: Clusters::new(grants.clone()),
             console: Console { is_granted: grants.console },
+            deliveries: Deliveries::default(),
+            dns: Dns { grants: grants.clone() },
             files: Files::new(grants.clone(), file_watcher.clone()),
             http: Http::new(grants.clone()),
             odbc: Odbc { grants: grants.clone(), sessions: account.odbc_sessions.clone() },
@@ -101,9 +110,12 @@ impl HostState {
         }
         link!(aws => aws: Aws);
         link!(console => console: Console);
+        link!(deliveries => deliveries: Deliveries);
+        link!(dns => dns: Dns);
         link!(files => files: Files);
         link!(gauges => reports: Reports);
         link!(http => http: Http);
+        link!(kafka => clusters: Clusters);
         link!(odbc => odbc: Odbc);
         link!(positions => positions: Positions);
         link!(readers => readers: Readers);

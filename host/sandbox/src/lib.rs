@@ -32,6 +32,7 @@ pub use guests::{
     Converted, ConverterGuest, Instance, Leftover, Polled, RowCheckerGuest, RowReaderGuest, RowSample, SinkGuest,
     SourceGuest, TransformGuest, Transformed,
 };
+pub use imports::deliveries::{Deliveries, Delivery};
 pub use imports::schema_registry::{SchemaQuery, SchemaRegistry};
 pub use imports::scratch::ScratchSpace;
 pub use imports::sink_control::{FlushReason, SinkControl};

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
+use ferrule_topics::{Client, Kafka, Producer, Receipt, Tail};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::imports::socket::Watch;
@@ -31,6 +32,16 @@ pub struct Connection {
     pub host: String,
     /// `host:port`, for error messages.
     pub peer: String,
+}
+
+pub struct Cluster {
+    pub kafka: Kafka,
+    /// These are the settings of its admin requests, from which those of its other clients are made.
+    pub client: Client,
+    pub tail: Option<Box<dyn Tail>>,
+    pub producer: Option<Box<dyn Producer>>,
+    /// This belongs to the last write.
+    pub receipt: Option<Receipt>,
 }
 
 /// A TCP stream, with or without TLS.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ferrule_config::override_prefix;
 use ferrule_deploy::Pipeline;
+use ferrule_sandbox::Deliveries;
 use ferrule_topics::{Client, NewTopic, Role, TopicsError};
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, watch};
@@ -45,6 +46,7 @@ pub struct Context {
     pub signals: Mutex<Option<SignalSender>>,
     /// A read lock is held from writing a dead letter until its cause is stored.
     pub writing_dead_letters: RwLock<()>,
+    pub deliveries: Deliveries,
     pub fail_point: FailPoint,
 }
 
@@ -63,6 +65,7 @@ impl Context {
             restart_note: Mutex::default(),
             signals: Mutex::default(),
             writing_dead_letters: RwLock::default(),
+            deliveries: Deliveries::default(),
             fail_point: FailPoint::from_environment(),
         }
     }

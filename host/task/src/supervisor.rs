@@ -97,7 +97,9 @@ impl Supervisor {
             let plugin = async { SinkGuest::new(self.instantiate().await?) };
             sink::run(context, &deployment.plugin.class, config, plugin).boxed()
         } else {
-            source::run(context, config, async { SourceGuest::new(self.instantiate().await?) }).boxed()
+            let plugin =
+                async { Ok(SourceGuest::new(self.instantiate().await?)?.with_deliveries(context.deliveries.clone())) };
+            source::run(context, config, plugin).boxed()
         };
         // A panic must not leave a dead task that shows as running.
         AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(TaskError::internal()))

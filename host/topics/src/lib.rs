@@ -17,5 +17,5 @@ pub use api::*;
 pub use client::{Client, LastError, Review, Role, RoundTrips, is_security_key};
 pub use embedded::{Embedded, EmbeddedOptions};
 pub use error::{Result, TopicsError};
-pub use kafka::{GroupMember, Kafka, Log, Member, Transactional};
+pub use kafka::{GroupMember, Kafka, Log, Member, Origin, TopicSetting, Transactional};
 pub use subscription::{Subscription, check_topic_name, whole_name_regex};

@@ -3,6 +3,7 @@
 mod changed_fields;
 mod envelope;
 mod header_to_value;
+mod mongodb;
 mod outbox;
 mod partitions;
 mod rewrite;
@@ -21,6 +22,8 @@ ferrule_sdk::export!(
     transform Router<ByLogicalTable>,
     transform Router<ToLogicalTopic>,
     transform outbox::EventRouter,
+    transform mongodb::ExtractNewDocumentState,
+    transform mongodb::MongoEventRouter,
     transform changed_fields::ExtractChangedRecordState,
     transform header_to_value::HeaderToValue,
     transform partitions::PartitionRouting,

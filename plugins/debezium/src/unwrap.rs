@@ -7,6 +7,7 @@ use ferrule_lib_common::old_keys::{self, OldKey};
 use ferrule_lib_common::settings::{ConfigExt, flag, text};
 use ferrule_lib_common::values::{Members, children, plain_text};
 use ferrule_lib_events::{is_before, optional};
+use ferrule_sdk::NewRecord;
 use ferrule_sdk::model::Field;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
@@ -22,7 +23,7 @@ const PACKED_TRUE: &[u8] = b"\xa4true";
 const PACKED_FALSE: &[u8] = b"\xa5false";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum OnDelete {
+pub enum OnDelete {
     Drop,
     /// The value becomes a null that has the row's schema.
     Null,
@@ -31,23 +32,23 @@ enum OnDelete {
 }
 
 /// An item of `add.fields` or `add.headers`: a field of the envelope, or of one of its structs.
-struct Reference {
+pub struct Reference {
     parent: Option<String>,
     field: String,
     new_name: String,
 }
 
 /// Where a reference leads in one envelope's schema.
-struct Resolved {
-    new_field: Field,
+pub struct Resolved {
+    pub new_field: Field,
     /// The index among the envelope's fields, and then among those of the struct there.
     outer: usize,
     inner: Option<usize>,
 }
 
-struct Additions<T> {
-    fields: Vec<T>,
-    headers: Vec<T>,
+pub struct Additions<T> {
+    pub fields: Vec<T>,
+    pub headers: Vec<T>,
 }
 
 /// The fields that a record's header asks to drop.
@@ -96,7 +97,6 @@ pub struct ExtractNewRecordState {
     /// The variants are whether the row is the old one, and which fields are dropped.
     value_schemas: SchemaCache<(bool, Vec<String>), Result<SchemaRef>>,
     key_schemas: SchemaCache<Vec<String>, SchemaRef>,
-    string_schema: SchemaRef,
 }
 
 fn replaced_keys() -> [OldKey; 2] {
@@ -105,7 +105,7 @@ fn replaced_keys() -> [OldKey; 2] {
     [OldKey::translated("operation.header", "add.headers", header), OldKey::renamed("add.source.fields", "add.fields")]
 }
 
-fn references(config: &Config, key: &str) -> Result<Vec<Reference>, Problem> {
+pub fn references(config: &Config, key: &str) -> Result<Vec<Reference>, Problem> {
     let prefix = config.text(&format!("{key}.prefix")).unwrap_or_default();
     let reference = |item: &String| {
         let (path, alias) =
@@ -126,8 +126,18 @@ fn references(config: &Config, key: &str) -> Result<Vec<Reference>, Problem> {
 }
 
 impl Additions<Reference> {
+    /// A tombstone has no envelope, so it gets only the headers for the operation.
+    pub fn mark_as_delete(&self, mut tombstone: NewRecord<'_>) -> Result<()> {
+        thread_local!(static TEXT: SchemaRef = Schema::new(Type::String).into());
+        for reference in self.headers.iter().filter(|reference| reference.field == "op") {
+            tombstone =
+                TEXT.with(|schema| tombstone.header(&reference.new_name, Datum::text("d").with_schema(schema)))?;
+        }
+        Ok(())
+    }
+
     /// Leaves out the references that lead nowhere.
-    fn resolve(&self, envelope: &Schema) -> Additions<Resolved> {
+    pub fn resolve(&self, envelope: &Schema) -> Additions<Resolved> {
         let resolve = |references: &[Reference]| references.iter().filter_map(|one| one.resolve(envelope)).collect();
         Additions { fields: resolve(&self.fields), headers: resolve(&self.headers) }
     }
@@ -152,7 +162,7 @@ impl Reference {
 }
 
 impl Resolved {
-    fn value<'a>(&'a self, envelope: &Members<'a>) -> Result<Datum<'a>> {
+    pub fn value<'a>(&'a self, envelope: &Members<'a>) -> Result<Datum<'a>> {
         let outer = envelope.0[self.outer].1;
         let found = match self.inner {
             Some(at) => children(outer)?.get(at).copied().unwrap_or_default(),
@@ -164,21 +174,7 @@ impl Resolved {
 
 impl ExtractNewRecordState {
     fn new(config: &Config) -> Result<Self, Problem> {
-        let (on_delete, keeps_tombstones) = match config.chosen(MODE).as_str() {
-            "" if has_old_keys(config) => {
-                let on_delete = match config.chosen(OLD_MODE).as_str() {
-                    "rewrite" => OnDelete::Rewrite,
-                    "none" => OnDelete::Null,
-                    _ => OnDelete::Drop,
-                };
-                (on_delete, config.is(OLD_DROP, "false"))
-            }
-            "drop" => (OnDelete::Drop, false),
-            "rewrite" => (OnDelete::Rewrite, false),
-            "rewrite-with-tombstone" => (OnDelete::Rewrite, true),
-            "delete-to-tombstone" => (OnDelete::Tombstone, false),
-            _ => (OnDelete::Null, false),
-        };
+        let (on_delete, keeps_tombstones) = delete_handling(config);
         Ok(Self {
             on_delete,
             keeps_tombstones,
@@ -195,7 +191,6 @@ impl ExtractNewRecordState {
             resolved: SchemaCache::default(),
             value_schemas: SchemaCache::default(),
             key_schemas: SchemaCache::default(),
-            string_schema: Schema::new(Type::String).into(),
         })
     }
 
@@ -223,14 +218,6 @@ impl ExtractNewRecordState {
             )));
         }
         counters::add("truncates_dropped", 1, Level::Info, "ExtractNewRecordState drops an event that has no row");
-        Ok(())
-    }
-
-    fn pass_tombstone(&self, record: Record<'_>, out: &mut Outputs<'_>) -> Result<()> {
-        let mut pushed = out.push(record.topic(), record.key(), record.value())?;
-        for reference in self.references.headers.iter().filter(|reference| reference.field == "op") {
-            pushed = pushed.header(&reference.new_name, Datum::text("d").with_schema(&self.string_schema))?;
-        }
         Ok(())
     }
 
@@ -307,6 +294,25 @@ fn value_schema(row: &Schema, dropped: &Dropped, on_delete: OnDelete, added: &[R
         )));
     }
     Ok(schema.into())
+}
+
+/// Returns what becomes of a delete, and whether its tombstone is kept.
+pub fn delete_handling(config: &Config) -> (OnDelete, bool) {
+    match config.chosen(MODE).as_str() {
+        "" if has_old_keys(config) => {
+            let on_delete = match config.chosen(OLD_MODE).as_str() {
+                "rewrite" => OnDelete::Rewrite,
+                "none" => OnDelete::Null,
+                _ => OnDelete::Drop,
+            };
+            (on_delete, config.is(OLD_DROP, "false"))
+        }
+        "drop" => (OnDelete::Drop, false),
+        "rewrite" => (OnDelete::Rewrite, false),
+        "rewrite-with-tombstone" => (OnDelete::Rewrite, true),
+        "delete-to-tombstone" => (OnDelete::Tombstone, false),
+        _ => (OnDelete::Null, false),
+    }
 }
 
 fn has_old_keys(config: &Config) -> bool {
@@ -394,7 +400,9 @@ impl Transform for ExtractNewRecordState {
             None if !record.value().is_null() => {
                 out.keep();
             }
-            None if self.keeps_tombstones => self.pass_tombstone(record, out)?,
+            None if self.keeps_tombstones => {
+                self.references.mark_as_delete(out.push(record.topic(), record.key(), record.value())?)?
+            }
             None => {}
         }
         Ok(())

@@ -1,8 +1,11 @@
 //! What the bundled connectors and transforms share.
 
 pub mod counters;
+pub mod key_stores;
 pub mod old_keys;
+pub mod repeats;
 pub mod settings;
+pub mod shares;
 pub mod template;
 pub mod values;
 

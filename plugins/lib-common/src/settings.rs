@@ -67,3 +67,17 @@ pub fn time_zone(key: &str, name: Option<&str>) -> Result<TimeZone, Problem> {
     let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name);
     zone.map_err(|_| Problem::invalid(key, name, "Use a name such as Europe/Oslo, or an offset such as +01:00"))
 }
+
+/// Refuses a key that is set to anything but the values, or the classes with those simple names, whose behaviour is built in.
+pub fn only_built_in(config: &Config, key: &str, built_in: &[&str], remedy: &str) -> Result<(), Problem> {
+    let is_built_in = |value: &str| built_in.iter().any(|known| simple_name(value).eq_ignore_ascii_case(known));
+    match config.given(key).filter(|value| !is_built_in(value)) {
+        Some(value) => Err(Problem::invalid(key, value, remedy)),
+        None => Ok(()),
+    }
+}
+
+/// Returns a Java class's name without its package.
+pub fn simple_name(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or(class)
+}

@@ -11,7 +11,7 @@ pub const TABLES_LEFT_COUNT: &str = "snapshot_tables_left";
 pub fn is_in_snapshot(offset: &Json) -> bool {
     let has_begun = match offset["snapshot"].as_str() {
         Some(kind) => matches!(kind, "INITIAL" | "true"),
-        None => offset["snapshot"] == true,
+        None => offset["snapshot"] == true || offset["initsync"] == true,
     };
     has_begun && offset["snapshot_completed"] != true && offset["last_snapshot_record"] != true
 }

@@ -3,6 +3,7 @@
 export * as aws from './aws.js';
 export { component } from './component.js';
 export { Converter } from './converter.js';
+export * as dns from './dns.js';
 export { BadConfig, BadRecord, Fatal, IoError, PluginError, Retriable } from './errors.js';
 export * as files from './files.js';
 export * as http from './http.js';

@@ -14,6 +14,14 @@ import { toBytes } from './text.js';
  */
 
 /**
+ * Sets the certificates of later requests, as `Connection.startTls` takes them.
+ * @param {{ verification?: "nothing" | "chain" | "full", roots?: string, identity?: string }} options
+ */
+export function setTls({ verification = 'full', roots, identity }) {
+  host.setTls({ verification, roots, identity });
+}
+
+/**
  * Returns the request's number. `stored` is sent in place of `body`. At most 64 requests may be untaken.
  * @param {string} method
  * @param {string} url

@@ -99,10 +99,17 @@ declare module 'ferrule:plugin/requests@0.1.0' {
     file: ScratchFile;
     pieces: [bigint, number][];
   }
-  type Outcome = { tag: 'ok'; val: Response } | { tag: 'err'; val: { kind: import('./errors.js').IoErrorKind; message: string } };
+  type Outcome =
+    { tag: 'ok'; val: Response } | { tag: 'err'; val: { kind: import('./errors.js').IoErrorKind; message: string } };
+  export function setTls(options: { verification: string; roots?: string; identity?: string }): void;
   export function start(request: Request, stored: StoredBody | undefined, timeoutMs: number): bigint;
   export function take(timeoutMs: number): [bigint, Outcome] | undefined;
   export function cancel(number: bigint): void;
+}
+
+declare module 'ferrule:plugin/dns@0.1.0' {
+  export function services(name: string, timeoutMs: number): [string, number][];
+  export function texts(name: string, timeoutMs: number): string[];
 }
 
 declare module 'ferrule:plugin/aws@0.1.0' {

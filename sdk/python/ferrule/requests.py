@@ -1,11 +1,12 @@
 """HTTP requests that go on while the plugin does other work, also between its calls. They follow no redirect."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from componentize_py_types import Err
 from wit_world.imports import requests as host
 from wit_world.imports.http import Request
+from wit_world.imports.tcp import TlsOptions, Verification
 
 from .errors import IoError, call_io, io_error
 from .http import Response
@@ -17,6 +18,13 @@ class StoredBody(NamedTuple):
     file: ScratchFile
     pieces: list[tuple[int, int]]
     """The position and the length of each. They must not change until the request has ended."""
+
+
+def set_tls(
+    *, verification: Literal["nothing", "chain", "full"] = "full", roots: str | None = None, identity: str | None = None
+) -> None:
+    """Sets the certificates of later requests, as `tcp.Connection.start_tls` takes them."""
+    host.set_tls(TlsOptions(Verification[verification.upper()], roots, identity))
 
 
 def start(

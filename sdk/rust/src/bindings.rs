@@ -12,7 +12,10 @@ pub mod common {
             world common {
                 include ferrule:plugin/host@0.1.0;
                 import ferrule:plugin/aws@0.1.0;
+                import ferrule:plugin/deliveries@0.1.0;
+                import ferrule:plugin/dns@0.1.0;
                 import ferrule:plugin/gauges@0.1.0;
+                import ferrule:plugin/kafka@0.1.0;
                 import ferrule:plugin/positions@0.1.0;
                 import ferrule:plugin/readers@0.1.0;
                 import ferrule:plugin/records@0.1.0;

@@ -71,8 +71,8 @@ pub mod verification;
 pub use converter::{Converted, Converter, RecordPart};
 pub use ferrule_model as model;
 pub use host::{
-    Answer, IoError, IoErrorKind, aws, console, files, http, odbc, requests, runtime, schema_registry, scratch,
-    sink_control, subscription, tcp, zstd,
+    Answer, IoError, IoErrorKind, aws, console, deliveries, dns, files, http, kafka, odbc, requests, runtime,
+    schema_registry, scratch, sink_control, subscription, tcp, zstd,
 };
 pub use output::{CommonHeaders, IntoDatum, NewRecord};
 pub use plugin::{Leftover, Plugin};

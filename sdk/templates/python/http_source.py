@@ -3,7 +3,21 @@
 import json
 from urllib.parse import urlencode
 
-from ferrule import BadConfig, Config, Fatal, Grant, Key, Record, Retriable, Source, SourceBatch, export, http, position, runtime
+from ferrule import (
+    BadConfig,
+    Config,
+    Fatal,
+    Grant,
+    Key,
+    Record,
+    Retriable,
+    Source,
+    SourceBatch,
+    export,
+    http,
+    position,
+    runtime,
+)
 
 
 @export

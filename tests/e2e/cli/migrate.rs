@@ -17,6 +17,12 @@ fn migrate(from: &Rest, to: Option<&Rest>, arguments: &[&str]) -> (i32, String) 
     (output.status.code().unwrap(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
 }
 
+#[track_caller]
+pub fn hand_over(from: &Rest, to: &Rest, name: &str) {
+    let (code, printed) = migrate(from, Some(to), &["--apply"]);
+    assert!(code == 0 && from.states(name) == ["STOPPED"], "{printed}");
+}
+
 /// Starts the worker to migrate from: Debezium in a full run, and otherwise a second Ferrule.
 fn original() -> Worker {
     if is_full_run() { real_debezium() } else { on_kafka().started() }
@@ -121,8 +127,7 @@ fn hand_over_and_back(engine: Engine) {
         let moves = threads.spawn(|| {
             for (from, to) in [(&first, &second), (&second, &first)] {
                 alter();
-                let (code, printed) = migrate(from, Some(to), &["--apply"]);
-                assert!(code == 0 && from.states(name) == ["STOPPED"], "{printed}");
+                hand_over(from, to, name);
                 alter();
             }
         });

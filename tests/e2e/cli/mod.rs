@@ -2,6 +2,6 @@
 
 mod commands;
 mod environment;
-mod migrate;
+pub mod migrate;
 mod startup;
 mod state;

@@ -2,12 +2,14 @@
 
 use std::process::Command;
 
+use crate::jdbc_source::jdbc_source;
 use crate::polling::{DRIVER, Kind, Site, db2_driver};
 use crate::sinks::documents::Shelf;
 use crate::sinks::sql::row;
 use crate::support::databases::*;
 use crate::support::web_server::{Reply, WebServer};
 use crate::support::*;
+use crate::{mirroring, mongodb};
 
 /// No stand-in speaks HANA's SQL. The code that it shares is checked as `ferrule.PostgresTriggerConnector`.
 const WITHOUT_SERVER: &str = "ferrule.HanaConnector";
@@ -105,7 +107,40 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
                 table("apache", "org.apache.iceberg.connect.IcebergSinkConnector"),
                 table("tabular", "io.tabular.iceberg.connect.IcebergSinkConnector"),
             ];
-            [files(configs), rows()].concat()
+            // The plugin's transforms take only change events.
+            let event = |id: u32| {
+                let value = json!({ "op": "c", "before": null, "after": { "id": id }, "source": { "db": "d", "table": "t" }, "ts_ms": 1 });
+                json!({ "key": { "id": id }, "value": value })
+            };
+            [files(configs), vec!["--records".into(), file((9, (0..9).map(event).collect()))]].concat()
+        }
+        "mongodb" => {
+            let server = MongoDb::shared();
+            let name = mongodb::new_name();
+            server.insert(&name, "c", mongodb::with_ids(0..5));
+            let sink = mongodb::mongo_sink(server, &format!("{name}copy"), "ferrule-check", json!({}));
+            [files(vec![mongodb::capture(server, &name, json!({})), sink]), rows()].concat()
+        }
+        "jdbc-source" => {
+            let schema =
+                Schema::shared(Engine::Postgres, "CREATE TABLE t (id SERIAL); INSERT INTO t VALUES (1), (2), (3)");
+            files(vec![jdbc_source(&schema, "incrementing", json!({}))])
+        }
+        "search" => {
+            let classes = [
+                "confluent.connect.elasticsearch.Elasticsearch",
+                "aiven.kafka.connect.opensearch.OpenSearch",
+                "aiven.kafka.connect.opensearch.Opensearch",
+            ];
+            let own = |class| json!({ "connector.class": format!("io.{class}SinkConnector"), "key.ignore": true });
+            [files(classes.map(|class| merged(OpenSearch::shared().sink("ferrule-check"), own(class))).into()), rows()]
+                .concat()
+        }
+        "mirror" => {
+            mirroring::source_cluster().produce("check", 0, &[(NONE, json!(1)), (NONE, json!(2))]);
+            files(
+                ["Source", "Checkpoint", "Heartbeat"].map(|class| mirroring::mirror(class, "check", json!({}))).into(),
+            )
         }
         "join" => {
             let config = json!({

@@ -7,7 +7,7 @@ use crate::support::*;
 pub const JDBC_SINK: &str = "io.debezium.connector.jdbc.JdbcSinkConnector";
 pub const PROJECTION: &str = "ferrule.ProjectionSinkConnector";
 
-fn next_number() -> u32 {
+pub fn next_number() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(100);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use crate::{Process, Rest, free_port, scratch, tool, wait_until};
 
-fn serve(mut command: Command, dir: &tempfile::TempDir, port: u16) -> Process {
+pub(crate) fn serve(mut command: Command, dir: &tempfile::TempDir, port: u16) -> Process {
     command.current_dir(dir);
     let mut process = Process::spawn(command, &dir.path().join("log"));
     wait_until("a server's port", || {

@@ -46,11 +46,26 @@ impl HostPattern {
     }
 
     pub(super) fn covers(&self, other: &Self) -> bool {
-        let covers_host = match self.host.strip_prefix('*') {
+        self.covers_host(other) && (self.port.is_none() || self.port == other.port)
+    }
+
+    pub(super) fn covers_host(&self, other: &Self) -> bool {
+        match self.host.strip_prefix('*') {
             Some(domain) if domain.is_empty() || domain.starts_with('.') => other.host.ends_with(domain),
             _ => self.host == other.host,
-        };
-        covers_host && (self.port.is_none() || self.port == other.port)
+        }
+    }
+
+    /// Gives the hosts and ports of a server that is written as a URL, or as `host:port`.
+    pub(crate) fn of_server(server: &str) -> Result<Vec<Self>, String> {
+        match server.contains("://") {
+            true => Self::in_url(server, &[]),
+            false => Ok(vec![Self::exact(server, None)?]),
+        }
+    }
+
+    pub(crate) fn host_and_port(&self) -> (&str, u16) {
+        (&self.host, self.port.unwrap_or_default())
     }
 }
 

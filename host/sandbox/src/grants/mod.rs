@@ -106,6 +106,10 @@ impl Grants {
     fn add_declared(&mut self, grant: &Grant, value: &str, keys: &[Key], config: &Settings) -> Result<(), String> {
         match grant {
             Grant::Nothing => Ok(()),
+            // A list of Kafka's brokers may name a protocol before each.
+            Grant::Host(port_key) if port_key.is_empty() => {
+                HostPattern::of_server(value)?.into_iter().try_for_each(|host| self.add_host(host))
+            }
             Grant::Host(port_key) => {
                 let default = keys.iter().find(|key| key.name == *port_key).and_then(|key| key.default_value.as_ref());
                 let port = config.get(port_key).or(default).and_then(|port| trim(port).parse().ok());
@@ -171,6 +175,15 @@ impl Grants {
             return self.policy.check_host(&wanted);
         }
         Err(format!("the plugin is not granted to connect to {wanted}. If it should be, add it to sandbox.hosts"))
+    }
+
+    /// Passes if any port of the host is granted.
+    pub(crate) fn check_name(&self, host: &str) -> Result<(), String> {
+        let wanted = HostPattern::new(host, None);
+        if self.hosts.iter().any(|granted| granted.covers_host(&wanted)) {
+            return Ok(());
+        }
+        Err(format!("the plugin is not granted to look up {wanted}. If it should be, add it to sandbox.hosts"))
     }
 
     pub(crate) fn check_aws_identity(&self, host: &str, port: u16) -> Result<(), String> {

@@ -21,6 +21,8 @@ pub struct Policy {
     pub allow_link_local: bool,
     /// The hosts for which plugins may sign with the machine's AWS identity.
     pub aws_hosts: Vec<HostPattern>,
+    /// With none, the `dns` import asks the system's.
+    pub dns_servers: Vec<SocketAddr>,
     pub scratch: ScratchSpace,
     pub odbc_drivers: ferrule_odbc::Drivers,
     /// The worker's own listeners, which are never granted.
@@ -42,11 +44,7 @@ impl Policy {
         if self.allowed_hosts.is_none() {
             return Ok(());
         }
-        let hosts = match server.contains("://") {
-            true => HostPattern::in_url(server, &[])?,
-            false => vec![HostPattern::exact(server, None)?],
-        };
-        hosts.iter().try_for_each(|host| self.check_host(host))
+        HostPattern::of_server(server)?.iter().try_for_each(|host| self.check_host(host))
     }
 
     /// Checks an address that a granted host name has resolved to.

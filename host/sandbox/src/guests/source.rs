@@ -12,6 +12,7 @@ use super::reader::ReaderStarter;
 use crate::bindings::convert_all;
 use crate::bindings::guest::{signals, source};
 use crate::fault::Fault;
+use crate::imports::deliveries::Deliveries;
 use crate::imports::waiting::Interruptible;
 use crate::interrupt::Interrupt;
 use crate::sandbox::Sandbox;
@@ -44,6 +45,11 @@ impl SourceGuest {
     pub fn new(Instance { mut sandbox }: Instance) -> Result<Self, Fault> {
         let exports = sandbox.exports()?;
         Ok(Self { sandbox, exports, receiver: wire::Receiver::default() })
+    }
+
+    pub fn with_deliveries(mut self, deliveries: Deliveries) -> Self {
+        self.sandbox.store.data_mut().deliveries = deliveries;
+        self
     }
 
     pub async fn start(&mut self, config: &Settings, interrupt: &Arc<Interrupt>) -> Result<(), Fault> {

@@ -25,7 +25,7 @@ impl Host for View<'_, Http> {
         let Http { grants, client } = &mut *self.state;
         let client = match client {
             Some(client) => client,
-            None => client.insert(GuardedClient::new(grants.clone(), true).await?),
+            None => client.insert(GuardedClient::new(grants.clone(), true, None).await?),
         };
         self.interruptible.run("HTTP", timeout_ms, send(client.prepare(request)?, |_| Ok(()))).await
     }

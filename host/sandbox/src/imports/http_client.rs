@@ -10,7 +10,7 @@ use reqwest::{Client, Method, RequestBuilder};
 use url::{Host as UrlHost, Url};
 
 use super::io::{IoError, IoErrorKind, IoResult};
-use super::{dns, tls};
+use super::{addresses, tls};
 use crate::bindings::host::http::{Request, Response};
 use crate::bindings::host::tcp::{TlsOptions, Verification};
 use crate::grants::Grants;
@@ -28,9 +28,9 @@ pub struct GuardedClient {
 }
 
 impl GuardedClient {
-    pub async fn new(grants: Arc<Grants>, follows_redirects: bool) -> IoResult<Self> {
+    pub async fn new(grants: Arc<Grants>, follows_redirects: bool, options: Option<TlsOptions>) -> IoResult<Self> {
         let guard = Arc::new(RequestGuard { grants, port: AtomicU16::new(0), is_write: AtomicBool::new(false) });
-        let options = TlsOptions { verification: Verification::Full, roots: None, identity: None };
+        let options = options.unwrap_or(TlsOptions { verification: Verification::Full, roots: None, identity: None });
         let redirect_guard = guard.clone();
         let redirects = Policy::custom(move |attempt| redirect_guard.check_redirect(attempt));
         let client = Client::builder()
@@ -119,7 +119,7 @@ impl Resolve for RequestGuard {
         let grants = self.grants.clone();
         let port = self.port.load(SeqCst);
         Box::pin(async move {
-            let addresses = dns::resolve(&grants, name.as_str(), port).await?;
+            let addresses = addresses::resolve(&grants, name.as_str(), port).await?;
             Ok(Box::new(addresses.into_iter()) as Addrs)
         })
     }

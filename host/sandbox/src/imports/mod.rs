@@ -5,8 +5,11 @@
 
 pub mod aws;
 pub mod console;
+pub mod deliveries;
+pub mod dns;
 pub mod files;
 pub mod http;
+pub mod kafka;
 pub mod odbc;
 pub mod positions;
 pub mod readers;
@@ -21,11 +24,12 @@ pub mod wasi;
 pub mod zstd;
 
 // The imports above are built from these helpers.
-mod dns;
+mod addresses;
 pub mod file_watcher;
 pub mod guest_log;
 mod http_client;
 mod io;
+mod kafka_grants;
 pub mod socket;
 mod stored_body;
 #[cfg(test)]

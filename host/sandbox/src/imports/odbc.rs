@@ -8,7 +8,7 @@ use ferrule_odbc::{Reply, Request, Session, SessionQuota};
 use futures_util::FutureExt;
 use wasmtime::component::Resource;
 
-use super::dns;
+use super::addresses;
 use super::io::{IoError, IoErrorKind, Trappable};
 use super::view::View;
 use super::waiting::Interruptible;
@@ -28,7 +28,7 @@ pub struct Odbc {
 
 impl Odbc {
     async fn connect(&self, target: &Target, timeout: Duration) -> Result<Session, OdbcError> {
-        let addresses = dns::resolve(&self.grants, &target.host, target.port).await.map_err(to_odbc_error)?;
+        let addresses = addresses::resolve(&self.grants, &target.host, target.port).await.map_err(to_odbc_error)?;
         Session::connect(&self.grants.policy.odbc_drivers, &self.sessions, target, &addresses, timeout).await
     }
 }

@@ -14,7 +14,7 @@ use super::http_client::{GuardedClient, parse_url, send};
 use super::io::{IoError, IoErrorKind, IoResult, Trappable};
 use super::stored_body::StoredBody;
 use super::view::View;
-use crate::bindings::host::requests::{self, Host, Request, Response};
+use crate::bindings::host::requests::{self, Host, Request, Response, TlsOptions};
 use crate::grants::Grants;
 
 const MAX_REQUESTS: usize = 64;
@@ -30,6 +30,7 @@ struct Ended {
 
 pub struct Requests {
     grants: Arc<Grants>,
+    tls: Option<TlsOptions>,
     /// There is a client for each port.
     clients: BTreeMap<u16, GuardedClient>,
     tasks: JoinSet<Ended>,
@@ -42,6 +43,7 @@ impl Requests {
     pub fn new(grants: Arc<Grants>) -> Self {
         Self {
             grants,
+            tls: None,
             clients: BTreeMap::new(),
             tasks: JoinSet::new(),
             untaken: BTreeMap::new(),
@@ -61,7 +63,7 @@ impl Requests {
         }
         let client = match self.clients.entry(url.port_or_known_default().unwrap_or_default()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(GuardedClient::new(self.grants.clone(), false).await?),
+            Entry::Vacant(new) => new.insert(GuardedClient::new(self.grants.clone(), false, self.tls.clone()).await?),
         };
         let mut request = client.prepare(request)?;
         if let Some(stored) = stored {
@@ -99,6 +101,11 @@ async fn run(number: u64, host: String, request: RequestBuilder, timeout_ms: u32
 }
 
 impl Host for View<'_, Requests> {
+    fn set_tls(&mut self, options: TlsOptions) {
+        self.state.tls = Some(options);
+        self.state.clients.clear();
+    }
+
     async fn start(
         &mut self,
         request: Request,

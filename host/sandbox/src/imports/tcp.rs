@@ -15,7 +15,7 @@ use super::io::{IoError, IoErrorKind, IoResult, Trappable, blocking};
 use super::socket::{Socket, Watch};
 use super::view::View;
 use super::waiting::Interruptible;
-use super::{dns, tls};
+use super::{addresses, tls};
 use crate::bindings::host::tcp::{Host, HostConnection, TlsOptions};
 use crate::grants::Grants;
 use crate::resources::{Connection, Stream};
@@ -40,7 +40,7 @@ impl HostConnection for View<'_, Tcp> {
         let peer = format!("{host:.260}:{port}");
         let grants = &self.state.grants;
         let connecting = async {
-            let addresses = dns::resolve(grants, &host, port).await?;
+            let addresses = addresses::resolve(grants, &host, port).await?;
             connect(&addresses).await.map_err(|error| IoError::from_os(&peer, &error))
         };
         let connected = self.interruptible.run(&peer, timeout_ms, connecting).await;

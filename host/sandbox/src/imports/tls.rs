@@ -7,7 +7,7 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio_rustls::TlsConnector;
 
-use super::dns::without_brackets;
+use super::addresses::without_brackets;
 use super::io::{IoError, IoResult, blocking};
 use crate::bindings::host::tcp::{TlsOptions, Verification};
 use crate::resources::Stream;

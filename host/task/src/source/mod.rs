@@ -5,6 +5,7 @@
 //! 3. The [`Committer`] waits for their acknowledgements and stores their checkpoints. The poller then tells the plugin.
 
 mod committer;
+mod deliveries;
 mod pacing;
 mod plugin;
 mod poller;

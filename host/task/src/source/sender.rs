@@ -14,6 +14,7 @@ use ferrule_sandbox::{Fault, Polled};
 use ferrule_topics::{OnRejection, Producer, Receipt, check_topic_name};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
+use super::deliveries;
 use crate::backoff::Backoff;
 use crate::bad_records::{BadRecords, Original};
 use crate::bottleneck::Spent;
@@ -128,7 +129,11 @@ impl Sender {
         if !writable.flow.batch.is_empty() {
             self.check_topics(&sent.topics)?;
             self.create_topics(&sent.topics).await?;
-            let (receipt, records) = produce(&self.context, producer, &mut writable.flow, on_rejection).await?;
+            let (mut receipt, records) = produce(&self.context, producer, &mut writable.flow, on_rejection).await?;
+            if self.context.deliveries.are_wanted() {
+                receipt =
+                    deliveries::reporting(receipt, &writable.flow, &sent.checkpoints, self.context.deliveries.clone());
+            }
             sent.receipt = Some(receipt);
             sent.records = records;
         }

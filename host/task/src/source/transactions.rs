@@ -9,7 +9,7 @@ use ferrule_config::keys::BOUNDARY;
 use ferrule_model::Batch;
 use ferrule_model::plugin::{Boundary, Checkpoint};
 use ferrule_sandbox::Polled;
-use ferrule_topics::Role;
+use ferrule_topics::{Receipt, Role};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -54,6 +54,8 @@ struct OpenTransaction {
     started: Option<Instant>,
     last_large_batch: Option<Instant>,
     checkpoints: Merged,
+    /// These are awaited only after the commit, so that a plugin hears of no delivery that is then aborted.
+    receipts: Vec<Receipt>,
     records: u64,
     topics: BTreeSet<String>,
     completed_batches: u64,
@@ -173,6 +175,7 @@ impl TransactionLoop {
         if let Some(failure) = sent.fatal {
             return Err(bad_records::task_error(&self.context, &failure, None));
         }
+        self.open.receipts.extend(sent.receipt.filter(|_| self.context.deliveries.are_wanted()));
         self.open.records += sent.records;
         self.open.topics.extend(sent.topics);
         self.open.checkpoints.add(sent.checkpoints);
@@ -182,6 +185,7 @@ impl TransactionLoop {
     /// Discards the records, but keeps their offsets for the next commit.
     async fn abort(&mut self) -> Result<(), TaskError> {
         self.producer.abort().await.map_err(TaskError::from_write)?;
+        self.open.receipts.clear();
         let records = std::mem::take(&mut self.open.records);
         tracing::info!("aborted a transaction of {records} records, as the plugin asked");
         self.context.monitor.in_flight.fetch_sub(records, Relaxed);
@@ -190,11 +194,15 @@ impl TransactionLoop {
     }
 
     async fn commit(&mut self) -> Result<(), TaskError> {
-        let OpenTransaction { checkpoints, records, topics, completed_batches, .. } = std::mem::take(&mut self.open);
+        let OpenTransaction { checkpoints, receipts, records, topics, completed_batches, .. } =
+            std::mem::take(&mut self.open);
         self.context.fail_point.freeze_at("transaction-before-commit").await;
         let commit = self.context.monitor.time.during(Spent::Topics, self.producer.commit(&checkpoints.updates));
         self.context.monitor.during(Wait::Commit, commit).await.map_err(TaskError::from_write)?;
         self.context.fail_point.freeze_at("transaction-after-commit").await;
+        for receipt in receipts {
+            receipt.await.map_err(TaskError::from_write)?;
+        }
         let offsets = checkpoints.updates.into_iter().map(|(partition, update)| Checkpoint {
             records: 0,
             partition,

@@ -7,7 +7,7 @@ use crate::error::Result;
 
 /// Resolves once the records that were queued are safely delivered. After an error the producer takes no more.
 ///
-/// A producer of dead letters says where each record went.
+/// A producer on Kafka, and one of dead letters, says where each record went.
 pub type Receipt = BoxFuture<'static, Result<Vec<Place>>>;
 
 /// A partition and an offset.

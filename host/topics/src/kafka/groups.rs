@@ -1,5 +1,6 @@
 //! Reads and changes a consumer group's offsets. Every call blocks.
 
+use std::ffi::CStr;
 use std::time::{Duration, Instant};
 
 use ferrule_model::plugin::{OffsetChanges, Offsets};
@@ -37,29 +38,44 @@ pub fn alter(admin: &Admin, group: &str, changes: &OffsetChanges) -> Result<()> 
     Ok(())
 }
 
+pub fn set_if_idle(admin: &Admin, group: &str, offsets: &Offsets) -> Result<bool> {
+    let offsets = partition_list(offsets.iter().map(|(at, offset)| (at, Offset::Offset(*offset))))?;
+    match send_until_answered(admin.client(), &group_name(group)?, GroupRequest::AlterOffsets(&offsets)) {
+        Ok(_) => Ok(true),
+        Err(Code::UnknownMemberId | Code::RebalanceInProgress) => Ok(false),
+        Err(code) => Err(explain(admin, group, code)),
+    }
+}
+
 pub fn delete(admin: &Admin, group: &str) -> Result<()> {
     send(admin, admin.client(), group, GroupRequest::DeleteGroup).map(drop)
 }
 
-/// librdkafka does not retry a request that finds no coordinator, as on a new cluster. Each of ours is safe to repeat.
 fn send(
     admin: &Admin,
     client: &rdkafka::client::Client<Context<()>>,
     group: &str,
     request: GroupRequest<'_>,
 ) -> Result<Offsets> {
-    let name = group_name(group)?;
+    match send_until_answered(client, &group_name(group)?, request) {
+        Err(Code::GroupIdNotFound) if !matches!(request, GroupRequest::AlterOffsets(_)) => Ok(Offsets::new()),
+        answer => answer.map_err(|code| explain(admin, group, code)),
+    }
+}
+
+/// librdkafka does not retry a request that finds no coordinator, as on a new cluster. Each of ours is safe to repeat.
+fn send_until_answered(
+    client: &rdkafka::client::Client<Context<()>>,
+    group: &CStr,
+    request: GroupRequest<'_>,
+) -> std::result::Result<Offsets, Code> {
     let started = Instant::now();
     loop {
-        match send_group_request(client, &name, request) {
-            Ok(offsets) => return Ok(offsets),
-            Err(Code::GroupIdNotFound) if !matches!(request, GroupRequest::AlterOffsets(_)) => {
-                return Ok(Offsets::new());
-            }
+        match send_group_request(client, group, request) {
             Err(code) if is_coordinator_missing(code) && started.elapsed() <= TIMEOUT * 2 => {
                 std::thread::sleep(RETRY_PAUSE)
             }
-            Err(code) => return Err(explain(admin, group, code)),
+            answer => return answer,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Topics on Kafka, through librdkafka.
 
+mod administration;
 mod client;
 mod consumer;
 mod ffi;
@@ -16,7 +17,7 @@ use tokio::sync::Semaphore;
 
 use self::client::Admin;
 use self::consumer::{KafkaConsumer, SharedByConsumers};
-pub use self::ffi::GroupMember;
+pub use self::ffi::{GroupMember, Origin, TopicSetting};
 pub use self::member::Member;
 pub use self::producer::Transactional;
 use self::producer::{KafkaProducer, SharedByProducers};
@@ -106,7 +107,7 @@ impl Topics for Kafka {
     }
 
     fn dead_letter_producer(&self, client: Client) -> Result<Box<dyn Producer>> {
-        Ok(Box::new(KafkaProducer::new(client, &self.producers)?.reporting_places()))
+        self.producer(client)
     }
 
     async fn check_login(&self, client: Client) -> Result<()> {

@@ -161,8 +161,16 @@ impl EventRouter {
         Cell::of(envelope, "ts_ms", Nulls::Stay)?.number()
     }
 
+    pub fn drop_update(&self) -> Result<()> {
+        let Some(level) = self.update_level else {
+            return Err(Error::bad_record(format!("a row of the outbox was updated, which {ON_UPDATE} forbids")));
+        };
+        counters::add("outbox_updates_dropped", 1, level, "an update in the outbox is no event, and is dropped");
+        Ok(())
+    }
+
     /// Pushes the message that a new row describes.
-    fn route(
+    pub fn route(
         &mut self,
         envelope: &Members<'_>,
         row: &Members<'_>,
@@ -330,10 +338,6 @@ impl Transform for EventRouter {
         if envelope.text("op") != Some("u") {
             return self.route(&envelope, &Members::of(after)?, row_schema, out);
         }
-        let Some(level) = self.update_level else {
-            return Err(Error::bad_record(format!("a row of the outbox was updated, which {ON_UPDATE} forbids")));
-        };
-        counters::add("outbox_updates_dropped", 1, level, "an update in the outbox is no event, and is dropped");
-        Ok(())
+        self.drop_update()
     }
 }

@@ -3,6 +3,7 @@
 use ferrule_sdk::NewCheckpoint;
 use ferrule_sdk::prelude::*;
 
+use crate::settings::TopicNaming;
 use crate::snapshots::{Chunks, SnapshotQueue};
 
 /// What a task is doing.
@@ -44,6 +45,11 @@ pub trait Database: Sized + 'static {
     /// Whether a checkpoint that stores something new starts the count of `errors.max.retries` again.
     /// A successful poll of the stream always does.
     const CHECKPOINTS_RESET_RETRIES: bool = true;
+
+    /// The source partition under which the connector with this `topic.prefix` stores its offset.
+    fn partition(prefix: &str) -> Json {
+        TopicNaming::partition(prefix)
+    }
 
     /// Connects, checks that the offset still fits the database, and begins the next phase. It is called at the start,
     /// after each phase and after each error. With `repeats_snapshot`, a snapshot is due whatever the offset says.

@@ -51,7 +51,7 @@ impl<D: Database> Driver<D> {
         Ok(Self {
             phase: Phase::Planning,
             database,
-            partition: TopicNaming::partition(&naming.prefix),
+            partition: D::partition(&naming.prefix),
             checkpointed: offset,
             incremental: IncrementalSnapshots::new(),
             catch_ups: CatchUps::new(),

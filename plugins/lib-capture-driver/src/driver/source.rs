@@ -9,7 +9,7 @@ use super::database::Database;
 use super::phases::Driver;
 use crate::notifications::Notifier;
 use crate::settings::keys::TOPIC_PREFIX;
-use crate::settings::{TopicNaming, version_1};
+use crate::settings::version_1;
 
 /// One connector class. Several classes may share a [`Database`].
 pub trait Connector: Plugin + 'static {
@@ -20,6 +20,11 @@ pub trait Connector: Plugin + 'static {
 
     /// Refuses an offset that an operator wants to set, if the connector could not read it.
     fn check_offset(offset: &Json) -> Result<()>;
+
+    /// Whether the connector reads an offset that is stored under this partition. `own` is the one that it writes.
+    fn is_own_partition(partition: &Json, own: &Json) -> bool {
+        partition == own
+    }
 
     /// Starts one of the readers of a parallel snapshot.
     fn start_reader(_config: &Config) -> Result<Box<dyn Reader>> {
@@ -119,10 +124,10 @@ impl<C: Connector> Source for CaptureSource<C> {
     }
 
     fn alter_offsets(config: &Config, changes: &[OffsetChange]) -> Result<bool> {
-        let own = TopicNaming::partition(config.text(TOPIC_PREFIX).unwrap_or_default());
+        let own = C::Database::partition(config.text(TOPIC_PREFIX).unwrap_or_default());
         for change in changes {
             let Some(offset) = &change.offset else { continue };
-            if change.partition.as_ref() != Some(&own) {
+            if !change.partition.as_ref().is_some_and(|partition| C::is_own_partition(partition, &own)) {
                 return Err(Error::bad_config(format!("the partition must be {own}")));
             }
             C::check_offset(offset)?;

@@ -1,5 +1,6 @@
 //! The settings that every capture connector has.
 
+mod event_rules;
 mod failure_handling;
 pub mod keys;
 mod patterns;
@@ -7,6 +8,7 @@ mod snapshot_mode;
 mod topic_naming;
 pub mod version_1;
 
+pub use event_rules::EventRules;
 pub use failure_handling::{FailureHandling, NEW_SNAPSHOT};
 pub use patterns::{Filter, Patterns, split_patterns};
 pub use snapshot_mode::SnapshotMode;

@@ -5,14 +5,9 @@ mod column_writer;
 mod held_chunk;
 pub mod schema_changes;
 mod sender;
-mod source_info;
 mod table;
-mod topics;
-mod transactions;
 
+pub use ferrule_lib_capture_driver::{Marker, TableId, block_schema};
 pub use held_chunk::Chunk;
 pub use sender::{Change, Events, has_pending_snapshots};
-pub use source_info::Marker;
 pub use table::{Row, Table, TableOutline};
-pub use topics::TableId;
-pub use transactions::block_schema;

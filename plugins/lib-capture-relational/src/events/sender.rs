@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use ferrule_lib_capture_driver::{ChunkRead, ChunkSent, SnapshotQueue};
+use ferrule_lib_capture_driver::{
+    ChunkRead, ChunkSent, SnapshotQueue, SourceInfo, Topics, Transactions, context_headers, new_run_id,
+};
 use ferrule_lib_common::counters;
 use ferrule_lib_common::values::{children, item};
 use ferrule_lib_events::{put, put_struct};
@@ -13,10 +15,7 @@ use ferrule_sdk::runtime::Level;
 use ferrule_sdk::{CommonHeaders, NewCheckpoint, NewRecord, Position};
 
 use super::held_chunk::{Chunk, HeldChunk};
-use super::source_info::SourceInfo;
 use super::table::{Row, Table};
-use super::topics::Topics;
-use super::transactions::Transactions;
 use crate::rules::Rules;
 
 /// It differs from the present in every part of a date.
@@ -59,24 +58,6 @@ pub struct Events {
     value_buffer: Vec<u8>,
 }
 
-fn new_run_id() -> String {
-    let mut random = [0; 10];
-    getrandom::fill(&mut random).expect("the worker has random bytes");
-    uuid::Builder::from_unix_timestamp_millis(runtime::now_ms() as u64, &random).into_uuid().to_string()
-}
-
-/// The headers that say which connector a record is from.
-fn context_headers(rules: &Rules, run_id: &str) -> CommonHeaders {
-    let headers = [
-        ("connectorLogicalName", rules.prefix.as_str()),
-        ("taskId", "0"),
-        ("connectorName", rules.connector),
-        ("runId", run_id),
-    ];
-    let headers = if rules.has_context_headers { &headers[..] } else { &[] };
-    CommonHeaders::new(headers.iter().map(|&(name, value)| (format!("__debezium.context.{name}"), value.into())))
-}
-
 /// A signal's filter becomes part of a query, so it must not add a statement.
 fn check_sql_filter(filter: &str) -> Result<(), String> {
     let mut outside_quotes = filter.split('\'').step_by(2);
@@ -107,7 +88,7 @@ impl Events {
     pub fn new(rules: Rc<Rules>, source_fields: Vec<(&str, Schema)>) -> Self {
         let run_id = new_run_id();
         Self {
-            source: SourceInfo::new(&rules, source_fields),
+            source: SourceInfo::new(&rules, rules.connector, source_fields),
             is_repeating: false,
             queue: SnapshotQueue::new(check_sql_filter),
             topics: RefCell::default(),

@@ -12,9 +12,9 @@ use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 use serde::{Deserialize, Serialize};
 
+use super::block_schema;
 use super::column_writer::ColumnWriter;
 use super::sender::Events;
-use super::transactions::block_schema;
 use crate::rules::Rules;
 use crate::types::fast_path::Encoding;
 use crate::types::{Cell, CellError, Column};

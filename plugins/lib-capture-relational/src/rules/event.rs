@@ -1,9 +1,11 @@
 //! Which tables, columns and operations are sent, and in what form.
 
-use ferrule_lib_capture_driver::{Filter, Patterns, TopicNaming, keys, split_patterns};
+use std::ops::Deref;
+
+use ferrule_lib_capture_driver::{EventRules, Filter, Patterns, TopicNaming, keys, split_patterns};
 use ferrule_lib_common::settings::{ConfigExt, choice, flag, text};
 use ferrule_lib_events::Placeholder;
-use ferrule_lib_events::names::{self, Adjustment};
+use ferrule_lib_events::names::Adjustment;
 use ferrule_sdk::prelude::*;
 
 use super::masks::Masks;
@@ -12,22 +14,14 @@ use super::unsupported;
 use crate::types::{Cell, Kind, Modes};
 
 const KEY_COLUMNS: &str = "message.key.columns";
-const SKIPPED: &str = "skipped.operations";
 const ON_CELL_ERROR: &str = "event.converting.failure.handling.mode";
 
 pub struct Rules {
-    /// The connector's name in events, such as `mysql`.
-    pub connector: &'static str,
-    pub prefix: String,
-    pub(crate) delimiter: String,
-    pub heartbeat_topic: String,
+    common: EventRules,
     pub heartbeat_query: Option<String>,
-    /// It is `None` unless transaction metadata is asked for.
-    pub(crate) transaction_topic: Option<String>,
     pub tables: Filter,
     pub signals: SignalRules,
     pub(crate) includes_comments: bool,
-    pub(crate) schema_names: Adjustment,
     pub(crate) field_names: Adjustment,
     pub(crate) columns: Filter,
     pub(crate) key_columns: Patterns,
@@ -35,23 +29,25 @@ pub struct Rules {
     pub(crate) propagated_columns: Patterns,
     pub(crate) propagated_types: Patterns,
     pub(crate) modes: Modes,
-    pub(crate) sends_tombstones: bool,
-    pub(super) skipped_operations: Vec<String>,
     pub(crate) skips_unchanged: bool,
-    pub(crate) has_context_headers: bool,
     /// A value that cannot be represented fails the task, even where null could stand for it.
     pub fails_on_cell_error: bool,
-    /// With `errors.strict=false`, events have Debezium's values and names even where those are wrong.
-    pub is_strict: bool,
     /// It is `None` for a connector that sends no placeholders.
     pub(crate) placeholder: Option<Placeholder>,
+}
+
+impl Deref for Rules {
+    type Target = EventRules;
+
+    fn deref(&self) -> &EventRules {
+        &self.common
+    }
 }
 
 impl Rules {
     /// A connector must add `time.precision.mode`, whose choices depend on the database.
     pub fn keys() -> Vec<Key> {
         let own = vec![
-            keys::topic_prefix(),
             text("table.include.list", "Regular expressions for the qualified names of the tables to capture.")
                 .importance(Importance::High),
             text("table.exclude.list", "Regular expressions for the qualified names of the tables not to capture."),
@@ -60,21 +56,8 @@ impl Rules {
             text("column.include.list", "Regular expressions for the qualified names of the columns to send."),
             text("column.exclude.list", "Regular expressions for the qualified names of the columns not to send."),
             text(KEY_COLUMNS, "Keys other than the primary key, as TABLE:COLUMN,COLUMN;TABLE:COLUMN."),
-            flag("tombstones.on.delete", true, "Whether a tombstone follows each delete."),
-            Key::new(
-                SKIPPED,
-                KeyType::List,
-                "The operations not to send, of c, u, d and t. By default none, or t with errors.strict=false.",
-            ),
             flag("skip.messages.without.change", false, "Whether an update that changes no sent column is left out."),
-            flag(
-                "provide.transaction.metadata",
-                false,
-                "Whether transactions are reported on a topic and in each event.",
-            ),
-            flag("extended.headers.enabled", true, "Whether records have the __debezium.context headers."),
             flag("include.schema.comments", false, "Whether comments on tables and columns are sent."),
-            keys::heartbeat_interval(),
             text("heartbeat.action.query", "A statement to run at each heartbeat."),
             choice("decimal.handling.mode", &["precise", "string", "double"], "How decimals are sent."),
             choice(
@@ -92,36 +75,23 @@ impl Rules {
                 "datatype.propagate.source.type",
                 "Regular expressions for DATABASE.TABLE.TYPE. The schemas of those columns name their type.",
             ),
-            choice("schema.name.adjustment.mode", &Adjustment::CHOICES, "How schema names are made valid for Avro."),
             choice("field.name.adjustment.mode", &Adjustment::CHOICES, "How field names are made valid for Avro."),
-            keys::topic_delimiter(),
-            keys::heartbeat_prefix(),
-            text("topic.transaction", "Ends the name of the transaction topic.").default("transaction"),
         ];
-        [own, SignalRules::keys(), keys::notifications()].concat()
+        [EventRules::keys(), own, SignalRules::keys(), keys::notifications()].concat()
     }
 
     pub fn new(connector: &'static str, config: &Config) -> Result<Self, Problem> {
         unsupported::check(connector, config)?;
-        let TopicNaming { prefix, delimiter, heartbeat_topic } = TopicNaming::read(config)?;
-        let transaction_topic =
-            names::topic(&[&prefix, &TopicNaming::part(config, "topic.transaction", "")?], &delimiter);
         let fails_on_cell_error = match config.given(ON_CELL_ERROR) {
             Some(mode) => mode.eq_ignore_ascii_case("fail"),
             None => config.is_strict(),
         };
         Ok(Self {
-            connector,
-            prefix,
-            delimiter,
-            heartbeat_topic,
+            common: EventRules::new(connector, config)?,
             heartbeat_query: config.given("heartbeat.action.query").map(Into::into),
-            transaction_topic: config.is_on("provide.transaction.metadata").then_some(transaction_topic),
-            skipped_operations: skipped_operations(config)?,
             tables: Filter::read(config, "table.include.list", "table.exclude.list")?,
             signals: SignalRules::new(config),
             includes_comments: config.is_on("include.schema.comments"),
-            schema_names: Adjustment::named(&config.chosen("schema.name.adjustment.mode")),
             field_names: Adjustment::named(&config.chosen("field.name.adjustment.mode")),
             columns: Filter::read(config, "column.include.list", "column.exclude.list")?,
             key_columns: key_columns(config.given(KEY_COLUMNS).unwrap_or_default())?,
@@ -129,11 +99,8 @@ impl Rules {
             propagated_columns: Patterns::read(config, "column.propagate.source.type")?,
             propagated_types: Patterns::read(config, "datatype.propagate.source.type")?,
             modes: Modes::read(config, connector),
-            sends_tombstones: config.is_on("tombstones.on.delete"),
             skips_unchanged: config.is_on("skip.messages.without.change"),
-            has_context_headers: config.is_on("extended.headers.enabled"),
             fails_on_cell_error,
-            is_strict: config.is_strict(),
             placeholder: Placeholder::new(config).ok(),
         })
     }
@@ -169,26 +136,9 @@ impl Rules {
         !self.columns.keeps_under(&names) || names.iter().any(|name| self.masks.names_column(name))
     }
 
-    /// Whether `skipped.operations` leaves out the events with this `op`.
-    #[inline]
-    pub fn skips(&self, op: &str) -> bool {
-        self.skipped_operations.iter().any(|skipped| skipped.as_bytes().first() == op.as_bytes().first())
-    }
-
     /// The source partition under which the offset is stored.
     pub fn partition(&self) -> Json {
         TopicNaming::partition(&self.prefix)
-    }
-}
-
-fn skipped_operations(config: &Config) -> Result<Vec<String>, Problem> {
-    let mut skipped = Vec::from_iter(config.list(SKIPPED).iter().map(|operation| operation.to_ascii_lowercase()));
-    if config.text(SKIPPED).is_none() && !config.is_strict() {
-        skipped.push("t".into());
-    }
-    match skipped.iter().find(|operation| !["c", "u", "d", "t", "none"].contains(&operation.as_str())) {
-        Some(unknown) => Err(Problem::invalid(SKIPPED, unknown, "Choose from c, u, d and t, or none")),
-        None => Ok(skipped),
     }
 }
 

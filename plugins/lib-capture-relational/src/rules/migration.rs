@@ -1,23 +1,11 @@
 //! What `ferrule migrate` reports about the events of a connector that takes over from Debezium.
 
-use ferrule_lib_events::is_before;
-
 use super::event::Rules;
 
 impl Rules {
     /// What the consumers of this version of Debezium would notice.
     pub fn differences(&self, version: Option<&str>) -> Vec<String> {
         let notes = [
-            (version.is_none(), "the cluster does not tell Debezium's version. The events will be those of 3.7.1"),
-            (
-                is_before(version, [3, 1]),
-                "the events will be those of Debezium 3.7.1. Only the changes since 3.1 are listed",
-            ),
-            (is_before(version, [3, 7]), "source.version becomes 3.7.1.Final"),
-            (
-                is_before(version, [3, 7]) && self.has_context_headers,
-                "records get four __debezium.context headers, which Debezium 3.1 does not send. To leave them out, set extended.headers.enabled=false",
-            ),
             (
                 self.is_strict && self.skipped_operations.is_empty(),
                 "a truncate is sent, as an event with no key, which a compacted topic refuses. To leave it out, set skipped.operations=t",
@@ -35,7 +23,8 @@ impl Rules {
                 "a hash mask also applies to keys, masked columns have no default, and a mask or a column filter that cannot hold is refused. For Debezium's masks, set errors.strict=false",
             ),
         ];
-        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect()
+        let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into());
+        self.version_differences(version).into_iter().chain(notes).collect()
     }
 }
 

@@ -1,36 +1,10 @@
-//! Refuses those of Debezium's keys that would change the records, and that no connector here acts on.
+//! Refuses the filters that would match nothing, and so would let through what they were meant to hide.
 
 use ferrule_lib_capture_driver::split_patterns;
 use ferrule_lib_common::settings::ConfigExt;
 use ferrule_sdk::prelude::*;
 
 use super::masks::is_mask_key;
-
-const NO_JAVA: &str = "Ferrule cannot run Java classes";
-
-/// Each is a key, the endings of the values whose behaviour is built in, and why any other value is refused.
-const REFUSED: &[(&str, &[&str], &str)] = &[
-    ("topic.naming.strategy", &[".SchemaTopicNamingStrategy", ".DefaultTopicNamingStrategy"], NO_JAVA),
-    ("transaction.metadata.factory", &[".DefaultTransactionMetadataFactory"], NO_JAVA),
-    (
-        "sourceinfo.struct.maker",
-        &[
-            ".MySqlSourceInfoStructMaker",
-            ".MariaDbSourceInfoStructMaker",
-            ".Db2SourceInfoStructMaker",
-            ".PostgresSourceInfoStructMaker",
-        ],
-        NO_JAVA,
-    ),
-    ("post.processors", &[], NO_JAVA),
-    ("snapshot.query.mode", &["select_all"], NO_JAVA),
-    ("snapshot.custom.class", &[], NO_JAVA),
-    ("guardrail.collections.limit.action", &["warn"], "narrow the include lists instead"),
-    ("source.struct.version", &["v2"], "the source block always has its present form"),
-    ("snapshot.new.tables", &["off"], "use incremental.snapshot.new.tables instead"),
-    ("gtid.new.channel.position", &["earliest"], "a new source of GTIDs is always read from its start"),
-    ("topic.heartbeat.name", &[], "name the topic by topic.heartbeat.prefix instead"),
-];
 
 /// Filters that only some databases have. Each comes with the filter that the others have in its place.
 const FILTERS: [(&str, &str); 4] = [
@@ -41,12 +15,6 @@ const FILTERS: [(&str, &str); 4] = [
 ];
 
 pub(super) fn check(connector: &str, config: &Config) -> Result<(), Problem> {
-    for (key, built_in, reason) in REFUSED {
-        let is_built_in = |value: &str| value.is_empty() || built_in.iter().any(|end| value.ends_with(end));
-        if let Some(value) = config.list(key).iter().find(|value| !is_built_in(value)) {
-            return Err(Problem::invalid(key, value, format!("Remove the setting: {reason}")));
-        }
-    }
     check_filters(connector, config)?;
     check_qualified(config)
 }

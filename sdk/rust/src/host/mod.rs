@@ -5,8 +5,11 @@
 
 pub mod aws;
 pub mod console;
+pub mod deliveries;
+pub mod dns;
 pub mod files;
 pub mod http;
+pub mod kafka;
 #[cfg(not(target_arch = "wasm32"))]
 pub(crate) mod native;
 pub mod odbc;

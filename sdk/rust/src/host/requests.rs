@@ -5,12 +5,18 @@ use std::time::Duration;
 use super::backend;
 use super::http::{Request, Response};
 use super::scratch::ScratchFile;
+use super::tcp::TlsOptions;
 use super::types::{IoResult, millis};
 
 /// Pieces of a scratch file, each as its position and length. They must not change until the request has ended.
 pub struct StoredBody<'a> {
     pub file: &'a ScratchFile,
     pub pieces: Vec<(u64, u32)>,
+}
+
+/// Sets the certificates of later requests. Without this, the system's roots are trusted.
+pub fn set_tls(options: TlsOptions) {
+    backend::requests::set_tls(&options.into());
 }
 
 /// Returns the request's number. `stored` is sent in place of its own body. At most 64 requests may be untaken.

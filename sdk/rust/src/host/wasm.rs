@@ -18,7 +18,7 @@ pub(crate) use wit::schema_registry::{by_id, reader_schema, writer_schema};
 pub(crate) use wit::scratch::ScratchFile;
 pub(crate) use wit::subscription::{group, partition_count, topic_identity};
 pub(crate) use wit::tcp::{Connection, read_key_store};
-pub(crate) use wit::{readers, requests, sink_control, zstd};
+pub(crate) use wit::{dns, readers, requests, sink_control, zstd};
 
 mirror!(enum IoErrorKind, wit::io::IoErrorKind { Denied NotFound TimedOut Interrupted Unavailable Other });
 mirror!(struct IoError, wit::io::IoError { kind message });
@@ -68,4 +68,41 @@ pub(crate) fn report(progress: Progress) {
 
 pub(crate) fn position(partition: &str) -> Result<Option<Position>, Error> {
     Ok(wit::positions::get(partition)?.map(Into::into))
+}
+
+pub(crate) fn take_deliveries() -> Vec<(String, String, i64)> {
+    wit::deliveries::take().into_iter().map(|one| (one.partition, one.offset, one.topic_offset)).collect()
+}
+
+pub(crate) mod kafka {
+    use ferrule_model::plugin::{Offsets, TopicPartition};
+    use ferrule_model::{Batch, mirror, wire};
+
+    use super::{IoError, IoErrorKind, IoResult};
+    pub(crate) use crate::bindings::imports::kafka::Cluster;
+    use crate::bindings::imports::kafka::{self as wit, PartitionOffset};
+    use crate::kafka::{Fetched, Origin, TopicSetting};
+
+    mirror!(enum Origin, wit::Origin { Assigned Fixed Default });
+    mirror!(struct TopicSetting, wit::TopicSetting { name value origin });
+
+    pub(crate) fn to_offsets(list: Vec<PartitionOffset>) -> Offsets {
+        list.into_iter().map(|at| (TopicPartition { topic: at.topic, partition: at.partition }, at.offset)).collect()
+    }
+
+    pub(crate) fn to_list(offsets: &Offsets) -> Vec<PartitionOffset> {
+        let entries = offsets.clone().into_iter();
+        entries.map(|(at, offset)| PartitionOffset { topic: at.topic, partition: at.partition, offset }).collect()
+    }
+
+    pub(crate) fn read(cluster: &Cluster, timeout_ms: u32) -> IoResult<Fetched> {
+        let wit::Fetched { batch, offsets, positions } = cluster.read(timeout_ms)?;
+        let batch = wire::Receiver::default().receive(batch.into());
+        let batch = batch.map_err(|error| IoError { kind: IoErrorKind::Other, message: error.to_string() })?;
+        Ok(Fetched { batch, offsets, positions: to_offsets(positions) })
+    }
+
+    pub(crate) fn write(cluster: &Cluster, batch: Batch, timeout_ms: u32) -> IoResult<()> {
+        Ok(cluster.write(&wire::Sender::default().send(batch).into(), timeout_ms)?)
+    }
 }

@@ -5,6 +5,7 @@
 
 mod changes;
 mod faults;
+mod passengers;
 mod server;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use self::changes::{captured, changes, check, transaction};
 use self::faults::{FAULTS, Site};
+use self::passengers::Passengers;
 use self::server::Server;
 use super::*;
 use crate::support::databases::{await_streaming, stop};
@@ -48,7 +50,8 @@ impl Site<'_> {
     }
 
     fn is_sound(&mut self) -> bool {
-        self.running_count() == 9 + GENERATORS && self.workers.iter().all(Worker::is_healthy)
+        let expected = 9 + GENERATORS + if is_timed() { Passengers::RUNNING } else { 0 };
+        self.running_count() == expected && self.workers.iter().all(Worker::is_healthy)
     }
 
     fn generator_offsets(&self) -> Option<Vec<u64>> {
@@ -112,7 +115,7 @@ impl Site<'_> {
     }
 }
 
-fn start_site(servers: &[Server; 2], exactly_once: bool) -> Site<'_> {
+fn start_site(servers: &[Server; 2], exactly_once: bool) -> (Site<'_>, Option<Passengers>) {
     let kafka = Kafka::of_three_brokers(3);
     let group = new_group();
     let workers = [0, 1, 2].map(|route| {
@@ -129,16 +132,17 @@ fn start_site(servers: &[Server; 2], exactly_once: bool) -> Site<'_> {
         workers[from].create(&format!("from-{}", source.name), servers[to].sink(&source.topic, exactly_once));
     }
     workers[2].create("g", generator("generated", GENERATORS, json!({ "rate": 300 })));
+    let passengers = is_timed().then(|| Passengers::board(&workers[0], &kafka));
     let mut site = Site { kafka, workers, servers };
     wait_until("all tasks", || site.is_sound());
     site.kafka.await_replicas_in_sync();
-    site
+    (site, passengers)
 }
 
 fn run(exactly_once: bool) {
     let _turn = await_turn_for_three_brokers();
     let servers = [Engine::MySql, Engine::Postgres].map(Server::start);
-    let mut site = start_site(&servers, exactly_once);
+    let (mut site, passengers) = start_site(&servers, exactly_once);
     let is_over = AtomicBool::new(false);
     let rounds = AtomicU64::new(0);
     let suffered = std::thread::scope(|threads| {
@@ -146,6 +150,7 @@ fn run(exactly_once: bool) {
             while !is_over.load(SeqCst) {
                 let script: String = (1..=10).map(|_| transaction(rounds.fetch_add(1, SeqCst) + 1)).collect();
                 servers.iter().for_each(|server| _ = server.with_schema(|schema| schema.sql(&script)));
+                passengers.iter().for_each(|passengers| passengers.write(rounds.load(SeqCst) / 10));
                 sleep(Duration::from_millis(200));
             }
         });
@@ -163,6 +168,7 @@ fn run(exactly_once: bool) {
         });
         check(&format!("{:?}", server.engine), &seen, &expected, exactly_once);
     }
+    passengers.iter().for_each(|passengers| passengers.check(&site.kafka, rounds.load(SeqCst) / 10, exactly_once));
     stop(&site.workers[0], "g");
     let ids = Vec::from_iter(site.kafka.committed("generated").iter().map(|(key, _)| key.parse::<usize>().unwrap()));
     for (task, end) in wait_for("the generators' offsets", || site.generator_offsets()).into_iter().enumerate() {

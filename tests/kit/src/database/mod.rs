@@ -15,7 +15,7 @@ use rustix::process::{Signal, geteuid};
 use crate::folders::scratch_for_any_user;
 use crate::{Pki, Process, chosen_version, free_port, output_of, tool, wait_until};
 
-const NOBODY: u32 = 65_534;
+pub(crate) const NOBODY: u32 = 65_534;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {

@@ -7,7 +7,7 @@ use rdkafka::ClientContext;
 use rdkafka::client::Client;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use crate::kafka::ffi::{ByTopic, TopicDescription, describe_configs, describe_topics};
+use crate::kafka::ffi::{ByTopic, TopicDescription, TopicSetting, describe_configs, describe_topics};
 
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -35,7 +35,9 @@ pub fn topic_descriptions<C: ClientContext>(
 
 /// The error for a topic is `TopicAuthorizationFailed` if the client lacks the permission `DESCRIBE_CONFIGS`.
 pub fn topic_settings<C: ClientContext>(client: &Client<C>, topics: &[String]) -> Result<ByTopic<Settings>, Code> {
-    describe(client, topics, describe_configs)
+    let plain = |settings: Vec<TopicSetting>| settings.into_iter().map(|one| (one.name, one.value)).collect();
+    let described = describe(client, topics, describe_configs)?;
+    Ok(described.into_iter().map(|(topic, settings)| (topic, settings.map(plain))).collect())
 }
 
 fn describe<C: ClientContext, T>(

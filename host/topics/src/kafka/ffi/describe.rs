@@ -3,9 +3,8 @@
 use std::ffi::CString;
 use std::ptr::null;
 
-use ferrule_model::config::Settings;
 use rdkafka::client::Client;
-use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaResourceType, RDKafkaRespErr};
+use rdkafka::types::{RDKafkaConfigSource, RDKafkaErrorCode as Code, RDKafkaResourceType, RDKafkaRespErr};
 use rdkafka::{ClientContext, bindings as sys};
 
 use super::event::{Event, request, text};
@@ -20,6 +19,21 @@ pub struct TopicDescription {
     /// It is empty if the broker has no ids.
     pub id: String,
     pub partitions: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The value was set for the topic, or for the brokers while they ran.
+    Assigned,
+    /// The value is in the brokers' files, or cannot be changed.
+    Fixed,
+    Default,
+}
+
+pub struct TopicSetting {
+    pub name: String,
+    pub value: String,
+    pub origin: Origin,
 }
 
 pub fn describe_cluster<C: ClientContext>(client: &Client<C>) -> Result<(), Code> {
@@ -44,7 +58,10 @@ pub fn describe_topics<C: ClientContext>(
     request(client, send, |event| Ok(unsafe { read_descriptions(event) }))
 }
 
-pub fn describe_configs<C: ClientContext>(client: &Client<C>, topics: &[String]) -> Result<ByTopic<Settings>, Code> {
+pub fn describe_configs<C: ClientContext>(
+    client: &Client<C>,
+    topics: &[String],
+) -> Result<ByTopic<Vec<TopicSetting>>, Code> {
     let names = c_names(topics)?;
     // SAFETY: librdkafka copies the resources, which are destroyed once.
     let send = |client, queue| unsafe {
@@ -88,7 +105,7 @@ unsafe fn read_descriptions(event: &Event) -> ByTopic<TopicDescription> {
 
 /// # Safety
 /// `event` is a description of configs.
-unsafe fn read_settings(event: &Event) -> ByTopic<Settings> {
+unsafe fn read_settings(event: &Event) -> ByTopic<Vec<TopicSetting>> {
     // SAFETY: every pointer comes from the event, and is checked for null where librdkafka allows one.
     unsafe {
         let mut count = 0;
@@ -106,7 +123,13 @@ unsafe fn read_settings(event: &Event) -> ByTopic<Settings> {
                 let entry = *entries.add(index);
                 let key = text(sys::rd_kafka_ConfigEntry_name(entry))?;
                 let value = text(sys::rd_kafka_ConfigEntry_value(entry))?;
-                Some((key.into(), value.into()))
+                let origin = match sys::rd_kafka_ConfigEntry_source(entry) {
+                    _ if sys::rd_kafka_ConfigEntry_is_read_only(entry) == 1 => Origin::Fixed,
+                    RDKafkaConfigSource::RD_KAFKA_CONFIG_SOURCE_STATIC_BROKER_CONFIG => Origin::Fixed,
+                    RDKafkaConfigSource::RD_KAFKA_CONFIG_SOURCE_DEFAULT_CONFIG => Origin::Default,
+                    _ => Origin::Assigned,
+                };
+                Some(TopicSetting { name: key.into(), value: value.into(), origin })
             };
             Some((name.into(), Ok((0..count).filter_map(setting).collect())))
         };

@@ -78,6 +78,24 @@ pub fn describe_group<C: ClientContext>(client: &Client<C>, group: &CStr) -> Res
     request(client, send, |event| unsafe { read_members(event) })
 }
 
+/// Fails unless every broker has answered.
+pub fn list_groups<C: ClientContext>(client: &Client<C>) -> Result<Vec<String>, Code> {
+    // SAFETY: the client and the queue are alive, and null stands for the default options.
+    let send = |client, queue| unsafe { sys::rd_kafka_ListConsumerGroups(client, null(), queue) };
+    // SAFETY: the event answers that request, and every pointer comes from it.
+    request(client, send, |event| unsafe {
+        let mut count = 0;
+        let errors = sys::rd_kafka_ListConsumerGroups_result_errors(event.as_ptr(), &mut count);
+        if count > 0 {
+            return Err(sys::rd_kafka_error_code(*errors).into());
+        }
+        let groups = sys::rd_kafka_ListConsumerGroups_result_valid(event.as_ptr(), &mut count);
+        let names =
+            (0..count).filter_map(|index| text(sys::rd_kafka_ConsumerGroupListing_group_id(*groups.add(index))));
+        Ok(names.map(Into::into).collect())
+    })
+}
+
 /// # Safety
 /// `event` is an answer of the kind that `groups` reads.
 unsafe fn read_offsets(event: &Event, groups: ResultGroups) -> Result<Offsets, Code> {

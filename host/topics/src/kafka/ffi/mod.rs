@@ -7,6 +7,7 @@
 
 #![allow(unsafe_code)]
 
+mod alter;
 mod describe;
 mod enqueue;
 mod event;
@@ -17,9 +18,12 @@ mod queue;
 mod security;
 mod transactions;
 
-pub use describe::{ByTopic, TopicDescription, describe_cluster, describe_configs, describe_topics};
+pub use alter::alter_topic;
+pub use describe::{
+    ByTopic, Origin, TopicDescription, TopicSetting, describe_cluster, describe_configs, describe_topics,
+};
 pub use enqueue::Enqueuer;
-pub use groups::{GroupMember, GroupRequest, describe_group, send_group_request};
+pub use groups::{GroupMember, GroupRequest, describe_group, list_groups, send_group_request};
 pub use messages::{FetchError, append_message};
 pub use producer::{DeliveryReport, NativeProducer};
 pub use queue::{AsClient, Queue};

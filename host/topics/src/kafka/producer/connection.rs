@@ -17,6 +17,7 @@ use crate::kafka::client::BlockingDrop;
 use crate::subscription::check_topic_name;
 
 const LOOKUP_PAUSES: std::ops::RangeInclusive<Duration> = Duration::from_millis(10)..=Duration::from_secs(1);
+const PARTITION_PAUSE: Duration = Duration::from_millis(100);
 /// A broker that creates topics on first use has done so by then, and a healthy one has acknowledged a record.
 const OVERDUE: Duration = Duration::from_secs(3);
 
@@ -82,6 +83,36 @@ impl Connection {
             }
             sleep(pause).await;
             pause = (pause * 3 / 2).min(*LOOKUP_PAUSES.end());
+        }
+        Ok(())
+    }
+
+    /// The client refuses a partition that it has not heard of, so it is given time to learn of one that was just added.
+    pub async fn learn_partitions(self: &Arc<Self>, batch: &Batch) -> Result<()> {
+        let mut highest = vec![0; batch.topics.len()];
+        for record in batch.records.iter().filter(|record| record.partition > 0) {
+            let of_topic = &mut highest[record.topic as usize];
+            *of_topic = record.partition.max(*of_topic);
+        }
+        let deadline = Instant::now() + OVERDUE;
+        for (topic, partition) in batch.topics.iter().zip(highest).filter(|(_, partition)| *partition > 0) {
+            while self.known_topics.lacks_partition(topic, partition) {
+                let connection = self.clone();
+                let asked = topic.clone();
+                let counting = move || connection.known_topics.count_partitions(connection.producer.client(), &asked);
+                match blocking(counting).await {
+                    Ok(()) if Instant::now() >= deadline || !self.known_topics.lacks_partition(topic, partition) => {
+                        break;
+                    }
+                    Ok(()) => {}
+                    // An outage must not make a bad record.
+                    Err(error) => {
+                        self.producer.context().check_login()?;
+                        self.producer.context().set_last_error(&error.to_string());
+                    }
+                }
+                sleep(PARTITION_PAUSE).await;
+            }
         }
         Ok(())
     }

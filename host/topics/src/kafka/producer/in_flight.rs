@@ -46,12 +46,11 @@ impl InFlight {
         &mut self,
         first: usize,
         len: usize,
-        with_places: bool,
         reservation: Option<Reservation>,
     ) -> Result<oneshot::Receiver<Outcome>> {
         self.check()?;
         let (reply, report) = oneshot::channel();
-        let places = vec![(-1, -1); if with_places { len } else { 0 }];
+        let places = vec![(-1, -1); len];
         self.batches.push_back(PendingBatch {
             first,
             awaited: len + 1,
@@ -68,7 +67,7 @@ impl InFlight {
         let Some(index) = self.batches.partition_point(|batch| batch.first <= number).checked_sub(1) else { return };
         let batch = &mut self.batches[index];
         match (&mut batch.outcome, outcome) {
-            (Ok(places), Ok(Some(place))) if !places.is_empty() => places[number - batch.first] = place,
+            (Ok(places), Ok(Some(place))) => places[number - batch.first] = place,
             (Ok(_), Err(undelivered)) => {
                 self.failures.insert(batch.first, undelivered.error.clone());
                 batch.outcome = Err(undelivered);

@@ -46,7 +46,6 @@ pub struct SharedByProducers {
 pub struct KafkaProducer {
     client: Client,
     config: ClientConfig,
-    reports_places: bool,
     max_record_bytes: usize,
     max_request_bytes: usize,
     budget: ProducerBudget,
@@ -71,7 +70,6 @@ impl KafkaProducer {
     pub fn new(client: Client, shared: &SharedByProducers) -> Result<Self> {
         Ok(Self {
             config: client_config(&client)?,
-            reports_places: false,
             max_record_bytes: client.max_record_bytes(),
             max_request_bytes: client.max_record_bytes().min(DEFAULT_BATCH_BYTES.max(client.number("batch.size", 0))),
             budget: shared.budget.for_producer(&client),
@@ -82,11 +80,6 @@ impl KafkaProducer {
             next_number: 0,
             client,
         })
-    }
-
-    /// Makes each receipt say where its records went.
-    pub fn reporting_places(self) -> Self {
-        Self { reports_places: true, ..self }
     }
 
     /// The client is then never closed for being idle, since a new one would fence it.
@@ -118,7 +111,7 @@ impl KafkaProducer {
     ) -> Result<oneshot::Receiver<Outcome>> {
         let producer = connection.producer();
         let first = self.next_number;
-        let report = producer.in_flight().open(first, records.len(), self.reports_places, reservation)?;
+        let report = producer.in_flight().open(first, records.len(), reservation)?;
         self.next_number += records.len();
 
         let bad_names: Vec<_> = batch.topics.iter().map(|topic| check_topic_name(topic).err()).collect();
@@ -222,6 +215,7 @@ impl Producer for KafkaProducer {
         let connection = self.connection().await?;
         let topics = topics_in_use(batch);
         connection.look_up(connection.unknown_among(&topics)).await?;
+        connection.learn_partitions(batch).await?;
         let reservation = self.budget.reserve(batch.weight()).await;
         let mut splitter =
             Splitter { batch, limits: connection.limits(batch), max_request_bytes: self.max_request_bytes };

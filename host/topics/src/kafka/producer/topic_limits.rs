@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ferrule_model::batch::{Encoding, Record};
 use ferrule_model::config::{Settings, split_list};
@@ -17,6 +18,7 @@ use crate::kafka::client::{Context, refresh_metadata, topic_ids, topic_settings}
 
 /// Past this many, topics are looked up again.
 const MAX_KNOWN_TOPICS: usize = 100_000;
+const COUNT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Kafka's default for `max.message.bytes`.
 const USUAL_MAX_BYTES: usize = 1_048_588;
 const BATCH_HEADER_BYTES: usize = 61;
@@ -102,9 +104,15 @@ impl Limits {
     }
 }
 
+struct KnownTopic {
+    id: String,
+    limits: Limits,
+    /// The client has heard of at least this many.
+    partitions: usize,
+}
+
 pub struct KnownTopics {
-    /// This holds the id and the limits of each topic.
-    known: Mutex<HashMap<String, (String, Limits)>>,
+    known: Mutex<HashMap<String, KnownTopic>>,
     refused_sizes: RefusedSizes,
 }
 
@@ -121,7 +129,21 @@ impl KnownTopics {
     }
 
     pub fn limits(&self, topic: &str) -> Option<Limits> {
-        self.known.lock().get(topic).map(|(_, limits)| *limits)
+        self.known.lock().get(topic).map(|known| known.limits)
+    }
+
+    pub fn lacks_partition(&self, topic: &str, partition: i32) -> bool {
+        self.known.lock().get(topic).is_some_and(|known| partition as usize >= known.partitions)
+    }
+
+    /// The client learns from the same answer. This call blocks.
+    pub fn count_partitions(&self, client: &Client<Context<()>>, topic: &str) -> Result<()> {
+        let outage = |error| TopicsError::Failed(format!("Kafka does not describe the topic {topic}: {error}"));
+        let metadata = client.fetch_metadata(Some(topic), COUNT_TIMEOUT).map_err(outage)?;
+        if let (Some(known), Some(found)) = (self.known.lock().get_mut(topic), metadata.topics().first()) {
+            known.partitions = found.partitions().len();
+        }
+        Ok(())
     }
 
     /// Gives the topics that do not exist yet. The broker is asked to create them, which it may decline. This call blocks.
@@ -147,7 +169,7 @@ impl KnownTopics {
             if let Some(refused) = self.refused_sizes.0.lock().get(&topic).filter(|_| !limits.is_known) {
                 limits.max_bytes = limits.max_bytes.min(refused / 2);
             }
-            known.insert(topic, (id.unwrap_or_default(), limits));
+            known.insert(topic, KnownTopic { id: id.unwrap_or_default(), limits, partitions: 1 });
         }
         Ok(missing)
     }
@@ -161,7 +183,7 @@ impl KnownTopics {
         for (topic, id) in current {
             match (id, known.get(&topic)) {
                 (Err(Code::UnknownTopicOrPartition), _) => return Ok(Some(topic)),
-                (Ok(id), Some((earlier, _))) if !earlier.is_empty() && id != *earlier => {
+                (Ok(id), Some(earlier)) if !earlier.id.is_empty() && id != earlier.id => {
                     return Err(TopicsError::Failed(format!("the topic {topic} was deleted and created again")));
                 }
                 _ => {}

@@ -52,6 +52,8 @@ pub(crate) mod requests {
     use super::{FAKE_HOST, IoResult};
     use crate::http::Response;
 
+    pub(crate) fn set_tls(_options: &crate::tcp::TlsOptions) {}
+
     pub(crate) fn take(_timeout_ms: u32) -> Option<(u64, IoResult<Response>)> {
         FAKE_HOST.with_borrow_mut(|host| host.responses.pop_first())
     }

@@ -1,6 +1,7 @@
 //! In a native test, a fake host serves the host calls. Each test thread has its own.
 
 mod bulk;
+pub(crate) mod kafka;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -56,6 +57,23 @@ pub(crate) fn canonical(partition: &str) -> Result<String, Error> {
 pub(crate) fn position(partition: &str) -> Result<Option<Position>, Error> {
     let partition = canonical(partition)?;
     Ok(FAKE_HOST.with_borrow(|host| host.positions.get(&partition).cloned()))
+}
+
+pub(crate) fn take_deliveries() -> Vec<(String, String, i64)> {
+    Vec::new()
+}
+
+/// In a native test, no name has such records.
+pub(crate) mod dns {
+    use super::IoResult;
+
+    pub(crate) fn services(_name: &str, _timeout_ms: u32) -> IoResult<Vec<(String, u16)>> {
+        Ok(Vec::new())
+    }
+
+    pub(crate) fn texts(_name: &str, _timeout_ms: u32) -> IoResult<Vec<String>> {
+        Ok(Vec::new())
+    }
 }
 
 pub(crate) fn group() -> Option<String> {

@@ -5,7 +5,7 @@ use ferrule_lib_events::{logical, optional, put, put_struct};
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
-use crate::rules::Rules;
+use crate::settings::EventRules;
 
 /// The release of Debezium whose events these are. Consumers choose their parser by it.
 const VERSION: &str = "3.7.1.Final";
@@ -37,7 +37,8 @@ pub struct SourceInfo {
 }
 
 impl SourceInfo {
-    pub fn new(rules: &Rules, own_fields: Vec<(&str, Schema)>) -> Self {
+    /// `package` is the connector's part of the schema's name.
+    pub fn new(rules: &EventRules, package: &str, own_fields: Vec<(&str, Schema)>) -> Self {
         let markers = logical("data.Enum", optional(Type::String))
             .with_parameter("allowed", Marker::NAMES[..5].join(",") + ",false,incremental");
         let shared = [
@@ -51,10 +52,8 @@ impl SourceInfo {
             ("ts_us", optional(Type::Int64)),
             ("ts_ns", optional(Type::Int64)),
         ];
-        let schema = logical(
-            &format!("connector.{}.Source", rules.connector),
-            Schema::structure(shared.into_iter().chain(own_fields)),
-        );
+        let schema =
+            logical(&format!("connector.{package}.Source"), Schema::structure(shared.into_iter().chain(own_fields)));
         let mut start = Vec::new();
         put_struct(&mut start, schema.fields().len());
         [VERSION, rules.connector, &rules.prefix].into_iter().for_each(|text| put(&mut start, Item::String(text)));
@@ -64,7 +63,7 @@ impl SourceInfo {
     }
 
     /// Returns the block with another value in each field that can differ between two events of one table.
-    pub(super) fn at_another_position(&self, block: &[u8], time_ms: i64) -> Result<Vec<u8>> {
+    pub fn at_another_position(&self, block: &[u8], time_ms: i64) -> Result<Vec<u8>> {
         const FIXED: [&str; 5] = ["connector", "name", "db", "schema", "table"];
         let members = Members::of(Datum::msgpack(block).with_schema(&self.schema))?;
         let mut other = Vec::new();

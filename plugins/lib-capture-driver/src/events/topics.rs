@@ -13,7 +13,7 @@ use ferrule_sdk::{NewCheckpoint, Position};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::rules::Rules;
+use crate::settings::EventRules;
 
 const STATE_PREFIX: &str = "topic:";
 /// Kafka's limit.
@@ -46,7 +46,7 @@ pub struct Topics {
     suffixed_by_task: Option<BTreeSet<TableId>>,
 }
 
-fn wanted(rules: &Rules, (namespace, table): &TableId) -> String {
+fn wanted(rules: &EventRules, (namespace, table): &TableId) -> String {
     names::topic(&[&rules.prefix, namespace, table], &rules.delimiter)
 }
 
@@ -113,7 +113,7 @@ impl Topics {
     }
 
     /// Gives a topic to each table that has none.
-    pub fn assign(&mut self, rules: &Rules, tables: BTreeSet<TableId>) -> Result<()> {
+    pub fn assign(&mut self, rules: &EventRules, tables: BTreeSet<TableId>) -> Result<()> {
         if !rules.is_strict || self.suffixed_by_task.is_some() {
             return Ok(());
         }
@@ -158,7 +158,7 @@ impl Topics {
         Ok(())
     }
 
-    pub fn topic(&mut self, rules: &Rules, id: TableId) -> Result<String> {
+    pub fn topic(&mut self, rules: &EventRules, id: TableId) -> Result<String> {
         self.assign(rules, BTreeSet::from([id.clone()]))?;
         let has_suffix = match &self.suffixed_by_task {
             Some(suffixed) => suffixed.contains(&id),
@@ -167,7 +167,7 @@ impl Topics {
         Ok(Assignment { wanted: wanted(rules, &id), has_suffix }.topic(&id))
     }
 
-    pub fn suffixed(&self, rules: &Rules) -> BTreeSet<TableId> {
+    pub fn suffixed(&self, rules: &EventRules) -> BTreeSet<TableId> {
         self.assignments
             .iter()
             .filter(|(_, assignment)| rules.is_strict && assignment.has_suffix)
@@ -185,9 +185,9 @@ impl Topics {
 mod tests {
     use super::*;
 
-    fn rules() -> Rules {
-        let config = Config::new(&Rules::keys(), [("topic.prefix".into(), "p".into())].into()).unwrap();
-        Rules::new("mysql", &config).unwrap()
+    fn rules() -> EventRules {
+        let config = Config::new(&EventRules::keys(), [("topic.prefix".into(), "p".into())].into()).unwrap();
+        EventRules::new("mysql", &config).unwrap()
     }
 
     fn id(table: &str) -> TableId {

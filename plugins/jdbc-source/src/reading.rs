@@ -1,0 +1,97 @@
+//! Reads one query's rows into records.
+//!
+//! Rows that share a position are sent together, since an offset cannot lie between them.
+
+use ferrule_sdk::model::msgpack::{self, Item};
+use ferrule_sdk::prelude::*;
+
+use crate::cursor::Position;
+use crate::database::{Database, Next, Row};
+use crate::settings::SourceSettings;
+use crate::tables::{Layout, Table};
+
+const MAX_WAIT: Duration = Duration::from_secs(5);
+/// More rows of one position than this are sent without a checkpoint, and may be repeated after an error.
+const MAX_HELD_BYTES: usize = 16 << 20;
+
+pub struct Reading {
+    layout: Layout,
+    row: Row,
+    /// The packed rows of the newest position, and where each ends.
+    held: Vec<u8>,
+    held_ends: Vec<usize>,
+    held_position: Position,
+    /// The position up to which all rows are sent, unless a part of the next one is too.
+    pub sent: Option<Position>,
+}
+
+impl Reading {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            row: Row::default(),
+            held: Vec::new(),
+            held_ends: Vec::new(),
+            held_position: Position::default(),
+            sent: None,
+        }
+    }
+
+    /// Returns true at the end of the rows.
+    pub fn poll(
+        &mut self,
+        settings: &SourceSettings,
+        database: &mut dyn Database,
+        table: &Table,
+        out: &mut SourceBatch,
+    ) -> Result<bool> {
+        while !out.is_full() {
+            let wait = if out.is_empty() { MAX_WAIT } else { Duration::from_millis(20) };
+            match database.next_row(&mut self.row, wait)? {
+                Next::Later => break,
+                Next::End => return self.send_held(table, out).map(|()| true),
+                Next::Row => {}
+            }
+            let position = self.layout.cursor.of_row(&self.row)?;
+            if position != self.held_position || settings.is_bulk() {
+                self.send_held(table, out)?;
+            } else if self.held.len() > MAX_HELD_BYTES {
+                // The offset so far needs its checkpoint first.
+                if self.sent.is_none() {
+                    self.send_held(table, out)?;
+                    self.sent = None;
+                }
+                return self.hold(settings, table, position).map(|()| false);
+            }
+            self.hold(settings, table, position)?;
+        }
+        Ok(false)
+    }
+
+    fn hold(&mut self, settings: &SourceSettings, table: &Table, position: Position) -> Result<()> {
+        msgpack::pack(Item::Array { len: self.layout.columns.len(), items: None }, true, &mut self.held);
+        for (index, column) in self.layout.columns.iter().enumerate() {
+            settings.types.pack(column.kind, self.row.cell(index), &mut self.held).ok_or_else(|| {
+                Error::fatal(format!(
+                    "the column {} of {} has a value that its type in Connect cannot hold, such as NaN, infinity or a zero date. \
+                     Correct the row, or cast the column to text in a view or a query",
+                    column.name, table.name
+                ))
+            })?;
+        }
+        self.held_ends.push(self.held.len());
+        self.held_position = position;
+        Ok(())
+    }
+
+    fn send_held(&mut self, table: &Table, out: &mut SourceBatch) -> Result<()> {
+        let mut start = 0;
+        for end in self.held_ends.drain(..) {
+            out.push(&table.topic, (), Datum::msgpack(&self.held[start..end]).with_schema(&self.layout.schema))?;
+            self.sent = Some(self.held_position);
+            start = end;
+        }
+        self.held.clear();
+        Ok(())
+    }
+}
