@@ -131,6 +131,14 @@ impl Cursor {
         })
     }
 
+    /// Makes the condition for the rows of one position.
+    pub fn at(&self, position: Position) -> Result<String> {
+        let time = position.micros.map(|micros| self.time_literal(micros)).transpose()?;
+        let id = position.id.map(|id| id.to_string());
+        let pairs = [self.time_sql.as_ref().zip(time), self.id_sql.as_ref().zip(id)];
+        Ok(Vec::from_iter(pairs.into_iter().flatten().map(|(sql, value)| format!("{sql} = {value}"))).join(" AND "))
+    }
+
     /// Reads the answer to a query for [`Cursor::list`].
     pub fn of_values(&self, values: &[Option<String>]) -> Result<Position> {
         let value = |value: Option<&Option<String>>| value.and_then(Option::as_deref).map(str::as_bytes).map(Vec::from);

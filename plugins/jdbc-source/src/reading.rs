@@ -21,18 +21,24 @@ pub struct Reading {
     held: Vec<u8>,
     held_ends: Vec<usize>,
     held_position: Position,
+    /// A limit may end the query among the rows of one position, so those of the last position are not sent.
+    is_limited: bool,
+    /// A limited query has met more rows of one position than can be held, and the rest of its rows are left unsent.
+    is_discarding: bool,
     /// The position up to which all rows are sent, unless a part of the next one is too.
     pub sent: Option<Position>,
 }
 
 impl Reading {
-    pub fn new(layout: Layout) -> Self {
+    pub fn new(layout: Layout, is_limited: bool) -> Self {
         Self {
             layout,
             row: Row::default(),
             held: Vec::new(),
             held_ends: Vec::new(),
             held_position: Position::default(),
+            is_limited,
+            is_discarding: false,
             sent: None,
         }
     }
@@ -49,12 +55,17 @@ impl Reading {
             let wait = if out.is_empty() { MAX_WAIT } else { Duration::from_millis(20) };
             match database.next_row(&mut self.row, wait)? {
                 Next::Later => break,
+                Next::End if self.is_limited => return Ok(true),
                 Next::End => return self.send_held(table, out).map(|()| true),
+                Next::Row if self.is_discarding => return Ok(false),
                 Next::Row => {}
             }
             let position = self.layout.cursor.of_row(&self.row)?;
             if position != self.held_position || settings.is_bulk() {
                 self.send_held(table, out)?;
+            } else if self.held.len() > MAX_HELD_BYTES && self.is_limited {
+                self.is_discarding = true;
+                return Ok(false);
             } else if self.held.len() > MAX_HELD_BYTES {
                 // The offset so far needs its checkpoint first.
                 if self.sent.is_none() {
@@ -66,6 +77,11 @@ impl Reading {
             self.hold(settings, table, position)?;
         }
         Ok(false)
+    }
+
+    /// Returns the position whose rows a limited query has left unsent at its end.
+    pub fn unfinished(&self) -> Option<Position> {
+        (!self.held_ends.is_empty()).then_some(self.held_position)
     }
 
     fn hold(&mut self, settings: &SourceSettings, table: &Table, position: Position) -> Result<()> {

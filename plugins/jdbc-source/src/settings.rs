@@ -167,6 +167,11 @@ impl SourceSettings {
         })
     }
 
+    /// Any suffix may be a limit. In bulk mode it is meant to leave rows out.
+    pub fn is_limited(&self) -> bool {
+        !self.suffix.is_empty() && !self.is_bulk()
+    }
+
     pub fn is_bulk(&self) -> bool {
         !self.uses_ids && self.time_columns.is_empty()
     }
@@ -201,14 +206,6 @@ fn check_combinations(config: &Config, mode: &str, endpoint: &Endpoint) -> Resul
     }
     if mode.starts_with("timestamp") && config.given(TIME_COLUMNS).is_none() {
         return Err(Problem::new(TIME_COLUMNS, format!("Set {TIME_COLUMNS}, which this mode needs")));
-    }
-    if mode == "timestamp" {
-        only_built_in(
-            config,
-            "query.suffix",
-            &[],
-            "A limit could part rows that have one time, and lose the rest. Use timestamp+incrementing",
-        )?;
     }
     match LISTS.into_iter().find(|key| config.given(key).is_some()) {
         Some(key) if config.given("query").is_some() => {

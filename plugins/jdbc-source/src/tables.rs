@@ -114,25 +114,41 @@ impl Table {
         database.client().query(&sql)?.first().map(|values| cursor.of_values(values)).transpose()
     }
 
-    /// `range` is `None` in bulk mode.
     pub fn select(
         &self,
         settings: &SourceSettings,
         database: &dyn Database,
         layout: &Layout,
-        range: Option<[Position; 2]>,
+        rows: Rows,
     ) -> Result<String> {
         let selected = |column: &Column| {
             let name = database.quoting().identifier(&column.name);
             if column.kind == Kind::ShortenedFloat { format!("{name} + 0e0") } else { name }
         };
-        let mut sql =
-            format!("SELECT {} FROM {}", Vec::from_iter(layout.columns.iter().map(selected)).join(", "), self.from);
-        if let Some([after, up_to]) = range {
-            let cursor = &layout.cursor;
-            sql +=
-                &format!(" WHERE {} AND {} ORDER BY {}", cursor.after(after)?, cursor.up_to(up_to)?, cursor.list(""));
-        }
-        Ok(format!("{sql} {}", settings.suffix))
+        let columns = Vec::from_iter(layout.columns.iter().map(selected)).join(", ");
+        let select = format!("SELECT {columns} FROM {}", self.from);
+        let cursor = &layout.cursor;
+        let suffix = &settings.suffix;
+        Ok(match rows {
+            Rows::All => format!("{select} {suffix}"),
+            Rows::Between { after, up_to } => format!(
+                "{select} WHERE {} AND {} ORDER BY {} {suffix}",
+                cursor.after(after)?,
+                cursor.up_to(up_to)?,
+                cursor.list("")
+            ),
+            Rows::At(position) => format!("{select} WHERE {}", cursor.at(position)?),
+        })
     }
+}
+
+/// The rows that one query reads.
+pub enum Rows {
+    All,
+    Between {
+        after: Position,
+        up_to: Position,
+    },
+    /// The query has no `query.suffix`, since it must get every one of them.
+    At(Position),
 }

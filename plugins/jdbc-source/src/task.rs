@@ -12,7 +12,7 @@ use crate::cursor::Position;
 use crate::database::{self, Database};
 use crate::reading::Reading;
 use crate::settings::{SourceSettings, WAITS};
-use crate::tables::{self, Table};
+use crate::tables::{self, Rows, Table};
 use crate::waiting::Wait;
 
 /// The tables that existed when the tasks were made. They go to the tasks in turn, and later ones by their names.
@@ -28,6 +28,8 @@ struct Polled {
     due_at: Duration,
     /// The highest cursor that was seen, up to which the table is read once the wait is over.
     pending: Option<(Position, Wait)>,
+    /// The last position of a limited query. Its rows are read again without the limit.
+    unfinished: Option<Position>,
     rows: u64,
 }
 
@@ -58,7 +60,7 @@ impl Polled {
                 Position { micros: initial.filter(|_| !settings.time_columns.is_empty()), id: None },
             ),
         };
-        Ok(Self { table, partition, position, due_at: Duration::ZERO, pending: None, rows: 0 })
+        Ok(Self { table, partition, position, due_at: Duration::ZERO, pending: None, unfinished: None, rows: 0 })
     }
 
     fn report(&self, state: &str) {
@@ -67,6 +69,12 @@ impl Polled {
 
     /// Starts the query, if there are rows that may be read now.
     fn begin(&mut self, settings: &SourceSettings, database: &mut dyn Database) -> Result<Option<Reading>> {
+        if let Some(position) = self.unfinished.take() {
+            let layout = self.table.layout(settings, database)?;
+            let sql = self.table.select(settings, database, &layout, Rows::At(position))?;
+            database.start(&sql)?;
+            return Ok(Some(Reading::new(layout, false)));
+        }
         if self.pending.is_none() && !settings.is_bulk() {
             let cursor = self.table.layout(settings, database)?.cursor;
             let highest = self.table.highest(settings, database, &cursor, self.position)?;
@@ -95,10 +103,13 @@ impl Polled {
             return Ok(None);
         }
         let layout = self.table.layout(settings, database)?;
-        let range = self.pending.take().map(|(highest, _)| [self.position, highest]);
-        let sql = self.table.select(settings, database, &layout, range)?;
+        let rows = match self.pending.take() {
+            Some((highest, _)) => Rows::Between { after: self.position, up_to: highest },
+            None => Rows::All,
+        };
+        let sql = self.table.select(settings, database, &layout, rows)?;
         database.start(&sql)?;
-        Ok(Some(Reading::new(layout)))
+        Ok(Some(Reading::new(layout, settings.is_limited())))
     }
 }
 
@@ -141,9 +152,9 @@ impl JdbcSource {
         polled.report("running");
         if has_ended? {
             // A limit may have left rows unread.
-            let is_limited = !self.settings.suffix.is_empty() && !self.settings.is_bulk();
-            polled.due_at =
-                runtime::monotonic() + if is_limited { Duration::ZERO } else { self.settings.poll_interval };
+            let pause = if self.settings.is_limited() { Duration::ZERO } else { self.settings.poll_interval };
+            polled.due_at = runtime::monotonic() + pause;
+            polled.unfinished = reading.unfinished();
             polled.report("waiting");
         } else {
             self.reading = Some((name, reading));

@@ -108,7 +108,31 @@ fn columns_have_confluents_types(engine: Engine) {
     assert_eq!(fields[1]["parameters"], json!({ "scale": "2", "connect.decimal.precision": "30" }));
 }
 
-on_engines!([postgres Postgres, mysql MySql, mariadb MariaDb] [a_row_that_commits_late_is_not_lost, columns_have_confluents_types]);
+fn a_limit_loses_no_row_of_a_shared_cursor(engine: Engine) {
+    let moment = if engine == Engine::Postgres { "TIMESTAMP" } else { "DATETIME" };
+    let batches = [1, 2, 2, 2, 2, 2, 3, 4, 4];
+    let rows = (1..).zip(batches).map(|(id, batch)| format!("({id}, {batch}, '2020-01-0{batch} 00:00:00')"));
+    let script = format!(
+        "CREATE TABLE t (id INT, batch INT NOT NULL, at {moment} NOT NULL); INSERT INTO t VALUES {}",
+        Vec::from_iter(rows).join(", ")
+    );
+    let schema = Schema::shared(engine, &script);
+    let bed = Bed::new(None, 1, &[]);
+    for (name, mode) in [("ids", "incrementing"), ("times", "timestamp"), ("both", "timestamp+incrementing")] {
+        let own = json!({
+            "topic.prefix": name, "incrementing.column.name": "batch", "timestamp.column.name": "at", "query.suffix": "LIMIT 2",
+            "wait.for.transactions": false,
+        });
+        bed.create(name, jdbc_source(&schema, mode, own));
+        let mut ids = await_events(&bed, name, &format!("{name}t"), batches.len());
+        ids.sort_by_key(|row| row["id"].as_u64());
+        assert_eq!(Vec::from_iter(ids.iter().map(|row| row["id"].clone())), Vec::from_iter(1..=9), "{mode}");
+    }
+}
+
+on_engines!([postgres Postgres, mysql MySql, mariadb MariaDb] [
+    a_row_that_commits_late_is_not_lost, columns_have_confluents_types, a_limit_loses_no_row_of_a_shared_cursor
+]);
 
 #[test]
 fn tables_are_spread_over_tasks_and_come_and_go_through_an_outage() {

@@ -41,13 +41,13 @@ fn numbers(range: std::ops::Range<u32>) -> Vec<(Value, Value)> {
 }
 
 #[track_caller]
-fn await_values(kafka: &Kafka, topic: &str, expected: &str) {
+pub fn await_values(kafka: &Kafka, topic: &str, expected: &str) {
     let values = || Vec::from_iter(kafka.committed(topic).into_iter().filter_map(|(_, value)| value)).join(" ");
     wait_until(topic, || exists(kafka, topic));
     wait_eq(values, expected);
 }
 
-fn exists(kafka: &Kafka, topic: &str) -> bool {
+pub fn exists(kafka: &Kafka, topic: &str) -> bool {
     kafka.admin().inner().fetch_metadata(None, PATIENCE).unwrap().topics().iter().any(|known| known.name() == topic)
 }
 
@@ -119,7 +119,9 @@ fn a_topic_that_is_created_again_starts_over_and_lost_records_stop_the_task() {
     let remote = format!("{name}.{name}");
     source.produce(&name, 0, &numbers(0..2));
     let bed = Bed::new(Some(target), 1, &[]);
-    bed.create(&name, mirror("Source", &name, json!({})));
+    bed.create(&name, mirror("Source", &name, json!({ "consumer.auto.offset.reset": "none" })));
+    bed.await_failure(&name, "has no stored offset");
+    bed.on("PUT", &name, "/config", mirror("Source", &name, json!({}))).expect(200);
     await_values(target, &remote, "0 1");
     stop(&bed, &name);
     source.delete_topic(&name);

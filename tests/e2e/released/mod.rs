@@ -1,6 +1,7 @@
 //! What each release has stored or built, kept in `tests/released/VERSION`. Every later build must open all of it.
 
 mod cluster_state;
+mod connectors;
 mod data_dir;
 mod offsets;
 mod plugin;
@@ -102,8 +103,14 @@ impl Sample {
     }
 
     fn import(&self, worker: &Worker, server: &Database, adjust: impl FnOnce(&mut Value)) {
+        self.import_adjusted(worker, |export| {
+            set_access(export, server.port, Database::PASSWORD);
+            adjust(export);
+        });
+    }
+
+    fn import_adjusted(&self, worker: &Worker, adjust: impl FnOnce(&mut Value)) {
         let mut export = self.json("export.json");
-        set_access(&mut export, server.port, Database::PASSWORD);
         adjust(&mut export);
         fs::write(worker.path("export.json"), export.to_string()).unwrap();
         state(worker, &["import", "export.json", "--resume"]);

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::polling::DRIVER;
-use crate::support::databases::{objections, stop};
+use crate::support::databases::{next_number, objections, stop};
 use crate::support::web_server::{Reply, WebServer};
 
 #[test]
@@ -105,5 +105,28 @@ fn open(sample: &Sample) {
         assert!(warnings.concat().contains("the file out on disk"), "{warnings:?}");
         worker.send("DELETE", "/ferrule/v1/leftovers/sink", NONE).expect(200);
         worker.await_log("asked to remove the file out on disk");
+        newer_imports_answer(&worker, &web);
     }
+}
+
+fn newer_imports_answer(worker: &Worker, web: &WebServer) {
+    let topic = format!("released{}", next_number());
+    let converter = json!({
+        "value.converter": "released.Labeller", "value.converter.schema.registry.url": Apicurio::shared().url(Apicurio::CONFLUENT_PATH),
+    });
+    let source = json!({ "connector.class": "released.Reporter", "topic": topic, "url": web.url, "brokers": Kafka::shared().address });
+    let sink = json!({ "connector.class": "released.Writer", "topics": topic, "file": "newer", "restarts": true });
+    worker.create("newer-source", merged(source, converter.clone()));
+    worker.create("newer-sink", merged(sink, converter));
+    let lines = concat!(
+        "0 requests true PUT None store to true\n",
+        "1 aws true true\n",
+        "2 zstd true true\n",
+        "3 dns [Some(Denied), Some(Denied)] true\n",
+        "4 kafka [0] [1] [0..1] true true true true true\n",
+        "5 deliveries 0 true\n",
+    );
+    wait_eq(|| worker.read("newer"), lines);
+    worker.await_log(&format!("{topic} has Some(1) partitions"));
+    worker.await_log("the flush is Scheduled");
 }

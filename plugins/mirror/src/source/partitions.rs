@@ -60,6 +60,10 @@ impl Partition {
                  To go on from what is left, set {RESET}=earliest",
                 self.next
             )));
+        } else if self.is_new && reset == "none" {
+            return Err(Error::fatal(format!(
+                "{at} has no stored offset, and {RESET}=none forbids choosing one. Set its offset, or remove that key"
+            )));
         } else if self.is_new || !is_held {
             self.next = if reset == "latest" { held.end } else { held.start };
         }

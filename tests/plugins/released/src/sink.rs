@@ -2,12 +2,13 @@ use ferrule_sdk::files::{File, Mode};
 use ferrule_sdk::model::text;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
-use ferrule_sdk::{Leftover, subscription};
+use ferrule_sdk::{Leftover, sink_control, subscription};
 
 /// Writes a line for each record. Its first put fails for a moment.
 pub struct Writer {
     file: File,
     has_failed: bool,
+    restarts: bool,
 }
 
 impl Plugin for Writer {
@@ -32,7 +33,8 @@ impl Plugin for Writer {
 
 impl Sink for Writer {
     fn start(config: &Config, _: &str) -> Result<Self> {
-        Ok(Self { file: File::open(&config.get::<String>("file")?, Mode::Append)?, has_failed: false })
+        let file = File::open(&config.get::<String>("file")?, Mode::Append)?;
+        Ok(Self { file, has_failed: false, restarts: config.text("restarts").is_some() })
     }
 
     fn open(&mut self, partitions: &[TopicPartition]) -> Result<Offsets> {
@@ -40,11 +42,16 @@ impl Sink for Writer {
         for TopicPartition { topic, .. } in partitions {
             let is_known = subscription::topic_identity(topic).is_some();
             runtime::log(Level::Info, format!("{group:?} knows the identity of {topic}: {is_known}"));
+            runtime::log(Level::Info, format!("{topic} has {:?} partitions", subscription::partition_count(topic)));
         }
         Ok(Offsets::new())
     }
 
     fn put(&mut self, batch: &SinkBatch) -> Result<()> {
+        if self.restarts && sink_control::restart_note().as_deref() != Some("again") {
+            return Err(sink_control::restart("once more", "again"));
+        }
+        sink_control::request_flush(Duration::from_millis(1));
         if !std::mem::replace(&mut self.has_failed, true) {
             runtime::retry_after(Duration::from_millis(1));
             return Err(Error::retriable("not yet"));
@@ -66,6 +73,7 @@ impl Sink for Writer {
     }
 
     fn flush(&mut self, current: Offsets) -> Result<Offsets> {
+        runtime::log(Level::Info, format!("the flush is {:?}", sink_control::flush_reason()));
         Ok(current)
     }
 

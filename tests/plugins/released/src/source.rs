@@ -4,9 +4,10 @@ use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 use ferrule_sdk::{Reader, Readers};
 
-use crate::imports;
+use crate::{imports, newer_imports};
 
 /// Sends what the imports answer and a typed record, and at a later start only a reader's record and its position.
+/// With `brokers`, it sends only what the imports of 0.2 answer.
 pub struct Reporter(Option<Config>);
 
 impl Plugin for Reporter {
@@ -23,6 +24,7 @@ impl Plugin for Reporter {
             Key::new("port", KeyType::Int, "").between(1, 65_535),
             text("database.host").grants(Grant::Host("database.port".into())),
             Key::new("database.password", KeyType::Password, ""),
+            text("brokers").grants(Grant::Host(String::new())),
             text("mood").default("glad").one_of(&["glad", "sad"]),
         ]
     }
@@ -52,6 +54,9 @@ impl Source for Reporter {
             return Ok(());
         };
         let topic = config.get::<String>("topic")?;
+        if config.text("brokers").is_some() {
+            return newer_imports::all(&config)?.iter().try_for_each(|line| out.push(&topic, (), &**line).map(drop));
+        }
         let partition = json!({ "part": 0 });
         if let Some(stored) = position(&partition)? {
             let mut readers = Readers::open(1)?;
