@@ -101,6 +101,7 @@ fn the_mirror_goes_on_from_its_released_state() {
     open_or_write("mirror", write, |sample| {
         let worker = worker_with_topics(3);
         sample.import_adjusted(&worker, |export| {
+            export["kafka_cluster_id"] = worker.get("/")["kafka_cluster_id"].clone();
             let connector = &mut export["connectors"][0];
             connector["config"]["source.cluster.bootstrap.servers"] = source.address.as_str().into();
             connector["config"]["target.cluster.bootstrap.servers"] = target.address.as_str().into();
