@@ -64,6 +64,8 @@ pub struct Types {
     /// The zone of timestamps that have none, unless that is UTC.
     pub zone: Option<TimeZone>,
     pub has_null_for_zero_dates: bool,
+    /// Whether the digits that Connect's times have no room for are sent in headers.
+    pub sends_extra_micros: bool,
 }
 
 #[inline]
@@ -122,9 +124,11 @@ impl Types {
         if column.is_optional || (is_date && self.has_null_for_zero_dates) { schema.optional() } else { schema }
     }
 
-    /// Appends the value. Returns `None` if its type in Connect cannot hold it.
+    /// Appends the value, and returns the microseconds beyond its last millisecond if its type has no room for them.
+    /// Returns `None` if its type in Connect cannot hold it at all.
     #[inline]
-    pub fn pack(&self, kind: Kind, text: Option<&[u8]>, out: &mut Vec<u8>) -> Option<()> {
+    pub fn pack(&self, kind: Kind, text: Option<&[u8]>, out: &mut Vec<u8>) -> Option<i64> {
+        let mut extra_micros = 0;
         let mut put = |item: Item<'_>| msgpack::pack(item, true, out);
         match (kind, text) {
             (_, None) => put(Item::Null),
@@ -145,7 +149,9 @@ impl Types {
             (Kind::Time, Some(text)) => {
                 let has_offset = text[1.min(text.len())..].iter().any(|byte| b"+-".contains(byte));
                 let micros = times::time(text).map(|micros| if has_offset { micros.rem_euclid(DAY) } else { micros });
-                put(Item::Time((micros.filter(|micros| *micros <= DAY)? / 1000) as i32));
+                let micros = micros.filter(|micros| *micros <= DAY)?;
+                extra_micros = micros % 1000;
+                put(Item::Time((micros / 1000) as i32));
             }
             (_, Some(text)) if self.has_null_for_zero_dates && text.starts_with(b"0000") => put(Item::Null),
             (Kind::Date, Some(text)) => put(Item::Date(times::date(text)? as i32)),
@@ -153,7 +159,10 @@ impl Types {
             (Kind::LocalTimestamp | Kind::Instant, Some(text)) => {
                 let micros = times::timestamp(text, self.zone_of(kind))?;
                 match self.granularity {
-                    Granularity::Logical => put(Item::Timestamp(micros.div_euclid(1000))),
+                    Granularity::Logical => {
+                        extra_micros = micros.rem_euclid(1000);
+                        put(Item::Timestamp(micros.div_euclid(1000)));
+                    }
                     Granularity::Number(unit) => put(Item::Int64(micros.checked_mul(unit)?)),
                     Granularity::NumberAsText(unit) => {
                         put(Item::String(&(i128::from(micros) * i128::from(unit)).to_string()))
@@ -165,7 +174,7 @@ impl Types {
                 }
             }
         }
-        Some(())
+        Some(extra_micros)
     }
 }
 

@@ -4,6 +4,7 @@ use ferrule_lib_common::settings::ConfigExt;
 use ferrule_sdk::prelude::*;
 
 use crate::columns::{Granularity, Kind};
+use crate::reading::MICROS_HEADER;
 use crate::settings::{self, GRANULARITY, SourceSettings, URL, WAITS};
 use crate::task::JdbcSource;
 use crate::{database, tables};
@@ -36,7 +37,7 @@ fn check_server(settings: &SourceSettings) -> Result<Vec<Problem>> {
     if has_timestamps && settings.types.granularity == Granularity::Logical {
         warnings.push(Problem::new(
             GRANULARITY,
-            format!("Connect's timestamps have only milliseconds. For microseconds, set {GRANULARITY}=micros_long"),
+            format!("Connect's timestamps have only milliseconds. For microseconds in the value, set {GRANULARITY}=micros_long"),
         ));
     }
     Ok(warnings)
@@ -65,6 +66,9 @@ impl Plugin for JdbcSource {
             vec!["a column of a type that Confluent leaves out, such as an array, is sent as text".to_owned()];
         if config.is_on(WAITS) && !config.is("mode", "bulk") {
             notes.push(format!("a poll waits for open transactions, so that it loses none of their rows. To read at once, set {WAITS}=false"));
+        }
+        if config.is_strict() {
+            notes.push(format!("the microseconds that Connect's times have no room for are sent in headers named {MICROS_HEADER}COLUMN. To drop them, set errors.strict=false"));
         }
         Ok(notes)
     }

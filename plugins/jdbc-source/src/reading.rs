@@ -14,12 +14,25 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 /// More rows of one position than this are sent without a checkpoint, and may be repeated after an error.
 const MAX_HELD_BYTES: usize = 16 << 20;
 
+/// A column's name follows this, in the name of the header that has its [`ExtraMicros`].
+pub const MICROS_HEADER: &str = "ferrule.micros.";
+
+/// The microseconds beyond the last millisecond of one held value.
+struct ExtraMicros {
+    row: usize,
+    column: usize,
+    micros: i64,
+}
+
 pub struct Reading {
     layout: Layout,
+    /// The name of each column's header.
+    header_names: Vec<String>,
     row: Row,
     /// The packed rows of the newest position, and where each ends.
     held: Vec<u8>,
     held_ends: Vec<usize>,
+    held_micros: Vec<ExtraMicros>,
     held_position: Position,
     /// A limit may end the query among the rows of one position, so those of the last position are not sent.
     is_limited: bool,
@@ -32,10 +45,12 @@ pub struct Reading {
 impl Reading {
     pub fn new(layout: Layout, is_limited: bool) -> Self {
         Self {
+            header_names: layout.columns.iter().map(|column| format!("{MICROS_HEADER}{}", column.name)).collect(),
             layout,
             row: Row::default(),
             held: Vec::new(),
             held_ends: Vec::new(),
+            held_micros: Vec::new(),
             held_position: Position::default(),
             is_limited,
             is_discarding: false,
@@ -87,13 +102,16 @@ impl Reading {
     fn hold(&mut self, settings: &SourceSettings, table: &Table, position: Position) -> Result<()> {
         msgpack::pack(Item::Array { len: self.layout.columns.len(), items: None }, true, &mut self.held);
         for (index, column) in self.layout.columns.iter().enumerate() {
-            settings.types.pack(column.kind, self.row.cell(index), &mut self.held).ok_or_else(|| {
+            let micros = settings.types.pack(column.kind, self.row.cell(index), &mut self.held).ok_or_else(|| {
                 Error::fatal(format!(
                     "the column {} of {} has a value that its type in Connect cannot hold, such as NaN, infinity or a zero date. \
                      Correct the row, or cast the column to text in a view or a query",
                     column.name, table.name
                 ))
             })?;
+            if micros != 0 && settings.types.sends_extra_micros {
+                self.held_micros.push(ExtraMicros { row: self.held_ends.len(), column: index, micros });
+            }
         }
         self.held_ends.push(self.held.len());
         self.held_position = position;
@@ -102,8 +120,13 @@ impl Reading {
 
     fn send_held(&mut self, table: &Table, out: &mut SourceBatch) -> Result<()> {
         let mut start = 0;
-        for end in self.held_ends.drain(..) {
-            out.push(&table.topic, (), Datum::msgpack(&self.held[start..end]).with_schema(&self.layout.schema))?;
+        let mut extras = self.held_micros.drain(..).peekable();
+        for (row, end) in self.held_ends.drain(..).enumerate() {
+            let value = Datum::msgpack(&self.held[start..end]).with_schema(&self.layout.schema);
+            let mut record = out.push(&table.topic, (), value)?;
+            while let Some(extra) = extras.next_if(|extra| extra.row == row) {
+                record = record.header(&self.header_names[extra.column], &Value::Int64(extra.micros))?;
+            }
             self.sent = Some(self.held_position);
             start = end;
         }

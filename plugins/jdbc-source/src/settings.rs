@@ -236,5 +236,6 @@ fn types(config: &Config, url: &str) -> Result<Types, Problem> {
             .to_ascii_lowercase()
             .replace('_', "")
             .contains("zerodatetimebehavior=converttonull"),
+        sends_extra_micros: config.is_strict(),
     })
 }

@@ -108,6 +108,41 @@ fn columns_have_confluents_types(engine: Engine) {
     assert_eq!(fields[1]["parameters"], json!({ "scale": "2", "connect.decimal.precision": "30" }));
 }
 
+fn microseconds_arrive_in_headers(engine: Engine) {
+    let moment = if engine == Engine::Postgres { "TIMESTAMP" } else { "DATETIME(6)" };
+    let script = format!(
+        "CREATE TABLE t (id INT NOT NULL, clock TIME(6), at {moment}); INSERT INTO t VALUES \
+         (1, '00:00:01.000007', '1969-12-31 23:59:59.999456'), (1, '00:00:01.5', NULL), (1, NULL, '1970-01-01 00:00:00.002999')"
+    );
+    let schema = Schema::shared(engine, &script);
+    let bed = Bed::new(None, 1, &[]);
+    let read = |name: &str, more: Value| {
+        let own = json!({ "topic.prefix": name, "incrementing.column.name": "id", "wait.for.transactions": false });
+        bed.create(name, jdbc_source(&schema, "incrementing", merged(own, more)));
+        let topic = format!("{name}t");
+        let rows = await_events(&bed, name, &topic, 3);
+        let headers = |record: &Value| {
+            Value::from_iter(record["headers"].as_array().unwrap().iter().map(|one| json!([one["key"], one["value"]])))
+        };
+        let found = rows
+            .iter()
+            .zip(bed.records(&topic))
+            .map(|(row, record)| json!([row["clock"], row["at"], headers(&record)]));
+        let mut found = Vec::from_iter(found);
+        found.sort_by_key(Value::to_string);
+        Value::from(found)
+    };
+    let [clock, at] = ["ferrule.micros.clock", "ferrule.micros.at"];
+    assert_eq!(
+        read("exact", json!({})),
+        json!([[1000, -1, [[clock, "7"], [at, "456"]]], [1500, null, []], [null, 2, [[at, "999"]]]])
+    );
+    assert_eq!(
+        read("same", json!({ "errors.strict": false })),
+        json!([[1000, -1, []], [1500, null, []], [null, 2, []]])
+    );
+}
+
 fn a_limit_loses_no_row_of_a_shared_cursor(engine: Engine) {
     let moment = if engine == Engine::Postgres { "TIMESTAMP" } else { "DATETIME" };
     let batches = [1, 2, 2, 2, 2, 2, 3, 4, 4];
@@ -131,7 +166,8 @@ fn a_limit_loses_no_row_of_a_shared_cursor(engine: Engine) {
 }
 
 on_engines!([postgres Postgres, mysql MySql, mariadb MariaDb] [
-    a_row_that_commits_late_is_not_lost, columns_have_confluents_types, a_limit_loses_no_row_of_a_shared_cursor
+    a_row_that_commits_late_is_not_lost, columns_have_confluents_types, microseconds_arrive_in_headers,
+    a_limit_loses_no_row_of_a_shared_cursor
 ]);
 
 #[test]
