@@ -16,9 +16,12 @@ pub fn check(kind: PluginKind, keys: &[Key]) -> Outcome {
 fn problem(kind: PluginKind, key: &Key, all: &[Key]) -> Option<String> {
     let is_defined = |name: &String| all.iter().any(|other| other.name == *name);
     let is_number = matches!(key.key_type, KeyType::Short | KeyType::Int | KeyType::Long | KeyType::Double);
+    let is_converter_class = matches!(key.name.as_str(), "key.converter" | "value.converter" | "header.converter");
     let is_reserved = match kind {
         PluginKind::Transform => matches!(key.name.as_str(), "type" | "predicate" | "negate" | "plugin.version"),
         PluginKind::Converter => key.name == "plugin.version" || key.name.starts_with("sandbox."),
+        // The worker takes this default as the connector's converter.
+        _ if is_converter_class && key.default_value.is_some() => false,
         _ => keys::is_hidden_from_plugin(&key.name),
     };
     Some(match (&key.rule, &key.grant) {

@@ -46,8 +46,9 @@ pub fn common_keys() -> Vec<Key> {
             "Whether the names of internal topics have that separator too.",
         ),
     ];
-    // Any other converter would change the bytes.
-    keys.extend(["key", "value", "header"].map(|part| text(&format!("{part}.converter"), "").default(BYTES)));
+    let converter =
+        |part| text(&format!("{part}.converter"), "Any other converter than the default changes the bytes.");
+    keys.extend(["key", "value", "header"].map(|part| converter(part).default(BYTES)));
     for side in ["source", "target"] {
         let key = |name: &str, key_type, about: &str| Key::new(&format!("{side}.cluster.{name}"), key_type, about);
         keys.extend([

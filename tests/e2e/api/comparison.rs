@@ -5,6 +5,19 @@ use std::collections::BTreeMap;
 use crate::support::comparison::{Answers, assert_agree, assert_documented, real_connect, recorded};
 use crate::support::*;
 
+/// Ferrule bundles classes of these packages, which the recorded Connect did not have installed.
+const PACKAGES_NOT_IN_CONNECT: [&str; 9] = [
+    "com.mongodb.",
+    "ferrule.",
+    "io.aiven.",
+    "io.apicurio.",
+    "io.confluent.",
+    "io.debezium.",
+    "io.tabular.",
+    "org.apache.iceberg.",
+    "org.apache.kafka.connect.mirror.",
+];
+
 #[test]
 fn ferrule_answers_as_connect_does() {
     let settings = [("bootstrap.servers", &*Kafka::shared().address), ("offset.flush.interval.ms", "100")];
@@ -134,11 +147,7 @@ impl Script {
                 members.sort_keys();
             }
             Value::Array(items) => {
-                let is_extra = |class: &str| {
-                    ["ferrule.", "io.apicurio.", "io.confluent.", "io.debezium.", "io.tabular.", "org.apache.iceberg."]
-                        .iter()
-                        .any(|start| class.starts_with(start))
-                };
+                let is_extra = |class: &str| PACKAGES_NOT_IN_CONNECT.iter().any(|start| class.starts_with(start));
                 items.retain(|item| !item.get("class").unwrap_or(item).as_str().is_some_and(is_extra));
                 items.iter_mut().for_each(|item| self.normalise(item));
                 if items.iter().all(|item| item.is_string() || item["class"].is_string()) {

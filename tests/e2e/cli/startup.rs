@@ -51,25 +51,35 @@ fn with_an_empty_cache_the_bundled_plugins_are_listed_and_run_without_being_comp
         .iter()
         .map(|plugin| plugin["class"].clone())
         .collect::<Vec<_>>();
-    let file = |name: &str| format!("org.apache.kafka.connect.file.FileStream{name}Connector");
-    let debezium = |name: &str| format!("io.debezium.connector.{name}Connector");
     let sinks = [
-        "ferrule.DocumentSinkConnector".into(),
-        "ferrule.HttpSinkConnector".into(),
-        "ferrule.ProjectionSinkConnector".into(),
-        "io.confluent.connect.jdbc.JdbcSinkConnector".into(),
-        debezium("jdbc.JdbcSink"),
-        file("Sink"),
+        "com.mongodb.kafka.connect.MongoSinkConnector",
+        "ferrule.DocumentSinkConnector",
+        "ferrule.HttpSinkConnector",
+        "ferrule.ProjectionSinkConnector",
+        "io.aiven.kafka.connect.opensearch.OpenSearchSinkConnector",
+        "io.aiven.kafka.connect.opensearch.OpensearchSinkConnector",
+        "io.confluent.connect.elasticsearch.ElasticsearchSinkConnector",
+        "io.confluent.connect.jdbc.JdbcSinkConnector",
+        "io.confluent.connect.s3.S3SinkConnector",
+        "io.debezium.connector.jdbc.JdbcSinkConnector",
+        "io.tabular.iceberg.connect.IcebergSinkConnector",
+        "org.apache.iceberg.connect.IcebergSinkConnector",
+        "org.apache.kafka.connect.file.FileStreamSinkConnector",
     ];
     let sources = [
-        "ferrule.DatagenConnector".into(),
-        "ferrule.HanaConnector".into(),
-        "ferrule.PostgresTriggerConnector".into(),
-        debezium("db2.Db2"),
-        debezium("mariadb.MariaDb"),
-        debezium("mysql.MySql"),
-        debezium("postgresql.Postgres"),
-        file("Source"),
+        "ferrule.DatagenConnector",
+        "ferrule.HanaConnector",
+        "ferrule.PostgresTriggerConnector",
+        "io.confluent.connect.jdbc.JdbcSourceConnector",
+        "io.debezium.connector.db2.Db2Connector",
+        "io.debezium.connector.mariadb.MariaDbConnector",
+        "io.debezium.connector.mongodb.MongoDbConnector",
+        "io.debezium.connector.mysql.MySqlConnector",
+        "io.debezium.connector.postgresql.PostgresConnector",
+        "org.apache.kafka.connect.file.FileStreamSourceConnector",
+        "org.apache.kafka.connect.mirror.MirrorCheckpointConnector",
+        "org.apache.kafka.connect.mirror.MirrorHeartbeatConnector",
+        "org.apache.kafka.connect.mirror.MirrorSourceConnector",
     ];
     assert_eq!(listed, [&sinks[..], &sources].concat());
     assert!(!worker.path("cache").exists());

@@ -80,6 +80,17 @@ fn commit(group: &str, topic: &str, offset: i64) {
     wait_until("a commit", || consumer.commit(&list, CommitMode::Sync).is_ok());
 }
 
+/// Leaves what a checkpoint needs: a topic and a group of this name, and the offset syncs of a mirror.
+pub fn mirror_a_consumed_topic(name: &str) {
+    let source = source_cluster();
+    source.produce(name, 0, &numbers(0..2));
+    commit(name, name, 2);
+    let bed = Bed::new(Some(Kafka::shared()), 1, &[]);
+    bed.create(name, mirror("Source", name, json!({})));
+    let syncs = format!("mm2-offset-syncs.{name}far.internal");
+    wait_until("an offset sync", || exists(source, &syncs) && !whole_records(source, &syncs, 0).is_empty());
+}
+
 #[test]
 fn records_topics_partitions_and_settings_are_followed() {
     let [source, target] = [source_cluster(), Kafka::shared()];

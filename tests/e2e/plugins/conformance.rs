@@ -137,7 +137,7 @@ fn arguments(plugin: &str, dir: &std::path::Path) -> Vec<String> {
                 .concat()
         }
         "mirror" => {
-            mirroring::source_cluster().produce("check", 0, &[(NONE, json!(1)), (NONE, json!(2))]);
+            mirroring::mirror_a_consumed_topic("check");
             files(
                 ["Source", "Checkpoint", "Heartbeat"].map(|class| mirroring::mirror(class, "check", json!({}))).into(),
             )

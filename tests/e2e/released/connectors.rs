@@ -45,7 +45,8 @@ fn a_mongodb_snapshot_goes_on_from_its_released_state() {
             let offset = &mut connector["partitions"][0]["offset"];
             offset.as_object_mut().unwrap().remove("resume_token");
             *offset.get_mut("sec").unwrap() = now["t"].clone();
-            *offset.get_mut("ord").unwrap() = now["i"].clone();
+            // The stream starts at this time, so it must lie after that of the last insert.
+            *offset.get_mut("ord").unwrap() = json!(now["i"].as_u64().unwrap() + 1);
         });
         let sent = sample.json("expected.json")["documents_sent"].as_u64().unwrap() as u32;
         let events = await_events(&worker, "c", TOPIC, (DOCUMENTS - sent) as usize);
