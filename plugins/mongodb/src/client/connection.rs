@@ -192,7 +192,7 @@ mod tests {
         let ask = |answer: Vec<u8>| {
             serve_tcp(move || {
                 let answer = answer.clone();
-                move |_: &[u8]| answer.clone()
+                move |written: &[u8]| if written.is_empty() { Vec::new() } else { answer.clone() }
             });
             let mut connection = Connection::open(&endpoint, &endpoint.seeds[0]).unwrap();
             connection.send("admin", Document::of("ping", 1), None).unwrap();
