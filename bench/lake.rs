@@ -87,10 +87,19 @@ fn scan(table: &str) -> (u64, f64) {
 pub fn append(kafka: &Kafka, report: &mut Report) {
     let topic = filled_topic(kafka, APPENDED, |id| row(id, 0));
     kafka.create_topic("control-iceberg", 1);
-    let new_worker = |contender: Contender| contender.worker_with(kafka, Distance::Loopback, "iceberg-sink");
+    let new_worker = |contender: Contender| {
+        let mut worker = contender.worker_with(kafka, Distance::Loopback, "iceberg-sink");
+        // Apache's task takes part in a commit only when the worker calls it, so its last records would wait a minute.
+        if matches!(contender, Contender::Installed | Contender::Tuned) {
+            worker.set("offset.flush.interval.ms", "250");
+        }
+        worker
+    };
     compare(report, Goals::all(3.0, 4.0, 6.0), new_worker, |_, worker, name| {
         let table = name.replace('-', "_");
-        let config = iceberg_sink(&topic, &table, APPEND_COMMIT_MS);
+        // Its first commit begins before its task listens, and would hold up the next for 30 s.
+        let timeout = json!({ "iceberg.control.commit.timeout-ms": 2 * APPEND_COMMIT_MS });
+        let config = with(iceberg_sink(&topic, &table, APPEND_COMMIT_MS), timeout);
         let round = measure(worker, name, config, APPENDED, APPENDED, |_| live_rows(&table));
         assert_eq!(scan(&table).0, APPENDED);
         round
