@@ -57,7 +57,12 @@ pub fn is_same(one: &str, other: &str) -> bool {
 pub fn any(bytes: &[u8], test: impl Fn(u8) -> bool + Copy) -> bool {
     #[inline(always)]
     fn within<const N: usize>(chunk: &[u8; N], test: impl Fn(u8) -> bool) -> bool {
-        chunk.iter().fold(false, |found, &byte| found | test(byte))
+        // A fold would be shorter, but the compiler gives it no vector instructions in a guest.
+        let mut marks = [0; N];
+        for index in 0..N {
+            marks[index] = u8::from(test(chunk[index]));
+        }
+        marks != [0; N]
     }
     if let Some(last) = bytes.last_chunk::<16>() {
         within(last, test) || bytes.as_chunks::<16>().0.iter().any(|chunk| within(chunk, test))

@@ -17,6 +17,7 @@ const FIX_MAP: u8 = 0x80;
 const FIX_ARRAY: u8 = 0x90;
 const FALSE: u8 = 0xc2;
 const TRUE: u8 = 0xc3;
+const BIN_8: u8 = 0xc4;
 const STR_8: u8 = 0xd9;
 const FLOAT_64: u8 = 0xcb;
 const UINT_8: u8 = 0xcc;

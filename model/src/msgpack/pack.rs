@@ -3,8 +3,8 @@
 use rmp::encode;
 
 use super::{
-    EXT_DATE, EXT_DECIMAL, EXT_INT8, EXT_INT16, EXT_INT32, EXT_TIME, EXT_TIMESTAMP, FIX_ARRAY, FIX_STR, FLOAT_64, Item,
-    NIL, STR_8, UINT_8, UINT_16, UINT_32, UINT_64,
+    BIN_8, EXT_DATE, EXT_DECIMAL, EXT_INT8, EXT_INT16, EXT_INT32, EXT_TIME, EXT_TIMESTAMP, FIX_ARRAY, FIX_STR,
+    FLOAT_64, Item, NIL, STR_8, UINT_8, UINT_16, UINT_32, UINT_64,
 };
 use crate::bytes::append;
 
@@ -19,6 +19,10 @@ pub fn pack(item: Item<'_>, has_schema: bool, out: &mut Vec<u8>) {
         Item::String(text) if text.len() < 256 => {
             out.extend_from_slice(&[STR_8, text.len() as u8]);
             out.extend_from_slice(text.as_bytes());
+        }
+        Item::Bytes(bytes) if bytes.len() < 256 => {
+            out.extend_from_slice(&[BIN_8, bytes.len() as u8]);
+            append(out, bytes);
         }
         Item::Int64(number @ 0..0x80) => out.push(number as u8),
         Item::Int64(number @ 0x80..0x100) => out.extend_from_slice(&[UINT_8, number as u8]),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ferrule_sdk::SinkRecord;
+use ferrule_sdk::model::bytes::is_same;
 use ferrule_sdk::prelude::*;
 
 /// Where a record was read.
@@ -34,7 +35,7 @@ impl<T> Staged<T> {
     pub fn origin(&mut self, record: SinkRecord<'_>) -> Origin {
         let topic = record.original_topic();
         let partition = record.original_partition();
-        self.last_partition.take_if(|last| last.partition != partition || last.topic != topic);
+        self.last_partition.take_if(|last| last.partition != partition || !is_same(&last.topic, topic));
         let partition =
             self.last_partition.get_or_insert_with(|| TopicPartition { topic: topic.into(), partition }.into());
         Origin { partition: partition.clone(), offset: record.offset(), is_replayed: record.is_replayed() }

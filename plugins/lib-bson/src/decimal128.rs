@@ -29,7 +29,12 @@ impl fmt::Display for Decimal128 {
             _ => (bits >> COEFFICIENT_BITS, bits & ((1 << COEFFICIENT_BITS) - 1)),
         };
         let scale = -((exponent & 0x3fff) as i64 + MIN_EXPONENT) as i32;
-        write!(f, "{sign}{}", Decimal { unscaled: coefficient.to_be_bytes().into(), scale })
+        // Eight bytes are written without big-number arithmetic.
+        let unscaled = match i64::try_from(coefficient) {
+            Ok(small) => small.to_be_bytes().into(),
+            Err(_) => coefficient.to_be_bytes().into(),
+        };
+        write!(f, "{sign}{}", Decimal { unscaled, scale })
     }
 }
 

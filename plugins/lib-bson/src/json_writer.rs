@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use ferrule_model::DataError;
 use ferrule_model::text::{write_base64, write_float, write_integer};
+use ferrule_model::{DataError, bytes};
 use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use crate::{Bson, Item, Raw, Result, deeper};
@@ -147,7 +147,7 @@ impl JsonWriter {
         for (index, (name, part)) in members.iter().enumerate() {
             self.separate(index, inner, out);
             out.push(b'"');
-            out.extend_from_slice(name.as_bytes());
+            bytes::append(out, name.as_bytes());
             out.extend_from_slice(b"\": ");
             match part {
                 Part::Item(item) => self.write_item(*item, inner, out)?,
@@ -205,8 +205,8 @@ impl JsonWriter {
     #[inline]
     fn write_string(self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
         out.push(b'"');
-        if text.iter().fold(true, |all, byte| all & is_plain(*byte)) {
-            ferrule_model::bytes::append(out, text);
+        if !bytes::any(text, |byte| !is_plain(byte)) {
+            bytes::append(out, text);
         } else {
             let decoded = String::from_utf8_lossy(text);
             if !self.has_java_faults && decoded.as_bytes() != text {

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use ferrule_sdk::model::DataError;
+use ferrule_sdk::model::bytes::append;
 use ferrule_sdk::model::msgpack::Item;
 use parquet::basic::Type as Physical;
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
@@ -59,8 +60,16 @@ impl Metrics {
     }
 }
 
+/// Puts the first 16 bytes in front as a number. That keeps the order, and decides most comparisons without a call.
+#[inline]
+fn with_sort_key(bytes: &[u8]) -> (u128, &[u8]) {
+    let padded = || std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
+    (u128::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded)), bytes)
+}
+
 pub struct Leaf {
     pub descriptor: ColumnDescPtr,
+    physical: Physical,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
     /// Depending on the type, each is a number, a double's bits, or the end of a value in `bytes`.
@@ -76,6 +85,7 @@ impl Leaf {
         let metrics =
             Metrics { id: column.id, ty, is_repeated, stored_bytes: 0, values: 0, nulls: 0, nans: 0, bounds: None };
         Self {
+            physical: descriptor.physical_type(),
             descriptor,
             definitions: Vec::new(),
             repetitions: Vec::new(),
@@ -95,7 +105,7 @@ impl Leaf {
 
     #[inline]
     pub fn push_value(&mut self, item: Item<'_>) -> Result<(), DataError> {
-        let word = match (item, self.descriptor.physical_type()) {
+        let word = match (item, self.physical) {
             (Item::Int64(number), Physical::INT32 | Physical::INT64) => number,
             (Item::Boolean(flag), Physical::BOOLEAN) => flag.into(),
             (Item::Float64(number), Physical::DOUBLE) => number.to_bits() as i64,
@@ -108,7 +118,7 @@ impl Leaf {
                     let missing = (self.descriptor.type_length() as usize).saturating_sub(bytes.len());
                     self.bytes.extend(std::iter::repeat_n(sign, missing));
                 }
-                self.bytes.extend_from_slice(bytes);
+                append(&mut self.bytes, bytes);
                 self.bytes.len() as i64
             }
             _ => return Err(DataError::new("a row does not fit its file's columns")),
@@ -123,7 +133,7 @@ impl Leaf {
         metrics.nulls += (self.definitions.len() - words.len()) as i64;
         let starts = std::iter::once(&0).chain(words.iter());
         let slices = starts.zip(words.iter()).map(|(start, end)| &bytes[*start as usize..*end as usize]);
-        match (self.descriptor.physical_type(), &metrics.ty) {
+        match (self.physical, &metrics.ty) {
             (Physical::BOOLEAN | Physical::INT32 | Physical::INT64, _) => {
                 metrics.widen(words.iter().copied(), |number| Bound::Integer(number.into()));
             }
@@ -133,7 +143,7 @@ impl Leaf {
                 metrics.widen(numbers.filter(|number| !number.is_nan()), Bound::Float);
             }
             (_, ColumnType::Decimal { .. }) => metrics.widen(slices.map(unscaled), Bound::Integer),
-            _ => metrics.widen(slices, |bytes| Bound::Bytes(bytes.into())),
+            _ => metrics.widen(slices.map(with_sort_key), |(_, bytes)| Bound::Bytes(bytes.into())),
         }
     }
 

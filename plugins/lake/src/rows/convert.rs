@@ -3,6 +3,7 @@
 use ferrule_lib_common::values::{Members, children, item};
 use ferrule_lib_events::Placeholder;
 use ferrule_sdk::model::DataError;
+use ferrule_sdk::model::bytes::is_same;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
@@ -62,7 +63,7 @@ impl RowConverter {
         let mut has_unchanged = false;
         for column in columns {
             // Fields nearly always come in the order of their columns.
-            let next = row.0.get(used).filter(|(name, _)| *name == column.name);
+            let next = row.0.get(used).filter(|(name, _)| is_same(name, &column.name));
             let value = next.map(|(_, value)| *value).or_else(|| self.field(column, row));
             used += usize::from(value.is_some());
             let value = value.unwrap_or(Datum::NULL);

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use ferrule_lib_common::settings::{ConfigExt, time_zone};
 use ferrule_lib_common::values::{Members, item, plain_text};
 use ferrule_sdk::SinkRecord;
+use ferrule_sdk::model::bytes::is_same;
 use ferrule_sdk::model::calendar::DAY_MS;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
@@ -172,7 +173,7 @@ impl Partitioner {
             }
         };
         if let Some((_, _, folder)) =
-            self.last.as_ref().filter(|(topic, own, _)| *own == number && topic == record.topic())
+            self.last.as_ref().filter(|(topic, own, _)| *own == number && is_same(topic, record.topic()))
         {
             return Ok(folder.clone());
         }
