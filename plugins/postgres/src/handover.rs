@@ -27,7 +27,7 @@ pub fn differences(settings: &Settings, config: &Config, version: Option<&str>) 
         return Err(Error::bad_config("stopping the connector would drop its slot. Remove slot.drop.on.stop first"));
     }
     // This refuses a slot for decoderbufs, which is Debezium's default.
-    Slot::find(&mut server, settings)?;
+    Slot::find_even_if_unfinished(&mut server, settings)?;
     let captured = captured_tables(&mut server, settings)?;
     let mut columns = Vec::new();
     let mut newly_optional = Vec::new();

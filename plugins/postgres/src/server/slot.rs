@@ -50,7 +50,17 @@ impl NewSlot {
 }
 
 impl Slot {
+    /// The error is retriable if the slot has no position yet.
     pub fn find(server: &mut Server, settings: &Settings) -> Result<Option<Self>> {
+        match Self::find_even_if_unfinished(server, settings)? {
+            Some(Self { confirmed: None, is_lost: false, .. }) => {
+                Err(Error::retriable(format!("the slot {} is still being created", settings.slot)))
+            }
+            slot => Ok(slot),
+        }
+    }
+
+    pub fn find_even_if_unfinished(server: &mut Server, settings: &Settings) -> Result<Option<Self>> {
         let name = &settings.slot;
         let mut found: Vec<Self> = server.select(&format!(
             "SELECT plugin, database, database = current_database() AS is_here, restart_lsn AS restart, confirmed_flush_lsn AS confirmed, \
@@ -66,9 +76,6 @@ impl Slot {
             }
             Some(Self { plugin: Some(other), .. }) if other != "pgoutput" => {
                 refuse(format!("for {other}, not for pgoutput"))
-            }
-            Some(Self { confirmed: None, is_lost: false, .. }) => {
-                Err(Error::retriable(format!("the slot {name} is still being created")))
             }
             slot => Ok(slot),
         }
