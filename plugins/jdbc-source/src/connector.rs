@@ -1,10 +1,10 @@
 //! The connector class, and what it checks on the server.
 
 use ferrule_lib_common::settings::ConfigExt;
+use ferrule_lib_events::extra_micros::HEADER as MICROS_HEADER;
 use ferrule_sdk::prelude::*;
 
 use crate::columns::{Granularity, Kind};
-use crate::reading::MICROS_HEADER;
 use crate::settings::{self, GRANULARITY, SourceSettings, URL, WAITS};
 use crate::task::JdbcSource;
 use crate::{database, tables};

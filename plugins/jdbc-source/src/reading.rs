@@ -2,6 +2,7 @@
 //!
 //! Rows that share a position are sent together, since an offset cannot lie between them.
 
+use ferrule_lib_events::extra_micros::HEADER as MICROS_HEADER;
 use ferrule_sdk::model::msgpack::{self, Item};
 use ferrule_sdk::prelude::*;
 
@@ -13,9 +14,6 @@ use crate::tables::{Layout, Table};
 const MAX_WAIT: Duration = Duration::from_secs(5);
 /// More rows of one position than this are sent without a checkpoint, and may be repeated after an error.
 const MAX_HELD_BYTES: usize = 16 << 20;
-
-/// A column's name follows this, in the name of the header that has its [`ExtraMicros`].
-pub const MICROS_HEADER: &str = "ferrule.micros.";
 
 /// The microseconds beyond the last millisecond of one held value.
 struct ExtraMicros {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use ferrule_lib_common::values::{decimal, item, json, plain_text};
+use ferrule_lib_events::initial_value;
 use ferrule_sdk::model::Decimal;
 use ferrule_sdk::model::json::{Document, ValueReader, parse_schema};
 use ferrule_sdk::model::msgpack::{Item, NIL};
@@ -44,14 +45,11 @@ fn fits(old: &Schema, new: &Schema) -> bool {
     }
 }
 
-/// Debezium gives a default that the server computes, such as `now()`, as the zero of its type.
-fn is_computed_default(schema: &Schema, default: &Value) -> bool {
-    let name = schema.name().unwrap_or_default();
-    let is_time = name.contains("Time") || name.ends_with("Date");
-    match default {
-        Value::String(text) if name.ends_with(".Uuid") => text.bytes().all(|byte| matches!(byte, b'0' | b'-')),
-        Value::String(text) => is_time && text.starts_with("1970-01-01"),
-        _ => is_time && [Value::Int32(0), Value::Int64(0), Value::Date(0), Value::Timestamp(0)].contains(default),
+/// Whether the rows that are older than the column have a value in it.
+fn fills_rows(added: &SchemaRef) -> bool {
+    match initial_value::read(added) {
+        Some(packed) => !Datum::msgpack(&packed).is_null(),
+        None => added.default_value() != Value::Null,
     }
 }
 
@@ -172,27 +170,33 @@ impl Columns {
         having.min_by_key(|(since_ms, _)| *since_ms).map(|(_, schema)| schema)
     }
 
-    /// Returns the value of a column that was added after the row was written. The database gave its rows the default
-    /// that the column had then, and not any later one.
+    /// Returns the value of a column that was added after the row was written. The database gave its rows the value
+    /// that the column's first schema tells of, and not any later default.
     fn missing_value(&self, layout: u16, column: usize, newest: &SchemaRef) -> Result<Value> {
         let Some(added) = self.schema_when_added(&self.layouts[usize::from(layout)].0, column) else {
             return Ok(Value::Null);
         };
-        let default = added.default_value();
-        let is_unknown =
-            if default == Value::Null { !added.is_optional() } else { is_computed_default(added, &default) };
-        if is_unknown && self.is_strict {
-            return Err(Error::bad_record(
-                "its row in the dimension is from before a joined column was added, and its value there is not known. \
-                 Take a new snapshot of that table",
-            ));
+        let packed = match initial_value::read(added) {
+            Some(packed) => packed,
+            None if self.is_strict => {
+                return Err(Error::bad_record(
+                    "its row in the dimension is from before a joined column was added, and its value there is not \
+                     known. Take a new snapshot of that table",
+                ));
+            }
+            None if added.default_value() == Value::Null => return Ok(Value::Null),
+            None => {
+                let mut packed = Vec::new();
+                added.default_value().pack(Some(added), &mut packed)?;
+                packed
+            }
+        };
+        let value = Datum::msgpack(&packed).with_schema(added);
+        match value.is_null() {
+            true => Ok(Value::Null),
+            false if fits(added, newest) => Ok(value.to_value()?),
+            false => converted(value, newest),
         }
-        if default == Value::Null || fits(added, newest) {
-            return Ok(default);
-        }
-        let mut packed = Vec::new();
-        default.pack(Some(added), &mut packed)?;
-        converted(Datum::msgpack(&packed).with_schema(added), newest)
     }
 
     /// Returns a joined field's schema. Until a row shows its type, it is a string.
@@ -200,7 +204,7 @@ impl Columns {
         let Some(newest) = &self.newest[column] else { return Schema::new(Type::String).optional().into() };
         let is_never_null = |(layout, schemas): &(Layout, Schemas)| match schemas.get(column) {
             Some(Some(schema)) => !schema.is_optional(),
-            _ => self.schema_when_added(layout, column).is_some_and(|added| added.default_value() != Value::Null),
+            _ => self.schema_when_added(layout, column).is_some_and(fills_rows),
         };
         if settings.on_miss != OnMiss::Nulls
             && !in_envelope

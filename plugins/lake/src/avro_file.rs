@@ -84,7 +84,7 @@ pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-fn take_long(input: &mut &[u8]) -> Option<i64> {
+pub fn take_long(input: &mut &[u8]) -> Option<i64> {
     let len = input.iter().take(10).position(|byte| *byte < 0x80)? + 1;
     let zigzag = input.split_off(..len)?.iter().rev().fold(0, |number: u64, byte| number << 7 | u64::from(byte & 0x7f));
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))

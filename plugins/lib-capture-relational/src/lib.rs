@@ -10,4 +10,4 @@ mod types;
 pub use events::{Change, Chunk, Events, Marker, Row, Table, block_schema, has_pending_snapshots, schema_changes};
 pub use rules::{PlannedTable, Rules, SignalRules, SnapshotPlan, SnapshotRules, note_columns};
 pub use snapshot::{Scanned, SnapshotRows, SnapshotWriter, TableScanner, parallel};
-pub use types::{Cell, CellError, Column, Kind, WRONG_TYPE, fast_path, temporal};
+pub use types::{Cell, CellError, Column, InitialValue, Kind, WRONG_TYPE, fast_path, temporal};

@@ -1,7 +1,9 @@
 //! What the writers and the readers of Debezium's change events share: capture connectors, sinks and transforms.
 
 mod change;
+pub mod extra_micros;
 pub mod former_names;
+pub mod initial_value;
 pub mod names;
 pub mod offsets;
 mod placeholder;

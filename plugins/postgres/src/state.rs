@@ -45,6 +45,9 @@ pub struct FollowedTable {
     entry: Option<u32>,
     /// The table's `relfilenode`, which a truncate changes. It is kept only if the server does not send the truncates.
     file: Option<u32>,
+    /// The table's `relnatts` when it was first followed.
+    #[serde(default)]
+    pub first_attribute_count: Option<u16>,
     /// These two are kept after the table is detached or dropped.
     pub ancestors: Vec<u32>,
     pub parents: Vec<String>,
@@ -299,11 +302,13 @@ impl FollowedTables {
             if earlier.as_ref().and_then(|earlier| earlier.file).zip(file).is_some_and(|(then, now)| then != now) {
                 self.add_backfill(leaf.owner, Backfill::Replacement);
             }
+            let first_attribute_count = earlier.as_ref().and_then(|earlier| earlier.first_attribute_count);
             let mut followed = FollowedTable {
                 owner: leaf.owner,
                 owner_name: routing.table(leaf.owner).map(TableInfo::name),
                 entry: leaf.entry.as_ref().map(|entry| entry.oid),
                 file,
+                first_attribute_count: first_attribute_count.or(Some(table.attribute_count)),
                 ancestors: table.info.ancestors.clone(),
                 parents: table.info.parents.clone(),
             };

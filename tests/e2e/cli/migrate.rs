@@ -1,7 +1,8 @@
 //! `ferrule migrate`, and a Java worker's file of offsets.
 
 use std::collections::BTreeSet;
-use std::process::Command;
+use std::io::Write;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use crate::support::comparison::{real_connect, real_debezium, recorded};
@@ -35,10 +36,22 @@ fn on_kafka() -> Worker {
 #[test]
 fn the_report_says_what_would_not_run_and_changes_nothing() {
     let bed = Bed::new(None, 1, &[]);
-    let db = Schema::shared(Engine::Postgres, "CREATE TABLE t (id int PRIMARY KEY, span interval)");
-    bed.create("a/b c", db.source(json!({})));
+    let db = Schema::shared(
+        Engine::Postgres,
+        "CREATE TABLE t (id int PRIMARY KEY, span interval); CREATE TABLE other (id int)",
+    );
+    // An open transaction keeps the slot unfinished during the report.
+    let mut holder = db.server.client(&db.name).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    writeln!(holder.stdin.as_ref().unwrap(), "BEGIN; INSERT INTO other VALUES (1);").unwrap();
+    db.await_rows(
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL",
+        "1",
+    );
+    bed.create("a/b c", db.source(json!({ "table.include.list": "public.t" })));
     bed.scripted_source(lines(&["a"]), json!({}));
+    db.await_rows("SELECT count(*) FROM pg_replication_slots WHERE database = current_database()", "1");
     let (code, printed) = migrate(&bed, None, &[]);
+    holder.wait().unwrap();
     let expected = [
         "a/b c: would run",
         "  public.t.span: an interval is exact",
@@ -50,7 +63,7 @@ fn the_report_says_what_would_not_run_and_changes_nothing() {
         code == 0 && expected.iter().all(|line| printed.contains(line)) && !printed.contains(Database::PASSWORD),
         "{printed}"
     );
-    assert_eq!(bed.states("a/b c"), ["RUNNING", "RUNNING"]);
+    await_streaming(&bed, "a/b c");
     assert!(
         matches!(migrate(&bed, None, &["missing"]), (1, printed) if printed.contains("has no connector named missing"))
     );

@@ -141,6 +141,16 @@ fn microseconds_arrive_in_headers(engine: Engine) {
         read("same", json!({ "errors.strict": false })),
         json!([[1000, -1, []], [1500, null, []], [null, 2, []]])
     );
+
+    let own = json!({ "topic.prefix": "typed", "incrementing.column.name": "id", "wait.for.transactions": false });
+    bed.create("typed", merged(jdbc_source(&schema, "incrementing", own), json_converters(true)));
+    let rows = "SELECT clock, at FROM typedt ORDER BY clock, at";
+    for (class, creates) in [(JDBC_SINK, ("schema.evolution", "basic")), (CONFLUENT_SINK, ("auto.create", "true"))] {
+        let copy = Schema::shared(engine, "");
+        bed.create(&copy.name, copy.sink(class, "typedt", json!({ creates.0: creates.1 })));
+        copy.await_rows("SELECT count(*) FROM typedt", "3");
+        assert_eq!(copy.sql(rows), schema.sql(&rows.replace("typedt", "t")), "{class}");
+    }
 }
 
 fn a_limit_loses_no_row_of_a_shared_cursor(engine: Engine) {

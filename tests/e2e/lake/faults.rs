@@ -15,6 +15,7 @@ fn random_change(random: &mut Rng, step: u32) -> String {
     let region = random.u32(..3);
     match (step, random.u8(..10)) {
         (40, _) => "ALTER TABLE t ADD COLUMN note TEXT".into(),
+        (60, _) => "ALTER TABLE t ADD COLUMN rank INT NOT NULL DEFAULT 7".into(),
         (80, _) => "ALTER TABLE t ALTER COLUMN n TYPE BIGINT; UPDATE t SET n = n + 5000000000 WHERE id % 7 = 0".into(),
         (_, 0..3) => format!(
             "INSERT INTO t SELECT id, {region}, {step}, {LARGE} FROM generate_series({id}, {id} + 5) id ON CONFLICT DO NOTHING"

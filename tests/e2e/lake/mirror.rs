@@ -4,6 +4,7 @@ use std::process::Command;
 
 use super::*;
 use crate::capture::verification::verify;
+use crate::jdbc_source::jdbc_source;
 use crate::support::databases::*;
 
 /// PostgreSQL keeps a value of this size apart from its row.
@@ -43,7 +44,7 @@ fn a_mirror_follows_every_kind_of_change_and_another_writers_rewrite_and_can_be_
         db.sql(script);
         wait_until(script, || rig.rows() == source_rows(&db, &columns));
     };
-    capture(&rig, &db, json!({ "iceberg.tables.upsert-mode-enabled": true }));
+    capture(&rig, &db, upserts());
     change("SELECT 1");
     change("UPDATE t SET n = 1 WHERE id = 1; DELETE FROM t WHERE id = 2");
     let files = rig.lake.java("files", json!({ "table": rig.table() })).to_string();
@@ -82,6 +83,65 @@ fn a_mirror_follows_every_kind_of_change_and_another_writers_rewrite_and_can_be_
     change("SELECT 1");
     change("BEGIN; UPDATE t SET n = 5; TRUNCATE t; INSERT INTO t (id, exact) VALUES (7, 1e-30); COMMIT");
     assert_both_read(&rig.table(), &source_rows(&db, &columns));
+}
+
+fn upserts() -> Value {
+    json!({ "iceberg.tables.upsert-mode-enabled": true })
+}
+
+#[test]
+fn older_rows_get_the_value_of_an_added_column_or_the_sink_stops() {
+    let rig = Rig::new(1);
+    let db = Schema::shared(Engine::Postgres, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
+    capture(&rig, &db, upserts());
+    wait_eq(|| rig.rows().len(), 2);
+    db.sql(&format!(
+        "INSERT INTO t VALUES (3); ALTER TABLE t ADD a INT DEFAULT 7, ADD b TEXT NOT NULL DEFAULT 'x', ADD c INT, ADD d INT[] DEFAULT '{{1,2}}';
+        ALTER TABLE t ALTER b DROP DEFAULT, ALTER c SET DEFAULT 9; INSERT INTO t (id, b) VALUES (4, {LARGE})"
+    ));
+    wait_eq(|| rig.rows(), source_rows(&db, "*"));
+    assert_both_read(&rig.table(), &source_rows(&db, "*"));
+    verify(&rig.worker, &format!("{} {}", db.name, rig.name), 0);
+
+    let older = super::types::with_schema(json!([{ "field": "id", "type": "int32" }]), json!({ "id": 5 }));
+    rig.kafka.produce(&db.topic("t"), 0, &[(older.clone(), older)]);
+    wait_eq(|| rig.rows().pop(), Some(json!({ "id": 5, "a": 7, "b": "x", "c": null, "d": [1, 2] })));
+
+    db.sql("ALTER TABLE t ADD own UUID DEFAULT gen_random_uuid(); UPDATE t SET a = 0 WHERE id = 1");
+    rig.worker.await_failure(&rig.name, "the column 'own', and no event has its values in the older rows");
+}
+
+#[test]
+fn a_rename_is_followed_if_the_log_shows_it_and_otherwise_stops_the_sink() {
+    for engine in [Engine::MySql, Engine::Postgres] {
+        let rig = Rig::new(1);
+        let db = Schema::shared(engine, "CREATE TABLE t (id INT PRIMARY KEY, a INT); INSERT INTO t VALUES (1, 1)");
+        capture(&rig, &db, upserts());
+        wait_eq(|| rig.rows().len(), 1);
+        db.sql("ALTER TABLE t RENAME COLUMN a TO b; INSERT INTO t VALUES (2, 2)");
+        if engine == Engine::Postgres {
+            rig.worker.await_failure(&rig.name, "the new field 'b' in the place of 'a'");
+            continue;
+        }
+        wait_eq(|| rig.rows().len(), 2);
+        let fields = json!([{ "field": "id", "type": "int32" }, { "field": "a", "type": "int32" }]);
+        rig.kafka.produce(&db.topic("t"), 0, &[(NONE, super::types::with_schema(fields, json!({ "id": 3, "a": 3 })))]);
+        wait_eq(|| rig.rows().len(), 3);
+        assert_both_read(&rig.table(), &[1, 2, 3].map(|id| json!({ "id": id, "b": id })));
+    }
+}
+
+#[test]
+fn the_jdbc_sources_microseconds_reach_the_table() {
+    let rig = Rig::new(1);
+    let db = Schema::shared(
+        Engine::Postgres,
+        "CREATE TABLE t (id INT NOT NULL, clock TIME, at TIMESTAMP); INSERT INTO t VALUES (1, '00:00:01.000007', '1969-12-31 23:59:59.999456')",
+    );
+    let own = json!({ "topic.prefix": rig.name, "incrementing.column.name": "id", "wait.for.transactions": false });
+    rig.worker.create(&db.name, merged(jdbc_source(&db, "incrementing", own), json_converters(true)));
+    rig.create(merged(rig.iceberg_sink(json!({ "topics": format!("{}t", rig.name) })), json_converters(true)));
+    wait_eq(|| rig.rows(), [json!({ "id": 1, "clock": 1_000_007, "at": -544 })]);
 }
 
 #[test]

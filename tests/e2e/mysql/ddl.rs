@@ -68,11 +68,12 @@ fn random_alterations(random: &mut fastrand::Rng) -> String {
     script
 }
 
-/// Only a connector that has read a rename in the binlog can know the former name.
-fn without_former_names(mut fields: Value) -> Value {
+/// Only a connector that has read the DDL in the binlog can know a former name, or what the older rows got.
+fn without_history(mut fields: Value) -> Value {
     for field in fields.as_array_mut().into_iter().flatten() {
         let Some(parameters) = field.get_mut("parameters").and_then(Value::as_object_mut) else { continue };
         parameters.shift_remove("__ferrule.former.names");
+        parameters.shift_remove("__ferrule.initial.value");
         if parameters.is_empty() {
             field.as_object_mut().unwrap().shift_remove("parameters");
         }
@@ -111,7 +112,7 @@ fn a_followed_definition_equals_the_servers(engine: Engine) {
                     let event = await_events(&worker, connector, &topic, 1).remove(0);
                     let key = parsed(&worker.records(&topic)[0]["key"]);
                     [&event["schema"]["fields"][1]["fields"], &event["payload"]["after"], &key["schema"]["fields"]]
-                        .map(|part| without_former_names(part.clone()).to_string())
+                        .map(|part| without_history(part.clone()).to_string())
                 },
             );
         assert_eq!(streamed, read, "{script}");

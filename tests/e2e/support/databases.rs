@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::support::*;
 
 pub const JDBC_SINK: &str = "io.debezium.connector.jdbc.JdbcSinkConnector";
+pub const CONFLUENT_SINK: &str = "io.confluent.connect.jdbc.JdbcSinkConnector";
 pub const PROJECTION: &str = "ferrule.ProjectionSinkConnector";
 
 pub fn next_number() -> u32 {

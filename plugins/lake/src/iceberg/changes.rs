@@ -21,7 +21,7 @@ pub enum Operation<'a> {
 
 pub struct Change<'a> {
     pub operation: Operation<'a>,
-    pub key: Datum<'a>,
+    pub record: Record<'a>,
 }
 
 impl<'a> Change<'a> {
@@ -30,6 +30,14 @@ impl<'a> Change<'a> {
             Operation::Append(row) | Operation::Upsert { after: row, .. } => Some(row),
             Operation::Delete(_) | Operation::Truncate => None,
         }
+    }
+
+    /// Whether it is an upsert of a row that Debezium has captured from a table. A document's fields come and go.
+    pub fn is_of_source_table(&self) -> bool {
+        let Some(value) = self.record.value().schema() else { return false };
+        let after = value.fields().iter().find(|field| field.name() == "after");
+        let row = after.map_or(value, |field| field.schema());
+        matches!(self.operation, Operation::Upsert { .. }) && row.name().is_some_and(|name| name.ends_with(".Value"))
     }
 }
 
@@ -135,7 +143,7 @@ impl ChangeReader {
                 }
             }
         };
-        Ok(Some(Change { operation, key: record.key() }))
+        Ok(Some(Change { operation, record }))
     }
 
     fn has_delete_events(&self) -> bool {

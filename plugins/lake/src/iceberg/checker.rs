@@ -109,9 +109,11 @@ impl KnownTable {
             })
             .await?;
         let mut differences = vec![None; expected.len()];
+        // Other readers see a column's initial value only once the file is rewritten.
+        let mut columns = self.layout.schema.columns.clone();
+        columns.iter_mut().for_each(|column| column.initial_value = None);
         for (path, places) in places {
-            let mut reader =
-                self.table.read_rows(&self.contents.data_files[&path], &self.layout.schema.columns).await?;
+            let mut reader = self.table.read_rows(&self.contents.data_files[&path], &columns).await?;
             for (position, hash) in places {
                 let stored = reader.row_at(position.into()).await?.unwrap_or(NULL);
                 for number in keys.numbers(&hash).map(|number| number as usize) {

@@ -1,4 +1,4 @@
-//! How changes become a table's rows, and the creation and evolution of tables so that they can.
+//! How changes become a table's rows, and the creation of tables so that they can.
 
 use ferrule_lib_common::values::{Members, item};
 use ferrule_sdk::model::DataError;
@@ -88,36 +88,6 @@ pub async fn create_table(
         .await
 }
 
-/// Gives the schema that the row would fit, if that is another one.
-pub fn evolved(schema: &TableSchema, settings: &SinkSettings, row: &Members<'_>) -> Result<Option<TableSchema>> {
-    let mut columns = schema.columns.clone();
-    settings.converter.deriver.extend(&mut columns, row)?;
-    columns.iter_mut().for_each(|column| column.is_required |= schema.identifier_ids.contains(&column.id));
-    if columns == schema.columns {
-        return Ok(None);
-    }
-    settings.converter.row(&columns, row, &mut Vec::new())?;
-    Ok(Some(TableSchema { columns, ..schema.clone() }))
-}
-
-/// Returns false if another writer has changed the schema meanwhile.
-pub async fn commit_schema(catalog: &Catalog, table: &Table, mut schema: TableSchema) -> Result<bool> {
-    let metadata = &table.metadata;
-    let mut last_id = metadata.last_column_id;
-    assign_ids(&mut schema.columns, &mut last_id);
-    schema.id =
-        1 + metadata.schemas.iter().filter_map(|schema| schema["schema-id"].as_i64()).max().unwrap_or_default() as i32;
-    let requirements = vec![
-        json!({ "type": "assert-current-schema-id", "current-schema-id": metadata.current_schema_id }),
-        json!({ "type": "assert-last-assigned-field-id", "last-assigned-field-id": metadata.last_column_id }),
-    ];
-    let updates = vec![
-        json!({ "action": "add-schema", "schema": schema.json(), "last-column-id": last_id }),
-        json!({ "action": "set-current-schema", "schema-id": -1 }),
-    ];
-    catalog.commit(table, requirements, updates).await
-}
-
 impl Layout {
     /// `key` is any record's key, whose fields serve if nothing else names the table's.
     pub fn new(table: &Table, settings: &SinkSettings, key: Datum<'_>) -> Result<Self> {
@@ -195,12 +165,12 @@ impl Layout {
         old: Option<&Members<'_>>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let plain_key = match (item(change.key)?, &self.key[..]) {
+        let plain_key = match (item(change.record.key())?, &self.key[..]) {
             (Item::Struct(_) | Item::Map { .. }, _) => None,
-            (_, [only]) => Some(Members(vec![(&*self.schema.columns[*only].name, change.key)])),
+            (_, [only]) => Some(Members(vec![(&*self.schema.columns[*only].name, change.record.key())])),
             _ => None,
         };
-        for fields in [Some(&Members::of(change.key)?), old, plain_key.as_ref()].into_iter().flatten() {
+        for fields in [Some(&Members::of(change.record.key())?), old, plain_key.as_ref()].into_iter().flatten() {
             if self.key_of_fields(settings, fields, out)? {
                 return Ok(());
             }

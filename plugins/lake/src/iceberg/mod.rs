@@ -8,6 +8,7 @@ mod changes;
 mod checker;
 mod commit;
 mod debezium;
+mod evolution;
 mod format;
 mod keys;
 mod layout;

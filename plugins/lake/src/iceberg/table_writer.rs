@@ -10,8 +10,10 @@ use ferrule_sdk::sink_control;
 
 use super::batch::{Batch, RowKind, Span};
 use super::catalog::{Table, TableName};
+use super::changes::Change;
 use super::commit::{Committer, Context, MAX_ATTEMPTS, PendingCommit};
-use super::layout::{Layout, commit_schema, evolved};
+use super::evolution::{Evolution, commit_schema};
+use super::layout::Layout;
 use super::offsets::{StoredOffsets, TopicIds};
 use crate::io::jobs::{Failure, block_on};
 use crate::rows::convert::UnknownFields;
@@ -40,6 +42,7 @@ pub struct TableWriter {
     positions: BTreeMap<Rc<TopicPartition>, Position>,
     /// Whether the table was loaded during this `put`.
     pub is_fresh: bool,
+    has_rows: bool,
     pub batch: Option<Batch>,
     /// A commit that has failed, and is to be tried again.
     pub retry: Option<Box<PendingCommit>>,
@@ -47,7 +50,9 @@ pub struct TableWriter {
     /// A job has this while it runs.
     pub committer: Option<Box<Committer>>,
     pub in_job: InJob,
-    pub needs_maintenance: bool,
+    pub committed_at: Duration,
+    /// When its next round of maintenance is due.
+    pub maintain_at: Option<Duration>,
     pub must_stop_maintenance: Rc<Cell<bool>>,
 }
 
@@ -60,12 +65,14 @@ impl TableWriter {
             offsets: Some(StoredOffsets::of(table, &settings.group, settings.branch(&table.name))?),
             positions: BTreeMap::new(),
             is_fresh: true,
+            has_rows: !table.metadata.snapshots.is_empty(),
             batch: None,
             retry: None,
             failure: None,
             committer: Some(Committer::new(context.clone(), table.name.clone()).into()),
             in_job: InJob::default(),
-            needs_maintenance: false,
+            committed_at: Duration::ZERO,
+            maintain_at: None,
             must_stop_maintenance: Rc::default(),
             context,
         })
@@ -151,24 +158,35 @@ impl TableWriter {
             || self.stored_offsets()?.topics().any(|own| own != topic))
     }
 
+    fn evolution(&self, change: &Change<'_>) -> Evolution<'_> {
+        let settings = &self.context.settings;
+        Evolution { settings, has_mirrored_rows: settings.is_strict && self.has_rows && change.is_of_source_table() }
+    }
+
     /// Converts a row, and changes the table's schema first if it may and must. It returns whether a value is unchanged.
-    pub fn convert(&mut self, row: &Members<'_>, out: &mut Vec<u8>) -> Result<bool> {
+    pub fn convert(&mut self, change: &Change<'_>, row: &Members<'_>, out: &mut Vec<u8>) -> Result<bool> {
         let start = out.len();
         for _ in 0..MAX_ATTEMPTS {
             let settings = &self.context.settings;
-            let error = match settings.converter.row(&self.layout.schema.columns, row, out) {
-                Ok(has_unchanged) => return Ok(has_unchanged),
+            let columns = &self.layout.schema.columns;
+            let error = match settings.converter.row(columns, row, out) {
+                Ok(has_unchanged) => {
+                    if settings.is_strict && change.record.headers().len() > 0 {
+                        settings.converter.add_extra_micros(columns, change.record, out, start)?;
+                    }
+                    self.has_rows = true;
+                    return Ok(has_unchanged);
+                }
                 Err(error) => Error::bad_record(format!("it does not fit {}: {error}", self.name)),
             };
             out.truncate(start);
             let evolves = settings.converter.unknown_fields == UnknownFields::Added;
-            if self.is_fresh && !(evolves && evolved(&self.layout.schema, settings, row)?.is_some()) {
+            if self.is_fresh && !(evolves && self.evolution(change).schema_for(&self.layout.schema, row)?.is_some()) {
                 return Err(error);
             }
             let table = self.reload()?;
-            let Context { settings, catalog } = &*self.context;
-            if evolves && let Some(schema) = evolved(&table.schema, settings, row)? {
-                block_on(commit_schema(catalog, &table, schema))?;
+            if evolves && let Some(schema) = self.evolution(change).schema_for(&table.schema, row)? {
+                block_on(commit_schema(&self.context.catalog, &table, schema))?;
                 self.reload()?;
             }
         }

@@ -57,7 +57,7 @@ impl Tables {
         let Context { settings, catalog } = &*self.context;
         let mut table = if self.missing.contains(name) { None } else { block_on(catalog.load(name))? };
         if let Some(row) = change.new_row().filter(|_| table.is_none() && settings.creates_tables) {
-            block_on(create_table(catalog, settings, name, row, change.key))?;
+            block_on(create_table(catalog, settings, name, row, change.record.key()))?;
             table = Some(block_on(catalog.load_existing(name))?);
         }
         let Some(table) = table else {
@@ -69,7 +69,7 @@ impl Tables {
                 _ => Err(Error::bad_record(format!("its table does not exist. {remedy}"))),
             };
         };
-        self.writers.push(TableWriter::new(self.context.clone(), &table, change.key)?);
+        self.writers.push(TableWriter::new(self.context.clone(), &table, change.record.key())?);
         self.positions.insert(name.clone(), self.writers.len() - 1);
         Ok(Some(self.writers.len() - 1))
     }
@@ -97,13 +97,13 @@ impl Tables {
         let settings = &self.context.settings;
         let start = staged.bytes.len();
         let kind = match &change.operation {
-            Operation::Append(row) => table.convert(row, &mut staged.bytes).map(|_| RowKind::Append)?,
+            Operation::Append(row) => table.convert(change, row, &mut staged.bytes).map(|_| RowKind::Append)?,
             Operation::Truncate => Self::check_truncate(table, origin).map(|()| RowKind::Truncate)?,
             Operation::Delete(old) => table
                 .layout
                 .key_of_delete(settings, change, old.as_ref(), &mut staged.bytes)
                 .map(|()| RowKind::Delete)?,
-            Operation::Upsert { after, .. } if table.convert(after, &mut staged.bytes)? => RowKind::Incomplete,
+            Operation::Upsert { after, .. } if table.convert(change, after, &mut staged.bytes)? => RowKind::Incomplete,
             Operation::Upsert { .. } => RowKind::Upsert,
         };
         let Operation::Upsert { before, .. } = &change.operation else {

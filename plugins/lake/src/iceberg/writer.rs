@@ -23,10 +23,12 @@ const MAX_JOBS: usize = 8;
 /// The note of a restart has room for this many offsets.
 const MAX_UNFILLABLE: usize = 40_000;
 const PAUSE_AFTER_FAILED_MAINTENANCE: Duration = Duration::from_secs(60);
+/// A table that has got no records for this long is compacted more thoroughly.
+const QUIET_TIME: Duration = Duration::from_secs(10);
 
 enum Ended {
     Commit(Box<PendingCommit>, Result<Outcome>),
-    Maintenance { started_at: Duration, has_more: Result<bool> },
+    Maintenance { started_at: Duration, is_quiet: bool, has_more: Result<bool> },
 }
 
 pub struct IcebergWriter {
@@ -132,8 +134,9 @@ impl IcebergWriter {
     }
 
     fn start_maintenance(&mut self, now: Duration) {
-        let is_ready =
-            |table: &TableWriter| table.needs_maintenance && table.committer.is_some() && table.retry.is_none();
+        let is_ready = |table: &TableWriter| {
+            table.maintain_at.is_some_and(|at| at <= now) && table.committer.is_some() && table.retry.is_none()
+        };
         let ready =
             Vec::from_iter((0..self.tables.writers.len()).filter(|position| is_ready(&self.tables.writers[*position])));
         // The tables take turns.
@@ -145,10 +148,11 @@ impl IcebergWriter {
         let Some(mut committer) = table.committer.take() else { return };
         table.must_stop_maintenance = Rc::default();
         let (layout, must_stop) = (table.layout.clone(), table.must_stop_maintenance.clone());
+        let is_quiet = table.batch.is_none() && table.committed_at + QUIET_TIME <= now;
         self.maintenance_at = None;
         self.jobs.start(async move {
-            let has_more = maintain(&mut committer, &layout, &must_stop).await;
-            (position, committer, Ended::Maintenance { started_at: now, has_more })
+            let has_more = maintain(&mut committer, &layout, is_quiet, &must_stop).await;
+            (position, committer, Ended::Maintenance { started_at: now, is_quiet, has_more })
         });
     }
 
@@ -158,7 +162,8 @@ impl IcebergWriter {
             Ok(Outcome::Committed(table)) => {
                 runtime::count("commits", 1);
                 (writer.in_job, writer.failure) = Default::default();
-                writer.needs_maintenance = self.context.settings.maintenance_percent > 0;
+                writer.committed_at = runtime::monotonic();
+                writer.maintain_at = (self.context.settings.maintenance_percent > 0).then_some(writer.committed_at);
                 sink_control::request_flush(Duration::from_millis(100));
                 writer.follow(&table)
             }
@@ -174,13 +179,16 @@ impl IcebergWriter {
         }
     }
 
-    fn end_maintenance(&mut self, position: usize, started_at: Duration, has_more: Result<bool>) {
+    fn end_maintenance(&mut self, position: usize, started_at: Duration, is_quiet: bool, has_more: Result<bool>) {
         let table = &mut self.tables.writers[position];
         let percent = self.context.settings.maintenance_percent;
         let now = runtime::monotonic();
         let mut pause = (now - started_at) * (100 - percent) / percent;
         match has_more {
-            Ok(has_more) => table.needs_maintenance = has_more,
+            Ok(true) => {}
+            // The commit of a waiting batch makes the table due again.
+            Ok(false) if is_quiet || table.batch.is_some() => table.maintain_at = None,
+            Ok(false) => table.maintain_at = Some(table.committed_at + QUIET_TIME),
             Err(error) => {
                 runtime::count("maintenance_failures", 1);
                 runtime::log(Level::Warn, format!("{} is not maintained for now: {}", table.name, error.message));
@@ -260,7 +268,9 @@ impl Writer for IcebergWriter {
         self.tables.writers[position].committer = Some(committer);
         match ended {
             Ended::Commit(pending, outcome) => self.end_commit(position, pending, outcome)?,
-            Ended::Maintenance { started_at, has_more } => self.end_maintenance(position, started_at, has_more),
+            Ended::Maintenance { started_at, is_quiet, has_more } => {
+                self.end_maintenance(position, started_at, is_quiet, has_more)
+            }
         }
         Ok(true)
     }
@@ -282,8 +292,8 @@ impl Writer for IcebergWriter {
     }
 
     fn next_due(&self) -> Option<Duration> {
-        let maintenance =
-            self.maintenance_at.filter(|_| self.tables.writers.iter().any(|table| table.needs_maintenance));
+        let first_table = self.tables.writers.iter().filter_map(|table| table.maintain_at).min();
+        let maintenance = self.maintenance_at.zip(first_table).map(|(allowed, due)| allowed.max(due));
         let first = self.tables.batches().map(|batch| batch.due_at).chain(maintenance).min()?;
         Some(first.saturating_sub(runtime::monotonic()))
     }

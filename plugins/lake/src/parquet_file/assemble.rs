@@ -8,7 +8,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use crate::rows::columns::{Column, ColumnType};
-use crate::rows::{put, put_array, put_decimal, unscaled};
+use crate::rows::{NULL, put, put_array, put_decimal, unscaled};
 
 const BATCH_ROWS: usize = 1024;
 
@@ -18,8 +18,8 @@ fn unreadable(reason: &str) -> ParquetError {
 
 /// A column as one file has it.
 pub enum Node {
-    /// The file is older than the column.
-    Missing,
+    /// The file is older than the column, which may have an initial value.
+    Missing(Option<Box<[u8]>>),
     Primitive {
         /// An index into [`Plan::leaves`].
         leaf: usize,
@@ -76,7 +76,10 @@ impl Plan {
         let node = |column: &Column| {
             let field =
                 fields.iter().find(|field| field.get_basic_info().has_id() && field.get_basic_info().id() == column.id);
-            field.map_or(Ok(Node::Missing), |field| self.node(file, field, column, levels))
+            match field {
+                Some(field) => self.node(file, field, column, levels),
+                None => Ok(Node::Missing(column.initial_value.clone())),
+            }
         };
         columns.iter().map(node).collect()
     }
@@ -132,8 +135,8 @@ impl Plan {
 impl Node {
     fn assemble(&self, cursors: &mut [Cursor], out: &mut Vec<u8>) -> Result<()> {
         let (kind, children, leaves, definition, repetition) = match self {
-            Self::Missing => {
-                put(out, Item::Null);
+            Self::Missing(initial_value) => {
+                out.extend_from_slice(initial_value.as_deref().unwrap_or(NULL));
                 return Ok(());
             }
             Self::Primitive { leaf } => return cursors[*leaf].take(out),

@@ -92,7 +92,12 @@ fn split_struct(
 ) -> Result<(), DataError> {
     let (present, added) = columns.split_at_checked(len).ok_or_else(|| DataError::new("a row has too many values"))?;
     present.iter().try_for_each(|column| split(column, row, levels, leaves))?;
-    added.iter().for_each(|column| split_null(column, levels, leaves));
+    for column in added {
+        match &column.initial_value {
+            Some(value) => split(column, &mut crate::rows::reader(value), levels, leaves)?,
+            None => split_null(column, levels, leaves),
+        }
+    }
     Ok(())
 }
 

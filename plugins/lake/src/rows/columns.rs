@@ -38,6 +38,10 @@ pub struct Column {
     pub is_required: bool,
     pub ty: ColumnType,
     pub doc: Option<String>,
+    /// The packed value of the rows that are older than the column, unless that is null.
+    pub initial_value: Option<Box<[u8]>>,
+    /// Older records may have its field under one of these names.
+    pub former_names: Vec<String>,
 }
 
 /// The most digits that a decimal in 16 bytes has.
@@ -93,11 +97,15 @@ impl ColumnType {
 
 impl Column {
     pub fn new(name: &str, is_required: bool, ty: ColumnType) -> Self {
-        Self { id: 0, name: name.into(), is_required, ty, doc: None }
+        Self { id: 0, name: name.into(), is_required, ty, doc: None, initial_value: None, former_names: Vec::new() }
     }
 
     pub fn with_id(self, id: i32) -> Self {
         Self { id, ..self }
+    }
+
+    pub fn first_leaf(&self) -> &Self {
+        self.ty.children().first().map_or(self, Self::first_leaf)
     }
 
     /// Counts the columns that a Parquet file has for it.

@@ -1,7 +1,7 @@
 //! Turns a record's fields into a row of given columns. A value that would be altered is an error.
 
 use ferrule_lib_common::values::{Members, children, item};
-use ferrule_lib_events::Placeholder;
+use ferrule_lib_events::{Placeholder, extra_micros};
 use ferrule_sdk::model::DataError;
 use ferrule_sdk::model::bytes::is_same;
 use ferrule_sdk::model::msgpack::Item;
@@ -48,7 +48,9 @@ impl RowConverter {
 
     pub fn field<'a>(&self, column: &Column, row: &Members<'a>) -> Option<Datum<'a>> {
         let exact = row.0.iter().find(|(name, _)| column.name == *name);
-        exact.or_else(|| row.0.iter().find(|(name, _)| self.deriver.is_named(column, name))).map(|(_, value)| *value)
+        let alike = || row.0.iter().find(|(name, _)| self.deriver.is_named(column, name));
+        let former = || row.0.iter().find(|(name, _)| column.former_names.iter().any(|former| former == name));
+        exact.or_else(alike).or_else(former).map(|(_, value)| *value)
     }
 
     fn structure(
@@ -66,6 +68,10 @@ impl RowConverter {
             let next = row.0.get(used).filter(|(name, _)| is_same(name, &column.name));
             let value = next.map(|(_, value)| *value).or_else(|| self.field(column, row));
             used += usize::from(value.is_some());
+            if let (None, Some(initial_value)) = (value, &column.initial_value) {
+                out.extend_from_slice(initial_value);
+                continue;
+            }
             let value = value.unwrap_or(Datum::NULL);
             if placeholder.is_some_and(|placeholder| placeholder.matches(value)) {
                 has_unchanged = true;
@@ -109,6 +115,31 @@ impl RowConverter {
                 parts.into_iter().try_for_each(|(column, part)| self.value(column, part, out))?;
             }
             (ty, item) => scalars::convert(ty, item, value, out)?,
+        }
+        Ok(())
+    }
+
+    /// Adds the microseconds that the JDBC source has sent in headers to the row that fills `out` from `start` on.
+    pub fn add_extra_micros(
+        &self,
+        columns: &[Column],
+        record: Record<'_>,
+        out: &mut Vec<u8>,
+        start: usize,
+    ) -> Result<(), DataError> {
+        let extras = Vec::from_iter(extra_micros::read(record));
+        if extras.is_empty() {
+            return Ok(());
+        }
+        let row = out.split_off(start);
+        put_array(out, columns.len());
+        for (column, cell) in columns.iter().zip(super::cells(&row)?) {
+            let is_time = matches!(column.ty, ColumnType::Time | ColumnType::Timestamp { .. });
+            let extra = extras.iter().find(|(name, _)| is_time && self.deriver.is_named(column, name));
+            match (extra, super::item(cell)) {
+                (Some((_, extra)), Ok(Item::Int64(micros))) => put(out, Item::Int64(micros.saturating_add(*extra))),
+                _ => out.extend_from_slice(cell),
+            }
         }
         Ok(())
     }

@@ -27,6 +27,7 @@ fn event_column(column: &ColumnDefinition, kind: Option<Kind>) -> Column {
         kind: kind.unwrap_or(Kind::Bytes),
         is_optional: column.is_optional,
         default: Cell::Null,
+        initial_value: None,
         comment: None,
         type_name: column.type_name.clone(),
         length: column.length,

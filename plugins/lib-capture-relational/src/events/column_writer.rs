@@ -1,12 +1,13 @@
 //! One column's schemas, and what the column filters and the masks do to it.
 
-use ferrule_lib_events::former_names;
+use ferrule_lib_events::{former_names, initial_value, put};
+use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::runtime::Level;
 
 use crate::rules::{Mask, Rules};
 use crate::types::fast_path::Encoding;
-use crate::types::{Cell, Column, Kind, Modes};
+use crate::types::{Cell, Column, InitialValue, Kind, Modes};
 
 pub struct ColumnWriter {
     pub column: Column,
@@ -46,6 +47,7 @@ fn masked_schema(column: &Column, rules: &Rules, mask: &Mask) -> Schema {
         former_names: column.former_names.clone(),
         kind: if column.kind == Kind::Bytes { Kind::Bytes } else { Kind::Text },
         default: Cell::Null,
+        initial_value: None,
         comment: column.comment.clone(),
         type_name: column.type_name.clone(),
         ..*column
@@ -104,7 +106,25 @@ impl ColumnWriter {
         if self.mask.is_some() || !self.is_sent {
             self.encoding = Encoding::Other;
         }
-        Ok(masked.unwrap_or_else(|| self.unmasked_schema(rules, table_names)))
+        let schema = masked.unwrap_or_else(|| self.unmasked_schema(rules, table_names));
+        Ok(match &self.column.initial_value {
+            Some(value) if rules.is_strict => initial_value::add(schema, self.pack_initial_value(value).as_deref()),
+            _ => schema,
+        })
+    }
+
+    /// Returns the value as an event would have it, or `None` if it is not known.
+    fn pack_initial_value(&self, value: &InitialValue) -> Option<Vec<u8>> {
+        let InitialValue::Known(cell) = value else { return None };
+        let mut packed = Vec::new();
+        match cell {
+            Cell::Null => put(&mut packed, Item::Null),
+            _ => self.column.kind.pack(self.modes, cell, &mut packed).ok()?,
+        }
+        if let Some(mask) = &self.mask {
+            mask.apply(&mut packed, 0, None);
+        }
+        Some(packed)
     }
 
     /// Refuses a mask or a filter that would not hide the column. Returns the schema if the column is masked.

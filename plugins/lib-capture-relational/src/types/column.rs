@@ -3,6 +3,14 @@
 use super::cell::Cell;
 use super::kind::Kind;
 
+/// What a table's rows got when a column was added.
+#[derive(Clone)]
+pub enum InitialValue {
+    Known(Cell<'static>),
+    /// The server computed a value for each row.
+    Unknown,
+}
+
 pub struct Column {
     pub name: String,
     /// The names that the log has shown it to have before, the oldest first.
@@ -11,6 +19,8 @@ pub struct Column {
     pub is_optional: bool,
     /// It is [`Cell::Null`] if the column has no default.
     pub default: Cell<'static>,
+    /// It is `None` unless the connector has seen the column being added.
+    pub initial_value: Option<InitialValue>,
     pub comment: Option<String>,
     /// The database's own name for the type.
     pub type_name: String,

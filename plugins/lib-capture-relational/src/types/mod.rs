@@ -8,5 +8,5 @@ mod kind;
 pub mod temporal;
 
 pub use cell::{Cell, CellError, WRONG_TYPE};
-pub use column::Column;
+pub use column::{Column, InitialValue};
 pub use kind::{Kind, Modes};

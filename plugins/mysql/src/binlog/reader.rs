@@ -161,7 +161,7 @@ impl BinlogReader {
         }
         Ok(match kind {
             event_type::QUERY | event_type::EXECUTE_LOAD_QUERY | event_type::COMPRESSED_QUERY => {
-                self.query(QueryEvent::parse(kind, &body)?)
+                self.query(QueryEvent::parse(kind, self.header.seconds, &body)?)
             }
             event_type::XID | event_type::XA_PREPARE => self.end(Event::Commit),
             event_type::TABLE_MAP => Event::TableMap(body),

@@ -104,6 +104,17 @@ pub struct Column {
     /// The last few names that it had before, the oldest first.
     #[serde(skip_serializing_if = "is_default")]
     pub former_names: Vec<String>,
+    /// It is `None` unless the binlog has shown the column being added.
+    #[serde(skip_serializing_if = "is_default")]
+    pub filling: Option<Filling>,
+}
+
+/// What a table's rows got when a column was added.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Filling {
+    Null,
+    Literal(Literal),
+    Computed,
 }
 
 /// A column's default.
@@ -138,6 +149,7 @@ impl Column {
     pub fn follow(&mut self, old: &Self) {
         const MAX_FORMER_NAMES: usize = 8;
         self.hidden_as.clone_from(&old.hidden_as);
+        self.filling.clone_from(&old.filling);
         let earlier = old.former_names.iter().chain([&old.name]).filter(|name| !is_same_name(name, &self.name));
         self.former_names = earlier.cloned().collect();
         self.former_names.drain(..self.former_names.len().saturating_sub(MAX_FORMER_NAMES));

@@ -5,12 +5,12 @@ pub mod definition;
 
 use ferrule_lib_capture_driver::Patterns;
 use ferrule_lib_capture_relational::temporal::Temporal;
-use ferrule_lib_capture_relational::{Cell, CellError, Column as EventColumn, Kind};
+use ferrule_lib_capture_relational::{Cell, CellError, Column as EventColumn, InitialValue, Kind};
 use ferrule_lib_common::settings::ConfigExt;
 use ferrule_sdk::prelude::*;
 use jiff::civil::DateTime;
 
-use self::definition::{Column, Family, Literal, TableId};
+use self::definition::{Column, Family, Filling, Literal, TableId};
 use crate::wire::little;
 
 const TOO_LARGE: CellError = "it is above 2^63 - 1. Set bigint.unsigned.handling.mode=precise";
@@ -134,7 +134,15 @@ impl TypeMapping {
             _ => false,
         };
         let literal = column.default.as_ref().filter(|literal| !(is_exact_date && is_no_date(literal)));
+        let initial_value = |filling: &Filling| match filling {
+            Filling::Null => Some(Cell::Null),
+            Filling::Literal(literal) if is_exact_date && is_no_date(&literal) => Some(Cell::Null),
+            Filling::Literal(literal) => defaults::to_cell(self, column, literal),
+            Filling::Computed => None,
+        };
+        let initial_value = column.filling.as_ref().map(initial_value);
         EventColumn {
+            initial_value: initial_value.map(|cell| cell.map_or(InitialValue::Unknown, InitialValue::Known)),
             name: column.name.clone(),
             former_names: column.former_names.clone(),
             kind: self.kind(id, column),

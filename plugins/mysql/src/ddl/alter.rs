@@ -3,7 +3,7 @@
 use super::column::{ColumnDeclaration, Placement, has_charset};
 use super::table::{NO_CHARSET, TableElement, UniqueKey, charset_option, comment_option};
 use super::tokens::Cursor;
-use super::{DdlResult, Session, column};
+use super::{DdlResult, Session, column, filling};
 use crate::columns::definition::{Column, Definition, is_same_name};
 
 /// These clauses change no column, and may have commas of their own.
@@ -131,13 +131,14 @@ impl Alteration<'_> {
         match TableElement::parse(element, &self.charset, self.session)? {
             TableElement::Column(declared) => {
                 let key = UniqueKey::of(&declared);
+                let filling = Some(filling::of(&declared, self.session));
                 let ColumnDeclaration { column, placement, .. } = *declared;
                 let mut present = self.kept.iter().flatten().chain(self.placed.iter().map(|(column, _)| column));
                 // Without IF NOT EXISTS, a later clause may drop or rename the other column, so `finish` decides.
                 if if_missing && present.any(|other| is_same_name(&other.name, &column.name)) {
                     return Ok(());
                 }
-                self.placed.push((column, placement));
+                self.placed.push((Column { filling, ..column }, placement));
                 self.keys.extend(key);
                 self.added += 1;
             }

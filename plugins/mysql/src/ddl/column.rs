@@ -2,7 +2,7 @@
 
 use super::tokens::{Cursor, TokenKind};
 use super::{DdlResult, Session, types};
-use crate::columns::definition::{Column, Family, Literal};
+use crate::columns::definition::{Column, Family, Filling, Literal};
 
 #[derive(Clone)]
 pub enum Placement {
@@ -16,6 +16,8 @@ pub struct ColumnDeclaration {
     pub is_primary: bool,
     pub is_unique: bool,
     pub placement: Option<Placement>,
+    /// What the expression that gives its default or its value comes to, if it has one.
+    pub expression: Option<Filling>,
 }
 
 pub fn has_charset(column: &Column) -> bool {
@@ -46,7 +48,9 @@ pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> DdlResult<
     let name = name(&mut at)?;
     let is_serial = at.is_at_any("SERIAL");
     let column = Column { name, is_required: is_serial, ..types::parse(&mut at, session)? };
-    let mut declared = ColumnDeclaration { column, is_primary: false, is_unique: is_serial, placement: None };
+    let expression = is_serial.then_some(Filling::Computed);
+    let mut declared =
+        ColumnDeclaration { column, is_primary: false, is_unique: is_serial, placement: None, expression };
     let column = &mut declared.column;
     let mut collation = None;
     while at.peek().is_some() {
@@ -59,7 +63,11 @@ pub fn parse(mut at: Cursor<'_>, charset: &str, session: &Session) -> DdlResult<
             column.auto_increments = true;
             declared.is_unique = true;
         } else if at.eat("DEFAULT") {
+            let start = at;
             column.default = default(&mut at, column.family, session);
+            declared.expression = column.default.is_none().then(|| evaluate(start, column.family, session));
+        } else if at.eat("AS") {
+            declared.expression = Some(Filling::Computed);
         } else if at.eat("AUTO_INCREMENT") {
             column.auto_increments = true;
         } else if at.eat("ON UPDATE") {
@@ -145,6 +153,18 @@ pub fn default(at: &mut Cursor<'_>, family: Family, session: &Session) -> Option
         return Some(Literal::Zoned(text, seconds));
     }
     Some(Literal::Text(text))
+}
+
+/// A literal in brackets counts as an expression, and is the only default that MySQL allows for TEXT.
+fn evaluate(mut at: Cursor<'_>, family: Family, session: &Session) -> Filling {
+    if at.is_at("NULL") {
+        return Filling::Null;
+    }
+    let Some(mut inner) = at.group() else { return Filling::Computed };
+    match default(&mut inner, family, session) {
+        Some(literal) if inner.peek().is_none() => Filling::Literal(literal),
+        _ => Filling::Computed,
+    }
 }
 
 fn seconds_ahead_of_utc(local_time: &str, session: &Session) -> Option<i32> {

@@ -4,6 +4,7 @@
 
 mod alter;
 mod column;
+mod filling;
 mod foreign_keys;
 mod statement;
 mod table;
@@ -33,6 +34,7 @@ pub struct Session {
     pub sql_mode: u64,
     pub server_charset: Option<String>,
     pub zone: TimeZone,
+    pub started_at: jiff::Timestamp,
     pub folds_names: bool,
     /// Whether BOOLEAN is a type of its own, as for Debezium. To the server it is a TINYINT, which may hold 2.
     pub has_booleans: bool,
@@ -45,6 +47,7 @@ impl Default for Session {
             sql_mode: 0,
             server_charset: None,
             zone: TimeZone::UTC,
+            started_at: jiff::Timestamp::UNIX_EPOCH,
             folds_names: false,
             has_booleans: false,
         }

@@ -16,7 +16,8 @@ use crate::ddl::{Action, Session, Statement};
 
 /// Returns the statement's text, and the settings under which it ran.
 pub fn decode_statement(capture: &mut Capture, query: &QueryEvent) -> Result<(String, Session)> {
-    let SessionVariables { sql_mode, client_collation, server_collation, time_zone: zone } = query.variables()?;
+    let SessionVariables { sql_mode, client_collation, server_collation, time_zone: zone, micros } =
+        query.variables()?;
     let mut decoded = None;
     if !query.sql.is_ascii()
         && let Some(name) = capture.charsets.name(client_collation).map(str::to_owned)
@@ -26,7 +27,9 @@ pub fn decode_statement(capture: &mut Capture, query: &QueryEvent) -> Result<(St
     }
     let sql = decoded.unwrap_or_else(|| String::from_utf8_lossy(&query.sql));
     let database = String::from_utf8_lossy(&query.database);
+    let started_at = i64::from(query.seconds) * 1_000_000 + i64::from(micros);
     let session = Session {
+        started_at: jiff::Timestamp::from_microsecond(started_at).map_err(Error::fatal)?,
         database: if capture.folds_names { database.to_lowercase() } else { database.into() },
         sql_mode,
         server_charset: capture.charsets.name(server_collation).map(str::to_owned),

@@ -1,5 +1,6 @@
 //! Reads tables and types from the server's catalogue.
 
+pub mod added_columns;
 pub mod generation;
 pub mod publication;
 pub mod publication_plan;

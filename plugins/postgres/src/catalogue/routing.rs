@@ -12,7 +12,8 @@ use super::{FIRST_USER_OID, Selection, TableInfo, list_tables_with};
 use crate::server::Server;
 use crate::settings::Settings;
 
-const DETAIL_COLUMNS: &str = ", c.relfilenode::int8 AS file, pg_has_role(c.relowner, 'USAGE') AS is_owned, \
+const DETAIL_COLUMNS: &str = ", c.relfilenode::int8 AS file, c.relnatts AS attribute_count, \
+    pg_has_role(c.relowner, 'USAGE') AS is_owned, \
     EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate AND indisvalid) AS has_immediate_key, \
     (SELECT relname FROM pg_index JOIN pg_class x ON x.oid = indexrelid WHERE indrelid = c.oid AND indisreplident) AS identity_index, \
     ARRAY(SELECT attname FROM pg_index x JOIN pg_attribute ON attrelid = c.oid AND attnum = ANY (x.indkey) \
@@ -28,6 +29,8 @@ pub struct TableDetails {
     pub info: TableInfo,
     /// The table's `relfilenode`, which a truncate changes.
     pub file: u32,
+    /// This counts dropped columns too, so a later column has a higher number.
+    pub attribute_count: u16,
     pub is_owned: bool,
     /// A deferrable primary key cannot be a replica identity.
     pub has_immediate_key: bool,

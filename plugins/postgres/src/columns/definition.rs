@@ -24,6 +24,16 @@ impl DataType {
     }
 }
 
+/// What a table's rows got when a column was added.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Filling {
+    Null,
+    Text(String),
+    /// Each row got the result of the column's default.
+    Default,
+    Computed,
+}
+
 /// A column, which the catalogue calls an attribute.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Attribute {
@@ -43,6 +53,9 @@ pub struct Attribute {
     /// The column's index in the rows that the server sends.
     #[serde(skip)]
     pub index: usize,
+    /// It is `None` unless the column was added while the table was followed.
+    #[serde(skip)]
+    pub filling: Option<Filling>,
     /// A null item has been seen in this enum array.
     #[serde(skip)]
     pub has_null_items: bool,

@@ -1,11 +1,11 @@
 //! The values that are sent where a row has none: the column's default, a zero, or the placeholder.
 
 use ferrule_lib_capture_relational::temporal::Temporal;
-use ferrule_lib_capture_relational::{Cell, Column, Kind, Rules, temporal};
+use ferrule_lib_capture_relational::{Cell, Column, InitialValue, Kind, Rules, temporal};
 use ferrule_lib_events::Placeholder;
 use ferrule_sdk::prelude::*;
 
-use super::definition::Attribute;
+use super::definition::{Attribute, Filling};
 use crate::values::Codec;
 
 /// Returns null if the column has no default. As in Debezium, one that the server computes is a zero.
@@ -19,6 +19,21 @@ pub fn default(attribute: &Attribute, kind: &Kind, codec: &Codec) -> Cell<'stati
         Some(Literal::Computed) => zero(codec),
     };
     padded(kind, default)
+}
+
+pub fn initial_value(attribute: &Attribute, kind: &Kind, codec: &Codec) -> Option<InitialValue> {
+    let value = match attribute.filling.as_ref()? {
+        Filling::Null => Literal::Null,
+        Filling::Text(text) => Literal::Text(text.clone()),
+        Filling::Default => attribute.default.as_deref().map_or(Literal::Computed, literal),
+        Filling::Computed => Literal::Computed,
+    };
+    let cell = match value {
+        Literal::Null => Some(Cell::Null),
+        Literal::Text(text) => codec.cell(&text).ok().map(|cell| padded(kind, cell.into_owned())),
+        Literal::Computed => None,
+    };
+    Some(cell.map_or(InitialValue::Unknown, InitialValue::Known))
 }
 
 /// Pads a decimal to its column's scale.

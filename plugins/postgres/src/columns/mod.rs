@@ -178,6 +178,7 @@ impl TypeMapping {
         let column = Column {
             name: attribute.name.clone(),
             former_names: Vec::new(),
+            initial_value: fallbacks::initial_value(attribute, &kind, &codec),
             kind,
             is_optional: !attribute.is_required,
             default,

@@ -12,6 +12,7 @@ use super::pgoutput::{Relation, RelationColumn};
 use crate::capture::Capture;
 use crate::capture::decoder::Decoder;
 use crate::capture::publication_sync::sync_publication_if_changed;
+use crate::catalogue::added_columns::find_fillings;
 use crate::catalogue::routing::topic_owner;
 use crate::catalogue::{
     Definition, ReplicaIdentity, TableInfo, data_type, define_table, find_table, forget_user_types, possible_parents,
@@ -122,6 +123,13 @@ fn unpublished_columns(
     Ok(unpublished)
 }
 
+/// Returns the oldest table that stores rows of `owner`, with the number of columns that it had when it was first
+/// followed. A younger partition may have been created with a column that was added to the others.
+fn oldest_followed_leaf(capture: &Capture, owner: u32) -> Option<(u32, u16)> {
+    let mut leaves = [&owner].into_iter().chain(capture.routing.partitions(owner));
+    leaves.find_map(|oid| Some((*oid, capture.followed_tables.followed(*oid)?.first_attribute_count?)))
+}
+
 impl Relations {
     pub fn note_type(&mut self, oid: u32, schema: &str, name: &str) {
         if schema.is_empty() {
@@ -210,6 +218,9 @@ impl Relations {
         let unpublished = unpublished_columns(capture, relation, &info, &known)?;
         let has_other_order = info.oid != relation.oid || !unpublished.is_empty();
         definition.attributes.extend(unpublished);
+        if let Some((leaf, count)) = oldest_followed_leaf(capture, info.oid) {
+            find_fillings(capture.server()?, leaf, count, &mut definition.attributes)?;
+        }
         if has_other_order {
             definition.attributes.sort_by_key(|attribute| position_of(&attribute.name).unwrap_or(usize::MAX));
         }

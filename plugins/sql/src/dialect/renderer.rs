@@ -12,7 +12,7 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::traits::Dialect;
-use crate::model::{Column, Flavour, Kind, MILLI, ValueForm};
+use crate::model::{Column, Flavour, Kind, ValueForm};
 
 const SECOND: i64 = 1_000_000_000;
 /// The calendar repeats itself after 400 years, which have this many seconds.
@@ -162,8 +162,8 @@ impl Renderer {
         let dialect = self.dialect;
         Ok(match (kind, item) {
             (Kind::Time(unit), _) => self.time(i128::from(as_integer(item)?) * i128::from(unit)),
-            (Kind::Instant, _) => {
-                let instant = Timestamp::from_nanosecond(i128::from(as_integer(item)?) * i128::from(MILLI))
+            (Kind::Instant(unit), _) => {
+                let instant = Timestamp::from_nanosecond(i128::from(as_integer(item)?) * i128::from(unit))
                     .map_err(|_| SqlError::bad_row("the date lies outside the years -9999 to 9999"))?;
                 self.instant(instant, column)
             }

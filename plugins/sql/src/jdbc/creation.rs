@@ -1,5 +1,6 @@
 //! Creates a table for a record's fields, or adds the columns that it lacks, if the config allows that.
 
+use ferrule_lib_events::initial_value;
 use ferrule_lib_sql::{Client, SqlError, SqlResult};
 use ferrule_sdk::prelude::*;
 
@@ -35,9 +36,9 @@ pub fn widening_type(dialect: &dyn Dialect, field: FieldType<'_>) -> Option<Stri
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ddl {
     CreateTable,
-    /// The table's existing rows get the column's default.
+    /// The table's existing rows get the value that the source's rows got.
     AddColumn,
-    /// The table's existing rows get a null, although the field is required.
+    /// The table's existing rows get a null, since their value is not known.
     AddNullableColumn,
 }
 
@@ -76,8 +77,7 @@ impl TableCreator<'_> {
                 columns = self.rename(client, names, &old, name, renames::is_among(&columns, &wanted, &old))?;
                 continue;
             }
-            let fills_rows =
-                !field.is_key && (field.schema.is_optional() || field.schema.default_value() != Value::Null);
+            let fills_rows = !field.is_key && self.can_fill_rows(client, field)?;
             let definition = self.column_definition(
                 client,
                 field,
@@ -111,6 +111,15 @@ impl TableCreator<'_> {
             columns = table.add_column(client, name, &definition)?;
         }
         Ok(columns)
+    }
+
+    fn can_fill_rows(&self, client: &mut dyn Client, field: &Field) -> SqlResult<bool> {
+        let allows_old_rows = field.schema.is_optional() || field.schema.default_value() != Value::Null;
+        if !self.settings.is_strict {
+            return Ok(allows_old_rows);
+        }
+        let mut is_empty = || client.value(&format!("SELECT COUNT(*) FROM {}", self.table)).map(|count| count == "0");
+        Ok(initial_value::read(&field.schema).is_some() || (allows_old_rows && is_empty()?))
     }
 
     /// If the record has a new column under the old name, older records would be taken for that one's.
@@ -187,11 +196,16 @@ impl TableCreator<'_> {
         let ty = self.column_type(client, field)?;
         let base_type = dialect.base_type(&ty);
         let fills_rows = ddl == Ddl::AddColumn && is_strict;
-        let default = field.default_cell(self.renderer, &base_type)?;
-        // Debezium gives the start of 1970 for a default of "now". No existing row really has that value.
-        let drops_default = default.as_deref().is_some_and(|cell| cell.trim_matches('\'') == "1970-01-01 00:00:00")
-            && (fills_rows || !dialect.holds_epoch(&base_type));
-        let literal = default.filter(|_| !drops_default).map(|cell| {
+        let default = match ddl {
+            Ddl::AddColumn if is_strict => field.initial_cell(self.renderer, &base_type),
+            Ddl::AddNullableColumn => None,
+            _ => field.default_cell(self.renderer, &base_type)?,
+        };
+        // Debezium gives the start of 1970 for a default of "now", which not every type can hold.
+        let is_epoch = |cell: &String| cell.trim_matches('\'') == "1970-01-01 00:00:00";
+        let default = default.filter(|cell| !is_epoch(cell) || dialect.holds_epoch(&base_type));
+        let leaves_rows_null = fills_rows && default.is_none();
+        let literal = default.map(|cell| {
             let is_number = NUMERIC_TYPES.contains(&base_type.as_str())
                 && cell.bytes().all(|byte| byte.is_ascii_digit() || b"-.E".contains(&byte));
             if is_number { cell } else { dialect.inline_cell(&cell) }
@@ -203,9 +217,8 @@ impl TableCreator<'_> {
         };
         let collation =
             if is_strict { dialect.exact_collation(client, &base_type, field.is_key)? } else { String::new() };
-        let is_nullable = (field.schema.is_optional() && !field.is_key)
-            || (fills_rows && drops_default)
-            || ddl == Ddl::AddNullableColumn;
+        let is_nullable =
+            (field.schema.is_optional() && !field.is_key) || leaves_rows_null || ddl == Ddl::AddNullableColumn;
         let nullability = if is_nullable { "NULL" } else { "NOT NULL" };
         Ok(format!("{} {ty}{collation}{default} {nullability}", dialect.identifier(&self.column_name(field))))
     }

@@ -1,5 +1,6 @@
 //! Which of a record's fields are written, and which of them are the key.
 
+use ferrule_lib_events::initial_value;
 use ferrule_lib_sql::{SqlError, SqlResult};
 use ferrule_sdk::SinkRecord;
 use ferrule_sdk::prelude::*;
@@ -78,8 +79,17 @@ impl Field {
     pub fn default_cell(&self, renderer: &Renderer, column_type: &str) -> SqlResult<Option<String>> {
         let mut packed = Vec::new();
         self.schema.default_value().pack(Some(&self.schema), &mut packed).map_err(SqlError::fatal)?;
-        let default = Datum::msgpack(&packed).with_schema(&self.schema);
-        Ok(renderer.cell(Kind::of(&self.schema, renderer.flavour), default, column_type).unwrap_or_default())
+        Ok(self.cell(renderer, &packed, column_type))
+    }
+
+    /// Returns the value that the source's rows got when the column was added, unless that is null or not known.
+    pub fn initial_cell(&self, renderer: &Renderer, column_type: &str) -> Option<String> {
+        self.cell(renderer, &initial_value::read(&self.schema)?, column_type)
+    }
+
+    fn cell(&self, renderer: &Renderer, packed: &[u8], column_type: &str) -> Option<String> {
+        let value = Datum::msgpack(packed).with_schema(&self.schema);
+        renderer.cell(Kind::of(&self.schema, renderer.flavour), value, column_type).unwrap_or_default()
     }
 }
 

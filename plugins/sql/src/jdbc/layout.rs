@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 
-use ferrule_lib_common::values::children;
+use ferrule_lib_common::values::{children, item};
+use ferrule_lib_events::{extra_micros, put};
 use ferrule_lib_sql::{Client, Fault, SqlError, SqlResult};
+use ferrule_sdk::SinkRecord;
+use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::model::text;
 use ferrule_sdk::prelude::*;
 
@@ -74,6 +77,16 @@ fn claim_columns(
 
 fn column_error(target: &Target, column: &Column, reason: &str) -> SqlError {
     SqlError::bad_row(format!("column {} of {}, of type {}: {reason}", column.quoted, target.table, column.declared))
+}
+
+/// Gives a time in microseconds, if the JDBC source has sent its last digits in a header.
+fn with_extra_micros(record: SinkRecord<'_>, layout: &FieldLayout, datum: Datum<'_>) -> Option<(Kind, Vec<u8>)> {
+    let kind = layout.kind.in_micros()?;
+    let (_, extra) = extra_micros::read(*record).find(|(name, _)| *name == layout.field.name)?;
+    let micros = item(datum).ok()?.integer()?.checked_mul(1000)?.checked_add(extra)?;
+    let mut packed = Vec::new();
+    put(&mut packed, Item::Int64(micros));
+    Some((kind, packed))
 }
 
 impl RowLayout {
@@ -147,6 +160,7 @@ impl RowLayout {
         let old_values = before.map(children).transpose()?.unwrap_or_default();
         let base = &self.targets.base;
         let mut kept = Vec::new();
+        let has_headers = settings.is_strict && record.headers().len() > 0;
         // Numbers and dates are longer as text.
         let bytes = row.unwrap_or(record.key()).bytes.len() + 8 * self.fields.len();
         let cells = Cells::new(self.fields.len(), bytes, |index, out| {
@@ -172,8 +186,13 @@ impl RowLayout {
                 kept.push(Kept::Column(index));
                 return Ok(false);
             }
+            let exact = if has_headers { with_extra_micros(record, layout, datum) } else { None };
+            let (kind, datum) = match &exact {
+                Some((kind, packed)) => (*kind, Datum::msgpack(packed)),
+                None => (layout.kind, datum),
+            };
             let start = out.len();
-            let written = renderer.write(layout.kind, datum, &column.cast, out);
+            let written = renderer.write(kind, datum, &column.cast, out);
             if !written.map_err(|error| column_error(base, column, &error.message))? {
                 let has_default = copy_cell(layout.default.as_deref(), out);
                 if !has_default && (layout.field.is_key || (settings.is_strict && column.replaces_null)) {
@@ -181,9 +200,9 @@ impl RowLayout {
                 }
                 return Ok(has_default);
             }
-            if layout.needs_check
+            if (layout.needs_check || exact.is_some())
                 && !column.limits.holds_text_of(out.len() - start)
-                && let Err(error) = renderer.check(layout.kind, datum, column, &out[start..])
+                && let Err(error) = renderer.check(kind, datum, column, &out[start..])
             {
                 *narrow_column = Some(index);
                 return Err(column_error(base, column, &format!("the value does not fit, since {}", error.message)));

@@ -15,11 +15,11 @@ pub enum Kind {
     /// The value is what its Connect type says. That covers decimals, and text such as JSON, enums and UUIDs.
     Plain,
     Date,
-    /// These two have the length of their unit in nanoseconds.
+    /// These three have the length of their unit in nanoseconds.
     Time(i64),
     Timestamp(i64),
-    /// Milliseconds since 1970, to be written in the configured zone.
-    Instant,
+    /// A time since 1970, to be written in the configured zone.
+    Instant(i64),
     /// Text with an offset.
     ZonedTimestamp,
     ZonedTime,
@@ -33,7 +33,7 @@ pub enum Kind {
     SparseVector,
 }
 
-pub const MILLI: i64 = 1_000_000;
+const MILLI: i64 = 1_000_000;
 const MICRO: i64 = 1000;
 
 /// Returns what follows `io.debezium.` in the name of a Debezium type. It is empty for any other type.
@@ -46,13 +46,23 @@ pub fn logical_name(schema: &Schema, flavour: Flavour) -> &str {
 }
 
 impl Kind {
+    /// Returns `None` unless this is a kind of milliseconds.
+    pub fn in_micros(self) -> Option<Self> {
+        match self {
+            Self::Time(MILLI) => Some(Self::Time(MICRO)),
+            Self::Timestamp(MILLI) => Some(Self::Timestamp(MICRO)),
+            Self::Instant(MILLI) => Some(Self::Instant(MICRO)),
+            _ => None,
+        }
+    }
+
     pub fn of(schema: &Schema, flavour: Flavour) -> Self {
         match (schema.logical(), logical_name(schema, flavour)) {
             (Some(Logical::Date), _) | (_, "time.Date") => Self::Date,
             (Some(Logical::Time), _) | (_, "time.Time") => Self::Time(MILLI),
             (_, "time.MicroTime") => Self::Time(MICRO),
             (_, "time.NanoTime") => Self::Time(1),
-            (Some(Logical::Timestamp), _) if flavour == Flavour::Confluent => Self::Instant,
+            (Some(Logical::Timestamp), _) if flavour == Flavour::Confluent => Self::Instant(MILLI),
             (Some(Logical::Timestamp), _) | (_, "time.Timestamp") => Self::Timestamp(MILLI),
             (_, "time.MicroTimestamp") => Self::Timestamp(MICRO),
             (_, "time.NanoTimestamp") => Self::Timestamp(1),

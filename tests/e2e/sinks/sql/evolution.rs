@@ -6,6 +6,7 @@ use crate::support::*;
 on_engines!([on_postgres Postgres, on_mysql MySql, on_mariadb MariaDb] [
     a_dropped_not_null_and_a_dropped_column_are_followed,
     a_rename_that_the_log_shows_is_followed,
+    older_rows_get_what_the_source_gave_them_in_an_added_column,
     a_renamed_column_stops_the_sink_until_the_statement_is_run,
     without_evolution_each_stop_has_the_statement_that_recovers,
 ]);
@@ -58,6 +59,39 @@ fn a_dropped_not_null_and_a_dropped_column_are_followed(engine: Engine) {
     );
 }
 
+/// The source and the copy are on the same server here.
+fn older_rows_get_what_the_source_gave_them_in_an_added_column(engine: Engine) {
+    let source = Schema::shared(engine, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let target = Schema::shared(engine, "");
+    let worker = ferrule(&[]).started();
+    worker.create("source", source.source(json_converters(true)));
+    worker.create("sink", target.sink(JDBC_SINK, &source.topic("t"), upserting(json!({ "table.name.format": "t" }))));
+    wait_eq(|| worker.progress("sink")["counters"]["records_written"].take(), 1);
+    await_streaming(&worker, "source");
+    let (own, random) = match engine {
+        Engine::Postgres => (
+            "ADD e timestamptz DEFAULT now(), ADD f timestamp(3) NOT NULL DEFAULT now(), ADD g int[] DEFAULT '{1,2}', ADD h text DEFAULT 'x,\"y'",
+            "random()",
+        ),
+        _ => (
+            "ADD e TIMESTAMP(6) NULL DEFAULT NOW(6), ADD f DATETIME(3) NOT NULL DEFAULT NOW(3), ADD g ENUM('p', 'q') NOT NULL, ADD h TEXT DEFAULT ('x')",
+            "(id + 1)",
+        ),
+    };
+    let zone = if engine == Engine::Postgres { "" } else { "SET time_zone = '+05:30';" };
+    source.sql(&format!(
+        "{zone} ALTER TABLE t ADD a INT DEFAULT 7, ADD b INT NOT NULL DEFAULT 8, ADD c INT, ADD d DECIMAL(5, 2) DEFAULT 1.5, {own};
+        ALTER TABLE t ALTER b DROP DEFAULT; ALTER TABLE t ALTER c SET DEFAULT 9; ALTER TABLE t ALTER d SET DEFAULT 2;
+        INSERT INTO t (id, b) VALUES (2, 0)"
+    ));
+    let rows = "SELECT id, a, b, coalesce(c, -1), d, e, f, g, h FROM t ORDER BY id";
+    target.await_rows("SELECT count(*) FROM t", "2");
+    assert_eq!(target.sql(rows), source.sql(rows));
+
+    source.sql(&format!("ALTER TABLE t ADD own FLOAT DEFAULT {random}; INSERT INTO t (id, b) VALUES (3, 0)"));
+    worker.await_failure("sink", "has no column own, and its rows have no value for that");
+}
+
 fn a_rename_that_the_log_shows_is_followed(engine: Engine) {
     let copy = Copy::start(engine, "", json!({}));
     stop(&copy.worker, "sink");
@@ -99,7 +133,7 @@ fn without_evolution_each_stop_has_the_statement_that_recovers(engine: Engine) {
         ("MODIFY n BIGINT NOT NULL", "'b', 5000000000, 'y'", "To widen the column, run: "),
         ("MODIFY name VARCHAR(9) NULL", "NULL, 3, 'z'", "To let the column be null, run: "),
         ("ADD more INT", "'d', 4, 'w', 4", ", or run: "),
-        ("ADD most INT NOT NULL", "'e', 5, 'v', 5, 5", "To leave it null in them, run: "),
+        ("ADD most INT NOT NULL DEFAULT (id + 1)", "'e', 5, 'v', 5, 5", "To leave it null in them, run: "),
         ("RENAME COLUMN more TO extra", "'e', 5, 'v', 0, 0", "To follow that, run: "),
         ("DROP note", "'f', 6, 6, 6", "To let the column be null, run: "),
     ];

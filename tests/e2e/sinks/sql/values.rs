@@ -244,7 +244,7 @@ fn the_server_computes_only_its_generated_columns(engine: Engine) {
 fn confluents_class_writes_null_as_null() {
     let rig = Rig::new(Database::shared(Engine::Postgres), "");
     rig.send(&[record(1, "state", (json!({ "type": "string", "default": "active" }), NONE))]);
-    rig.start("io.confluent.connect.jdbc.JdbcSinkConnector", json!({ "auto.create": true }));
+    rig.start(CONFLUENT_SINK, json!({ "auto.create": true }));
     rig.db.await_rows("SELECT * FROM t", "1|NULL");
 }
 

@@ -52,7 +52,7 @@ fn confluents_keys_create_and_widen_a_table(engine: Engine) {
     let rig = Rig::new(Database::shared(engine), "");
     rig.send(&[row(7, "a"), (NONE, typed(json!({ "id": 8, "name": null, "More": "b", "left_out": "c" })))]);
     rig.start(
-        "io.confluent.connect.jdbc.JdbcSinkConnector",
+        CONFLUENT_SINK,
         json!({ "pk.mode": "kafka", "auto.create": true, "auto.evolve": true, "fields.whitelist": "id,name,More" }),
     );
     rig.db.await_rows("SELECT * FROM t ORDER BY id", &format!("{0}|0|0|7|a|NULL;{0}|0|1|8|NULL|b", rig.db.name));

@@ -66,8 +66,7 @@ impl Table {
             Error::fatal(format!("the metadata of the table {name} cannot be used: {reason}"))
         };
         let metadata = Metadata::deserialize(metadata).map_err(|error| unusable(&error))?;
-        let schema = metadata.schemas.iter().find(|schema| schema["schema-id"] == metadata.current_schema_id);
-        let schema = schema.and_then(TableSchema::parse).ok_or_else(|| unusable(&"its schema has an unknown type"))?;
+        let schema = TableSchema::of(&metadata).ok_or_else(|| unusable(&"its schema has an unknown type"))?;
         if metadata.properties.contains_key("encryption.key-id") {
             return Err(unusable(&"it is encrypted"));
         }

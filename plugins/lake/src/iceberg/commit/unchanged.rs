@@ -90,8 +90,9 @@ pub async fn fill(table: &Table, contents: &Contents, index: &KeyIndex, batch: &
         let (cells, previous) = (rows::cells(row)?, rows::cells(&previous)?);
         let mut filled = Vec::new();
         put_array(&mut filled, cells.len());
-        for (position, cell) in cells.into_iter().enumerate() {
-            filled.extend_from_slice(if cell == UNCHANGED { previous.get(position).unwrap_or(&NULL) } else { cell });
+        for (position, (cell, column)) in cells.into_iter().zip(&batch.layout.schema.columns).enumerate() {
+            let earlier = previous.get(position).copied().or(column.initial_value.as_deref());
+            filled.extend_from_slice(if cell == UNCHANGED { earlier.unwrap_or(NULL) } else { cell });
         }
         versions.add(header.key.hash, Some(header.number), &filled)?;
         batch.rows.add(&batch.layout, Some(header), &filled)?;

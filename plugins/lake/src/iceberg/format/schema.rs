@@ -1,8 +1,16 @@
 //! A table's schema in JSON.
 
+use std::collections::BTreeSet;
+
+use base64::prelude::*;
 use ferrule_sdk::prelude::*;
 
+use super::metadata::Metadata;
+use crate::iceberg::Properties;
 use crate::rows::columns::{Column, ColumnType};
+
+/// Format 2 has no initial defaults, so each is a property of the table. The column's id follows this in its name.
+const INITIAL_VALUE: &str = "ferrule.initial-value.";
 
 #[derive(Clone, PartialEq)]
 pub struct TableSchema {
@@ -88,6 +96,35 @@ pub fn assign_ids(columns: &mut [Column], last_id: &mut i32) {
 }
 
 impl TableSchema {
+    /// Returns the current schema, with what the earlier ones and the properties say of its columns.
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        let current = metadata.schemas.iter().find(|schema| schema["schema-id"] == metadata.current_schema_id);
+        let mut schema = Self::parse(current?)?;
+        let earlier = metadata.schemas.iter().flat_map(|schema| schema["fields"].as_array().into_iter().flatten());
+        let mut names = BTreeSet::from_iter(schema.columns.iter().map(|column| column.name.clone()));
+        // A name that several columns have had belongs to the last of them.
+        for field in earlier.rev() {
+            if let Some(name) = field["name"].as_str().filter(|name| !names.contains(*name)) {
+                names.insert(name.into());
+                let renamed = schema.columns.iter_mut().find(|column| field["id"] == column.id);
+                renamed.into_iter().for_each(|column| column.former_names.push(name.into()));
+            }
+        }
+        for column in &mut schema.columns {
+            let stored = metadata.properties.get(&format!("{INITIAL_VALUE}{}", column.id));
+            column.initial_value = stored.and_then(|text| BASE64_STANDARD.decode(text).ok()).map(Into::into);
+        }
+        Some(schema)
+    }
+
+    /// Gives the table's properties that belong to this schema.
+    pub fn properties(&self) -> Properties {
+        let property = |column: &Column| {
+            Some((format!("{INITIAL_VALUE}{}", column.id), BASE64_STANDARD.encode(column.initial_value.as_ref()?)))
+        };
+        self.columns.iter().filter_map(property).collect()
+    }
+
     pub fn parse(schema: &Json) -> Option<Self> {
         let ColumnType::Struct(columns) = parse_type(schema)? else { return None };
         let identifier_ids =

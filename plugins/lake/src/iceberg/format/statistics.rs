@@ -6,7 +6,7 @@ use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
 
 use super::partitions::first_characters;
-use crate::avro_file::{put_bytes, put_long};
+use crate::avro_file::{put_bytes, put_long, take_long};
 use crate::parquet_file::{Bound, ParquetFile};
 use crate::rows::columns::ColumnType;
 use crate::rows::with_unscaled_bytes;
@@ -127,7 +127,8 @@ impl Statistics {
         for column in &file.metrics {
             let id = column.id.into();
             let mode = mode_of(column.id);
-            sizes.extend((mode != MetricsMode::None).then_some((id, column.stored_bytes)));
+            // The size reveals no value, and tells compaction that the file has the column.
+            sizes.push((id, column.stored_bytes));
             if column.is_repeated || mode == MetricsMode::None {
                 continue;
             }
@@ -178,6 +179,16 @@ impl Statistics {
             optional_field("referenced_data_file", 143, "string".into()),
         ];
         [&COUNTS.map(|counts| map(counts, "long"))[..], &BOUNDS.map(|bounds| map(bounds, "bytes")), &rest].concat()
+    }
+
+    /// Whether statistics that [`Statistics::encode`] has written have the size of this column.
+    pub fn has_column(mut encoded: &[u8], id: i32) -> bool {
+        let mut numbers = std::iter::from_fn(|| take_long(&mut encoded));
+        if numbers.next() != Some(1) {
+            return false;
+        }
+        let count = numbers.next().unwrap_or_default() as usize;
+        numbers.step_by(2).take(count).any(|own| own == i64::from(id))
     }
 
     pub fn encode(&self) -> Box<[u8]> {

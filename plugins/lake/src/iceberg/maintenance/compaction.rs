@@ -1,4 +1,4 @@
-//! Rewrites small files, and files with many deleted rows, as files that have only live rows.
+//! Rewrites small files, and those with many deleted rows or without an added column, as files that have only live rows.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -90,6 +90,7 @@ pub async fn compact(
     committer: &mut Committer,
     target: Target<'_>,
     layout: &Layout,
+    is_quiet: bool,
     must_stop: &Cell<bool>,
 ) -> Result<bool> {
     let context = committer.context.clone();
@@ -102,7 +103,7 @@ pub async fn compact(
     }
     let mut new_files = Vec::new();
     let mut inputs = Vec::new();
-    for files in selection::groups(&committer.contents, target.file_bytes()) {
+    for files in selection::groups(&committer.contents, &layout.schema.columns, target.file_bytes(), is_quiet) {
         let Some((file, own)) = rewrite(target, &committer.contents, &layout, &files, must_stop).await? else {
             return Ok(true);
         };

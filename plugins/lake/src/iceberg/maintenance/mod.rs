@@ -12,7 +12,13 @@ use super::commit::{Committer, Target};
 use super::layout::Layout;
 
 /// Does one round, and returns whether there may be more to do. It gives up soon after `must_stop` is set.
-pub async fn maintain(committer: &mut Committer, layout: &Layout, must_stop: &Cell<bool>) -> Result<bool> {
+/// `is_quiet` says that the table has got no records for a while.
+pub async fn maintain(
+    committer: &mut Committer,
+    layout: &Layout,
+    is_quiet: bool,
+    must_stop: &Cell<bool>,
+) -> Result<bool> {
     let context = committer.context.clone();
     let table = context.catalog.load_existing(&committer.name).await?;
     let target = Target { table: &table, settings: &context.settings };
@@ -21,5 +27,5 @@ pub async fn maintain(committer: &mut Committer, layout: &Layout, must_stop: &Ce
         return Ok(false);
     }
     Ok(expiry::expire(&context.catalog, target, must_stop).await?
-        || compaction::compact(committer, target, layout, must_stop).await?)
+        || compaction::compact(committer, target, layout, is_quiet, must_stop).await?)
 }

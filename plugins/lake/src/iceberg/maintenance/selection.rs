@@ -1,13 +1,18 @@
 //! Chooses the data files to compact.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::iceberg::commit::Contents;
 use crate::iceberg::format::manifest::{ContentFile, PARQUET};
+use crate::iceberg::format::statistics::Statistics;
+use crate::rows::columns::Column;
 
 /// A file is rewritten once this share of its rows is deleted.
 const DELETED_SHARE: f64 = 0.1;
+/// While no records come, a rewrite holds nothing up, and it is not undone by the next deletes.
+const QUIET_DELETED_SHARE: f64 = 0.01;
 /// Small files are merged once a partition has this many of about one size, so each row is rewritten only a few times.
 const FILES_OF_ONE_SIZE: usize = 5;
 const SMALLEST_SIZE_CLASS: u64 = 64 << 10;
@@ -16,11 +21,17 @@ const MAX_FILES_OF_A_ROUND: usize = 500;
 struct Candidate {
     file: Rc<ContentFile>,
     deleted_share: f64,
+    /// It is worth rewriting even by itself.
+    is_due: bool,
 }
 
 impl Candidate {
     fn live_bytes(&self) -> u64 {
         (self.file.size as f64 * (1.0 - self.deleted_share)) as u64
+    }
+
+    fn by_urgency(&self, other: &Self) -> Ordering {
+        other.is_due.cmp(&self.is_due).then(other.deleted_share.total_cmp(&self.deleted_share))
     }
 
     fn size_class(&self) -> u32 {
@@ -34,8 +45,8 @@ fn group(mut files: Vec<Candidate>, file_bytes: u64) -> Vec<Candidate> {
     let is_small = |one: &Candidate| one.live_bytes() < file_bytes / 2;
     files.iter().filter(|one| is_small(one)).for_each(|one| *counts.entry(one.size_class()).or_default() += 1);
     let crowded = counts.into_iter().filter(|(_, count)| *count >= FILES_OF_ONE_SIZE).map(|(class, _)| class).max();
-    files.retain(|one| one.deleted_share >= DELETED_SHARE || is_small(one) && Some(one.size_class()) <= crowded);
-    files.sort_by(|a, b| b.deleted_share.total_cmp(&a.deleted_share).then(a.file.size.cmp(&b.file.size)));
+    files.retain(|one| one.is_due || is_small(one) && Some(one.size_class()) <= crowded);
+    files.sort_by(|a, b| a.by_urgency(b).then(a.file.size.cmp(&b.file.size)));
     let mut bytes = 0;
     let fitting = files.iter().take(MAX_FILES_OF_A_ROUND).take_while(|one| {
         bytes += one.live_bytes();
@@ -46,19 +57,20 @@ fn group(mut files: Vec<Candidate>, file_bytes: u64) -> Vec<Candidate> {
 }
 
 /// Each group becomes one file. Together they have about as many bytes as one full file.
-pub fn groups(contents: &Contents, file_bytes: u64) -> Vec<Vec<Rc<ContentFile>>> {
+pub fn groups(contents: &Contents, columns: &[Column], file_bytes: u64, is_quiet: bool) -> Vec<Vec<Rc<ContentFile>>> {
+    let most_deleted = if is_quiet { QUIET_DELETED_SHARE } else { DELETED_SHARE };
+    let filled = Vec::from_iter(columns.iter().filter(|column| column.initial_value.is_some()).map(Column::first_leaf));
     let mut partitions = BTreeMap::<_, Vec<_>>::new();
     for file in contents.data_files.values().filter(|file| &*file.format == PARQUET) {
         let deleted_share = contents.deleted_rows(&file.path).len() as f64 / file.rows.max(1) as f64;
-        partitions
-            .entry((file.spec_id, &file.partition))
-            .or_default()
-            .push(Candidate { file: file.clone(), deleted_share });
+        let lacks_initial_value = filled.iter().any(|column| !Statistics::has_column(&file.statistics, column.id));
+        let is_due = lacks_initial_value || deleted_share >= most_deleted;
+        let candidate = Candidate { file: file.clone(), deleted_share, is_due };
+        partitions.entry((file.spec_id, &file.partition)).or_default().push(candidate);
     }
-    let is_useful =
-        |group: &Vec<Candidate>| group.len() > 1 || group.iter().any(|one| one.deleted_share >= DELETED_SHARE);
+    let is_useful = |group: &Vec<Candidate>| group.len() > 1 || group.iter().any(|one| one.is_due);
     let mut groups = Vec::from_iter(partitions.into_values().map(|files| group(files, file_bytes)).filter(is_useful));
-    groups.sort_by(|a, b| b[0].deleted_share.total_cmp(&a[0].deleted_share).then(b.len().cmp(&a.len())));
+    groups.sort_by(|a, b| a[0].by_urgency(&b[0]).then(b.len().cmp(&a.len())));
     let (mut files, mut bytes) = (0, 0);
     let has_room = |group: &Vec<Candidate>| {
         let has_room = files < MAX_FILES_OF_A_ROUND && bytes < file_bytes;

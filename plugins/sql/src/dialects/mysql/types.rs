@@ -131,7 +131,7 @@ impl Types for MySql {
             Kind::Plain => plain_type(field, source)?,
             Kind::Date => "date".into(),
             Kind::Time(_) => source.with_precision("time"),
-            Kind::Timestamp(_) | Kind::Instant => source.with_precision("datetime"),
+            Kind::Timestamp(_) | Kind::Instant(_) => source.with_precision("datetime"),
             // No temporal type keeps an offset.
             Kind::ZonedTime if field.is_strict => "varchar(32)".into(),
             Kind::ZonedTimestamp | Kind::ZonedTime => source.with_precision("timestamp"),
@@ -150,6 +150,9 @@ impl Types for MySql {
         let name = match (field.schema.logical(), field.schema.ty()) {
             (Some(Logical::Decimal { scale }), _) => &format!("decimal(65,{})", scale.clamp(0, MAX_DECIMAL_SCALE)),
             (Some(Logical::Date), _) => "date",
+            // A header may bring the microseconds.
+            (Some(Logical::Time), _) if field.is_strict => "time(6)",
+            (Some(Logical::Timestamp), _) if field.is_strict => "datetime(6)",
             (Some(Logical::Time), _) => "time(3)",
             (Some(Logical::Timestamp), _) => "datetime(3)",
             (_, Type::Boolean) => "tinyint",

@@ -71,7 +71,7 @@ impl Types for Postgres {
             Kind::Plain => plain_type(field, source)?,
             Kind::Date => "date".into(),
             Kind::Time(_) => source.with_precision("time"),
-            Kind::Timestamp(_) | Kind::Instant => source.with_precision("timestamp"),
+            Kind::Timestamp(_) | Kind::Instant(_) => source.with_precision("timestamp"),
             Kind::ZonedTimestamp => source.with_precision("timestamptz"),
             Kind::ZonedTime => source.with_precision("timetz"),
             Kind::Duration => "interval".into(),
