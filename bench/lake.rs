@@ -19,8 +19,8 @@ const APPEND_COMMIT_MS: u64 = 1000;
 const MIRROR_COMMIT_MS: u64 = 5000;
 const LEAST_SHARE: f64 = 0.5;
 const MOST_SCAN_RATIO: f64 = 1.5;
-/// The sink rewrites a file once a tenth of its rows are deleted.
-const MOST_DELETED_ROWS: u64 = KEYS / 10;
+/// Once no more records come, the sink rewrites a file if a hundredth of its rows are deleted.
+const MOST_DELETED_ROWS: u64 = KEYS / 100;
 const LINES: u64 = 8_000_000;
 const RECORDS_OF_AN_OBJECT: u64 = 100_000;
 /// Asking more often would take the CPU from the contenders.

@@ -37,6 +37,18 @@ const PARTITION_EDITS: &[Edit] = &[
     ("rd_kafka_q_yield(wakeup_q);", 1, "ferrule_wake(wakeup_q);"),
 ];
 
+const MESSAGE_INCLUDES: &str = r#"#include "rdunittest.h"
+rd_ts_t ferrule_batch_time(void);"#;
+/// A record without headers has one byte for their count, for which librdkafka would allocate a reader.
+const HAS_NO_HEADERS: &str = "if (rkm->rkm_u.consumer.binhdrs.len == 0 ||
+    (rkm->rkm_u.consumer.binhdrs.len == 1 && *(const char *)rkm->rkm_u.consumer.binhdrs.data == 0))";
+const MESSAGE_EDITS: &[Edit] = &[
+    (r#"#include "rdunittest.h""#, 1, MESSAGE_INCLUDES),
+    ("rkm->rkm_timestamp, rd_clock());", 2, "rkm->rkm_timestamp, ferrule_batch_time());"),
+    ("(rktp_new, rkm, rd_clock());", 1, "(rktp_new, rkm, ferrule_batch_time());"),
+    ("if (RD_KAFKAP_BYTES_LEN(&rkm->rkm_u.consumer.binhdrs) == 0)", 1, HAS_NO_HEADERS),
+];
+
 const SASL_INCLUDES: &str = r#"#include "rdkafka_queue.h"
 #include "logins.h""#;
 const SELECT_PROVIDER: &str = "const struct rd_kafka_sasl_provider *provider = NULL;
@@ -72,6 +84,7 @@ fn main() {
     cc::Build::new()
         .file(edited(&sources, "rdkafka_admin.c", ADMIN_EDITS))
         .file(edited(&sources, "rdkafka_broker.c", BROKER_EDITS))
+        .file(edited(&sources, "rdkafka_msg.c", MESSAGE_EDITS))
         .file(edited(&sources, "rdkafka_partition.c", PARTITION_EDITS))
         .file(edited(&sources, "rdkafka_sasl.c", SASL_EDITS))
         .file(edited(&sources, "rdkafka_ssl.c", SSL_EDITS))

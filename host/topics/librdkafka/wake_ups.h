@@ -9,6 +9,7 @@
 
 static RD_TLS struct {
     rd_bool_t is_deferring;
+    rd_ts_t began_at;
     int count;
     rd_kafka_q_t *queues[MAX_DEFERRED];
 } deferred;
@@ -27,6 +28,12 @@ static void ferrule_wake(rd_kafka_q_t *queue) {
 /* The calling thread must not block before it calls `ferrule_end_batch`. */
 void ferrule_begin_batch(void) {
     deferred.is_deferring = rd_true;
+    deferred.began_at = rd_clock();
+}
+
+/* librdkafka would read the clock twice for each record. */
+rd_ts_t ferrule_batch_time(void) {
+    return deferred.is_deferring ? deferred.began_at : rd_clock();
 }
 
 void ferrule_end_batch(void) {

@@ -63,7 +63,7 @@ fn the_report_says_what_would_not_run_and_changes_nothing() {
         code == 0 && expected.iter().all(|line| printed.contains(line)) && !printed.contains(Database::PASSWORD),
         "{printed}"
     );
-    await_streaming(&bed, "a/b c");
+    bed.await_states("a/b c", &["RUNNING", "RUNNING"]);
     assert!(
         matches!(migrate(&bed, None, &["missing"]), (1, printed) if printed.contains("has no connector named missing"))
     );

@@ -1,5 +1,7 @@
 //! One primitive column's values in the row group that is being built, and its statistics for the whole file.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use ferrule_sdk::model::DataError;
 use ferrule_sdk::model::bytes::append;
@@ -15,6 +17,11 @@ use crate::rows::unscaled;
 
 /// This many values go to the column's writer at once.
 const CHUNK_LEVELS: usize = 4096;
+/// A column with more distinct values than this holds is cheaper without a dictionary.
+pub const DICTIONARY_BYTES: usize = 256 << 10;
+/// This many values are enough to tell that.
+const SAMPLED_VALUES: usize = 32 << 10;
+const LENGTH_BYTES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub enum Bound {
@@ -40,17 +47,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    fn widen<T: PartialOrd + Copy>(&mut self, values: impl Iterator<Item = T>, to_bound: impl Fn(T) -> Bound) {
-        let mut extremes = None;
-        for value in values {
-            let (low, high) = extremes.get_or_insert((value, value));
-            if value < *low {
-                *low = value;
-            } else if value > *high {
-                *high = value;
-            }
-        }
-        let Some((low, high)) = extremes.map(|(low, high)| (to_bound(low), to_bound(high))) else { return };
+    fn widen(&mut self, (low, high): (Bound, Bound)) {
         self.bounds = Some(match self.bounds.take() {
             Some((lowest, highest)) => {
                 (if low < lowest { low } else { lowest }, if high > highest { high } else { highest })
@@ -58,6 +55,22 @@ impl Metrics {
             None => (low, high),
         });
     }
+}
+
+fn bounds<T: PartialOrd + Copy>(
+    mut values: impl Iterator<Item = T>,
+    to_bound: impl Fn(T) -> Bound,
+) -> Option<(Bound, Bound)> {
+    let mut low = values.next()?;
+    let mut high = low;
+    for value in values {
+        if value < low {
+            low = value;
+        } else if value > high {
+            high = value;
+        }
+    }
+    Some((to_bound(low), to_bound(high)))
 }
 
 /// Puts the first 16 bytes in front as a number. That keeps the order, and decides most comparisons without a call.
@@ -70,11 +83,12 @@ fn with_sort_key(bytes: &[u8]) -> (u128, &[u8]) {
 pub struct Leaf {
     pub descriptor: ColumnDescPtr,
     physical: Physical,
-    definitions: Vec<i16>,
+    pub definitions: Vec<i16>,
     repetitions: Vec<i16>,
     /// Depending on the type, each is a number, a double's bits, or the end of a value in `bytes`.
-    words: Vec<i64>,
-    bytes: Vec<u8>,
+    pub words: Vec<i64>,
+    /// These are in the plain encoding, where a value of no fixed length follows its length.
+    pub bytes: Vec<u8>,
     pub metrics: Metrics,
 }
 
@@ -95,7 +109,7 @@ impl Leaf {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_levels(&mut self, definition: i16, repetition: i16) {
         self.definitions.push(definition);
         if self.metrics.is_repeated {
@@ -103,7 +117,7 @@ impl Leaf {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_value(&mut self, item: Item<'_>) -> Result<(), DataError> {
         let word = match (item, self.physical) {
             (Item::Int64(number), Physical::INT32 | Physical::INT64) => number,
@@ -117,6 +131,8 @@ impl Leaf {
                     let sign = if bytes.first().is_some_and(|first| *first >= 0x80) { 0xff } else { 0 };
                     let missing = (self.descriptor.type_length() as usize).saturating_sub(bytes.len());
                     self.bytes.extend(std::iter::repeat_n(sign, missing));
+                } else {
+                    self.bytes.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
                 }
                 append(&mut self.bytes, bytes);
                 self.bytes.len() as i64
@@ -127,24 +143,47 @@ impl Leaf {
         Ok(())
     }
 
-    fn update_metrics(&mut self) {
-        let Self { words, bytes, metrics, .. } = self;
-        metrics.values += self.definitions.len() as i64;
-        metrics.nulls += (self.definitions.len() - words.len()) as i64;
-        let starts = std::iter::once(&0).chain(words.iter());
-        let slices = starts.zip(words.iter()).map(|(start, end)| &bytes[*start as usize..*end as usize]);
-        match (self.physical, &metrics.ty) {
+    fn prefix_len(&self) -> usize {
+        if self.physical == Physical::BYTE_ARRAY { LENGTH_BYTES } else { 0 }
+    }
+
+    fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        let prefix_len = self.prefix_len();
+        let starts = std::iter::once(&0).chain(&self.words);
+        starts.zip(&self.words).map(move |(start, end)| &self.bytes[*start as usize + prefix_len..*end as usize])
+    }
+
+    /// Adds the row group to the metrics, and returns its own bounds.
+    pub fn update_metrics(&mut self) -> Option<(Bound, Bound)> {
+        self.metrics.values += self.definitions.len() as i64;
+        self.metrics.nulls += (self.definitions.len() - self.words.len()) as i64;
+        let own = match (self.physical, &self.metrics.ty) {
             (Physical::BOOLEAN | Physical::INT32 | Physical::INT64, _) => {
-                metrics.widen(words.iter().copied(), |number| Bound::Integer(number.into()));
+                bounds(self.words.iter().copied(), |number| Bound::Integer(number.into()))
             }
             (Physical::FLOAT | Physical::DOUBLE, _) => {
-                let numbers = words.iter().map(|bits| f64::from_bits(*bits as u64));
-                metrics.nans += numbers.clone().filter(|number| number.is_nan()).count() as i64;
-                metrics.widen(numbers.filter(|number| !number.is_nan()), Bound::Float);
+                let numbers = self.words.iter().map(|bits| f64::from_bits(*bits as u64));
+                self.metrics.nans += numbers.clone().filter(|number| number.is_nan()).count() as i64;
+                bounds(numbers.filter(|number| !number.is_nan()), Bound::Float)
             }
-            (_, ColumnType::Decimal { .. }) => metrics.widen(slices.map(unscaled), Bound::Integer),
-            _ => metrics.widen(slices.map(with_sort_key), |(_, bytes)| Bound::Bytes(bytes.into())),
+            (_, ColumnType::Decimal { .. }) => bounds(self.slices().map(unscaled), Bound::Integer),
+            _ => bounds(self.slices().map(with_sort_key), |(_, bytes)| Bound::Bytes(bytes.into())),
+        };
+        own.inspect(|own| self.metrics.widen(own.clone()))
+    }
+
+    /// Whether it has one string or none for each row, and a dictionary would soon be full.
+    pub fn has_distinct_strings(&self) -> bool {
+        let is_string = matches!(self.metrics.ty, ColumnType::String | ColumnType::Binary);
+        if !is_string || self.metrics.is_repeated || self.bytes.len() < DICTIONARY_BYTES {
+            return false;
         }
+        let mut seen = HashSet::new();
+        let mut bytes = 0;
+        self.slices().take(SAMPLED_VALUES).filter(|value| seen.insert(*value)).any(|value| {
+            bytes += LENGTH_BYTES + value.len();
+            bytes >= DICTIONARY_BYTES
+        })
     }
 
     /// `value` gets the previous word and the value's own.
@@ -174,11 +213,10 @@ impl Leaf {
         Ok(())
     }
 
-    /// Writes the row group's values, and frees them.
     pub fn write(&mut self, writer: &mut ColumnWriter<'_>) -> Result<()> {
-        self.update_metrics();
+        let prefix_len = self.prefix_len();
         let bytes = Bytes::from(std::mem::take(&mut self.bytes));
-        let slice = |start, end| ByteArray::from(bytes.slice(start as usize..end as usize));
+        let slice = |start, end| ByteArray::from(bytes.slice(start as usize + prefix_len..end as usize));
         match writer {
             ColumnWriter::BoolColumnWriter(writer) => self.write_as(writer, |_, word| word != 0),
             ColumnWriter::Int32ColumnWriter(writer) => self.write_as(writer, |_, word| word as i32),
@@ -192,10 +230,11 @@ impl Leaf {
                 self.write_as(writer, |start, end| slice(start, end).into())
             }
             ColumnWriter::Int96ColumnWriter(_) => unreachable!("no column has this type"),
-        }?;
-        self.definitions = Vec::new();
-        self.repetitions = Vec::new();
-        self.words = Vec::new();
-        Ok(())
+        }
+    }
+
+    /// Frees the row group's values.
+    pub fn clear(&mut self) {
+        (self.definitions, self.repetitions, self.words, self.bytes) = Default::default();
     }
 }

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod leaf;
+mod plain_pages;
 mod reader;
 mod schema;
 #[cfg(test)]

@@ -108,3 +108,30 @@ fn random_rows_are_read_back_in_order_by_position_and_by_column() {
         block_on(check).unwrap();
     }
 }
+
+#[test]
+fn distinct_strings_are_read_back_across_pages() {
+    for seed in 0..4 {
+        let mut random = Rng::with_seed(seed);
+        let columns = [Column::new("text", seed == 0, ColumnType::String).with_id(1)];
+        let mut rows = vec![Vec::new(); 50_000];
+        for row in &mut rows {
+            let text = Vec::from_iter((0..random.usize(..30 * (1 + seed as usize))).map(|_| random.u8(b'a'..=b'z')));
+            put_array(row, 1);
+            put(row, if seed > 0 && random.u64(..4) < seed { Item::Null } else { Item::Bytes(&text) });
+        }
+        let check = async {
+            let mut writer = ParquetWriter::new(&columns, Compression::None)?;
+            for row in &rows {
+                writer.push(row).await?;
+            }
+            let file = writer.finish().await?;
+            let mut reader = ParquetReader::open(&file.content, &columns).await?;
+            for (position, row) in (0..).zip(&rows) {
+                assert_eq!(reader.next_row().await?, Some((position, &row[..])), "seed {seed}");
+            }
+            Ok(())
+        };
+        block_on(check).unwrap();
+    }
+}

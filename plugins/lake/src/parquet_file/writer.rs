@@ -12,9 +12,9 @@ use parquet::column::writer::{ColumnCloseResult, get_column_writer};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 
-use super::leaf::{Leaf, Metrics};
+use super::leaf::{DICTIONARY_BYTES, Leaf, Metrics};
 use super::zstd_pages::ZstdPageWriter;
-use super::{from_parquet, schema};
+use super::{from_parquet, plain_pages, schema};
 use crate::io::jobs;
 use crate::io::spool::Spool;
 use crate::rows::columns::{Column, ColumnType};
@@ -22,9 +22,7 @@ use crate::rows::columns::{Column, ColumnType};
 /// This is about the memory that a row group takes. Its buffers may have room for as much again.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 /// Each value takes this much memory besides its bytes.
-const VALUE_BYTES: usize = 10;
-/// A column with more distinct values than this holds is cheaper without a dictionary.
-const DICTIONARY_BYTES: usize = 256 << 10;
+const VALUE_BYTES: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -91,7 +89,9 @@ fn split_struct(
     leaves: &mut Leaves<'_>,
 ) -> Result<(), DataError> {
     let (present, added) = columns.split_at_checked(len).ok_or_else(|| DataError::new("a row has too many values"))?;
-    present.iter().try_for_each(|column| split(column, row, levels, leaves))?;
+    for column in present {
+        split(column, row, levels, leaves)?;
+    }
     for column in added {
         match &column.initial_value {
             Some(value) => split(column, &mut crate::rows::reader(value), levels, leaves)?,
@@ -101,29 +101,45 @@ fn split_struct(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn split(column: &Column, row: &mut Reader<'_>, outer: Levels, leaves: &mut Leaves<'_>) -> Result<(), DataError> {
     let levels = Levels { definition: outer.definition + i16::from(!column.is_required), ..outer };
-    match (row.next(None, 0)?, &column.ty) {
-        (Item::Null, _) if column.is_required => return Err(DataError::new("a required column has a null")),
-        (Item::Null, _) => split_null(column, outer, leaves),
-        (Item::Array { len, .. }, ColumnType::Struct(fields)) => split_struct(fields, len, row, levels, leaves)?,
-        (Item::Array { len: 0, .. } | Item::Map { len: 0, .. }, _) => split_null(column, levels, leaves),
-        (Item::Array { len, .. } | Item::Map { len, .. }, ty) => {
-            let (own, rest) = std::mem::take(leaves).into_slice().split_at_mut(column.leaf_count());
-            *leaves = rest.iter_mut();
-            let mut inner = Levels { definition: levels.definition + 1, depth: levels.depth + 1, ..levels };
-            for _ in 0..len {
-                let mut own = own.iter_mut();
-                ty.children().iter().try_for_each(|child| split(child, row, inner, &mut own))?;
-                inner.repetition = inner.depth;
-            }
-        }
-        (item, _) => {
+    match row.next(None, 0)? {
+        Item::Null if column.is_required => return Err(DataError::new("a required column has a null")),
+        Item::Null => split_null(column, outer, leaves),
+        Item::Array { len, .. } | Item::Map { len, .. } => split_nested(column, len, row, levels, leaves)?,
+        item => {
             let leaf = leaves.next().expect("each primitive column has a leaf");
             leaf.push_levels(levels.definition, levels.repetition);
             leaf.push_value(item)?;
         }
+    }
+    Ok(())
+}
+
+/// This is apart from [`split`], so that a primitive value costs no call.
+#[inline(never)]
+fn split_nested(
+    column: &Column,
+    len: usize,
+    row: &mut Reader<'_>,
+    levels: Levels,
+    leaves: &mut Leaves<'_>,
+) -> Result<(), DataError> {
+    if let ColumnType::Struct(fields) = &column.ty {
+        return split_struct(fields, len, row, levels, leaves);
+    }
+    if len == 0 {
+        split_null(column, levels, leaves);
+        return Ok(());
+    }
+    let (own, rest) = std::mem::take(leaves).into_slice().split_at_mut(column.leaf_count());
+    *leaves = rest.iter_mut();
+    let mut inner = Levels { definition: levels.definition + 1, depth: levels.depth + 1, ..levels };
+    for _ in 0..len {
+        let mut own = own.iter_mut();
+        column.ty.children().iter().try_for_each(|child| split(child, row, inner, &mut own))?;
+        inner.repetition = inner.depth;
     }
     Ok(())
 }
@@ -141,13 +157,22 @@ fn encode(
 ) -> parquet::errors::Result<(Bytes, ColumnCloseResult)> {
     let mut chunk = TrackedWrite::new(Vec::new());
     let pages = SerializedPageWriter::new(&mut chunk);
-    let pages: Box<dyn PageWriter + '_> = match compression {
+    let mut pages: Box<dyn PageWriter + '_> = match compression {
         Compression::Zstd { level } => Box::new(ZstdPageWriter { inner: pages, level }),
         _ => Box::new(pages),
     };
-    let mut writer = get_column_writer(leaf.descriptor.clone(), properties, pages);
-    leaf.write(&mut writer)?;
-    let mut closed = writer.close()?;
+    let bounds = leaf.update_metrics();
+    let is_compressed_by_crate = !matches!(compression, Compression::None | Compression::Zstd { .. });
+    let mut closed = if !is_compressed_by_crate && leaf.has_distinct_strings() {
+        let closed = plain_pages::write(leaf, bounds, &mut *pages)?;
+        drop(pages);
+        closed
+    } else {
+        let mut writer = get_column_writer(leaf.descriptor.clone(), properties, pages);
+        leaf.write(&mut writer)?;
+        writer.close()?
+    };
+    leaf.clear();
     if let Compression::Zstd { .. } = compression {
         closed.metadata = closed.metadata.into_builder().set_compression(Codec::ZSTD(ZstdLevel::default())).build()?;
     }
@@ -166,6 +191,7 @@ impl<'a> ParquetWriter<'a> {
         let properties = WriterProperties::builder()
             .set_compression(codec)
             .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         let message = schema::message(columns).map_err(from_parquet)?;
         let file =

@@ -84,7 +84,7 @@ fn older_rows_get_what_the_source_gave_them_in_an_added_column(engine: Engine) {
         ALTER TABLE t ALTER b DROP DEFAULT; ALTER TABLE t ALTER c SET DEFAULT 9; ALTER TABLE t ALTER d SET DEFAULT 2;
         INSERT INTO t (id, b) VALUES (2, 0)"
     ));
-    let rows = "SELECT id, a, b, coalesce(c, -1), d, e, f, g, h FROM t ORDER BY id";
+    let rows = "SELECT id, a, b, coalesce(c, -1), d, e, CAST(f AS TIME(6)), g, h FROM t ORDER BY id";
     target.await_rows("SELECT count(*) FROM t", "2");
     assert_eq!(target.sql(rows), source.sql(rows));
 

@@ -107,7 +107,7 @@ impl<'a> Enqueuer<'a> {
         let (value, value_len) = self.bytes(value);
         // SAFETY: each tag is followed by the types that librdkafka documents for it. It owns the list only if it succeeds.
         let code = unsafe {
-            let list = sys::rd_kafka_headers_new(headers.len as usize);
+            let list = if headers.len == 0 { ptr::null_mut() } else { sys::rd_kafka_headers_new(headers.len as usize) };
             for header in &self.batch.headers[headers.range()] {
                 let name = &self.batch.data[header.name.range()];
                 let (value, len) = self.bytes(header.value);
@@ -126,7 +126,7 @@ impl<'a> Enqueuer<'a> {
                 Tag::RD_KAFKA_VTYPE_HEADERS, list,
                 Tag::RD_KAFKA_VTYPE_END,
             );
-            if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
+            if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR && !list.is_null() {
                 sys::rd_kafka_headers_destroy(list);
             }
             RDKafkaErrorCode::from(code)

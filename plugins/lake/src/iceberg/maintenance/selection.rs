@@ -15,6 +15,8 @@ const DELETED_SHARE: f64 = 0.1;
 const QUIET_DELETED_SHARE: f64 = 0.01;
 /// Small files are merged once a partition has this many of about one size, so each row is rewritten only a few times.
 const FILES_OF_ONE_SIZE: usize = 5;
+/// While records come, files wait until they make a full one if this many would. Their rows are then rewritten once.
+const MEDIUM_FILES: u64 = 64;
 const SMALLEST_SIZE_CLASS: u64 = 64 << 10;
 const MAX_FILES_OF_A_ROUND: usize = 500;
 
@@ -40,9 +42,11 @@ impl Candidate {
 }
 
 /// Gives a partition's files that should become one, the worst first.
-fn group(mut files: Vec<Candidate>, file_bytes: u64) -> Vec<Candidate> {
+fn group(mut files: Vec<Candidate>, file_bytes: u64, is_quiet: bool) -> Vec<Candidate> {
     let mut counts = BTreeMap::<_, usize>::new();
-    let is_small = |one: &Candidate| one.live_bytes() < file_bytes / 2;
+    let small_bytes: u64 = files.iter().map(Candidate::live_bytes).filter(|bytes| *bytes < file_bytes / 2).sum();
+    let limit = if is_quiet || small_bytes >= file_bytes { file_bytes / 2 } else { file_bytes / MEDIUM_FILES };
+    let is_small = |one: &Candidate| one.live_bytes() < limit;
     files.iter().filter(|one| is_small(one)).for_each(|one| *counts.entry(one.size_class()).or_default() += 1);
     let crowded = counts.into_iter().filter(|(_, count)| *count >= FILES_OF_ONE_SIZE).map(|(class, _)| class).max();
     files.retain(|one| one.is_due || is_small(one) && Some(one.size_class()) <= crowded);
@@ -69,7 +73,8 @@ pub fn groups(contents: &Contents, columns: &[Column], file_bytes: u64, is_quiet
         partitions.entry((file.spec_id, &file.partition)).or_default().push(candidate);
     }
     let is_useful = |group: &Vec<Candidate>| group.len() > 1 || group.iter().any(|one| one.is_due);
-    let mut groups = Vec::from_iter(partitions.into_values().map(|files| group(files, file_bytes)).filter(is_useful));
+    let mut groups =
+        Vec::from_iter(partitions.into_values().map(|files| group(files, file_bytes, is_quiet)).filter(is_useful));
     groups.sort_by(|a, b| a[0].by_urgency(&b[0]).then(b.len().cmp(&a.len())));
     let (mut files, mut bytes) = (0, 0);
     let has_room = |group: &Vec<Candidate>| {
