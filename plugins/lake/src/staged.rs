@@ -82,7 +82,12 @@ impl<T> Staged<T> {
         self.has_rejections = false;
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Origin, &T, &[u8])> {
-        self.items.iter().map(|(origin, item, range)| (origin, item, &self.bytes[range.clone()]))
+    /// Gives the items in runs that are from one partition and alike, so that a writer looks their place up only once.
+    pub fn runs(&self, is_alike: impl Fn(&T, &T) -> bool) -> impl Iterator<Item = &[(Origin, T, Range<usize>)]> {
+        self.items.chunk_by(move |(origin, item, _), (next_origin, next, _)| {
+            Rc::ptr_eq(&origin.partition, &next_origin.partition)
+                && origin.is_replayed == next_origin.is_replayed
+                && is_alike(item, next)
+        })
     }
 }

@@ -59,6 +59,7 @@ impl JsonWriter {
         Ok(String::from_utf8_lossy(&out).into())
     }
 
+    #[inline(always)]
     fn write_item(self, item: Item<'_>, depth: usize, out: &mut Vec<u8>) -> Result<()> {
         let is_legacy = self.mode == Mode::Legacy;
         match item {
@@ -74,6 +75,11 @@ impl JsonWriter {
                 write_integer(number, out);
                 out.extend_from_slice(b"\"}");
             }
+            Item::DateTime(millis) if is_legacy && self.layout != Layout::Indented => {
+                out.extend_from_slice(b"{\"$date\": ");
+                write_integer(millis, out);
+                out.push(b'}');
+            }
             Item::Double(number) if number.is_finite() && self.mode != Mode::Canonical => write_float(number, out),
             Item::Double(number) if is_legacy && self.has_java_faults => write_float(number, out),
             other => return self.write_wrapped(other, depth, out),
@@ -81,6 +87,7 @@ impl JsonWriter {
         Ok(())
     }
 
+    #[inline(never)]
     fn write_wrapped(self, item: Item<'_>, depth: usize, out: &mut Vec<u8>) -> Result<()> {
         use Part::{Base64, Hex, Number, Object};
         let string = |bytes| Part::Item(Item::String(bytes));
@@ -164,6 +171,7 @@ impl JsonWriter {
         Ok(())
     }
 
+    #[inline(never)]
     fn write_nested(self, raw: Raw<'_>, has_names: bool, depth: usize, out: &mut Vec<u8>) -> Result<()> {
         let inner = deeper(depth)?;
         out.push(if has_names { b'{' } else { b'[' });
@@ -202,19 +210,25 @@ impl JsonWriter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_string(self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
         out.push(b'"');
-        if !bytes::any(text, |byte| !is_plain(byte)) {
-            bytes::append(out, text);
+        if bytes::any(text, |byte| !is_plain(byte)) {
+            self.write_with_escapes(text, out)?;
         } else {
-            let decoded = String::from_utf8_lossy(text);
-            if !self.has_java_faults && decoded.as_bytes() != text {
-                return Err(DataError::new("a text is not UTF-8"));
-            }
-            decoded.chars().for_each(|character| write_escaped(character, out));
+            bytes::append(out, text);
         }
         out.push(b'"');
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_with_escapes(self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let decoded = String::from_utf8_lossy(text);
+        if !self.has_java_faults && decoded.as_bytes() != text {
+            return Err(DataError::new("a text is not UTF-8"));
+        }
+        decoded.chars().for_each(|character| write_escaped(character, out));
         Ok(())
     }
 }

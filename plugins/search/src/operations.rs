@@ -37,6 +37,17 @@ fn key_text(key: Datum<'_>) -> Result<String> {
     }
 }
 
+fn place(record: SinkRecord<'_>, repeat: u32) -> String {
+    let mut id = String::with_capacity(record.original_topic().len() + 24);
+    id.push_str(record.original_topic());
+    let numbers = [record.original_partition().into(), record.offset(), repeat.into()];
+    for number in &numbers[..if repeat == 0 { 2 } else { 3 }] {
+        id.push('+');
+        id.push_str(itoa::Buffer::new().format(*number));
+    }
+    id
+}
+
 fn version(rules: &Rules, record: SinkRecord<'_>) -> Result<i64> {
     let Some(name) = &rules.version_header else { return Ok(record.offset()) };
     let header = record.headers().filter(|(known, _)| *known == name.as_bytes()).last();
@@ -62,10 +73,7 @@ pub fn write<'a>(
     }
     let id = match target.id {
         Id::Nothing if !is_delete && !rules.is_upsert => None,
-        Id::Place if !is_delete => {
-            let ending = if repeat == 0 { String::new() } else { format!("+{repeat}") };
-            Some(format!("{}+{}+{}{ending}", record.original_topic(), record.original_partition(), record.offset()))
-        }
+        Id::Place if !is_delete => Some(place(record, repeat)),
         _ => Some(key_text(record.key())?),
     };
     if id.as_ref().is_some_and(|id| id.is_empty() || id.len() > MAX_ID_BYTES) {

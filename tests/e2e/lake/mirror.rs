@@ -112,6 +112,22 @@ fn older_rows_get_the_value_of_an_added_column_or_the_sink_stops() {
 }
 
 #[test]
+fn a_new_task_goes_on_filling_a_column_although_no_record_comes() {
+    let rig = Rig::new(1);
+    rig.create(rig.iceberg_sink(merged(upserts(), json!({ "iceberg.tables.evolve-schema-enabled": true }))));
+    for (offset, row) in [(1, json!({ "id": 1 })), (2, json!({ "id": 2, "a": 0 }))] {
+        rig.kafka.produce(&rig.name, 0, &[(json!({ "id": offset }), row)]);
+        rig.await_offset(offset);
+    }
+    stop(&rig.worker, &rig.name);
+    let seven = json!({ "action": "set-properties", "updates": { "ferrule.initial-value.2": "Bw==" } });
+    let path = format!("/v1/namespaces/db/tables/{}", rig.name);
+    rig.lake.catalog.send("POST", &path, json!({ "requirements": [], "updates": [seven] })).expect(200);
+    rig.worker.order(&rig.name, "resume");
+    wait_eq(|| rig.rows(), [json!({ "id": 1, "a": 7 }), json!({ "id": 2, "a": 0 })]);
+}
+
+#[test]
 fn a_rename_is_followed_if_the_log_shows_it_and_otherwise_stops_the_sink() {
     for engine in [Engine::MySql, Engine::Postgres] {
         let rig = Rig::new(1);

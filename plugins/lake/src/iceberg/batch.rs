@@ -38,7 +38,11 @@ pub struct RowHeader {
 
 impl RowHeader {
     pub fn append_to(&self, spool: &mut Spool, row: &[u8]) -> Result<()> {
-        spool.push_entry(&[&self.key.hash, &self.key.rank.to_le_bytes(), &self.number.to_le_bytes(), row])
+        let mut header = [0; 28];
+        header[..16].copy_from_slice(&self.key.hash);
+        header[16..24].copy_from_slice(&self.key.rank.to_le_bytes());
+        header[24..].copy_from_slice(&self.number.to_le_bytes());
+        spool.push_entry(&[&header, row])
     }
 
     pub fn split(entry: &[u8]) -> (Self, &[u8]) {
@@ -66,10 +70,16 @@ pub struct Rows {
 
 impl Rows {
     pub fn add(&mut self, layout: &Layout, header: Option<RowHeader>, row: &[u8]) -> Result<()> {
-        layout.spec.partition_of(row, &mut self.partition)?;
-        let spool = match self.partitions.get_mut(&self.partition[..]) {
-            Some(spool) => spool,
-            None => self.partitions.entry(self.partition[..].into()).or_default(),
+        let is_unpartitioned = layout.spec.columns.is_empty();
+        let spool = match self.partitions.values_mut().next().filter(|_| is_unpartitioned) {
+            Some(only) => only,
+            None => {
+                layout.spec.partition_of(row, &mut self.partition)?;
+                match self.partitions.get_mut(&self.partition[..]) {
+                    Some(spool) => spool,
+                    None => self.partitions.entry(self.partition[..].into()).or_default(),
+                }
+            }
         };
         match header {
             Some(header) => header.append_to(spool, row),

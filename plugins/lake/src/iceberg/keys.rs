@@ -132,7 +132,7 @@ impl KeySet {
     /// Says for each number whether it is its key's last.
     pub fn last_numbers(&self) -> Vec<bool> {
         let mut is_last = vec![false; self.keys.len()];
-        for same in self.keys.chunk_by(|(a, _), (b, _)| a == b) {
+        for same in self.keys.chunk_by(|(a, _), (b, _)| u128::from_ne_bytes(*a) == u128::from_ne_bytes(*b)) {
             is_last[same[same.len() - 1].1 as usize] = true;
         }
         is_last

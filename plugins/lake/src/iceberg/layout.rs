@@ -2,6 +2,7 @@
 
 use ferrule_lib_common::values::{Members, item};
 use ferrule_sdk::model::DataError;
+use ferrule_sdk::model::bytes::{append, strip_prefix};
 use ferrule_sdk::model::config::with_prefix;
 use ferrule_sdk::model::msgpack::Item;
 use ferrule_sdk::prelude::*;
@@ -131,12 +132,12 @@ impl Layout {
         put_array(out, self.key.len());
         for position in &self.key {
             let cell = rows::cell_at(row, &[*position])?;
-            if cell == NULL || cell == UNCHANGED {
+            if [NULL, UNCHANGED].iter().any(|absent| strip_prefix(cell, absent).is_some()) {
                 return Err(
                     DataError::new("a key cannot be null or left out").in_field(&self.schema.columns[*position].name)
                 );
             }
-            out.extend_from_slice(cell);
+            append(out, cell);
         }
         Ok(())
     }

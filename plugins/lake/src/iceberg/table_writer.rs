@@ -8,7 +8,7 @@ use ferrule_lib_common::values::Members;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::sink_control;
 
-use super::batch::{Batch, RowKind, Span};
+use super::batch::{Batch, Span};
 use super::catalog::{Table, TableName};
 use super::changes::Change;
 use super::commit::{Committer, Context, MAX_ATTEMPTS, PendingCommit};
@@ -193,7 +193,8 @@ impl TableWriter {
         Err(Error::retriable(format!("other writers keep changing the schema of {}", self.name)))
     }
 
-    pub fn hold(&mut self, origin: &Origin, kind: RowKind, row: &[u8], ids: &Rc<TopicIds>) -> Result<()> {
+    /// Extends the batch's span to a record, and gives the batch.
+    pub fn batch_up_to(&mut self, origin: &Origin, ids: &Rc<TopicIds>) -> &mut Batch {
         let due_at = || runtime::monotonic() + self.context.settings.commit_interval;
         let batch = self.batch.get_or_insert_with(|| Batch::new(self.layout.clone(), ids.clone(), due_at()));
         if let Some(position) = self.positions.get_mut(&origin.partition).filter(|_| !origin.is_replayed) {
@@ -207,6 +208,6 @@ impl TableWriter {
                 }
             }
         }
-        batch.add(origin, kind, row)
+        batch
     }
 }

@@ -74,6 +74,22 @@ impl Tables {
         Ok(Some(self.writers.len() - 1))
     }
 
+    /// An earlier task may have ended before it had filled an added column, and no more records may come.
+    pub fn resume_filling(&mut self, name: TableName) -> Result<()> {
+        let Some(table) = block_on(self.context.catalog.load(&name))? else { return Ok(()) };
+        if table.schema.columns.iter().all(|column| column.initial_value.is_none()) {
+            return Ok(());
+        }
+        // If only a record can tell the table's key, the filling waits for one.
+        let Ok(mut writer) = TableWriter::new(self.context.clone(), &table, Datum::NULL) else { return Ok(()) };
+        let head = table.metadata.head(self.context.settings.branch(&name)).map(|head| head.snapshot_id);
+        writer.committer.iter_mut().for_each(|committer| committer.last_snapshot_id = head);
+        writer.maintain_at = Some(Duration::ZERO);
+        self.positions.insert(name, self.writers.len());
+        self.writers.push(writer);
+        Ok(())
+    }
+
     fn check_truncate(table: &mut TableWriter, origin: &Origin) -> Result<()> {
         let topic = &origin.partition.topic;
         if partition_count(topic) != Some(1) || origin.is_replayed || table.has_other_topics(topic)? {

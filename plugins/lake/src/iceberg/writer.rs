@@ -57,7 +57,11 @@ impl IcebergWriter {
     pub fn new(context: Context) -> Result<Self> {
         let context = Rc::new(context);
         let reader = ChangeReader::new(&context.settings)?;
-        let tables = Tables::new(context.clone(), reader.listed_tables().is_some());
+        let mut tables = Tables::new(context.clone(), reader.listed_tables().is_some());
+        let settings = &context.settings;
+        if settings.is_mirror && settings.maintenance_percent > 0 {
+            reader.listed_tables().into_iter().flatten().try_for_each(|name| tables.resume_filling(name))?;
+        }
         let mut writer = Self {
             context,
             reader,
@@ -101,6 +105,7 @@ impl IcebergWriter {
         let ids = partitions.iter().map(|partition| (partition.topic.clone(), topic_identity(&partition.topic)));
         Rc::make_mut(&mut self.tables.topic_ids).extend(ids);
         self.tables.writers.iter_mut().for_each(TableWriter::forget_offsets);
+        self.next_due().into_iter().for_each(sink_control::request_flush);
     }
 
     pub fn close(&mut self, partitions: &[TopicPartition]) -> Result<()> {
@@ -233,9 +238,16 @@ impl Writer for IcebergWriter {
 
     fn hold(&mut self, staged: &Staged<Self::Item>) -> Result<()> {
         let Tables { writers, topic_ids, .. } = &mut self.tables;
-        staged
-            .iter()
-            .try_for_each(|(origin, (position, kind), row)| writers[*position].hold(origin, *kind, row, topic_ids))
+        for run in staged.runs(|(one, _), (next, _)| one == next) {
+            let (first, (position, _), _) = &run[0];
+            let writer = &mut writers[*position];
+            let batch = writer.batch_up_to(first, topic_ids);
+            for (origin, (_, kind), range) in run {
+                batch.add(origin, *kind, &staged.bytes[range.clone()])?;
+            }
+            writer.batch_up_to(&run[run.len() - 1].0, topic_ids);
+        }
+        Ok(())
     }
 
     fn start_jobs(&mut self, is_ending: bool) {

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 
 use ferrule_sdk::http::Request;
+use ferrule_sdk::model::bytes::append;
 use ferrule_sdk::prelude::*;
 use ferrule_sdk::requests::{self, StoredBody};
 use ferrule_sdk::scratch::ScratchFile;
@@ -105,7 +106,7 @@ impl Spool {
             data = rest;
             self.make_room()?;
         }
-        self.tail.extend_from_slice(data);
+        append(&mut self.tail, data);
         Ok(())
     }
 

@@ -128,7 +128,14 @@ impl Plan {
 
     pub fn assemble(&self, cursors: &mut [Cursor], out: &mut Vec<u8>) -> Result<()> {
         put_array(out, self.nodes.len());
-        self.nodes.iter().try_for_each(|node| node.assemble(cursors, out))
+        for node in &self.nodes {
+            match node {
+                // This spares most values a call.
+                Node::Primitive { leaf } => cursors[*leaf].take(out)?,
+                _ => node.assemble(cursors, out)?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -249,6 +256,7 @@ impl Cursor {
         1 + later.filter(|level| **level == repetition).count()
     }
 
+    #[inline(always)]
     fn take(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let is_null = self.definition() < self.descriptor.max_def_level();
         self.level += 1;

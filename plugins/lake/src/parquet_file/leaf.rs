@@ -73,11 +73,17 @@ fn bounds<T: PartialOrd + Copy>(
     Some((to_bound(low), to_bound(high)))
 }
 
-/// Puts the first 16 bytes in front as a number. That keeps the order, and decides most comparisons without a call.
+/// Puts the first 16 bytes and the length in front as numbers. That keeps the order, and decides most comparisons
+/// without a call. Only a longer value needs its bytes compared.
 #[inline]
-fn with_sort_key(bytes: &[u8]) -> (u128, &[u8]) {
+fn sort_key(bytes: &[u8]) -> (u128, usize, Option<&[u8]>) {
     let padded = || std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
-    (u128::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded)), bytes)
+    let start = u128::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded));
+    (start, bytes.len().min(17), Some(bytes).filter(|bytes| bytes.len() > 16))
+}
+
+fn from_sort_key((start, len, long): (u128, usize, Option<&[u8]>)) -> Bound {
+    Bound::Bytes(long.map_or_else(|| start.to_be_bytes()[..len].into(), Vec::from))
 }
 
 pub struct Leaf {
@@ -167,7 +173,7 @@ impl Leaf {
                 bounds(numbers.filter(|number| !number.is_nan()), Bound::Float)
             }
             (_, ColumnType::Decimal { .. }) => bounds(self.slices().map(unscaled), Bound::Integer),
-            _ => bounds(self.slices().map(with_sort_key), |(_, bytes)| Bound::Bytes(bytes.into())),
+            _ => bounds(self.slices().map(sort_key), from_sort_key),
         };
         own.inspect(|own| self.metrics.widen(own.clone()))
     }

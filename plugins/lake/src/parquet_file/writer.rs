@@ -217,8 +217,7 @@ impl<'a> ParquetWriter<'a> {
     }
 
     pub async fn push(&mut self, row: &[u8]) -> Result<()> {
-        let mut reader = crate::rows::reader(row);
-        let Item::Array { len, .. } = reader.next(None, 0)? else { return Err(Error::fatal("a row is no struct")) };
+        let (len, mut reader) = crate::rows::open(row)?.ok_or_else(|| Error::fatal("a row is no struct"))?;
         split_struct(self.columns, len, &mut reader, Levels::default(), &mut self.leaves.iter_mut())
             .map_err(Error::fatal)?;
         self.rows += 1;

@@ -4,7 +4,7 @@ use ferrule_lib_common::values::{Members, children, item};
 use ferrule_lib_events::{Placeholder, extra_micros};
 use ferrule_sdk::model::DataError;
 use ferrule_sdk::model::bytes::is_same;
-use ferrule_sdk::model::msgpack::Item;
+use ferrule_sdk::model::msgpack::{Item, Reader};
 use ferrule_sdk::prelude::*;
 
 use super::columns::{Column, ColumnType};
@@ -78,7 +78,13 @@ impl RowConverter {
                 out.extend_from_slice(UNCHANGED);
                 continue;
             }
-            self.value(column, value, out).map_err(|error| error.in_field(&column.name))?;
+            // Most values have their column's own type, and for those the call would cost more than the work.
+            match (&column.ty, Reader::new(value).next(value.schema(), 0)) {
+                (ColumnType::String, Ok(Item::String(text))) => put(out, Item::Bytes(text.as_bytes())),
+                (ColumnType::Long, Ok(Item::Int64(number))) => put(out, Item::Int64(number)),
+                (ColumnType::Double, Ok(Item::Float64(number))) => put(out, Item::Float64(number)),
+                _ => self.value(column, value, out).map_err(|error| error.in_field(&column.name))?,
+            }
         }
         if used < row.0.len() && self.unknown_fields != UnknownFields::Dropped {
             self.refuse_unknown(columns, row)?;

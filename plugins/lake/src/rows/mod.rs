@@ -16,6 +16,8 @@ use ferrule_sdk::prelude::*;
 /// This stands for a column's value that an update has left as it was.
 pub const UNCHANGED: &[u8] = &[0xd4, 1, 0];
 pub const NULL: &[u8] = &[msgpack::NIL];
+/// The marker of an array of up to 15 items is this one plus its length.
+const SHORT_ARRAY: u8 = 0x90;
 
 #[inline(always)]
 pub fn put(out: &mut Vec<u8>, item: Item<'_>) {
@@ -23,6 +25,7 @@ pub fn put(out: &mut Vec<u8>, item: Item<'_>) {
 }
 
 /// Begins a struct or a list, whose items must follow.
+#[inline(always)]
 pub fn put_array(out: &mut Vec<u8>, len: usize) {
     put(out, Item::Array { len, items: None });
 }
@@ -31,24 +34,33 @@ pub fn reader(packed: &[u8]) -> Reader<'_> {
     Reader::new(Datum::msgpack(packed))
 }
 
+/// Gives the length of a struct or a list, and a reader of its values.
+#[inline(always)]
+pub fn open(packed: &[u8]) -> Result<Option<(usize, Reader<'_>)>, DataError> {
+    // This spares most rows a call.
+    if let [marker @ SHORT_ARRAY..=0x9f, values @ ..] = packed {
+        return Ok(Some(((marker - SHORT_ARRAY).into(), reader(values))));
+    }
+    let mut reader = reader(packed);
+    Ok(if let Item::Array { len, .. } = reader.next(None, 0)? { Some((len, reader)) } else { None })
+}
+
+#[inline(always)]
 pub fn item(packed: &[u8]) -> Result<Item<'_>, DataError> {
     reader(packed).next(None, 0)
 }
 
 /// Gives each packed value of a struct or a list. A null has none.
 pub fn cells(packed: &[u8]) -> Result<Vec<&[u8]>, DataError> {
-    let mut reader = reader(packed);
-    let Item::Array { len, .. } = reader.next(None, 0)? else { return Ok(Vec::new()) };
+    let Some((len, mut reader)) = open(packed)? else { return Ok(Vec::new()) };
     (0..len).map(|_| Ok(reader.delimited()?.bytes)).collect()
 }
 
 /// Gives the packed value at a path of positions within nested structs.
+#[inline(always)]
 pub fn cell_at<'a>(mut packed: &'a [u8], path: &[usize]) -> Result<&'a [u8], DataError> {
     for &position in path {
-        let mut reader = reader(packed);
-        if !matches!(reader.next(None, 0)?, Item::Array { len, .. } if position < len) {
-            return Ok(NULL);
-        }
+        let Some((_, mut reader)) = open(packed)?.filter(|(len, _)| position < *len) else { return Ok(NULL) };
         for _ in 0..=position {
             packed = reader.delimited()?.bytes;
         }

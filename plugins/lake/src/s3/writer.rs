@@ -1,6 +1,7 @@
 //! Sorts records into objects, closes those, and starts the jobs that write them.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use ferrule_lib_common::counters;
@@ -178,30 +179,35 @@ impl S3Writer {
         Ok(())
     }
 
-    fn hold_one(&mut self, origin: &Origin, prepared: &Prepared, bytes: &[u8]) -> Result<()> {
-        let Some(state) = self.partitions.get_mut(&origin.partition) else { return Ok(()) };
-        // The records that a transform has made of one stay together.
-        let is_due = |set: &FileSet| origin.offset >= set.next_offset && self.rotation.is_due_before(set, prepared);
-        if state.open.as_ref().is_some_and(is_due) {
-            state.close_files();
-        }
-        let set = state.open.get_or_insert_with(|| {
-            FileSet::new(origin.offset, self.rotation.closing_time(self.now_ms, &self.partitioner))
-        });
-        let mut start = 0;
-        for (format, (layout, end)) in
-            self.formats.iter().zip(&prepared.parts).filter_map(|(format, part)| format.as_ref().zip(part.as_ref()))
-        {
-            let file =
-                set.file(&prepared.folder, layout, origin.offset, || self.names.key(&prepared.folder, origin, format))?;
-            file.append(origin.offset, &bytes[std::mem::replace(&mut start, *end)..*end])?;
-        }
-        set.next_offset = origin.offset + 1;
-        set.records += 1;
-        set.bytes += bytes.len() as u64;
-        set.first_time = set.first_time.or(prepared.time);
-        if set.value_layout.is_none() {
-            set.value_layout = prepared.parts[0].as_ref().map(|(layout, _)| layout.clone());
+    /// The records must be from one partition. `all_bytes` are those that the ranges refer to.
+    fn hold_run(&mut self, run: &[(Origin, Prepared, Range<usize>)], all_bytes: &[u8]) -> Result<()> {
+        let Some(state) = self.partitions.get_mut(&run[0].0.partition) else { return Ok(()) };
+        for (origin, prepared, range) in run {
+            let bytes = &all_bytes[range.clone()];
+            // The records that a transform has made of one stay together.
+            let is_due = |set: &FileSet| origin.offset >= set.next_offset && self.rotation.is_due_before(set, prepared);
+            if state.open.as_ref().is_some_and(is_due) {
+                state.close_files();
+            }
+            let set = state.open.get_or_insert_with(|| {
+                FileSet::new(origin.offset, self.rotation.closing_time(self.now_ms, &self.partitioner))
+            });
+            let mut start = 0;
+            for (format, (layout, end)) in
+                self.formats.iter().zip(&prepared.parts).filter_map(|(format, part)| format.as_ref().zip(part.as_ref()))
+            {
+                let file = set.file(&prepared.folder, layout, origin.offset, || {
+                    self.names.key(&prepared.folder, origin, format)
+                })?;
+                file.append(origin.offset, &bytes[std::mem::replace(&mut start, *end)..*end])?;
+            }
+            set.next_offset = origin.offset + 1;
+            set.records += 1;
+            set.bytes += bytes.len() as u64;
+            set.first_time = set.first_time.or(prepared.time);
+            if set.value_layout.is_none() {
+                set.value_layout = prepared.parts[0].as_ref().map(|(layout, _)| layout.clone());
+            }
         }
         Ok(())
     }
@@ -250,10 +256,16 @@ impl Writer for S3Writer {
     }
 
     fn hold(&mut self, staged: &Staged<Prepared>) -> Result<()> {
-        staged.iter().try_for_each(|(origin, prepared, bytes)| match origin.is_replayed {
-            true => self.hold_replayed(origin, prepared, bytes),
-            false => self.hold_one(origin, prepared, bytes),
-        })
+        for run in staged.runs(|_, _| true) {
+            if !run[0].0.is_replayed {
+                self.hold_run(run, &staged.bytes)?;
+                continue;
+            }
+            for (origin, prepared, range) in run {
+                self.hold_replayed(origin, prepared, &staged.bytes[range.clone()])?;
+            }
+        }
+        Ok(())
     }
 
     fn start_jobs(&mut self, is_ending: bool) {
