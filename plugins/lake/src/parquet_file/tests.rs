@@ -75,6 +75,26 @@ fn put_random(random: &mut Rng, column: &Column, out: &mut Vec<u8>) {
     }
 }
 
+async fn write_and_read(
+    columns: &[Column],
+    rows: &[Vec<u8>],
+    compression: Compression,
+    seed: u64,
+) -> Result<ParquetFile> {
+    let mut writer = ParquetWriter::new(columns, compression)?;
+    for row in rows {
+        writer.push(row).await?;
+    }
+    let file = writer.finish().await?;
+    let mut reader = ParquetReader::open(&file.content, columns).await?;
+    for (position, row) in (0..).zip(rows) {
+        assert_eq!(reader.next_row().await?, Some((position, &row[..])), "seed {seed}");
+    }
+    assert_eq!(reader.next_row().await?, None);
+    drop(reader);
+    Ok(file)
+}
+
 #[test]
 fn random_rows_are_read_back_in_order_by_position_and_by_column() {
     for seed in 0..30 {
@@ -86,17 +106,7 @@ fn random_rows_are_read_back_in_order_by_position_and_by_column() {
         rows.iter_mut().for_each(|row| put_random(&mut random, &whole, row));
         let compression = [Compression::None, Compression::Snappy, Compression::Lz4][seed as usize % 3];
         let check = async {
-            let mut writer = ParquetWriter::new(&columns, compression)?;
-            for row in &rows {
-                writer.push(row).await?;
-            }
-            let file = writer.finish().await?;
-            let mut reader = ParquetReader::open(&file.content, &columns).await?;
-            for (position, row) in (0..).zip(&rows) {
-                assert_eq!(reader.next_row().await?, Some((position, &row[..])), "seed {seed}");
-            }
-            assert_eq!(reader.next_row().await?, None);
-
+            let file = write_and_read(&columns, &rows, compression, seed).await?;
             let projection = [Column::new("new", false, ColumnType::Int).with_id(9999), columns[2].clone()];
             let mut reader = ParquetReader::open(&file.content, &projection).await?;
             for position in (0..rows.len()).step_by(1100) {
@@ -120,18 +130,6 @@ fn distinct_strings_are_read_back_across_pages() {
             put_array(row, 1);
             put(row, if seed > 0 && random.u64(..4) < seed { Item::Null } else { Item::Bytes(&text) });
         }
-        let check = async {
-            let mut writer = ParquetWriter::new(&columns, Compression::None)?;
-            for row in &rows {
-                writer.push(row).await?;
-            }
-            let file = writer.finish().await?;
-            let mut reader = ParquetReader::open(&file.content, &columns).await?;
-            for (position, row) in (0..).zip(&rows) {
-                assert_eq!(reader.next_row().await?, Some((position, &row[..])), "seed {seed}");
-            }
-            Ok(())
-        };
-        block_on(check).unwrap();
+        block_on(write_and_read(&columns, &rows, Compression::None, seed)).unwrap();
     }
 }
