@@ -97,7 +97,7 @@ impl RegistryClient {
                 &format!("An answer may have {MAX_RESPONSE_BYTES} bytes"),
             ));
         };
-        interpret(self.config.api, url, response.status(), serde_json::from_slice(&body).unwrap_or_default())
+        interpret(self.config.api, url, request, response.status(), serde_json::from_slice(&body).unwrap_or_default())
     }
 
     async fn prepare(&self, request: &RegistryRequest) -> Result<RequestBuilder, ConvertError> {
@@ -147,21 +147,44 @@ fn is_refusal(api: Api, status: StatusCode, body: &Json) -> bool {
     }
 }
 
-fn interpret(api: Api, url: &str, status: StatusCode, body: Json) -> Result<RegistryResponse, ConvertError> {
+fn interpret(
+    api: Api,
+    url: &str,
+    request: &RegistryRequest,
+    status: StatusCode,
+    body: Json,
+) -> Result<RegistryResponse, ConvertError> {
     let message = format!("{:.1000}", body["message"].as_str().unwrap_or_default());
     let (url_key, login_keys) = match api {
         Api::Confluent => (confluent::URL_KEY, "basic.auth.* or bearer.auth.*"),
         Api::Apicurio => (apicurio::URL_KEY, "apicurio.auth.*"),
     };
+    let outage = || ConvertError::Outage(format!("Schema Registry at {url} answers {status} {message}"));
     match status {
         StatusCode::OK if is_answer(api, &body) => Ok(Ok(body)),
+        // Apicurio may miss the artifact that it was asked to create, if another registration runs at the same time.
+        StatusCode::NOT_FOUND if request.registers && body["name"] == "ArtifactNotFoundException" => Err(outage()),
         _ if is_refusal(api, status, &body) => Ok(Err(message)),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             Err(misconfigured(url, status, &format!("Check the converter's {login_keys} settings")))
         }
-        _ if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
-            Err(ConvertError::Outage(format!("Schema Registry at {url} answers {status} {message}")))
-        }
+        _ if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => Err(outage()),
         _ => Err(misconfigured(url, status, format!("Check {url_key}. {message}").trim_end())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_artifact_makes_a_bad_record_only_if_it_was_not_to_be_created() {
+        let answer = |registers| {
+            let request = RegistryRequest { registers, ..RegistryRequest::default() };
+            let body = json!({ "name": "ArtifactNotFoundException", "message": "No artifact" });
+            interpret(Api::Apicurio, "url", &request, StatusCode::NOT_FOUND, body)
+        };
+        assert!(matches!(answer(true), Err(ConvertError::Outage(_))));
+        assert!(matches!(answer(false), Ok(Err(reason)) if reason == "No artifact"));
     }
 }
