@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::{Process, QUICK_JVM, Rest, free_port, scratch, tool, wait_for, wait_until};
+use crate::{Process, QUICK_JVM, Rest, free_port, scratch, tool, wait_until};
 
 pub struct Apicurio {
     pub port: u16,
@@ -26,8 +26,8 @@ impl Apicurio {
         let dir = scratch();
         let port = free_port();
         let mut java = Command::new("java");
-        // Its database in memory gives up on a lock after two seconds, which several tests at once can pass.
-        java.env("QUARKUS_DATASOURCE_JDBC_URL", "jdbc:h2:mem:registry_db;LOCK_TIMEOUT=60000");
+        // Its database in memory gives two registrations at the same time one id, or lets them lock each other out.
+        java.arg("-Dquarkus.thread-pool.max-threads=1");
         java.args(QUICK_JVM).args(["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}"), "-jar"]);
         java.arg(tool("registry/apicurio-registry-app-2.3.1.Final-runner.jar")).current_dir(&dir);
         let mut process = Process::spawn(java, &dir.path().join("log"));
@@ -47,9 +47,6 @@ impl Apicurio {
     #[track_caller]
     pub fn send(&self, method: &str, path: &str, body: Value) -> Value {
         let path = format!("{}{path}", Self::CONFLUENT_PATH);
-        // Its database in memory fails some requests that come at the same time.
-        let attempt =
-            || Some(Rest::new(self.port).send(method, &path, body.clone())).filter(|answer| answer.status != 500);
-        wait_for("the registry", attempt).expect(200)
+        Rest::new(self.port).send(method, &path, body).expect(200)
     }
 }
