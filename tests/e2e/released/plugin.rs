@@ -60,7 +60,8 @@ fn open(sample: &Sample) {
     );
     wait_eq(|| worker.read("out"), lines);
     let typed = &worker.records("t")[7];
-    assert_eq!((&typed["key"], &typed["timestamp"], worker.records("dead").len()), (&json!("key"), &json!(5), 1));
+    assert_eq!((&typed["key"], &typed["timestamp"]), (&json!("key"), &json!(5)));
+    wait_eq(|| worker.records("dead").len(), 1);
     let progress = worker.progress("source");
     assert_eq!(progress["reported"], json!({ "phase": "reporting", "done": 1, "total": 2 }));
     assert_eq!(progress["lag"]["ms"], 3);
