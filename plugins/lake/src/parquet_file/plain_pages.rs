@@ -42,8 +42,11 @@ fn statistics(bounds: Option<(Bound, Bound)>, nulls: usize) -> Statistics {
 /// `pages` must do any compression itself. `bounds` are those of the leaf's values.
 pub fn write(leaf: &Leaf, bounds: Option<(Bound, Bound)>, pages: &mut dyn PageWriter) -> Result<ColumnCloseResult> {
     let max_definition = leaf.descriptor.max_def_level();
-    let (mut levels, mut ends) = (&leaf.definitions[..], leaf.words.iter());
-    let (mut start, mut stored_bytes, mut plain_bytes) = (0, 0, 0);
+    let mut levels = &leaf.definitions[..];
+    let mut ends = leaf.words.iter();
+    let mut start = 0;
+    let mut stored_bytes = 0;
+    let mut plain_bytes = 0;
     while !levels.is_empty() {
         let mut end = start;
         let mut count = 0;
