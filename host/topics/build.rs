@@ -12,7 +12,11 @@ type Edit = (&'static str, usize, &'static str);
 
 const BROKER_INCLUDES: &str = r#"#include "rdunittest.h"
 #include "flow_control.h"
-#include "combined_requests.h""#;
+#include "combined_requests.h"
+rd_bool_t ferrule_login_may_succeed(const char *);"#;
+/// The requests that wait for a failed login get its error, and librdkafka retries them only after a transport error.
+const RETRY_AFTER_LOGIN: &str = "if (err == RD_KAFKA_RESP_ERR__AUTHENTICATION && ferrule_login_may_succeed(errstr))
+    err = RD_KAFKA_RESP_ERR__TRANSPORT;";
 const BROKER_EDITS: &[Edit] = &[
     (r#"#include "rdunittest.h""#, 1, BROKER_INCLUDES),
     ("r = rd_kafka_ProduceRequest(", 1, "r = ferrule_produce("),
@@ -22,6 +26,8 @@ const BROKER_EDITS: &[Edit] = &[
     ("RD_KAFKA_IDEMP_MAX_INFLIGHT - inflight", 1, "1"),
     ("if (max_requests <= 0)", 1, "if (max_requests <= 0 || !ferrule_may_send(rkb, rktp))"),
     ("/* Try producing toppar */", 1, "if (!do_timeout_scan && ferrule_is_idle(rktp)) continue;"),
+    ("/* Provide more meaningful error messages in certain cases */", 1, RETRY_AFTER_LOGIN),
+    ("(rkb, level, err, fmt, ap);", 1, "(rkb, level, err, fmt, ap); err = rkb->rkb_last_err.err;"),
     // The timer for a new login may have fired just before the connection broke.
     (
         "case RD_KAFKA_OP_SASL_REAUTH:",

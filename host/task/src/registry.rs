@@ -46,6 +46,13 @@ impl UnregisteredSchemas {
     }
 }
 
+fn no_token(error: LoginError) -> ConvertError {
+    match error {
+        LoginError::Outage(cause) => ConvertError::Outage(format!("No token for Schema Registry: {cause}")),
+        LoginError::Refused(reason) => TaskError::Fatal(format!("No token for Schema Registry: {reason}")).into(),
+    }
+}
+
 fn misconfigured(url: &str, status: StatusCode, remedy: &str) -> ConvertError {
     TaskError::Fatal(format!("Schema Registry at {url} answers {status}. {remedy}")).into()
 }
@@ -114,12 +121,7 @@ impl RegistryClient {
             http = http.header(*name, value);
         }
         Ok(match (token, login) {
-            (Some(source), _) => http.bearer_auth(source.token().await.map_err(|error| match error {
-                LoginError::Outage(cause) => ConvertError::Outage(format!("No token for Schema Registry: {cause}")),
-                LoginError::Refused(reason) => {
-                    TaskError::Fatal(format!("No token for Schema Registry: {reason}")).into()
-                }
-            })?),
+            (Some(source), _) => http.bearer_auth(source.token().await.map_err(no_token)?.text),
             (None, Some(login)) => http.basic_auth(&login.username, Some(&login.password)),
             (None, None) => http,
         })

@@ -107,8 +107,9 @@ fn oauth_and_kerberos_logins_outlast_their_tokens_and_an_outage_and_a_wrong_one_
         [relays[0].count(), relays[1].count(), kdc.logins()].iter().zip(earlier).all(|(now, before)| *now >= before + 3)
     });
     assert_eq!(relays[0].server.received()[0].body, "grant_type=client_credentials&scope=a+b");
-    for worker in &workers {
-        assert!(!worker.log().contains("SASL"), "{}", worker.log());
+    // A broker closes a connection if it reads a request late, after the session. That is no failed login.
+    for log in workers.iter().map(Worker::log) {
+        assert!(log.lines().all(|line| !line.contains("SASL") || line.contains("transport failure")), "{log}");
     }
 
     kdc.kill();
@@ -117,6 +118,10 @@ fn oauth_and_kerberos_logins_outlast_their_tokens_and_an_outage_and_a_wrong_one_
     kdc.start_again();
     relays.iter().for_each(|relay| *relay.is_down.lock().unwrap() = false);
     pass_lines();
+    // The requests that waited for a login were sent again, and did not get its error.
+    for log in workers.iter().map(Worker::log) {
+        assert!(!log.contains("Authentication failure"), "{log}");
+    }
 
     let mut wrong_secret = kafkas_oauth(&relays[0].server.url);
     wrong_secret["sasl.oauthbearer.client.credentials.client.secret"] = "wrong-secret".into();

@@ -63,14 +63,9 @@ pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
 #[track_caller]
 pub fn wait_eq<A: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(mut actual: impl FnMut() -> A, expected: E) {
     let started = Instant::now();
-    wait_until("a value", || {
-        let actual = actual();
-        assert!(
-            actual == expected || started.elapsed() < PATIENCE / 2,
-            "expected {expected:.3000?}, got {actual:.3000?}"
-        );
-        actual == expected
-    });
+    let last =
+        wait_for("a value", || Some(actual()).filter(|now| *now == expected || started.elapsed() > PATIENCE / 2));
+    assert!(last == expected, "expected {expected:.3000?}, got {last:.3000?}");
 }
 
 /// The port lies below the range that the kernel gives to clients, and is never the same twice.

@@ -109,7 +109,7 @@ impl Mechanism for MskIam {
         if self.is_token {
             let host = format!("kafka.{region}.amazonaws.com");
             let url = format!("https://{host}/?{}&User-Agent={USER_AGENT}", block_on(presign(&signer, &host))?);
-            return Ok(oauth::exchange(&BASE64_URL_SAFE_NO_PAD.encode(url), &Settings::new(), || ()));
+            return Ok(oauth::exchange(&BASE64_URL_SAFE_NO_PAD.encode(url), &Settings::new(), LoginError::Refused));
         }
         let message = payload(broker_host, &block_on(presign(&signer, broker_host))?).to_string();
         // MSK refuses a login with an error code, which the Kafka client reports.

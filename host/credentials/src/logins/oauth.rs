@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferrule_model::config::{Problem, Settings, with_prefix};
 use url::{Url, form_urlencoded};
 
-use super::tokens::{TokenClient, TokenSource};
+use super::tokens::{Bearer, TokenClient, TokenSource};
 use super::{Exchange, JAAS, LoginError, Mechanism, Reach, SingleMessage, block_on, jaas_for, refuse_unknown_options};
 use crate::jaas::Jaas;
 use crate::settings::{non_empty, problem};
@@ -118,15 +118,18 @@ impl OAuth {
 }
 
 /// The broker answers a token that it accepts with no bytes, and any other with a reason in JSON.
-pub fn exchange(token: &str, extensions: &Settings, on_refusal: impl Fn() + 'static) -> Box<dyn Exchange> {
+pub fn exchange(
+    token: &str,
+    extensions: &Settings,
+    on_refusal: impl Fn(String) -> LoginError + 'static,
+) -> Box<dyn Exchange> {
     let extensions = String::from_iter(extensions.iter().map(|(name, value)| format!("{name}={value}\x01")));
     let message = format!("n,,\x01auth=Bearer {token}\x01{extensions}\x01");
     let check_verdict = move |verdict: &[u8]| {
         if verdict.is_empty() {
             return Ok(());
         }
-        on_refusal();
-        Err(LoginError::Refused(format!("the broker refuses the token: {:.200}", String::from_utf8_lossy(verdict))))
+        Err(on_refusal(format!("the broker refuses the token: {:.200}", String::from_utf8_lossy(verdict))))
     };
     Box::new(SingleMessage { message: Some(message.into_bytes()), check_verdict })
 }
@@ -134,12 +137,54 @@ pub fn exchange(token: &str, extensions: &Settings, on_refusal: impl Fn() + 'sta
 impl Mechanism for OAuth {
     fn begin(&self, _: &str) -> Result<Box<dyn Exchange>, LoginError> {
         let source = self.source.clone();
-        Ok(exchange(&block_on(self.source.token())?, &self.extensions, move || {
+        let Bearer { text, is_reused } = block_on(source.token())?;
+        // A token can be revoked before it expires, so only the refusal of a new one is final.
+        Ok(exchange(&text, &self.extensions, move |reason| {
             source.forget();
+            if is_reused { LoginError::Outage(reason) } else { LoginError::Refused(reason) }
         }))
     }
 
     fn reach(&self) -> Reach {
         self.source.reach()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// Its tokens are `token-0`, `token-1` and so on.
+    fn token_endpoint() -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for (number, stream) in listener.incoming().enumerate() {
+                let mut stream = BufReader::new(stream.unwrap());
+                stream.fill_buf().unwrap();
+                let body = format!(r#"{{"access_token": "token-{number}", "expires_in": 3600}}"#);
+                write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+                let _ = std::io::copy(&mut stream, &mut std::io::sink());
+            }
+        });
+        url
+    }
+
+    #[test]
+    fn a_revoked_token_is_replaced_and_the_refusal_of_a_new_one_is_final() {
+        let client = TokenClient { url: token_endpoint(), ..TokenClient::default() };
+        let oauth = OAuth { source: TokenSource::Server(client).into(), extensions: Settings::new() };
+        let log_in = |token: &str, verdict: &[u8]| {
+            let mut exchange = oauth.begin("broker").unwrap();
+            let message = String::from_utf8(exchange.respond(b"").unwrap().unwrap()).unwrap();
+            assert!(message.contains(token), "{message}");
+            exchange.respond(verdict)
+        };
+        assert!(matches!(log_in("token-0", b""), Ok(None)));
+        assert!(matches!(log_in("token-0", b"invalid_token"), Err(LoginError::Outage(_))));
+        assert!(matches!(log_in("token-1", b"invalid_token"), Err(LoginError::Refused(_))));
     }
 }

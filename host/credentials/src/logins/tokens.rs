@@ -52,6 +52,12 @@ pub struct TokenClient {
     pub tls: Settings,
 }
 
+pub struct Bearer {
+    pub text: String,
+    /// Whether it was fetched for an earlier use, so that it may have been revoked since.
+    pub is_reused: bool,
+}
+
 struct Token {
     text: String,
     renew_at: Instant,
@@ -65,16 +71,16 @@ struct Fetched {
 }
 
 impl TokenSource {
-    pub async fn token(&self) -> Result<String, LoginError> {
+    pub async fn token(&self) -> Result<Bearer, LoginError> {
         let token = match self {
-            Self::Static(token) => token.clone(),
+            Self::Static(token) => Bearer { text: token.clone(), is_reused: false },
             Self::File(path) => {
                 let bytes = read_file(path).map_err(|error| LoginError::Outage(format!("{path}: {error}")))?;
-                String::from_utf8_lossy(&bytes).trim().into()
+                Bearer { text: String::from_utf8_lossy(&bytes).trim().into(), is_reused: false }
             }
             Self::Server(client) => client.token().await?,
         };
-        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if token.text.is_empty() || !token.text.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(LoginError::Refused("a token must be one word of printable ASCII".into()));
         }
         Ok(token)
@@ -102,7 +108,7 @@ impl TokenSource {
 
 impl TokenClient {
     /// While the endpoint is down, the last token is used for as long as it lasts.
-    async fn token(&self) -> Result<String, LoginError> {
+    async fn token(&self) -> Result<Bearer, LoginError> {
         let shared = TOKENS.get_or(self, Arc::default);
         let Fetched { token, outage } = &mut *shared.lock().await;
         let is_due = token.as_ref().is_none_or(|token| token.renew_at <= Instant::now());
@@ -111,14 +117,16 @@ impl TokenClient {
                 Ok(fetched) => {
                     let text = token.insert(fetched).text.clone();
                     *outage = None;
-                    return Ok(text);
+                    return Ok(Bearer { text, is_reused: false });
                 }
                 Err(LoginError::Outage(cause)) => *outage = Some((Instant::now(), cause)),
                 Err(refusal) => return Err(refusal),
             }
         }
         match (token, outage) {
-            (Some(token), _) if token.usable_until > Instant::now() => Ok(token.text.clone()),
+            (Some(token), _) if token.usable_until > Instant::now() => {
+                Ok(Bearer { text: token.text.clone(), is_reused: true })
+            }
             (_, outage) => Err(LoginError::Outage(outage.clone().map(|(_, cause)| cause).unwrap_or_default())),
         }
     }

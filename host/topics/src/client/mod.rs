@@ -8,6 +8,6 @@ mod translation;
 
 pub use last_error::LastError;
 pub use round_trips::RoundTrips;
-pub use security::{LOGIN_OUTAGE, is_security_key, login};
+pub use security::{is_security_key, login};
 pub use settings::{Client, NativeSettings, Role};
 pub use translation::Review;

@@ -11,9 +11,6 @@ const PROTOCOL: &str = "security.protocol";
 /// librdkafka keeps this setting secret and does not read it, so it carries the others to `ffi/security.rs`.
 const OWN_SETTINGS: &str = "sasl.oauthbearer.config";
 
-/// librdkafka reports every failed login alike, so one that may succeed later starts with these words.
-pub const LOGIN_OUTAGE: &str = "the login will be tried again";
-
 pub fn is_security_key(key: &str) -> bool {
     ["security.", "ssl.", "sasl."].iter().any(|prefix| key.starts_with(prefix))
 }

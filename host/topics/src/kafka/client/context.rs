@@ -10,7 +10,7 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaErrorCode;
 
-use crate::client::{Client, LOGIN_OUTAGE, LastError, RoundTrips};
+use crate::client::{Client, LastError, RoundTrips};
 use crate::error::{Result, TopicsError};
 
 /// During an outage every reconnection fails, many times a second.
@@ -57,17 +57,10 @@ impl<S: Default> Context<S> {
     }
 }
 
-/// A connection that breaks during a handshake gets the same codes as one that is refused.
+/// A login that may succeed later arrives as a transport error. A TLS handshake has one code for all failures.
 fn is_refusal(code: RDKafkaErrorCode, reason: &str) -> bool {
-    let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
-    match code {
-        _ if reason.contains(LOGIN_OUTAGE) => false,
-        // The last is a broker's answer to a login that follows another too soon.
-        RDKafkaErrorCode::Authentication => {
-            !says(&["transport failure", "Timed out", "Disconnected", "current SASL state"])
-        }
-        _ => says(&["certificate verify failed", "alert bad certificate", "alert certificate", "alert unknown ca"]),
-    }
+    let refusals = ["certificate verify failed", "alert bad certificate", "alert certificate", "alert unknown ca"];
+    code == RDKafkaErrorCode::Authentication || refusals.iter().any(|words| reason.contains(words))
 }
 
 impl<S: Send + Sync> ClientContext for Context<S> {
@@ -87,7 +80,8 @@ impl<S: Send + Sync> ClientContext for Context<S> {
         }
         self.last_error.set(reason);
         if error.rdkafka_error_code().is_some_and(|code| is_refusal(code, reason)) {
-            *self.refusal.lock() = Some(reason.into());
+            // The errors of the requests that waited for the login follow, and do not name the cause.
+            self.refusal.lock().get_or_insert_with(|| reason.into());
         }
         let mut last_logged = self.last_logged.lock();
         if last_logged.is_none_or(|at| at.elapsed() >= LOG_EVERY) {

@@ -13,7 +13,13 @@ use openssl::ssl::{Ssl, SslRef};
 use openssl::x509::X509;
 use openssl::x509::store::X509StoreBuilder;
 
-use crate::client::{LOGIN_OUTAGE, login};
+use crate::client::login;
+
+/// librdkafka reports every failed login alike, so one that may succeed later starts with these words.
+const LOGIN_OUTAGE: &str = "the login will be tried again";
+/// The last is a broker's answer to a login that follows another too soon.
+const TEMPORARY_FAILURES: [&str; 5] =
+    [LOGIN_OUTAGE, "transport failure", "Timed out", "Disconnected", "current SASL state"];
 
 struct Login {
     exchange: Box<dyn Exchange>,
@@ -129,4 +135,12 @@ unsafe extern "C" fn ferrule_login_respond(
 #[unsafe(no_mangle)]
 extern "C" fn ferrule_login_end(login: Option<Box<Login>>) {
     drop(login);
+}
+
+/// A connection that breaks during a login gets the same code as one that is refused, so only the text tells them apart.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ferrule_login_may_succeed(failure: *const c_char) -> bool {
+    // SAFETY: librdkafka passes a string.
+    let failure = unsafe { CStr::from_ptr(failure) }.to_string_lossy();
+    TEMPORARY_FAILURES.iter().any(|words| failure.contains(words))
 }
