@@ -1,5 +1,6 @@
 //! Builds the bundled plugins and gathers the SDKs, which the binary includes.
 
+mod listing;
 #[cfg(feature = "precompiled")]
 mod precompile;
 #[cfg(not(feature = "precompiled"))]
@@ -35,7 +36,8 @@ fn bundled_expression(wasm: &Path, out_dir: &Path) -> String {
         Some(path) => format!("Some(include_bytes!({path:?}))"),
         None => "None".into(),
     };
-    format!("Bundled {{ wasm: include_bytes!({wasm:?}), precompiled: {precompiled} }}")
+    let listing = listing::read(wasm);
+    format!("Bundled {{ listing: {listing:?}, wasm: include_bytes!({wasm:?}), precompiled: {precompiled} }}")
 }
 
 /// Each folder in `plugins/` is a bundled plugin, but for the libraries.

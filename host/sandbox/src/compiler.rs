@@ -23,6 +23,8 @@ pub fn new_engine() -> wasmtime::Result<Engine> {
 /// A component that is part of the program.
 #[derive(Clone, Copy)]
 pub struct Bundled {
+    /// This is the text of its [`ferrule_model::plugin::LISTING_SECTION`].
+    pub listing: &'static str,
     pub wasm: &'static [u8],
     /// This must be what wasmtime has made of `wasm`, since it runs unchecked.
     pub precompiled: Option<&'static [u8]>,

@@ -1,7 +1,6 @@
 //! The plugins that a worker has: the bundled ones, and those in `plugin.path`.
 
 mod folders;
-mod listing;
 mod plugin;
 mod version;
 

@@ -9,7 +9,6 @@ use ferrule_model::config::Key;
 use ferrule_model::plugin::{Description, PluginKind};
 use tokio::sync::OnceCell;
 
-use super::listing;
 use super::version::Version;
 use crate::compiler::Bundled;
 use crate::environment::{Environment, Limits};
@@ -60,12 +59,15 @@ impl Plugin {
     /// Lists a bundled component's plugins without loading it.
     pub(super) fn bundled(runtime: &Arc<Runtime>, bundled: Bundled) -> Vec<Arc<Self>> {
         let component = Arc::new(BundledComponent { runtime: runtime.clone(), bundled, loaded: OnceCell::new() });
-        let plugins = listing::read(bundled.wasm).map(|listed| Self {
-            class: listed.class.into(),
-            kind: listed.kind,
-            version: Version::new(listed.version),
-            file: None,
-            component: Component::Bundled(component.clone()),
+        let plugins = bundled.listing.lines().filter_map(|line| {
+            let [kind, version, class] = line.split('\t').collect::<Vec<_>>()[..] else { return None };
+            Some(Self {
+                class: class.into(),
+                kind: PluginKind::ALL.into_iter().find(|known| known.name() == kind)?,
+                version: Version::new(version),
+                file: None,
+                component: Component::Bundled(component.clone()),
+            })
         });
         plugins.map(Arc::new).collect()
     }
