@@ -49,6 +49,23 @@ fn an_offset_that_has_left_the_oplog_stops_the_task_unless_the_mode_takes_a_snap
 }
 
 #[test]
+fn an_offset_that_is_older_than_the_replica_set_stops_the_task() {
+    let server = MongoDb::shared();
+    let name = new_name();
+    server.insert(&name, "c", with_ids(1..2));
+    let bed = Bed::new(None, 1, &[]);
+    bed.create(&name, capture(server, &name, json!({})));
+    await_told(&bed, &name, "c", "r1");
+    stop(&bed, &name);
+    let offset = json!({ "partition": { "server_id": name }, "offset": { "sec": 1_700_000_000, "ord": 1 } });
+    bed.on("PATCH", &name, "/offsets", json!({ "offsets": [offset] })).expect(200);
+    bed.order(&name, "resume");
+    bed.await_failure(&name, "the replica set was created again");
+    reconfigure(&bed, &name, json!({ "snapshot.mode": "when_needed" }));
+    await_told(&bed, &name, "c", "r1 r1");
+}
+
+#[test]
 fn capture_and_the_sink_follow_an_election() {
     let mut members = MongoDb::replica_set::<3>("three", &[]);
     let name = new_name();

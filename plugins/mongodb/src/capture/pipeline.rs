@@ -8,9 +8,12 @@ use super::settings::{CaptureSettings, Oversize};
 use crate::client::{Connection, Cursor, MongoError, MongoResult};
 
 const UNKNOWN_STAGE: i64 = 40324;
+/// The codes for a resume point that is not in the oplog.
+pub const HISTORY_LOST: [i64; 2] = [286, 280];
 
 /// Opens the stream at the offset. Its first batch is empty.
 pub fn open(settings: &CaptureSettings, connection: &mut Connection, offset: &Offset) -> MongoResult<Cursor> {
+    refuse_newer_replica_set(settings, connection, offset)?;
     let mut options = Document::from_iter([offset.start_option()?]);
     options.extend(settings.full_document.map(|mode| ("fullDocument".into(), mode.into())));
     options.extend(settings.has_pre_images.then(|| ("fullDocumentBeforeChange".into(), "whenAvailable".into())));
@@ -24,6 +27,28 @@ pub fn open(settings: &CaptureSettings, connection: &mut Connection, offset: &Of
         reply => reply,
     }?;
     Cursor::new(connection, reply, Some(settings.await_ms))
+}
+
+/// A replica set that still has its whole oplog starts a stream at any earlier time, even at the offset of another set.
+fn refuse_newer_replica_set(
+    settings: &CaptureSettings,
+    connection: &mut Connection,
+    offset: &Offset,
+) -> MongoResult<()> {
+    let first_entry = Document::of("find", "oplog.rs").with("limit", 1).with("projection", Document::of("ts", 1));
+    let reply = match connection.run("local", first_entry) {
+        Err(error) if error.code == 0 || error.is_retriable() => return Err(error),
+        // The user may lack the role, and a `mongos` has no oplog.
+        Err(_) => return Ok(()),
+        Ok(reply) => reply,
+    };
+    let entry = reply.body().nested("cursor").nested("firstBatch").values().next();
+    let begins = entry.and_then(|entry| entry.nested()?.get("ts")?.timestamp());
+    if begins > Some(offset.time) && settings.start_time != Some(offset.time) {
+        let cause = "The oplog begins later: it was cut, or the replica set was created again";
+        return Err(MongoError { code: HISTORY_LOST[0], error: Error::fatal(cause) });
+    }
+    Ok(())
 }
 
 /// Returns the position after all that has been written. This also shows whether the user may open the stream.

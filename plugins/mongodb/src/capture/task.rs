@@ -13,15 +13,13 @@ use super::catalogue::{self, Listed};
 use super::chunks::Chunk;
 use super::events::Events;
 use super::offset::Offset;
-use super::pipeline;
+use super::pipeline::{self, HISTORY_LOST};
 use super::settings::{CaptureSettings, OVERSIZE};
 use super::snapshot::{Planned, Snapshot};
 use super::state::{ScanPosition, Scans};
 use super::stream::{Receiver, Stream};
 use crate::client::{Connection, MongoError};
 
-/// The codes for a resume point that is not in the oplog.
-const HISTORY_LOST: [i64; 2] = [280, 286];
 const TOO_LARGE: i64 = 10334;
 
 pub struct Task {
